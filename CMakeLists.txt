@@ -1,0 +1,51 @@
+cmake_minimum_required(VERSION 3.25)
+project(Troupe VERSION 0.1.0 LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
+if(NOT CMAKE_BUILD_TYPE AND PROJECT_IS_TOP_LEVEL)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+
+option(TROUPE_TESTS "Define the test and benchmark targets" ${PROJECT_IS_TOP_LEVEL})
+option(TROUPE_WERROR "Treat compiler warnings as errors" OFF)
+
+include(deploy/cmake/Dependencies.cmake)
+include(deploy/cmake/Targets.cmake)
+
+troupe_library(core)
+target_link_libraries(troupe_core
+  PUBLIC fmt::fmt
+  PRIVATE hwy::hwy tomlplusplus::tomlplusplus nlohmann_json::nlohmann_json Boost::headers xxhash::xxhash)
+target_compile_definitions(troupe_core PRIVATE TROUPE_VERSION="${PROJECT_VERSION}")
+
+troupe_library(algorithms)
+target_link_libraries(troupe_algorithms PUBLIC troupe_core PRIVATE torch::torch)
+troupe_precompile(troupe_algorithms algorithms/torch/torch.hpp "/torch_[^/]*$")
+
+troupe_library(actors)
+target_link_libraries(troupe_actors PUBLIC troupe_core PRIVATE caf::core)
+troupe_precompile(troupe_actors actors/caf.hpp ".")
+# Actors only pass messages on, and CAF's templates take twice as long to compile when fully optimised.
+target_compile_options(troupe_actors PRIVATE $<$<CONFIG:Release>:-O1>)
+
+# Everything in one name. Environments and algorithms register themselves from files that nothing
+# refers to, which a linker would otherwise leave out.
+add_library(troupe_runtime INTERFACE)
+target_link_libraries(troupe_runtime INTERFACE troupe_actors troupe_algorithms troupe_core)
+target_link_options(troupe_runtime INTERFACE
+  LINKER:--whole-archive "$<TARGET_FILE:troupe_algorithms>" "$<TARGET_FILE:troupe_core>" LINKER:--no-whole-archive)
+
+troupe_library(deploy EXCLUDE deploy/cli/entry.cpp)
+target_link_libraries(troupe_deploy PUBLIC troupe_runtime PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
+target_compile_options(troupe_deploy PRIVATE $<$<CONFIG:Release>:-O1>)
+
+troupe_program(troupe deploy/cli/entry.cpp)
+target_link_libraries(troupe PRIVATE troupe_deploy)
+
+if(TROUPE_TESTS)
+  add_subdirectory(tests EXCLUDE_FROM_ALL)
+endif()

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "actors/coordinator/supervisor.hpp"
+
+namespace troupe {
+
+/// What the coordinator lends to the parts that manage workers for it.
+struct CrewContext {
+  CoordinatorActor::pointer self;
+  std::shared_ptr<const RunSpec> spec;
+  Supervisor& supervisor;
+  /// Spends one restart of the budget on a failed worker. False if there is none left.
+  std::function<bool(const Failure&)> may_restart;
+};
+
+}  // namespace troupe

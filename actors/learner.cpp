@@ -1,0 +1,166 @@
+#include "actors/learner.hpp"
+
+#include <deque>
+#include <map>
+
+namespace troupe {
+namespace {
+
+class LearningActor {
+ public:
+  using Handle = LearnerActor;
+
+  LearningActor(Handle::pointer self, std::shared_ptr<const RunSpec> spec, size_t rank, int64_t generation,
+                CoordinatorActor coordinator)
+      : self_(self),
+        spec_(std::move(spec)),
+        rank_(rank),
+        path_(*spec_, {rank, spec_->config().learners.count}, generation),
+        coordinator_(std::move(coordinator)) {}
+
+  Handle::behavior_type make_behavior() {
+    return {
+        [](const Ping& ping) { return answer_ping(ping); },
+        [this](const Join& join) { start(join); },
+        [this](const Draw& draw) { take(draw); },
+        [this](const GradientShare& share) { take(share); },
+        [this](WeightsTaken) { on_weights_taken(); },
+        [this](Continue) { on_continue(); },
+        [this](Poll) { return LearnerReport{path_.clock(), path_.take_metrics()}; },
+        [this](Save) { return LearnerSaved{path_.state(), path_.take_metrics()}; },
+        [this](WantWeights) { return path_.weights(); },
+    };
+  }
+
+ private:
+  enum class Phase : unsigned char { between_draws, between_updates, exchanging };
+
+  bool leads() const { return rank_ == 0; }
+
+  void start(const Join& join) {
+    learners_ = join.learners;
+    shards_ = join.shards;
+    relay_ = join.relay;
+    if (!join.state.weights.empty()) path_.restore(join.state);
+    if (leads()) publish();
+  }
+
+  void take(const Draw& draw) {
+    if (leads()) send_to_others(draw);
+    draws_.push_back(draw);
+    work();
+  }
+
+  void take(const GradientShare& share) {
+    shares_[share.update][share.rank] = share.gradients;
+    work();
+  }
+
+  void on_continue() {
+    yielded_ = false;
+    work();
+  }
+
+  void work() {
+    const Stopwatch slice;
+    while (!yielded_ && advance()) {
+      yielded_ = slice.seconds() >= slice_seconds;
+      if (yielded_) self_->send(self_, Continue{});
+    }
+  }
+
+  /// Does the next piece of work. False if that needs a message first.
+  bool advance() {
+    if (draws_.empty()) return false;
+    if (phase_ == Phase::exchanging) return combine();
+    if (phase_ == Phase::between_draws) path_.begin(draws_.front());
+    phase_ = Phase::between_updates;
+    if (!path_.pending()) {
+      finish_draw();
+      return true;
+    }
+    path_.gradients();
+    if (learners_.size() == 1) {
+      path_.apply();
+      return true;
+    }
+    const GradientShare own{path_.clock().updates, rank_, path_.take_gradients()};
+    send_to_others(own);
+    shares_[own.update][rank_] = own.gradients;
+    phase_ = Phase::exchanging;
+    return true;
+  }
+
+  bool combine() {
+    const auto shares = shares_.find(path_.clock().updates);
+    if (shares->second.size() < learners_.size()) return false;
+    std::vector<std::vector<Batch>> by_rank;
+    for (auto& [rank, gradients] : shares->second) by_rank.push_back(std::move(gradients));
+    shares_.erase(shares);
+    path_.set_gradients(by_rank);
+    path_.apply();
+    phase_ = Phase::between_updates;
+    return true;
+  }
+
+  void finish_draw() {
+    Feedback feedback = path_.finish();
+    const Draw draw = std::move(draws_.front());
+    draws_.pop_front();
+    phase_ = Phase::between_draws;
+    if (!leads()) return;
+    // At the limit no weights go out, so a synchronous run cannot start another round.
+    if (path_.at_limit()) {
+      self_->send(coordinator_, LimitReached{});
+    } else if (draw.publish) {
+      publish();
+    }
+    self_->send(shards_.at(draw.shard), std::move(feedback));
+  }
+
+  /// Never waits: while a version is on its way, later ones give way to the newest.
+  void publish() {
+    if (spec_->plan.synchronous) return self_->send(relay_, path_.publish());
+    unpublished_ = offer_pending_;
+    if (!std::exchange(offer_pending_, true)) self_->send(relay_, OfferedWeights{path_.publish()});
+  }
+
+  void on_weights_taken() {
+    offer_pending_ = false;
+    if (unpublished_) publish();
+  }
+
+  template <class Message>
+  void send_to_others(const Message& message) {
+    for (size_t rank = 0; rank < learners_.size(); ++rank) {
+      if (rank != rank_) self_->send(learners_[rank], message);
+    }
+  }
+
+  Handle::pointer self_;
+  std::shared_ptr<const RunSpec> spec_;
+  size_t rank_;
+  UpdatePath path_;
+  CoordinatorActor coordinator_;
+  std::vector<LearnerActor> learners_;
+  std::vector<ReplayActor> shards_;
+  RelayActor relay_;
+
+  std::deque<Draw> draws_;  ///< The shards bound it: each has at most two under way.
+  /// By update, then rank. No learner is more than one update ahead of another.
+  std::map<int64_t, std::map<size_t, std::vector<Batch>>> shares_;
+  Phase phase_ = Phase::between_draws;
+  bool yielded_ = false;
+  bool offer_pending_ = false;
+  bool unpublished_ = false;
+};
+
+}  // namespace
+
+LearnerActor spawn_learner(caf::actor_system& system, std::shared_ptr<const RunSpec> spec, size_t rank,
+                           int64_t generation, CoordinatorActor coordinator) {
+  return spawn_actor<LearningActor>(system, Placement::own_thread, std::move(spec), rank, generation,
+                                    std::move(coordinator));
+}
+
+}  // namespace troupe

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "actors/protocols/coordination.hpp"
+
+namespace troupe {
+
+/// One `UpdatePath`, with its device. It does nothing until it is sent `Join`.
+LearnerActor spawn_learner(caf::actor_system& system, std::shared_ptr<const RunSpec> spec, size_t rank,
+                           int64_t generation, CoordinatorActor coordinator);
+
+}  // namespace troupe

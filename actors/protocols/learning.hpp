@@ -1,0 +1,55 @@
+#pragma once
+
+#include "actors/protocols/replay.hpp"
+#include "actors/protocols/sampling.hpp"
+#include "core/learning/update_path.hpp"
+
+namespace troupe {
+
+struct Join;
+
+/// One learner's part of the gradients of an update, for every other learner.
+struct GradientShare {
+  int64_t update = 0;
+  size_t rank = 0;
+  std::vector<Batch> gradients;
+  auto fields() { return std::tie(update, rank, gradients); }
+};
+
+struct Poll {};
+
+/// The clock, and what has been logged since the last of these.
+struct LearnerReport {
+  Clock clock;
+  Metrics metrics;
+  auto fields() { return std::tie(clock, metrics); }
+};
+
+struct Save {};
+
+struct LearnerSaved {
+  LearnerState state;
+  Metrics metrics;
+  auto fields() { return std::tie(state, metrics); }
+};
+
+/// Send the current weights, for evaluation.
+struct WantWeights {};
+
+/// Only the learner of rank 0 deals with shards, the relay and the coordinator. It passes each draw
+/// on to the others, so that all see them in one order.
+using LearnerActor =
+    SupervisedActor::extend<Takes<Join>, Takes<Draw>, Takes<GradientShare>, Takes<WeightsTaken>,
+                            Takes<Continue>, Answers<Poll, LearnerReport>, Answers<Save, LearnerSaved>,
+                            Answers<WantWeights, Weights>>;
+
+/// A learner's first message: who it works with, and the state to start from unless that is empty.
+struct Join {
+  std::vector<LearnerActor> learners;
+  std::vector<ReplayActor> shards;
+  RelayActor relay;
+  LearnerState state;
+  auto fields() { return std::tie(learners, shards, relay, state); }
+};
+
+}  // namespace troupe

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "actors/protocols/supervised.hpp"
+#include "core/run/checkpoint.hpp"
+
+namespace troupe {
+
+struct CheckpointWritten {
+  std::string error;  ///< Empty if it is on the disk.
+  auto fields() { return std::tie(error); }
+};
+
+using WriterActor = SupervisedActor::extend<Answers<Checkpoint, CheckpointWritten>>;
+
+}  // namespace troupe

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "actors/protocols/coordination.hpp"
+
+namespace troupe {
+
+/// One `ReplayShard`: fragments in, draws to `learner`, receipts to `coordinator`.
+ReplayActor spawn_replay_buffer(caf::actor_system& system, std::shared_ptr<const RunSpec> spec, size_t index,
+                                LearnerActor learner, CoordinatorActor coordinator);
+
+}  // namespace troupe

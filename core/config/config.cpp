@@ -1,0 +1,163 @@
+#include "core/config/config.hpp"
+
+#include <algorithm>
+
+#include "core/config/document.hpp"
+#include "core/envs/env.hpp"
+#include "core/learning/algorithm.hpp"
+#include "core/support/text.hpp"
+
+namespace troupe {
+namespace {
+
+/// Read by the commands that launch a cluster, and only carried along by the rest.
+constexpr const char* nodes_key = "nodes";
+
+std::string_view table_of(std::string_view key) {
+  const size_t dot = key.rfind('.');
+  return dot == std::string_view::npos ? "" : key.substr(0, dot);
+}
+
+std::string_view leaf_of(std::string_view key) {
+  return key.substr(key.rfind('.') + 1);
+}
+
+/// The registered name that the document gives under `key`.
+template <class Base>
+std::string choose(const Document& document, const std::string& key) {
+  std::string name;
+  Option option(key, &name, "");
+  option.one_of(Registry<Base>::names());
+  document.read(option);
+  if (!name.empty()) return name;
+  const std::vector<std::string> keys = document.keys();
+  const std::string similar = nearest(key, keys);
+  const bool misspelt =
+      !similar.empty() && (leaf_of(similar) == leaf_of(key) || table_of(similar) == table_of(key));
+  fail<UsageError>("{}: {} is missing; under [{}], set {} to {}",
+                   document.origin(misspelt ? similar : table_of(key)), in_quotes(key), table_of(key),
+                   leaf_of(key), option.expectation());
+}
+
+std::vector<std::string> policy_names(const Document& document) {
+  constexpr std::string_view prefix = "policies.";
+  std::vector<std::string> keys = document.keys();
+  for (const std::string& table : document.empty_tables()) keys.push_back(table + ".agents");
+  std::vector<std::string> names;
+  for (const std::string& key : keys) {
+    if (!table_of(key).starts_with(prefix)) continue;
+    const std::string name(table_of(key).substr(prefix.size()));
+    const auto plain = [](unsigned char c) { return (c < 128 && std::isalnum(c)) || c == '_' || c == '-'; };
+    if (name.empty() || !std::ranges::all_of(name, plain)) {
+      fail<UsageError>("{}: the policy name {} may hold only letters, digits, _ and -", document.origin(key),
+                       in_quotes(name));
+    }
+    if (std::ranges::find(names, name) == names.end()) names.push_back(name);
+    if (names.size() > 1024) fail<UsageError>("{}: there are more than 1024 policies", document.origin(key));
+  }
+  return names;
+}
+
+}  // namespace
+
+std::unique_ptr<Config> Config::load(const fs::path& file, std::span<const std::string> overrides) {
+  std::string text;
+  try {
+    text = read_text(file, Document::size_limit);
+  } catch (const Error& error) {
+    throw UsageError(error.what());
+  }
+  return parse(text, file.string(), overrides);
+}
+
+std::unique_ptr<Config> Config::parse(std::string_view text, const std::string& name,
+                                      std::span<const std::string> overrides) {
+  auto document = std::make_unique<Document>(text, name, overrides);
+  const std::string env_id = choose<EnvFactory>(*document, "env.id");
+  const std::string algorithm_name = choose<Algorithm>(*document, "algorithm.name");
+  auto config = std::make_unique<Config>(algorithm_name, env_id, policy_names(*document));
+  config->read(std::move(document));
+  config->env.id = env_id;
+  config->algorithm_name = algorithm_name;
+  return config;
+}
+
+Config::Config(std::string_view algorithm_name, std::string_view env_id,
+               std::span<const std::string> policy_names)
+    : algorithm_name(algorithm_name) {
+  env.id = env_id;
+  if (const auto* entry = Registry<EnvFactory>::find(env_id)) env.factory = entry->make();
+  if (const auto* entry = Registry<Algorithm>::find(algorithm_name)) algorithm = entry->make();
+  if (algorithm) algorithm->set_defaults(*this);
+  for (const std::string& name : policy_names) policies.emplace_back().name = name;
+  declare_options();
+}
+
+Config::~Config() = default;
+
+void Config::read(std::unique_ptr<Document> document) {
+  document_ = std::move(document);
+  evaluation.enabled = evaluation.enabled || document_->has_table("evaluation");
+  for (const Option& option : options_) document_->read(option);
+  for (const std::string& key : document_->keys()) {
+    const Option* option = options_.find(key);
+    if (!option && key != nodes_key) refuse_unknown(key);
+    if (option && !option->applies()) {
+      refuse(key, "{} has an effect only with {}; remove it, or set that too", in_quotes(key),
+             option->condition);
+    }
+  }
+  std::vector<std::string> tables{"env.args", "policies"};
+  for (const Option& option : options_) tables.emplace_back(table_of(option.key));
+  for (const std::string& table : document_->empty_tables()) {
+    if (std::ranges::find(tables, table) != tables.end()) continue;
+    refuse(table, "unknown table {}; did you mean {}?", in_quotes(table), in_quotes(nearest(table, tables)));
+  }
+}
+
+void Config::refuse_unknown(const std::string& key) const {
+  const std::vector<std::string> keys = options_.keys();
+  // The right name in the wrong table is a likelier slip than any misspelling.
+  const auto misplaced = std::ranges::find(keys, leaf_of(key), leaf_of);
+  const std::string closest = misplaced != keys.end() ? *misplaced : nearest(key.substr(0, 100), keys);
+  const std::string hint = in_quotes(table_of(closest) == table_of(key) ? leaf_of(closest) : closest);
+
+  std::vector<std::string> users;
+  for (const std::string& name : Registry<Algorithm>::names()) {
+    if (Config(name, env.id).options_.find(key)) users.push_back(name);
+  }
+  if (!users.empty()) {
+    refuse(key, "{} would be ignored by {} (it is for {}); remove it, or did you mean {}?", in_quotes(key),
+           algorithm_name, quoted_list(users), hint);
+  }
+  if (key.starts_with("env.args.") && !closest.starts_with("env.args.")) {
+    refuse(key, "{} takes no argument {}; `troupe list {}` shows those that it takes", env.id,
+           in_quotes(leaf_of(key)), env.id);
+  }
+  refuse(key, "unknown key {}; did you mean {}?", in_quotes(key), hint);
+}
+
+std::string Config::origin(std::string_view key) const {
+  return document_ ? document_->origin(key) : "config";
+}
+
+std::string Config::to_toml() const {
+  std::vector<std::string_view> tables;
+  for (const Option& option : options_) {
+    if (std::ranges::find(tables, table_of(option.key)) == tables.end())
+      tables.push_back(table_of(option.key));
+  }
+  std::string text;
+  for (const std::string_view table : tables) {
+    std::string lines;
+    for (const Option& option : options_) {
+      if (table_of(option.key) != table || !option.applies() || option.text().empty()) continue;
+      lines += fmt::format("{} = {}\n", leaf_of(option.key), option.text());
+    }
+    if (!lines.empty()) text += table.empty() ? lines : fmt::format("\n[{}]\n{}", table, lines);
+  }
+  const std::string nodes = document_ ? document_->print(nodes_key) : "";
+  return nodes.starts_with("[[") ? text + "\n" + nodes : nodes + text;
+}
+
+}  // namespace troupe

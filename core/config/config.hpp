@@ -1,0 +1,123 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/config/options.hpp"
+#include "core/support/error.hpp"
+#include "core/support/files.hpp"
+
+namespace troupe {
+
+class Algorithm;
+class Document;
+class EnvFactory;
+
+/// Every setting of a run, checked. `config_options.cpp` says what each one means. The chosen
+/// algorithm and environment hold their own.
+class Config {
+ public:
+  /// Throws `UsageError` with file, line and remedy. Each override is `key=value`.
+  static std::unique_ptr<Config> load(const fs::path& file, std::span<const std::string> overrides = {});
+  static std::unique_ptr<Config> parse(std::string_view text, const std::string& name,
+                                       std::span<const std::string> overrides = {});
+
+  /// The defaults that go with an algorithm. Either name may be empty, to leave its options out.
+  Config(std::string_view algorithm_name, std::string_view env_id,
+         std::span<const std::string> policy_names = {});
+  Config(const Config&) = delete;
+  Config& operator=(const Config&) = delete;
+  ~Config();
+
+  const Options& options() const { return options_; }
+  /// Every setting that has an effect, as TOML that gives this config again.
+  std::string to_toml() const;
+
+  /// Refuses the config because of one key, naming the line that gave it.
+  template <class... Args>
+  [[noreturn]] void refuse(std::string_view key, fmt::format_string<Args...> format, Args&&... args) const {
+    fail<UsageError>("{}: {}", origin(key), fmt::format(format, std::forward<Args>(args)...));
+  }
+
+  int64_t seed = 1;
+
+  struct {
+    std::string id;
+    size_t copies = 1;
+    std::optional<int64_t> time_limit;
+    std::unique_ptr<EnvFactory> factory;
+  } env;
+
+  std::string algorithm_name;
+  std::unique_ptr<Algorithm> algorithm;
+
+  struct {
+    std::vector<size_t> hidden{64, 64};
+    std::string activation = "tanh";
+    std::string backend = "auto";
+    bool normalize_observations = false;
+  } model;
+
+  struct PolicyEntry {
+    std::string name;
+    std::vector<std::string> agents;
+    bool frozen = false;
+  };
+  std::deque<PolicyEntry> policies;
+
+  struct {
+    size_t count = 1;
+    size_t envs = 16;
+    bool sample_async = false;
+    int64_t max_restarts = 10;
+    double timeout_seconds = 120;
+  } workers;
+
+  struct {
+    size_t count = 1;
+    std::vector<std::string> device{"cpu"};
+    size_t threads = 1;
+    double timeout_seconds = 600;
+  } learners;
+
+  struct {
+    bool enabled = false;
+    int64_t every_env_steps = 50'000;
+    size_t episodes = 20;
+    size_t workers = 1;
+    int64_t max_episode_steps = 100'000;
+  } evaluation;
+
+  struct {
+    double every_seconds = 60;
+    size_t keep = 3;
+  } checkpoint;
+
+  struct {
+    int64_t every_env_steps = 10'000;
+    double every_seconds = 5;
+  } report;
+
+  struct {
+    std::optional<double> episode_return;
+    size_t window = 100;
+    std::optional<int64_t> env_steps;
+    std::optional<int64_t> updates;
+    std::optional<double> seconds;
+  } stop;
+
+ private:
+  void declare_options();
+  void read(std::unique_ptr<Document> document);
+  [[noreturn]] void refuse_unknown(const std::string& key) const;
+  std::string origin(std::string_view key) const;
+
+  Options options_;
+  std::unique_ptr<Document> document_;
+};
+
+}  // namespace troupe

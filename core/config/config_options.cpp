@@ -1,0 +1,102 @@
+// The options that every algorithm has.
+
+#include "core/config/config.hpp"
+#include "core/envs/env.hpp"
+#include "core/learning/algorithm.hpp"
+
+namespace troupe {
+
+void Config::declare_options() {
+  Options& o = options_;
+  o.add("seed", &seed, "Every random stream of the run derives from it.").at_least(0);
+
+  o.add("env.id", &env.id, "A built-in or registered environment. Required.");
+  o.add("env.copies", &env.copies,
+        "Independent copies played side by side as that many agents. The episode's return is their sum.")
+      .within(1, 1024);
+  o.add("env.time_limit", &env.time_limit,
+        "Steps after which an episode is truncated. Without it, the environment's own limit applies.")
+      .within(1, 2e9);
+  if (env.factory) env.factory->declare(o);
+
+  o.add("algorithm.name", &algorithm_name, "Required.");
+  if (algorithm) algorithm->declare(o);
+
+  o.add("model.hidden", &model.hidden, "The width of each hidden layer.").within(1, 16384);
+  o.add("model.activation", &model.activation, "Follows each hidden layer.").one_of({"tanh", "relu"});
+  o.add("model.backend", &model.backend,
+        "What runs the model: Troupe's SIMD kernels or libtorch. `auto` takes the kernels wherever they can "
+        "do "
+        "the job.")
+      .one_of({"auto", "fused", "torch"});
+  o.add("model.normalize_observations", &model.normalize_observations,
+        "Standardise continuous observations by their running mean and variance, clipped to 10 deviations.");
+
+  for (PolicyEntry& policy : policies) {
+    const std::string table = "policies." + policy.name;
+    o.add(table + ".agents", &policy.agents,
+          "The agents that share this policy. A name that ends in `*` stands for all that start so.");
+    o.add(table + ".frozen", &policy.frozen, "The policy acts but is not trained.");
+  }
+
+  o.add("workers.count", &workers.count, "Rollout workers, each on a thread of its own.").within(1, 1024);
+  o.add("workers.envs", &workers.envs, "Environments that each worker steps together.").within(1, 65536);
+  o.add("workers.sample_async", &workers.sample_async,
+        "Keep sampling while gradients are computed. The run then no longer repeats bit for bit.");
+  o.add(
+       "workers.max_restarts", &workers.max_restarts,
+       "How many failed rollout or evaluation workers are replaced before the run fails. Counted afresh on a "
+       "resume.")
+      .at_least(0);
+  o.add("workers.timeout_seconds", &workers.timeout_seconds,
+        "A worker that spends this long in one step counts as hung, and is replaced.")
+      .above(0, 1e6);
+
+  o.add("learners.count", &learners.count,
+        "Learners that share each minibatch. It changes the speed, not the update.")
+      .within(1, 64);
+  o.add("learners.device", &learners.device, "Where the learners train.");
+  o.add("learners.threads", &learners.threads, "Threads that libtorch may use in each learner.")
+      .within(1, 256);
+  o.add("learners.timeout_seconds", &learners.timeout_seconds,
+        "A learner that spends this long on one update fails the run.")
+      .above(0, 1e6);
+
+  const auto evaluating = [&](Option& option) {
+    option.only_with("an [evaluation] table", [this] { return evaluation.enabled; });
+  };
+  evaluating(o.add("evaluation.every_env_steps", &evaluation.every_env_steps,
+                   "How often the greedy policy is evaluated. It is also evaluated when the run ends.")
+                 .at_least(1));
+  evaluating(
+      o.add("evaluation.episodes", &evaluation.episodes, "Episodes in each evaluation.").within(1, 1e6));
+  evaluating(
+      o.add("evaluation.workers", &evaluation.workers, "Evaluation workers that share them.").within(1, 256));
+  evaluating(o.add("evaluation.max_episode_steps", &evaluation.max_episode_steps,
+                   "Ends an evaluation episode in an environment that has no time limit.")
+                 .within(1, 2e9));
+
+  o.add("checkpoint.every_seconds", &checkpoint.every_seconds,
+        "Time between checkpoints. One is also saved when the run ends.")
+      .above(0)
+      .or_infinite();
+  o.add("checkpoint.keep", &checkpoint.keep, "How many of the newest checkpoints stay on the disk.")
+      .at_least(1);
+
+  o.add("report.every_env_steps", &report.every_env_steps, "Metrics are written after this many steps...")
+      .at_least(1);
+  o.add("report.every_seconds", &report.every_seconds, "...or this many seconds, whichever comes first.")
+      .above(0, 1e6);
+
+  o.add("stop.episode_return", &stop.episode_return,
+        "Stop when a full window of the latest training episodes has this mean.");
+  o.add("stop.window", &stop.window, "Episodes in that window, and in the reported `episode_return`.")
+      .within(1, 1e6);
+  o.add("stop.env_steps", &stop.env_steps,
+        "Stop at the first fragment or round that reaches this many steps.")
+      .at_least(1);
+  o.add("stop.updates", &stop.updates, "Stop after exactly this many updates.").at_least(1);
+  o.add("stop.seconds", &stop.seconds, "Stop after this much training time, summed over resumes.").above(0);
+}
+
+}  // namespace troupe

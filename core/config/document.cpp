@@ -1,0 +1,283 @@
+#include "core/config/document.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <sstream>
+
+#include <toml++/toml.h>
+
+#include "core/support/error.hpp"
+#include "core/support/text.hpp"
+
+namespace troupe {
+namespace {
+
+struct Given {
+  std::string key;
+  const toml::node* node = nullptr;
+  std::string origin;
+  std::string bare_text;  ///< For an override, the value as typed.
+  bool overridden = false;
+};
+
+/// Converts a node to an option's type. Each `into` is false where the value does not fit.
+struct Conversion {
+  const Option& option;
+
+  static std::optional<int64_t> whole(const toml::node& node) {
+    if (const auto* integer = node.as_integer()) return integer->get();
+    const auto* real = node.as_floating_point();
+    if (real && std::abs(real->get()) <= 0x1p53 && real->get() == std::floor(real->get())) {
+      return static_cast<int64_t>(real->get());
+    }
+    return std::nullopt;
+  }
+
+  static bool into(const toml::node& node, bool& field) {
+    if (node.is_boolean()) field = node.as_boolean()->get();
+    return node.is_boolean();
+  }
+
+  template <std::integral T>
+  bool into(const toml::node& node, T& field) const {
+    const auto number = whole(node);
+    if (!number || !std::in_range<T>(*number) || !option.admits(static_cast<double>(*number))) return false;
+    field = static_cast<T>(*number);
+    return true;
+  }
+
+  bool into(const toml::node& node, double& field) const {
+    if (!node.is_number()) return false;
+    field =
+        node.is_integer() ? static_cast<double>(node.as_integer()->get()) : node.as_floating_point()->get();
+    return option.admits(field);
+  }
+
+  bool into(const toml::node& node, std::string& field) const {
+    if (!node.is_string()) return false;
+    field = node.as_string()->get();
+    for (const std::string& choice : option.choices) {
+      if (!equal_ignoring_case(choice, field)) continue;
+      field = choice;
+      return true;
+    }
+    return option.choices.empty();
+  }
+
+  bool into(const toml::node& node, Schedule& field) const {
+    double value = 0;
+    if (!node.is_array()) {
+      const bool fits = into(node, value);
+      field = Schedule(value);
+      return fits;
+    }
+    std::vector<Schedule::Point> points;
+    for (const toml::node& item : *node.as_array()) {
+      const toml::array* pair = item.as_array();
+      if (!pair || pair->size() != 2 || !into((*pair)[1], value)) return false;
+      const auto steps = whole((*pair)[0]);
+      if (!steps || *steps <= (points.empty() ? -1 : points.back().env_steps)) return false;
+      points.push_back({*steps, value});
+    }
+    if (points.empty()) return false;
+    field = Schedule(std::move(points));
+    return true;
+  }
+
+  template <class T>
+  bool into(const toml::node& node, std::optional<T>& field) const {
+    return into(node, field.emplace());
+  }
+
+  template <class T>
+  bool into(const toml::node& node, std::vector<T>& field) const {
+    field.clear();
+    if (!node.is_array()) return std::is_same_v<T, std::string> && into(node, field.emplace_back());
+    return std::ranges::all_of(*node.as_array(),
+                               [&](const toml::node& item) { return into(item, field.emplace_back()); });
+  }
+};
+
+/// A short form of the value, on one line.
+std::string shown(const toml::node& node) {
+  if (node.is_string()) return in_quotes(node.as_string()->get().substr(0, 60));
+  if (node.is_floating_point()) return fmt::format("{}", node.as_floating_point()->get());
+  if (const toml::array* array = node.as_array()) {
+    std::string items;
+    for (const toml::node& item : *array) {
+      if (items.size() > 60) return "[" + items + ", ...]";
+      items += (items.empty() ? "" : ", ") + shown(item);
+    }
+    return "[" + items + "]";
+  }
+  if (node.is_table()) return "a table";
+  std::ostringstream out;
+  node.visit([&](const auto& value) { out << value; });
+  return out.str();
+}
+
+/// toml++ recurses once for each part of a dotted key, so the length of a line bounds its stack.
+void check_lines(std::string_view text, const std::string& name) {
+  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
+    fail<UsageError>("{}:1: the file is saved as UTF-16; save it as UTF-8", name);
+  }
+  for (size_t line = 1; !text.empty(); ++line) {
+    const size_t length = std::min(text.find('\n'), text.size());
+    if (length > Document::line_limit) {
+      fail<UsageError>("{}:{}: the line is longer than the limit of {} bytes; split it", name, line,
+                       Document::line_limit);
+    }
+    text.remove_prefix(std::min(length + 1, text.size()));
+  }
+}
+
+std::string_view trimmed(std::string_view text) {
+  const size_t first = text.find_first_not_of(" \t");
+  return first == std::string_view::npos ? "" : text.substr(first, text.find_last_not_of(" \t") - first + 1);
+}
+
+}  // namespace
+
+struct Document::Contents {
+  static constexpr size_t depth_limit = 8;
+
+  std::string name;
+  std::deque<toml::table> roots;
+  std::vector<Given> values;
+  std::vector<Given> tables;
+
+  /// Records the node and all below it. An override passes its own origin down.
+  void take(Given given, size_t depth) {
+    if (!given.overridden) given.origin = fmt::format("{}:{}", name, given.node->source().begin.line);
+    if (depth > depth_limit)
+      fail<UsageError>("{}: tables nest deeper than the limit of {}", given.origin, depth_limit);
+    const toml::table* table = given.node->as_table();
+    if (!table) {
+      if (given.overridden) std::erase_if(values, [&](const Given& old) { return old.key == given.key; });
+      values.push_back(std::move(given));
+      return;
+    }
+    if (depth > 0) tables.push_back(given);
+    for (const auto& [key, node] : *table) {
+      const std::string path =
+          depth > 0 ? fmt::format("{}.{}", given.key, key.str()) : std::string(key.str());
+      take({path, &node, given.origin, "", given.overridden}, depth + 1);
+    }
+  }
+
+  void take_override(std::string_view assignment) {
+    const size_t equals = assignment.find('=');
+    const std::string key(trimmed(assignment.substr(0, equals)));
+    const std::string origin =
+        fmt::format("--set {}", assignment.substr(0, std::min<size_t>(assignment.find('\n'), 80)));
+    if (equals == std::string_view::npos || key.empty()) {
+      fail<UsageError>("{}: write it as key=value, such as --set algorithm.gamma=0.98", origin);
+    }
+    check_lines(assignment, origin);
+    const std::string value(trimmed(assignment.substr(equals + 1)));
+    toml::table& root = roots.emplace_back();
+    try {
+      root = toml::parse("value = " + value);
+    } catch (const toml::parse_error&) {
+      root.clear();
+    }
+    if (root.size() != 1) root = toml::table{{"value", value}};
+    take({key, root.get("value"), origin, value, true}, 1);
+  }
+
+  static const Given* find(const std::vector<Given>& among, std::string_view key) {
+    const auto found = std::ranges::find(among, key, &Given::key);
+    return found == among.end() ? nullptr : &*found;
+  }
+};
+
+Document::Document(std::string_view text, std::string name, std::span<const std::string> overrides)
+    : contents_(std::make_unique<Contents>()) {
+  check_lines(text, name);
+  try {
+    contents_->roots.push_back(toml::parse(text));
+  } catch (const toml::parse_error& error) {
+    fail<UsageError>("{}:{}: this is not valid TOML: {}", name, error.source().begin.line,
+                     error.description());
+  }
+  contents_->name = std::move(name);
+  contents_->take({"", &contents_->roots.front(), "", "", false}, 0);
+  std::ranges::stable_sort(contents_->values, {},
+                           [](const Given& given) { return given.node->source().begin.line; });
+  for (const std::string& assignment : overrides) contents_->take_override(assignment);
+}
+
+Document::~Document() = default;
+
+std::vector<std::string> Document::keys() const {
+  std::vector<std::string> keys;
+  for (const Given& given : contents_->values) keys.push_back(given.key);
+  return keys;
+}
+
+bool Document::has(std::string_view key) const {
+  return Contents::find(contents_->values, key) != nullptr;
+}
+
+bool Document::has_table(std::string_view key) const {
+  const std::string prefix = fmt::format("{}.", key);
+  return Contents::find(contents_->tables, key) ||
+         std::ranges::any_of(contents_->values,
+                             [&](const Given& given) { return given.key.starts_with(prefix); });
+}
+
+std::vector<std::string> Document::empty_tables() const {
+  std::vector<std::string> keys;
+  for (const Given& given : contents_->tables) {
+    if (given.node->as_table()->empty()) keys.push_back(given.key);
+  }
+  return keys;
+}
+
+std::string Document::origin(std::string_view key) const {
+  const Given* given = Contents::find(contents_->values, key);
+  if (!given) given = Contents::find(contents_->tables, key);
+  return given ? given->origin : contents_->name;
+}
+
+bool Document::overridden(std::string_view key) const {
+  const Given* given = Contents::find(contents_->values, key);
+  return given && given->overridden;
+}
+
+void Document::read(const Option& option) const {
+  const Given* given = Contents::find(contents_->values, option.key);
+  if (!given) {
+    if (!Contents::find(contents_->tables, option.key)) return;
+    fail<UsageError>("{}: {} must be {}, not a table", origin(option.key), in_quotes(option.key),
+                     option.expectation());
+  }
+  // `--set some.path=2024` means the text, though it also reads as a number.
+  const toml::value<std::string> as_text(given->bare_text);
+  const bool bare = !given->bare_text.empty() && !given->node->is_string() &&
+                    std::holds_alternative<std::string*>(option.field);
+  const toml::node& node = bare ? as_text : *given->node;
+  if (std::visit([&](auto* field) { return Conversion{option}.into(node, *field); }, option.field)) return;
+
+  std::string remedy;
+  if (node.is_string() && !option.choices.empty()) {
+    remedy =
+        "; did you mean " + in_quotes(nearest(node.as_string()->get().substr(0, 100), option.choices)) + "?";
+  } else if (node.is_array() && std::holds_alternative<Schedule*>(option.field)) {
+    remedy = "; a schedule is [[env_steps, value], ...] with rising steps";
+  }
+  fail<UsageError>("{}: {} must be {}, not {}{}", given->origin, in_quotes(option.key), option.expectation(),
+                   shown(node), remedy);
+}
+
+std::string Document::print(const std::string& key) const {
+  const Given* given = Contents::find(contents_->values, key);
+  if (!given) return {};
+  toml::table table;
+  given->node->visit([&](const auto& value) { table.insert(key, value); });
+  std::ostringstream out;
+  out << table << '\n';
+  return out.str();
+}
+
+}  // namespace troupe

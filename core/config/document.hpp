@@ -1,0 +1,47 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/config/options.hpp"
+
+namespace troupe {
+
+/// A TOML text with its command-line overrides, as dotted keys that remember where they were given.
+/// Every failure is a `UsageError` that starts with that place.
+class Document {
+ public:
+  static constexpr size_t size_limit = 1'000'000;
+  static constexpr size_t line_limit = 16'000;
+
+  /// Each override is `key=value`; a value that is not TOML is taken as a string.
+  Document(std::string_view text, std::string name, std::span<const std::string> overrides);
+  ~Document();
+
+  /// The keys that have values, in the order in which they were given.
+  std::vector<std::string> keys() const;
+  bool has(std::string_view key) const;
+  /// Whether the table was given, even empty.
+  bool has_table(std::string_view key) const;
+  /// Tables that were given with nothing in them.
+  std::vector<std::string> empty_tables() const;
+
+  /// `run.toml:12` or `--set key=value`; for a key that was not given, the document's name.
+  std::string origin(std::string_view key) const;
+  /// Whether the key was given by an override and not in the text.
+  bool overridden(std::string_view key) const;
+
+  /// Checks the value given for the option, if any, and stores it in the option's field.
+  void read(const Option& option) const;
+
+  /// A top-level key with its value, as TOML.
+  std::string print(const std::string& key) const;
+
+ private:
+  struct Contents;
+  std::unique_ptr<Contents> contents_;
+};
+
+}  // namespace troupe

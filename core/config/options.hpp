@@ -1,0 +1,73 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <limits>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "core/config/schedule.hpp"
+
+namespace troupe {
+
+constexpr double infinity = std::numeric_limits<double>::infinity();
+
+/// One setting, bound to the field that holds it. The field's value at first is its default.
+/// Parsing, checking, the resolved config, `troupe list` and the reference page all come from this.
+struct Option {
+  using Field = std::variant<bool*, int64_t*, size_t*, double*, std::string*, Schedule*,
+                             std::optional<int64_t>*, std::optional<double>*, std::vector<size_t>*,
+                             std::vector<double>*, std::vector<std::string>*>;
+
+  Option(std::string key, Field field, std::string help)
+      : key(std::move(key)), field(field), help(std::move(help)) {}
+
+  /// Bounds on a number, or on each number of a list or schedule. Infinity is refused unless
+  /// `or_infinite` allows it.
+  Option& within(double lowest, double highest);
+  Option& at_least(double lowest) { return within(lowest, infinity); }
+  Option& above(double bound, double highest = infinity);
+  Option& or_infinite();
+  Option& one_of(std::vector<std::string> allowed);
+  /// The setting has an effect only while `holds`, and giving it otherwise is an error.
+  Option& only_with(std::string description, std::function<bool()> holds);
+
+  bool applies() const { return !condition_holds || condition_holds(); }
+  bool admits(double number) const;
+  /// Such as `a whole number from 1 to 64`.
+  std::string expectation() const;
+  /// The field's value as TOML; empty for an optional one that is not set.
+  std::string text() const;
+
+  std::string key;  ///< Dotted, such as `algorithm.gamma`.
+  Field field;
+  std::string help;
+  double low = -infinity;
+  double high = infinity;
+  bool excludes_low = false;
+  bool may_be_infinite = false;
+  std::vector<std::string> choices;
+  std::string condition;
+  std::function<bool()> condition_holds;
+};
+
+/// Options in the order in which they were declared.
+class Options {
+ public:
+  Option& add(std::string key, Option::Field field, std::string help);
+
+  /// Null if there is no such key.
+  const Option* find(std::string_view key) const;
+  std::vector<std::string> keys() const;
+
+  auto begin() const { return options_.begin(); }
+  auto end() const { return options_.end(); }
+
+ private:
+  std::deque<Option> options_;
+};
+
+}  // namespace troupe

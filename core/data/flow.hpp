@@ -1,0 +1,107 @@
+#pragma once
+
+// What goes round the training loop: credit and weights to a worker, a fragment to a replay shard,
+// a draw to the learner, feedback to the shard, a receipt to the coordinator. `fields` lists what
+// the actors serialise.
+
+#include <compare>
+#include <cstdint>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "core/data/batch.hpp"
+#include "core/data/metrics.hpp"
+#include "core/data/moments.hpp"
+
+namespace troupe {
+
+/// How far training has come. Schedules and target networks follow it.
+struct Clock {
+  int64_t env_steps = 0;
+  int64_t updates = 0;
+
+  auto fields() { return std::tie(env_steps, updates); }
+  bool operator==(const Clock&) const = default;
+};
+
+/// Orders weights. A resumed run is a new generation, so its weights count as newer than any that
+/// were lost with the old one.
+struct Version {
+  int64_t generation = 0;
+  int64_t publication = 0;  ///< From 0 in each generation. A synchronous run makes one a round.
+
+  auto fields() { return std::tie(generation, publication); }
+  auto operator<=>(const Version&) const = default;
+};
+
+struct Weights {
+  Version version;
+  Clock clock;
+  /// For each policy: `parameters`, flat, and the observation filter's moments under `filter/`.
+  std::vector<Batch> policies;
+
+  auto fields() { return std::tie(version, clock, policies); }
+};
+
+/// The right to sample one fragment.
+struct Credit {
+  int64_t ticket = 0;
+  size_t worker = 0;
+  Version version;  ///< The oldest weights that it may be sampled with. Names a synchronous round.
+
+  auto fields() { return std::tie(ticket, worker, version); }
+};
+
+struct Episode {
+  double total_return = 0;
+  int64_t length = 0;
+  int64_t ended_at = 0;  ///< The step of its fragment at which it ended.
+
+  auto fields() { return std::tie(total_return, length, ended_at); }
+};
+
+/// What one worker sampled for one credit.
+struct Fragment {
+  Credit credit;
+  Clock sampled_at;  ///< The clock of the weights that were used.
+  int64_t env_steps = 0;
+  std::vector<Batch> trajectories;  ///< One for each policy; empty where it has no steps.
+  std::vector<Episode> episodes;    ///< Those that ended in it.
+  Metrics metrics;
+
+  auto fields() { return std::tie(credit, sampled_at, env_steps, trajectories, episodes, metrics); }
+};
+
+/// A shard's word that it has taken some fragments, or turned one down.
+struct Receipt {
+  std::vector<Credit> credits;
+  std::string drop_reason;  ///< Empty if they were accepted.
+  int64_t env_steps = 0;
+  std::vector<Episode> episodes;  ///< In the order in which they ended.
+  Metrics metrics;
+
+  auto fields() { return std::tie(credits, drop_reason, env_steps, episodes, metrics); }
+};
+
+/// Data for some updates, with all that the shard has taken in since its last draw.
+struct Draw {
+  size_t shard = 0;
+  std::vector<Batch> data;  ///< One for each policy; empty where there is nothing to learn from.
+  int64_t new_env_steps = 0;
+  std::vector<Moments> new_observations;  ///< One for each policy.
+  std::vector<int64_t> sampled_at;        ///< For each new fragment, the updates behind its weights.
+  bool publish = false;                   ///< Whether workers get new weights afterwards.
+
+  auto fields() { return std::tie(shard, data, new_env_steps, new_observations, sampled_at, publish); }
+};
+
+/// The learner's word that it is done with a draw.
+struct Feedback {
+  Clock clock;
+  std::vector<Batch> errors;  ///< For each policy, `key` and `error`; empty without priorities.
+
+  auto fields() { return std::tie(clock, errors); }
+};
+
+}  // namespace troupe

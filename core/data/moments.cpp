@@ -1,0 +1,37 @@
+#include "core/data/moments.hpp"
+
+#include "core/support/error.hpp"
+
+namespace troupe {
+
+Moments::Moments(const Batch& state) : count_(state["count"].value<double>()) {
+  const auto mean = state.view<double>("mean");
+  const auto squares = state.view<double>("squares");
+  if (mean.size() != squares.size())
+    fail("saved moments have {} means and {} variances", mean.size(), squares.size());
+  mean_.assign(mean.begin(), mean.end());
+  squares_.assign(squares.begin(), squares.end());
+}
+
+void Moments::merge(const Moments& other) {
+  if (other.count_ == 0) return;
+  if (other.size() != size())
+    fail("moments of {} numbers cannot be merged with those of {}", other.size(), size());
+  const double share = other.count_ / (count_ + other.count_);
+  for (size_t i = 0; i < size(); ++i) {
+    const double distance = other.mean_[i] - mean_[i];
+    mean_[i] += distance * share;
+    squares_[i] += other.squares_[i] + distance * distance * count_ * share;
+  }
+  count_ += other.count_;
+}
+
+Batch Moments::state() const {
+  Batch state;
+  state.add("count", Array::scalar(count_));
+  state.add("mean", Array::of(mean_));
+  state.add("squares", Array::of(squares_));
+  return state;
+}
+
+}  // namespace troupe

@@ -1,0 +1,52 @@
+#include "core/envs/copies.hpp"
+
+#include <algorithm>
+
+namespace troupe {
+namespace {
+
+class Copies final : public Env {
+ public:
+  Copies(const EnvFactory& factory, size_t count) {
+    for (size_t i = 0; i < count; ++i) copies_.push_back(factory.make());
+  }
+
+  EnvSpec spec() const override {
+    const EnvSpec one = copies_.front()->spec();
+    EnvSpec all{.agents = {}, .time_limit = one.time_limit};
+    for (size_t i = 0; i < copies_.size(); ++i) {
+      for (AgentSpec agent : one.agents) {
+        agent.name += fmt::format("_{}", i);
+        all.agents.push_back(std::move(agent));
+      }
+    }
+    return all;
+  }
+
+  void reset(Rng& rng, std::span<Agent> agents) override {
+    for (size_t i = 0; i < copies_.size(); ++i) copies_[i]->reset(rng, share(agents, i));
+  }
+
+  void step(Rng& rng, std::span<Agent> agents) override {
+    const auto present = [](const Agent& agent) { return agent.status != Status::absent; };
+    for (size_t i = 0; i < copies_.size(); ++i) {
+      if (std::ranges::any_of(share(agents, i), present)) copies_[i]->step(rng, share(agents, i));
+    }
+  }
+
+ private:
+  std::span<Agent> share(std::span<Agent> agents, size_t copy) const {
+    const size_t each = agents.size() / copies_.size();
+    return agents.subspan(copy * each, each);
+  }
+
+  std::vector<std::unique_ptr<Env>> copies_;
+};
+
+}  // namespace
+
+std::unique_ptr<Env> make_env(const EnvFactory& factory, size_t copies) {
+  return copies == 1 ? factory.make() : std::make_unique<Copies>(factory, copies);
+}
+
+}  // namespace troupe

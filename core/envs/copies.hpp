@@ -1,0 +1,13 @@
+#pragma once
+
+#include <memory>
+
+#include "core/envs/env.hpp"
+
+namespace troupe {
+
+/// One environment, or with `copies` above 1 that many side by side as one: agent `a` of copy `i`
+/// is called `a_i`, and the episode lasts until the last copy's does.
+std::unique_ptr<Env> make_env(const EnvFactory& factory, size_t copies);
+
+}  // namespace troupe

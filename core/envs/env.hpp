@@ -1,0 +1,97 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/config/options.hpp"
+#include "core/data/space.hpp"
+#include "core/support/registry.hpp"
+#include "core/support/rng.hpp"
+
+namespace troupe {
+
+struct AgentSpec {
+  std::string name;
+  Space observation;
+  Space action;
+  bool masked = false;  ///< Whether the environment says which choices are allowed.
+};
+
+struct EnvSpec {
+  std::vector<AgentSpec> agents;
+  int64_t time_limit = 0;  ///< Steps after which the caller truncates an episode; 0 for no limit.
+};
+
+enum class Status : uint8_t {
+  acting,      ///< It has been given an observation, and acts in the next step.
+  waiting,     ///< It is not its turn, or it has yet to join.
+  terminated,  ///< It has just finished, and can earn nothing more.
+  truncated,   ///< It has just been stopped, though its future still had value.
+  absent,      ///< It has left. The caller sets this after `terminated` or `truncated`.
+};
+
+/// One agent's side of a step, in memory that the caller owns and keeps between calls.
+struct Agent {
+  std::span<const float> action;  ///< In the environment's units. Valid for agents that were acting.
+  std::span<float> observation;
+  std::span<uint8_t> mask;  ///< One flag for each choice, non-zero where it is allowed.
+  float reward = 0;         ///< Zero when a step begins. A waiting agent can be paid too.
+  Status status = Status::acting;
+
+  /// A discrete action.
+  size_t choice(size_t index = 0) const { return static_cast<size_t>(action[index]); }
+};
+
+/// A simulation with one agent or more. An episode ends when none is acting or waiting. It never
+/// resets itself or counts a time limit: `VectorEnv` does both. All its randomness comes from `rng`.
+class Env {
+ public:
+  virtual ~Env() = default;
+
+  virtual EnvSpec spec() const = 0;
+
+  /// Starts an episode and writes the first observations. Every agent comes in as `acting`.
+  virtual void reset(Rng& rng, std::span<Agent> agents) = 0;
+
+  /// Carries out the actions, and writes rewards, observations and any change of status. An agent
+  /// that finishes gets its true last observation.
+  virtual void step(Rng& rng, std::span<Agent> agents) = 0;
+};
+
+/// Holds one run's `env.args` and makes its environments, from many threads at once.
+class EnvFactory {
+ public:
+  virtual ~EnvFactory() = default;
+  virtual void declare(Options& options) = 0;
+  virtual std::unique_ptr<Env> make() const = 0;
+};
+
+namespace detail {
+
+template <class T>
+struct FactoryOf final : EnvFactory {
+  void declare(Options& /*options*/) override {}
+  std::unique_ptr<Env> make() const override { return std::make_unique<T>(); }
+};
+
+template <class T>
+  requires requires { typename T::Args; }
+struct FactoryOf<T> final : EnvFactory {
+  void declare(Options& options) override { args.declare(options); }
+  std::unique_ptr<Env> make() const override { return std::make_unique<T>(args); }
+  typename T::Args args;
+};
+
+}  // namespace detail
+
+/// Makes `T` available as `env.id`. If it has a struct `Args` with `void declare(Options&)`, that
+/// declares its `env.args.*` and is passed to its constructor.
+template <class T>
+bool register_env(const std::string& id, const std::string& summary) {
+  return Registry<EnvFactory>::add<detail::FactoryOf<T>>(id, summary);
+}
+
+}  // namespace troupe

@@ -1,0 +1,121 @@
+#include "core/envs/vector_env.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace troupe {
+namespace {
+
+bool in_play(const Agent& agent) {
+  return agent.status == Status::acting || agent.status == Status::waiting;
+}
+
+/// Without the sign that a NaN may carry.
+float printable(float x) {
+  return std::isnan(x) ? NAN : x;
+}
+
+}  // namespace
+
+VectorEnv::VectorEnv(const std::function<std::unique_ptr<Env>()>& make, EnvSpec spec, size_t count,
+                     std::string name, size_t first_index)
+    : spec_(std::move(spec)),
+      name_(std::move(name)),
+      first_index_(first_index),
+      slots_(count),
+      lanes_(count * agent_count()),
+      agents_(lanes_.size()) {
+  for (Slot& slot : slots_) slot.env = make();
+  for (size_t i = 0; i < lanes_.size(); ++i) {
+    const AgentSpec& described = spec_.agents[i % agent_count()];
+    Lane& lane = lanes_[i];
+    lane.observation = Array::zeros(described.observation.dtype(), {1, described.observation.size()});
+    lane.mask.assign(described.masked ? described.action.total_choices() : 0, 1);
+    lane.action.resize(described.action.size());
+    agents_[i].action = lane.action;
+    agents_[i].observation = lane.observation.edit<float>();
+    agents_[i].mask = lane.mask;
+    agents_[i].status = Status::absent;
+  }
+}
+
+void VectorEnv::reset(size_t env) {
+  Slot& slot = slots_[env];
+  slot.length = 0;
+  for (size_t lane = env * agent_count(); lane < (env + 1) * agent_count(); ++lane) {
+    agents_[lane].status = Status::acting;
+    agents_[lane].reward = 0;
+    lanes_[lane].episode_return = 0;
+  }
+  try {
+    slot.env->reset(slot.rng, agents_of(env));
+  } catch (const std::exception& error) {
+    blame(env, error.what());
+  }
+  for (Agent& agent : agents_of(env)) agent.reward = 0;
+  settle(env);
+  if (!slot.running) blame(env, "the episode was over before its first step");
+}
+
+void VectorEnv::step() {
+  for (size_t env = 0; env < size(); ++env) {
+    Slot& slot = slots_[env];
+    for (Agent& agent : agents_of(env)) {
+      agent.reward = 0;
+      if (!in_play(agent)) agent.status = Status::absent;
+    }
+    if (!slot.running) continue;
+    ++slot.length;
+    try {
+      slot.env->step(slot.rng, agents_of(env));
+    } catch (const std::exception& error) {
+      blame(env, error.what());
+    }
+    settle(env);
+  }
+}
+
+double VectorEnv::total_return(size_t env) const {
+  double total = 0;
+  for (size_t i = 0; i < agent_count(); ++i) total += agent_return(env * agent_count() + i);
+  return total;
+}
+
+void VectorEnv::settle(size_t env) {
+  Slot& slot = slots_[env];
+  const bool out_of_time = spec_.time_limit > 0 && slot.length >= spec_.time_limit;
+  slot.running = false;
+  for (size_t i = 0; i < agent_count(); ++i) {
+    const size_t lane = env * agent_count() + i;
+    Agent& agent = agents_[lane];
+    if (out_of_time && in_play(agent)) agent.status = Status::truncated;
+    check(env, i);
+    lanes_[lane].episode_return += agent.reward;
+    slot.running = slot.running || in_play(agent);
+  }
+}
+
+void VectorEnv::check(size_t env, size_t index) const {
+  const Agent& agent = agents_[env * agent_count() + index];
+  const AgentSpec& described = spec_.agents[index];
+  const auto whose = [&] { return agent_count() > 1 ? " of " + in_quotes(described.name) : ""; };
+  if (!std::isfinite(agent.reward))
+    blame(env, fmt::format("the reward{} is {}", whose(), printable(agent.reward)));
+  if (agent.status == Status::waiting || agent.status == Status::absent) return;
+  for (size_t i = 0; i < agent.observation.size(); ++i) {
+    if (std::isfinite(agent.observation[i])) continue;
+    blame(env,
+          fmt::format("the observation{} has {} at index {}", whose(), printable(agent.observation[i]), i));
+  }
+  if (described.masked && agent.status == Status::acting && !described.action.leaves_a_choice(agent.mask)) {
+    blame(env, fmt::format("the mask{} allows no action", whose()));
+  }
+}
+
+void VectorEnv::blame(size_t env, std::string_view fault) const {
+  const int64_t step = slots_[env].length;
+  fail("{}, environment {}, {}: {}", name_, first_index_ + env,
+       step > 0 ? fmt::format("step {}", step) : "reset", fault);
+}
+
+}  // namespace troupe

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "core/envs/env.hpp"
+
+namespace troupe {
+
+/// Several environments with their memory, random streams, time limits and returns. Whatever they
+/// write is checked before the caller sees it, so a NaN goes no further than this.
+///
+/// A *lane* is one agent of one environment: `env * agent_count() + agent`.
+class VectorEnv {
+ public:
+  /// `name` and `first_index` say which environment is meant in errors.
+  VectorEnv(const std::function<std::unique_ptr<Env>()>& make, EnvSpec spec, size_t count, std::string name,
+            size_t first_index = 0);
+
+  size_t size() const { return slots_.size(); }
+  size_t agent_count() const { return spec_.agents.size(); }
+
+  void seed(size_t env, const Rng& rng) { slots_[env].rng = rng; }
+  /// Starts an episode. After one has ended, its last observations stay until this is called.
+  void reset(size_t env);
+  /// Steps every environment that is in an episode.
+  void step();
+
+  bool running(size_t env) const { return slots_[env].running; }
+  int64_t length(size_t env) const { return slots_[env].length; }
+  /// Summed over the agents.
+  double total_return(size_t env) const;
+
+  const Agent& agent(size_t lane) const { return agents_[lane]; }
+  double agent_return(size_t lane) const { return lanes_[lane].episode_return; }
+  const std::byte* observation(size_t lane) const { return lanes_[lane].observation.row(0); }
+  /// Where to put an acting agent's action before `step`.
+  std::span<float> action(size_t lane) { return lanes_[lane].action; }
+
+ private:
+  struct Slot {
+    std::unique_ptr<Env> env;
+    Rng rng;
+    int64_t length = 0;
+    bool running = false;
+  };
+
+  struct Lane {
+    Array observation;
+    std::vector<uint8_t> mask;
+    std::vector<float> action;
+    double episode_return = 0;
+  };
+
+  std::span<Agent> agents_of(size_t env) { return {&agents_[env * agent_count()], agent_count()}; }
+  void settle(size_t env);
+  void check(size_t env, size_t index) const;
+  [[noreturn]] void blame(size_t env, std::string_view fault) const;
+
+  EnvSpec spec_;
+  std::string name_;
+  size_t first_index_;
+  std::vector<Slot> slots_;
+  std::vector<Lane> lanes_;
+  std::vector<Agent> agents_;
+};
+
+}  // namespace troupe

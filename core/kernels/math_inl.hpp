@@ -1,0 +1,54 @@
+// Vector functions that the kernels share. Highway includes this once for each target.
+
+#if defined(TROUPE_KERNELS_MATH_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef TROUPE_KERNELS_MATH_INL
+#undef TROUPE_KERNELS_MATH_INL
+#else
+#define TROUPE_KERNELS_MATH_INL
+#endif
+
+#include <hwy/highway.h>
+
+#include "core/kernels/matrix.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace troupe::kernels::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+using Tag = hn::CappedTag<float, max_lanes>;
+using Vec = hn::Vec<Tag>;
+constexpr size_t lanes = hn::MaxLanes(Tag());
+
+HWY_INLINE Vec splat(float x) {
+  return hn::Set(Tag(), x);
+}
+HWY_INLINE Vec load(const float* from) {
+  return hn::LoadU(Tag(), from);
+}
+HWY_INLINE void store(Vec v, float* to) {
+  hn::StoreU(v, Tag(), to);
+}
+HWY_INLINE float total(Vec v) {
+  return hn::GetLane(hn::SumOfLanes(Tag(), v));
+}
+
+/// Zero in every lane from `count` on.
+HWY_INLINE Vec first(size_t count, Vec v) {
+  return hn::IfThenElseZero(hn::FirstN(Tag(), HWY_MIN(count, lanes)), v);
+}
+
+/// A minimax rational function on [-9, 9], beyond which tanh rounds to 1. The error is below 5e-7.
+HWY_INLINE Vec fast_tanh(Vec v) {
+  const Vec x = hn::Min(hn::Max(v, splat(-9)), splat(9));
+  const Vec s = x * x;
+  Vec p = hn::MulAdd(splat(1.341982651e-8F), s, splat(2.066126577e-5F));
+  p = hn::MulAdd(hn::MulAdd(hn::MulAdd(p, s, splat(3.498996266e-3F)), s, splat(0.1338398043F)), s, splat(1));
+  Vec q = hn::MulAdd(splat(7.804731222e-7F), s, splat(3.291038686e-4F));
+  q = hn::MulAdd(hn::MulAdd(hn::MulAdd(q, s, splat(2.589020709e-2F)), s, splat(0.4671730191F)), s, splat(1));
+  return x * p / q;
+}
+
+}  // namespace troupe::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,41 @@
+#pragma once
+
+// One-pass kernels over flat buffers of any length and alignment.
+
+#include <span>
+#include <string>
+#include <vector>
+
+namespace troupe::kernels {
+
+float dot(std::span<const float> a, std::span<const float> b);
+float sum(std::span<const float> values);
+bool all_finite(std::span<const float> values);
+
+/// `target = keep * target + take * source`.
+void blend(std::span<float> target, float keep, std::span<const float> source, float take);
+
+/// One step of Adam (Kingma and Ba 2015), with its bias corrections worked into the factors.
+struct AdamFactors {
+  static constexpr float beta1 = 0.9F;
+  static constexpr float beta2 = 0.999F;
+
+  /// `step` counts from 1.
+  AdamFactors(double learning_rate, double epsilon, long long step);
+
+  float step_size;
+  float spread_correction;  ///< Multiplies the root of the second moment.
+  float epsilon;
+};
+
+/// Each gradient is multiplied by `gradient_scale` first.
+void adam(std::span<float> weights, const float* gradient, float* first_moment, float* second_moment,
+          float gradient_scale, const AdamFactors& factors);
+
+/// The instruction sets that this processor can run the kernels on, best first.
+std::vector<std::string> instruction_sets();
+/// Makes every kernel use one of those, or the best again if `name` is empty. Not for use while
+/// kernels are running.
+void use_instruction_set(const std::string& name);
+
+}  // namespace troupe::kernels

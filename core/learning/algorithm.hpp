@@ -1,0 +1,41 @@
+#pragma once
+
+#include <memory>
+
+#include "core/learning/data_plan.hpp"
+#include "core/learning/learner.hpp"
+#include "core/learning/policy.hpp"
+#include "core/support/registry.hpp"
+
+namespace troupe {
+
+class Config;
+
+/// An algorithm's options and factories. It supplies parts; the runtime owns the loops. One instance
+/// serves a run, and once the config is read it is used from many threads and never changed.
+class Algorithm {
+ public:
+  virtual ~Algorithm() = default;
+
+  /// Changes the defaults of options that every algorithm has.
+  virtual void set_defaults(Config& /*config*/) const {}
+  virtual void declare(Options& options) = 0;
+
+  /// These two call `Config::refuse` for whatever the algorithm cannot do.
+  virtual DataPlan plan(const Config& config) const = 0;
+  virtual ModelSpec model(const Config& config, const AgentSpec& agent) const = 0;
+
+  /// Whether it has a loss on the SIMD kernels for this model.
+  virtual bool has_fused_path(const ModelSpec& /*model*/) const { return false; }
+
+  virtual std::unique_ptr<Policy> make_policy(const PolicyContext& context) const = 0;
+  virtual std::unique_ptr<Learner> make_learner(const LearnerContext& context) const = 0;
+};
+
+/// Makes `T` available as `algorithm.name`.
+template <class T>
+bool register_algorithm(const std::string& name, const std::string& summary) {
+  return Registry<Algorithm>::add<T>(name, summary);
+}
+
+}  // namespace troupe

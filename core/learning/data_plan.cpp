@@ -1,0 +1,44 @@
+#include "core/learning/data_plan.hpp"
+
+namespace troupe {
+
+void ReplayPlan::declare(Options& o) {
+  o.add("algorithm.batch_size", &batch_size, "Steps drawn from replay for each update.").within(1, 1e6);
+  o.add("algorithm.n_step", &n_step, "Rewards summed before the target bootstraps.").within(1, 1000);
+  o.add("algorithm.warmup_steps", &warmup_steps, "Env steps gathered before the first update.").at_least(0);
+  o.add("algorithm.updates_per_step", &updates_per_step,
+        "Updates for each env step after that. Workers wait for the learner to keep the ratio.")
+      .above(0, 1000);
+
+  o.add("replay.capacity", &capacity, "Steps kept for each policy, over all shards.").within(1, 2e9);
+  o.add("replay.selector", &selector, "How steps are drawn.").one_of({"uniform", "prioritized"});
+  const auto with_priorities = [this](Option& option) {
+    option.only_with("replay.selector = \"prioritized\"", [this] { return prioritized(); });
+  };
+  with_priorities(o.add("replay.alpha", &alpha, "A step's chance is its error to this power.").within(0, 1));
+  with_priorities(o.add("replay.beta", &beta, "The power of the importance weights.").within(0, 1));
+  with_priorities(
+      o.add("replay.epsilon", &epsilon, "Added to every error, so that no step is shut out.").within(0, 1));
+  o.add("replay.shards", &shards, "Replay actors. Each takes the fragments of some of the workers.")
+      .within(1, 64);
+  o.add("replay.checkpoint", &checkpoint,
+        "Save the table in checkpoints. Without it, a resumed run goes through the warm-up again.");
+}
+
+void declare_fragment_steps(Options& options, size_t& fragment_steps) {
+  options
+      .add("algorithm.fragment_steps", &fragment_steps,
+           "Steps that each environment takes before its worker sends them on and takes new weights.")
+      .within(1, 1e6);
+}
+
+DataPlan replay_plan(const ReplayPlan& replay, size_t fragment_steps, bool sample_async) {
+  DataPlan plan;
+  plan.fragment_steps = fragment_steps;
+  plan.synchronous = !sample_async;
+  plan.credit = sample_async ? 2 : 1;
+  plan.replay = replay;
+  return plan;
+}
+
+}  // namespace troupe

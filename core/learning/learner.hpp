@@ -1,0 +1,71 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "core/data/flow.hpp"
+#include "core/learning/policy_spec.hpp"
+#include "core/model/encoder.hpp"
+
+namespace troupe {
+
+/// One learner's part of every minibatch.
+struct Shard {
+  size_t rank = 0;
+  size_t count = 1;
+
+  /// Its rows are `begin(n)` to `end(n)` of `n`. There may be none.
+  size_t begin(size_t rows) const { return rows * rank / count; }
+  size_t end(size_t rows) const { return rows * (rank + 1) / count; }
+
+  template <class T>
+  std::span<T> of(std::span<T> rows) const {
+    return rows.first(end(rows.size())).subspan(begin(rows.size()));
+  }
+};
+
+struct LearnerContext {
+  const PolicySpec& spec;
+  const Encoder& encoder;  ///< Holds the filter that the data was sampled with.
+  std::span<const float> initial_parameters;
+  Rng rng;  ///< The same on every learner, so that they agree on every shuffle.
+  Shard shard;
+  std::string device = "cpu";
+  size_t threads = 1;
+};
+
+/// Trains one policy. It is handed its data, never asks for any, and never waits.
+///
+/// After `prepare`, each update is `gradients` then `apply`. Several learners exchange what
+/// `take_gradients` gives between the two, and each calls `set_gradients` with the sum.
+class Learner {
+ public:
+  virtual ~Learner() = default;
+
+  /// Takes a whole draw, the same on every learner, and returns the number of minibatches in it.
+  virtual size_t prepare(const Batch& data, Metrics& metrics) = 0;
+
+  /// The gradient of this learner's rows, weighted so that the shards' gradients add up to the
+  /// minibatch's. It stays on the learner's device.
+  virtual void gradients(size_t minibatch, const Clock& clock) = 0;
+
+  /// The gradient and the loss's other results, as arrays of floats that add up over shards.
+  virtual Batch take_gradients() = 0;
+  virtual void set_gradients(const Batch& gradients) = 0;
+
+  /// Clips, steps the optimiser, moves any targets and logs the update's metrics. Throws, naming it,
+  /// if a loss or the gradient is not finite.
+  virtual void apply(const Clock& clock, Metrics& metrics) = 0;
+
+  /// The last update's error on each row of its minibatch, where the algorithm has priorities.
+  virtual std::span<const float> errors() const = 0;
+
+  /// A copy of the first `count` parameters.
+  virtual Array parameters(size_t count) const = 0;
+
+  /// All but the parameters that it needs to go on bit for bit.
+  virtual Batch state() const = 0;
+  virtual void restore(std::span<const float> parameters, const Batch& state) = 0;
+};
+
+}  // namespace troupe

@@ -1,0 +1,70 @@
+#include "core/learning/policy.hpp"
+
+#include <cmath>
+
+namespace troupe {
+
+Policy::Policy(const PolicyContext& context)
+    : spec_(context.spec), explore_(context.explore), encoder_(spec_.agent.observation) {}
+
+Decisions Policy::make_decisions(size_t rows) const {
+  const AgentSpec& agent = spec_.agent;
+  Decisions decisions;
+  decisions.observations.resize(rows * agent.observation.size() * size_of(agent.observation.dtype()));
+  decisions.masks.resize(agent.masked ? rows * agent.action.total_choices() : 0, 1);
+  decisions.streams.resize(rows);
+  decisions.actions.resize(rows * agent.action.size());
+  decisions.env_actions.resize(rows * agent.action.size());
+  decisions.extras.resize(rows * extra_columns().size());
+  return decisions;
+}
+
+void Policy::load(const Batch& weights, const Clock& clock) {
+  clock_ = clock;
+  if (const Batch filter = weights.section("filter"); !filter.empty()) encoder_.set_filter(Moments(filter));
+  const Array& parameters = weights["parameters"];
+  if (parameters.row(0) == parameters_.row(0)) return;
+  if (parameters.rows() != spec_.model.acting_size() && parameters.rows() != spec_.model.size()) {
+    fail("the policy {} was sent {} weights and needs {}", in_quotes(spec_.name), parameters.rows(),
+         spec_.model.acting_size());
+  }
+  parameters_ = parameters;
+  load_parameters(parameters.view<float>());
+}
+
+void Policy::act(Decisions& decisions) {
+  choose(encode(decisions), decisions);
+  const Space& space = spec_.agent.action;
+  for (size_t i = 0; i < space.size(); ++i) {
+    const float low = space.low()[i];
+    const float high = space.high()[i];
+    const bool scaled = space.choices()[i] == 0 && std::isfinite(high - low);
+    const float reach = scaled ? (high - low) / 2 : 1;
+    const float centre = scaled ? low + reach : 0;
+    for (size_t at = i; at < decisions.rows * space.size(); at += space.size()) {
+      if (!std::isfinite(decisions.actions[at])) {
+        fail("the policy {} gave an action that is not finite", in_quotes(spec_.name));
+      }
+      decisions.env_actions[at] = std::clamp(centre + reach * decisions.actions[at], low, high);
+    }
+  }
+}
+
+Batch Policy::explain(const Decisions& decisions) {
+  return explain_inputs(encode(decisions));
+}
+
+std::span<const float> Policy::whole_parameters() const {
+  if (parameters_.rows() != spec_.model.size())
+    fail("the policy {} has only its acting weights", in_quotes(spec_.name));
+  return parameters_.view<float>();
+}
+
+const float* Policy::encode(const Decisions& decisions) {
+  if (inputs_.size() < decisions.rows * encoder_.width())
+    inputs_.resize(decisions.streams.size() * encoder_.width());
+  encoder_.encode(decisions.observations.data(), decisions.rows, inputs_.data());
+  return inputs_.data();
+}
+
+}  // namespace troupe

@@ -1,0 +1,85 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/data/flow.hpp"
+#include "core/learning/policy_spec.hpp"
+#include "core/model/encoder.hpp"
+
+namespace troupe {
+
+struct PolicyContext {
+  const PolicySpec& spec;
+  bool explore = false;  ///< Otherwise it takes the greedy action.
+  size_t worker = 0;
+  size_t workers = 1;
+};
+
+/// The questions and answers of one call to `Policy::act`, a row for each acting agent.
+struct Decisions {
+  size_t rows = 0;
+  std::vector<std::byte> observations;
+  std::vector<uint8_t> masks;  ///< Empty for agents without masks.
+  std::vector<Rng*> streams;   ///< Each agent's own, so that its draws do not depend on the batch.
+
+  std::vector<float> actions;      ///< As the model sees them: continuous bounds lie at -1 and 1.
+  std::vector<float> env_actions;  ///< In the environment's units, within its bounds.
+  std::vector<float> extras;       ///< [rows, extra columns].
+
+  /// Null for agents without masks.
+  const uint8_t* mask(size_t row) const {
+    return masks.empty() ? nullptr : &masks[row * (masks.size() / streams.size())];
+  }
+};
+
+/// Observations in, actions out. Training, evaluation and `troupe act` all go through this, with the
+/// same observation filter and action scaling. An algorithm supplies `choose`.
+class Policy {
+ public:
+  explicit Policy(const PolicyContext& context);
+  virtual ~Policy() = default;
+
+  /// Floats that it records with each step for the learner, beside the action.
+  virtual std::vector<std::string> extra_columns() const { return {}; }
+
+  /// Logs what a report should say about how it acts, once for each fragment.
+  virtual void log(Metrics& /*metrics*/) const {}
+
+  /// Room for `rows` decisions.
+  Decisions make_decisions(size_t rows) const;
+
+  /// Takes one policy's part of `Weights`.
+  void load(const Batch& weights, const Clock& clock);
+
+  void act(Decisions& decisions);
+
+  /// What the model makes of the first row, such as `value` or `q`. Needs the whole model's weights.
+  Batch explain(const Decisions& decisions);
+
+ protected:
+  /// `parameters` is the model's acting part, or all of it, and lasts until the next call.
+  virtual void load_parameters(std::span<const float> parameters) = 0;
+  /// Writes `actions` and `extras` from the encoded observations.
+  virtual void choose(const float* inputs, Decisions& decisions) = 0;
+  virtual Batch explain_inputs(const float* inputs) = 0;
+
+  const PolicySpec& spec() const { return spec_; }
+  bool explores() const { return explore_; }
+  const Clock& clock() const { return clock_; }
+  /// Throws if only the acting part was loaded.
+  std::span<const float> whole_parameters() const;
+
+ private:
+  const float* encode(const Decisions& decisions);
+
+  const PolicySpec& spec_;
+  bool explore_;
+  Clock clock_;
+  Array parameters_;
+  Encoder encoder_;
+  std::vector<float> inputs_;
+};
+
+}  // namespace troupe

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "core/envs/env.hpp"
+#include "core/model/model_spec.hpp"
+
+namespace troupe {
+
+enum class Backend : uint8_t { fused, torch };
+
+/// One policy of a run, with the agents that it plays.
+struct PolicySpec {
+  std::string name;
+  std::vector<size_t> agents;
+  AgentSpec agent;  ///< The spaces that they all have.
+  bool frozen = false;
+  ModelSpec model;
+  Backend backend = Backend::fused;
+};
+
+}  // namespace troupe

@@ -1,0 +1,87 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <vector>
+
+#include "core/learning/run_spec.hpp"
+#include "core/support/stopwatch.hpp"
+
+namespace troupe {
+
+/// Everything that a learner needs to go on from where another stopped.
+struct LearnerState {
+  Clock clock;
+  Batch weights;    ///< `POLICY/model/TENSOR` and `POLICY/filter/...`.
+  Batch optimiser;  ///< `POLICY/...`, from `Learner::state`.
+
+  auto fields() { return std::tie(clock, weights, optimiser); }
+};
+
+/// The whole models in saved weights, ready for policies. Throws if they do not fit the run.
+Weights unpack_weights(const RunSpec& spec, const LearnerState& saved);
+
+/// The one way in which weights change, for every algorithm, backend and number of learners. It
+/// holds a `Learner` and an observation filter for each policy, and the clock.
+///
+///     begin(draw);  while (pending()) { gradients(); apply(); }  finish();
+class UpdatePath {
+ public:
+  UpdatePath(const RunSpec& spec, Shard shard, int64_t generation);
+
+  void begin(const Draw& draw);
+  /// False when the draw is used up, or `stop.updates` is reached.
+  bool pending() const { return next_ < minibatches_ && !at_limit(); }
+  bool at_limit() const;
+
+  void gradients();
+  /// One batch for each policy, empty where it has no part in this update.
+  std::vector<Batch> take_gradients();
+  /// Replaces the gradients with the sum of every learner's, taken in the order given.
+  void set_gradients(std::span<const std::vector<Batch>> shares);
+  void apply();
+
+  /// Only now do the draw's observations join the filters, so that its updates saw the inputs that
+  /// the workers saw.
+  Feedback finish();
+
+  /// The acting parts, as the next version.
+  Weights publish();
+  /// The acting parts, without making a new version.
+  Weights weights();
+
+  const Clock& clock() const { return clock_; }
+  /// What has been logged since the last call.
+  Metrics take_metrics();
+
+  LearnerState state() const;
+  void restore(const LearnerState& state);
+
+ private:
+  struct Trainee {
+    explicit Trainee(const PolicySpec& spec);
+
+    const PolicySpec& spec;
+    Encoder encoder;
+    Moments filter;
+    std::unique_ptr<Learner> learner;
+    Metrics metrics;
+    size_t minibatches = 0;
+    std::vector<float> errors;
+    Array published;  ///< Empty once an update has outdated it.
+  };
+
+  bool takes_part(const Trainee& trainee) const { return next_ < trainee.minibatches; }
+
+  const RunSpec& spec_;
+  std::deque<Trainee> trainees_;
+  Clock clock_;
+  Version version_;
+  Draw draw_;
+  size_t minibatches_ = 0;
+  size_t next_ = 0;
+  Metrics metrics_;
+  Stopwatch stopwatch_;
+};
+
+}  // namespace troupe

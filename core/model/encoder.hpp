@@ -1,0 +1,36 @@
+#pragma once
+
+#include <vector>
+
+#include "core/data/moments.hpp"
+#include "core/data/space.hpp"
+
+namespace troupe {
+
+/// Turns observations into a model's inputs: choices become one-hot, and continuous numbers pass
+/// through the observation filter. Workers, learners and evaluation all encode through this.
+class Encoder {
+ public:
+  /// Standardised inputs are clipped to this many deviations.
+  static constexpr float clip = 10;
+
+  explicit Encoder(const Space& space);
+
+  /// The inputs for each observation.
+  size_t width() const { return width_; }
+
+  /// Standardises by these moments from now on. Until some have been counted, nothing is changed.
+  void set_filter(const Moments& moments);
+
+  /// Writes `rows * width()` inputs.
+  void encode(const std::byte* observations, size_t rows, float* inputs) const;
+
+ private:
+  std::vector<size_t> choices_;
+  size_t width_ = 0;
+  std::vector<float> shift_;
+  std::vector<float> scale_;
+  float limit_;
+};
+
+}  // namespace troupe

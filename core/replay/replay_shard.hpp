@@ -1,0 +1,58 @@
+#pragma once
+
+#include <deque>
+#include <optional>
+#include <vector>
+
+#include "core/learning/run_spec.hpp"
+#include "core/replay/limiter.hpp"
+#include "core/replay/table.hpp"
+
+namespace troupe {
+
+/// A table for each policy, and the rules for when fragments go in and draws come out.
+///
+/// Fragments wait until there is room, and their credit returns only then, which is what slows the
+/// workers down. In a synchronous run a whole round goes in at once, in the workers' order, and
+/// each draw waits for the last one's feedback.
+class ReplayShard {
+ public:
+  ReplayShard(const RunSpec& spec, size_t index);
+
+  /// Returns a receipt only if it turns the fragment down.
+  std::optional<Receipt> offer(const Fragment& fragment);
+  /// Inserts what is waiting, if there is room for it.
+  std::optional<Receipt> admit();
+  /// The next draw, if one is due and the learner has room for it.
+  std::optional<Draw> draw();
+  void learned(const Feedback& feedback);
+
+  /// Whether the learner has dealt with every draw that is due.
+  bool settled() const { return in_flight_ == 0 && !draw_due(); }
+
+  Batch state() const;
+  /// Takes over a saved shard's steps. It can take several, when a run resumes with fewer shards.
+  void absorb(const Batch& state);
+  void set_clock(const Clock& clock) { clock_ = clock; }
+
+ private:
+  bool draw_due() const;
+  size_t most_in_flight() const;
+  void insert(const Fragment& fragment, Receipt& receipt);
+  void clear_news();
+
+  const RunSpec& spec_;
+  const DataPlan& plan_;
+  size_t index_;
+  std::vector<std::unique_ptr<Table>> tables_;  ///< Null for a frozen policy.
+  Limiter limiter_;
+  Rng rng_;
+  Clock clock_;  ///< The learner's, at its last feedback.
+  std::deque<Fragment> waiting_;
+  int64_t round_ = 0;
+  Draw news_;  ///< What the learner has yet to be told.
+  size_t in_flight_ = 0;
+  double seconds_ = 0;
+};
+
+}  // namespace troupe

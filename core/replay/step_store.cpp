@@ -1,0 +1,218 @@
+#include "core/replay/step_store.hpp"
+
+#include <cstring>
+
+namespace troupe {
+namespace {
+
+constexpr int32_t unlinked = INT32_MAX;
+constexpr int64_t no_step = -1;
+
+void copy_row(const std::byte* from, std::span<std::byte> to, size_t row, size_t size) {
+  if (size > 0) std::memcpy(to.data() + row * size, from, size);
+}
+
+}  // namespace
+
+/// The columns of a trajectory or of saved contents, checked against the store's.
+struct StepStore::Source {
+  Source(const Batch& batch, const StepStore& store)
+      : observations(batch[column::observation]),
+        masks(store.mask_size_ > 0 ? batch[column::mask] : Array(DType::u8, {observations.rows(), 0})),
+        actions(batch[column::action]),
+        rewards(batch.view<float>(column::reward)) {
+    const size_t rows = rewards.size();
+    const auto fits = [rows](const Array& given, const Array& own) {
+      return given.rows() == rows && given.type() == own.type() && given.row_bytes() == own.row_bytes();
+    };
+    if (!fits(observations, store.observations_) || !fits(masks, store.masks_) ||
+        !fits(actions, store.actions_)) {
+      fail("the steps do not have the replay table's observations and actions");
+    }
+  }
+
+  const Array& observations;
+  Array masks;
+  const Array& actions;
+  std::span<const float> rewards;
+};
+
+StepStore::StepStore(const AgentSpec& agent, size_t capacity)
+    : capacity_(static_cast<int64_t>(capacity)),
+      observation_bytes_(agent.observation.size() * size_of(agent.observation.dtype())),
+      mask_size_(agent.masked ? agent.action.total_choices() : 0),
+      observations_(agent.observation.dtype(), {capacity, agent.observation.size()}),
+      masks_(DType::u8, {capacity, mask_size_}),
+      actions_(DType::f32, {capacity, agent.action.size()}),
+      rewards_(DType::f32, {capacity}),
+      links_(DType::i32, {capacity}) {}
+
+size_t StepStore::step_bytes(const AgentSpec& agent) {
+  const StepStore one(agent, 1);
+  return one.observation_bytes_ + one.mask_size_ + one.actions_.row_bytes() + sizeof(float) + sizeof(Link);
+}
+
+int64_t StepStore::key_in(size_t slot) const {
+  const int64_t key = end_key_ - end_key_ % capacity_ + static_cast<int64_t>(slot);
+  return key < end_key_ ? key : key - capacity_;
+}
+
+void StepStore::insert(const Batch& trajectory) {
+  const Source source(trajectory, *this);
+  const auto kinds = trajectory.view<RowKind>(column::kind);
+  const auto lanes = trajectory.view<int32_t>(column::lane);
+  const auto times = trajectory.view<int32_t>(column::time);
+  int64_t previous = no_step;
+  for (size_t row = 0; row < kinds.size(); ++row) {
+    const std::byte* observation = source.observations.row(row);
+    if (kinds[row] == RowKind::step) {
+      if (previous == no_step) previous = continued_step(lanes[row], times[row], observation);
+      const int64_t key = add_step(source, row);
+      if (holds(previous)) set_link(previous, static_cast<Link>(slot_of(key)));
+      previous = key;
+    } else if (previous != no_step) {
+      set_link(previous, add_tail(kinds[row], observation, source.masks.row(row)));
+      if (kinds[row] == RowKind::cut) cuts_[lanes[row]] = {previous, times[row]};
+      previous = no_step;
+    }
+  }
+}
+
+Batch StepStore::gather(std::span<const size_t> slots, size_t n_step, double gamma) const {
+  const size_t rows = slots.size();
+  Batch batch;
+  const auto add_like = [&](const char* name, const Array& like) {
+    return like.row_bytes() > 0 ? batch.add(name, like.with_rows(rows)).edit_bytes() : std::span<std::byte>();
+  };
+  const auto observations = add_like(column::observation, observations_);
+  const auto masks = add_like(column::mask, masks_);
+  const auto actions = add_like(column::action, actions_);
+  const auto next_observations = add_like(column::next_observation, observations_);
+  const auto next_masks = add_like(column::next_mask, masks_);
+  const auto returns = batch.add<float>(column::reward, {rows});
+  const auto discounts = batch.add<float>(column::discount, {rows});
+  const auto rewards = rewards_.view<float>();
+  const auto links = links_.view<Link>();
+
+  for (size_t row = 0; row < rows; ++row) {
+    copy_row(observations_.row(slots[row]), observations, row, observation_bytes_);
+    copy_row(masks_.row(slots[row]), masks, row, mask_size_);
+    copy_row(actions_.row(slots[row]), actions, row, actions_.row_bytes());
+    auto at = static_cast<Link>(slots[row]);
+    double sum = 0;
+    double discount = 1;
+    for (size_t step = 0; step < n_step && at >= 0; ++step) {
+      sum += discount * rewards[static_cast<size_t>(at)];
+      discount *= gamma;
+      at = links[static_cast<size_t>(at)];
+    }
+    const bool ended = at < 0;
+    const auto index = static_cast<size_t>(ended ? ~at : at);
+    copy_row(ended ? tail(at) : observations_.row(index), next_observations, row, observation_bytes_);
+    copy_row(ended ? tail(at) + observation_bytes_ : masks_.row(index), next_masks, row, mask_size_);
+    returns[row] = static_cast<float>(sum);
+    discounts[row] = ended && tail_kinds_[index] == RowKind::terminated ? 0 : static_cast<float>(discount);
+  }
+  return batch;
+}
+
+Batch StepStore::state() const {
+  Batch state;
+  const size_t start = slot_of(first_key());
+  const size_t before_wrap = std::min(size(), static_cast<size_t>(capacity_) - start);
+  const auto save = [&](const char* name, const Array& ring) {
+    if (ring.row_bytes() == 0) return;
+    std::byte* to = state.add(name, ring.with_rows(size())).edit_bytes().data();
+    to = std::copy_n(ring.row(start), before_wrap * ring.row_bytes(), to);
+    std::copy_n(ring.row(0), (size() - before_wrap) * ring.row_bytes(), to);
+  };
+  save(column::observation, observations_);
+  save(column::mask, masks_);
+  save(column::action, actions_);
+  save(column::reward, rewards_);
+
+  // Saved links count rows from the oldest, so that they suit a ring of any size.
+  const auto saved_links = state.add<Link>("next", {size()});
+  const size_t tail_count = tail_kinds_.size() - free_tails_.size();
+  const size_t tail_bytes = observation_bytes_ + mask_size_;
+  const auto saved_tails = state.add("tails", Array(DType::u8, {tail_count, tail_bytes})).edit_bytes();
+  const auto saved_kinds = state.add<RowKind>("tail_kinds", {tail_count});
+  const auto links = links_.view<Link>();
+  size_t tails = 0;
+  for (size_t row = 0; row < size(); ++row) {
+    const Link link = links[slot_of(first_key() + static_cast<int64_t>(row))];
+    if (link >= 0) {
+      saved_links[row] = static_cast<Link>(key_in(static_cast<size_t>(link)) - first_key());
+      continue;
+    }
+    copy_row(tail(link), saved_tails, tails, tail_bytes);
+    saved_kinds[tails] = tail_kinds_[static_cast<size_t>(~link)];
+    saved_links[row] = ~static_cast<Link>(tails++);
+  }
+  return state;
+}
+
+void StepStore::append(const Batch& state) {
+  const Source source(state, *this);
+  const auto links = state.view<Link>("next");
+  const Array& tails = state["tails"];
+  const auto kinds = state.view<RowKind>("tail_kinds");
+  const size_t rows = source.rewards.size();
+  if (links.size() != rows || tails.rows() != kinds.size() ||
+      tails.row_bytes() != observation_bytes_ + mask_size_) {
+    fail("the saved replay table's parts do not fit together");
+  }
+  for (size_t row = rows - std::min(rows, static_cast<size_t>(capacity_)); row < rows; ++row) {
+    const Link link = links[row];
+    const auto index = static_cast<size_t>(link < 0 ? ~link : link);
+    if (link < 0 ? index >= kinds.size() : index <= row || index >= rows) {
+      fail("step {} of the saved replay table links to nothing", row);
+    }
+    const int64_t key = add_step(source, row);
+    set_link(key, link < 0 ? add_tail(kinds[index], tails.row(index), tails.row(index) + observation_bytes_)
+                           : static_cast<Link>(slot_of(key + static_cast<int64_t>(index - row))));
+  }
+}
+
+int64_t StepStore::add_step(const Source& from, size_t row) {
+  const size_t slot = slot_of(end_key_);
+  if (end_key_ >= capacity_) set_link(end_key_, unlinked);
+  links_.edit<Link>()[slot] = unlinked;
+  copy_row(from.observations.row(row), observations_.edit_bytes(), slot, observation_bytes_);
+  copy_row(from.masks.row(row), masks_.edit_bytes(), slot, mask_size_);
+  copy_row(from.actions.row(row), actions_.edit_bytes(), slot, actions_.row_bytes());
+  rewards_.edit<float>()[slot] = from.rewards[row];
+  return end_key_++;
+}
+
+StepStore::Link StepStore::add_tail(RowKind kind, const std::byte* observation, const std::byte* mask) {
+  const size_t tail_bytes = observation_bytes_ + mask_size_;
+  if (free_tails_.empty()) {
+    free_tails_.push_back(~static_cast<Link>(tail_kinds_.size()));
+    tail_kinds_.emplace_back();
+    tails_.resize(tails_.size() + tail_bytes);
+  }
+  const Link link = free_tails_.back();
+  free_tails_.pop_back();
+  const auto index = static_cast<size_t>(~link);
+  tail_kinds_[index] = kind;
+  std::copy_n(mask, mask_size_, std::copy_n(observation, observation_bytes_, &tails_[index * tail_bytes]));
+  return link;
+}
+
+void StepStore::set_link(int64_t key, Link link) {
+  Link& own = links_.edit<Link>()[slot_of(key)];
+  if (own < 0) free_tails_.push_back(own);
+  own = link;
+}
+
+int64_t StepStore::continued_step(int32_t lane, int32_t time, const std::byte* observation) const {
+  const auto cut = cuts_.find(lane);
+  if (time == 0 || cut == cuts_.end() || cut->second.time != time || !holds(cut->second.key)) return no_step;
+  // After a lost fragment the lane may be at the same time in another episode.
+  const Link link = links_.view<Link>()[slot_of(cut->second.key)];
+  return link < 0 && std::memcmp(tail(link), observation, observation_bytes_) == 0 ? cut->second.key
+                                                                                   : no_step;
+}
+
+}  // namespace troupe

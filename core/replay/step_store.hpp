@@ -1,0 +1,75 @@
+#pragma once
+
+#include <unordered_map>
+#include <vector>
+
+#include "core/data/batch.hpp"
+#include "core/data/trajectory.hpp"
+#include "core/envs/env.hpp"
+
+namespace troupe {
+
+/// A ring of the newest steps, in preallocated columns.
+///
+/// Each observation is stored once. A step links to the next step of its episode, wherever that
+/// lies, or else to a *tail*: the observation that the episode ended on or has reached so far. Links
+/// only point to newer steps, so eviction never leaves one dangling.
+///
+/// A step's *key* is the number of steps inserted before it.
+class StepStore {
+ public:
+  StepStore(const AgentSpec& agent, size_t capacity);
+
+  /// The memory that one step takes.
+  static size_t step_bytes(const AgentSpec& agent);
+
+  /// Joins each lane's first segment to the one that its last trajectory left cut.
+  void insert(const Batch& trajectory);
+
+  size_t size() const { return static_cast<size_t>(end_key_ - first_key()); }
+  int64_t first_key() const { return std::max<int64_t>(end_key_ - capacity_, 0); }
+  int64_t end_key() const { return end_key_; }
+  bool holds(int64_t key) const { return key >= first_key() && key < end_key_; }
+  size_t slot_of(int64_t key) const { return static_cast<size_t>(key % capacity_); }
+  int64_t key_in(size_t slot) const;
+
+  /// The steps in these slots, each with its n-step window. A window ends early at a tail.
+  Batch gather(std::span<const size_t> slots, size_t n_step, double gamma) const;
+
+  /// The contents, oldest first.
+  Batch state() const;
+  /// Adds saved contents as the newest steps, as many as fit.
+  void append(const Batch& state);
+
+ private:
+  /// A slot where it is 0 or more, and otherwise the complement of a tail's index.
+  using Link = int32_t;
+
+  struct Cut {
+    int64_t key = 0;
+    int32_t time = 0;
+  };
+
+  struct Source;
+
+  int64_t add_step(const Source& from, size_t row);
+  Link add_tail(RowKind kind, const std::byte* observation, const std::byte* mask);
+  void set_link(int64_t key, Link link);
+  int64_t continued_step(int32_t lane, int32_t time, const std::byte* observation) const;
+  const std::byte* tail(Link link) const {
+    return &tails_[static_cast<size_t>(~link) * (observation_bytes_ + mask_size_)];
+  }
+
+  int64_t capacity_;
+  size_t observation_bytes_;
+  size_t mask_size_;
+  int64_t end_key_ = 0;
+  Array observations_, masks_, actions_, rewards_, links_;
+
+  std::vector<std::byte> tails_;  ///< Each is an observation and its mask.
+  std::vector<RowKind> tail_kinds_;
+  std::vector<Link> free_tails_;
+  std::unordered_map<int32_t, Cut> cuts_;  ///< By lane.
+};
+
+}  // namespace troupe

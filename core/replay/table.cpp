@@ -1,0 +1,138 @@
+#include "core/replay/table.hpp"
+
+#include <cmath>
+#include <limits>
+
+#include "core/replay/priority_tree.hpp"
+#include "core/replay/step_store.hpp"
+
+namespace troupe {
+namespace {
+
+class QueueTable final : public Table {
+ public:
+  void insert(const Batch& trajectory) override { trajectories_.push_back(trajectory); }
+  size_t size() const override { return trajectories_.size(); }
+
+  Batch draw(size_t /*minibatches*/, const Clock& /*clock*/, Rng& /*rng*/) override {
+    Batch all = concatenate(trajectories_);
+    trajectories_.clear();
+    return all;
+  }
+
+ private:
+  std::vector<Batch> trajectories_;
+};
+
+class UniformTable : public Table {
+ public:
+  UniformTable(ReplayPlan plan, const AgentSpec& agent)
+      : plan_(std::move(plan)), store_(agent, plan_.shard_capacity()) {}
+
+  void insert(const Batch& trajectory) override { store_.insert(trajectory); }
+  size_t size() const final { return store_.size(); }
+
+  Batch draw(size_t minibatches, const Clock& /*clock*/, Rng& rng) override {
+    return gather(minibatches, [&](size_t /*row*/) { return rng.below(store_.size()); });
+  }
+
+  Batch state() const override { return store_.state(); }
+  void append(const Batch& state) override { store_.append(state); }
+
+ protected:
+  template <class Select>
+  Batch gather(size_t minibatches, Select select) {
+    slots_.resize(store_.size() > 0 ? minibatches * plan_.batch_size : 0);
+    for (size_t row = 0; row < slots_.size(); ++row) slots_[row] = select(row);
+    return slots_.empty() ? Batch() : store_.gather(slots_, plan_.n_step, plan_.gamma);
+  }
+
+  ReplayPlan plan_;
+  StepStore store_;
+  std::vector<size_t> slots_;
+};
+
+/// Proportional prioritised replay (Schaul et al. 2016).
+class PrioritizedTable final : public UniformTable {
+ public:
+  PrioritizedTable(const ReplayPlan& plan, const AgentSpec& agent)
+      : UniformTable(plan, agent), tree_(plan.shard_capacity()) {}
+
+  void insert(const Batch& trajectory) override {
+    const int64_t first_new = store_.end_key();
+    store_.insert(trajectory);
+    favour_from(first_new);
+  }
+
+  Batch draw(size_t minibatches, const Clock& clock, Rng& rng) override {
+    // Each minibatch takes one step from each of as many equal ranges of the total priority.
+    const double range = tree_.total() / static_cast<double>(plan_.batch_size);
+    Batch batch = gather(minibatches, [&](size_t row) {
+      return tree_.find((static_cast<double>(row % plan_.batch_size) + rng.uniform()) * range);
+    });
+    if (batch.empty()) return batch;
+    const auto weights = batch.add<float>(column::weight, {slots_.size()});
+    const auto keys = batch.add<int64_t>(column::key, {slots_.size()});
+    const auto beta = static_cast<float>(plan_.beta.at(clock.env_steps));
+    for (size_t row = 0; row < slots_.size(); ++row) {
+      weights[row] = std::pow(tree_.lowest() / tree_[slots_[row]], beta);
+      keys[row] = store_.key_in(slots_[row]);
+    }
+    return batch;
+  }
+
+  void update_priorities(const Batch& errors) override {
+    const auto keys = errors.view<int64_t>(column::key);
+    const auto sizes = errors.view<float>(column::error);
+    for (size_t i = 0; i < std::min(keys.size(), sizes.size()); ++i) {
+      if (!store_.holds(keys[i])) continue;
+      set(keys[i],
+          std::pow(std::abs(sizes[i]) + static_cast<float>(plan_.epsilon), static_cast<float>(plan_.alpha)));
+    }
+  }
+
+  Batch state() const override {
+    Batch state = store_.state();
+    int64_t key = store_.first_key();
+    for (float& priority : state.add<float>("priority", {store_.size()}))
+      priority = tree_[store_.slot_of(key++)];
+    return state;
+  }
+
+  void append(const Batch& state) override {
+    const int64_t first_new = store_.end_key();
+    store_.append(state);
+    const Array* saved = state.find("priority");
+    if (!saved) return favour_from(first_new);
+    const auto added = static_cast<size_t>(store_.end_key() - first_new);
+    if (saved->view<float>().size() < added) fail("the saved replay table has too few priorities");
+    int64_t key = first_new;
+    for (const float priority : saved->view<float>().last(added)) set(key++, priority);
+  }
+
+ private:
+  /// Gives new steps the highest priority in the table.
+  void favour_from(int64_t first_new) {
+    const float priority = tree_.total() > 0 ? tree_.highest() : 1;
+    for (int64_t key = std::max(first_new, store_.first_key()); key < store_.end_key(); ++key)
+      set(key, priority);
+  }
+
+  /// Priority 0 would mean an empty slot.
+  void set(int64_t key, float priority) {
+    if (!std::isfinite(priority)) fail("a replay priority is not finite");
+    tree_.set(store_.slot_of(key), std::max(priority, 1e-20F));
+  }
+
+  PriorityTree tree_;
+};
+
+}  // namespace
+
+std::unique_ptr<Table> make_table(const DataPlan& plan, const AgentSpec& agent) {
+  if (!plan.replay) return std::make_unique<QueueTable>();
+  if (plan.replay->prioritized()) return std::make_unique<PrioritizedTable>(*plan.replay, agent);
+  return std::make_unique<UniformTable>(*plan.replay, agent);
+}
+
+}  // namespace troupe

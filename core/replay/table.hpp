@@ -1,0 +1,34 @@
+#pragma once
+
+#include <memory>
+
+#include "core/data/flow.hpp"
+#include "core/envs/env.hpp"
+#include "core/learning/data_plan.hpp"
+
+namespace troupe {
+
+/// One policy's steps between the workers and the learner: storage and a way to select from it.
+class Table {
+ public:
+  virtual ~Table() = default;
+
+  virtual void insert(const Batch& trajectory) = 0;
+  virtual size_t size() const = 0;
+
+  /// A queue hands over all its trajectories. A replay table draws `minibatches` times its batch
+  /// size, with replacement. Either gives an empty batch if it holds nothing.
+  virtual Batch draw(size_t minibatches, const Clock& clock, Rng& rng) = 0;
+
+  /// Takes `key` and `error`. A step that has since been evicted is passed over.
+  virtual void update_priorities(const Batch& /*errors*/) {}
+
+  /// Empty for a queue, whose steps would be stale by the time that they were restored.
+  virtual Batch state() const { return {}; }
+  /// Adds saved steps as the newest.
+  virtual void append(const Batch& /*state*/) {}
+};
+
+std::unique_ptr<Table> make_table(const DataPlan& plan, const AgentSpec& agent);
+
+}  // namespace troupe

@@ -1,0 +1,54 @@
+#include "core/rollout/evaluator.hpp"
+
+#include "core/support/stopwatch.hpp"
+
+namespace troupe {
+namespace {
+
+constexpr size_t idle = SIZE_MAX;
+
+}  // namespace
+
+Evaluator::Evaluator(const RunSpec& spec, int64_t seed, size_t most_episodes)
+    : seed_(static_cast<uint64_t>(seed)),
+      player_(spec, {.envs = std::clamp<size_t>(most_episodes, 1, spec.config().workers.envs),
+                     .default_time_limit = spec.config().evaluation.max_episode_steps}),
+      playing_(player_.envs().size(), idle) {}
+
+void Evaluator::begin(const Weights& weights, size_t first_episode, size_t count) {
+  player_.load(weights);
+  first_ = first_episode;
+  started_ = ended_ = 0;
+  episodes_.assign(count, {});
+  for (size_t env = 0; env < playing_.size(); ++env) start_next(env);
+}
+
+bool Evaluator::advance(double seconds) {
+  const Stopwatch stopwatch;
+  VectorEnv& envs = player_.envs();
+  while (ended_ < episodes_.size()) {
+    player_.decide();
+    envs.step();
+    for (size_t env = 0; env < envs.size(); ++env) {
+      if (playing_[env] == idle || envs.running(env)) continue;
+      episodes_[playing_[env]] = {.total_return = envs.total_return(env), .length = envs.length(env)};
+      ++ended_;
+      start_next(env);
+    }
+    if (stopwatch.seconds() >= seconds) break;
+  }
+  return ended_ == episodes_.size();
+}
+
+void Evaluator::start_next(size_t env) {
+  playing_[env] = started_ < episodes_.size() ? started_++ : idle;
+  if (playing_[env] != idle) player_.start(env, Rng(seed_, Stream::evaluation, {first_ + playing_[env]}));
+}
+
+double mean_return(std::span<const Episode> episodes) {
+  double total = 0;
+  for (const Episode& episode : episodes) total += episode.total_return;
+  return total / static_cast<double>(episodes.size());
+}
+
+}  // namespace troupe

@@ -1,0 +1,87 @@
+#include "core/rollout/recorder.hpp"
+
+#include <cstring>
+
+namespace troupe {
+
+Recorder::Recorder(const AgentSpec& agent, const std::vector<std::string>& extra_columns,
+                   const std::vector<int32_t>& lane_ids, size_t fragment_steps)
+    : observation_bytes_(agent.observation.size() * size_of(agent.observation.dtype())),
+      mask_size_(agent.masked ? agent.action.total_choices() : 0),
+      action_size_(agent.action.size()) {
+  // At worst every step ends an episode, and one was carried over.
+  const size_t track_rows = 2 * (fragment_steps + 1);
+  for (const int32_t lane : lane_ids) {
+    const size_t begin = tracks_.size() * track_rows;
+    tracks_.push_back({.lane = lane, .begin = begin, .end = begin});
+  }
+  const size_t rows = tracks_.size() * track_rows;
+  observation_ =
+      rows_.add(column::observation, Array(agent.observation.dtype(), {rows, agent.observation.size()}))
+          .edit_bytes()
+          .data();
+  if (mask_size_ > 0) mask_ = rows_.add<uint8_t>(column::mask, {rows, mask_size_}).data();
+  action_ = rows_.add<float>(column::action, {rows, action_size_}).data();
+  reward_ = rows_.add<float>(column::reward, {rows}).data();
+  kind_ = rows_.add<RowKind>(column::kind, {rows}).data();
+  lane_ = rows_.add<int32_t>(column::lane, {rows}).data();
+  time_ = rows_.add<int32_t>(column::time, {rows}).data();
+  for (const std::string& name : extra_columns) extras_.push_back(rows_.add<float>(name, {rows}).data());
+}
+
+void Recorder::record(size_t track, const Decisions& decisions, size_t row) {
+  Track& own = tracks_[track];
+  const size_t at = add_row(own, RowKind::step, &decisions.observations[row * observation_bytes_],
+                            decisions.masks.data() + row * mask_size_);
+  std::copy_n(&decisions.actions[row * action_size_], action_size_, action_ + at * action_size_);
+  for (size_t i = 0; i < extras_.size(); ++i) extras_[i][at] = decisions.extras[row * extras_.size() + i];
+  own.open = true;
+  own.time += own.time < INT32_MAX ? 1 : 0;
+}
+
+void Recorder::close(size_t track, RowKind kind, const std::byte* observation, const uint8_t* mask) {
+  Track& own = tracks_[track];
+  const size_t at = add_row(own, kind, observation, mask);
+  std::fill_n(action_ + at * action_size_, action_size_, 0.0F);
+  for (float* extra : extras_) extra[at] = 0;
+  own.open = false;
+  if (kind != RowKind::cut) own.time = 0;
+}
+
+Batch Recorder::finish() {
+  const auto complete_rows = [&](const Track& track) {
+    const size_t rows = track.end - track.begin;
+    const bool lone_step = track.open && (rows == 1 || kind_[track.end - 2] != RowKind::step);
+    return lone_step ? rows - 1 : rows;
+  };
+  size_t total = 0;
+  for (const Track& track : tracks_) total += complete_rows(track);
+  Batch trajectory = total > 0 ? rows_.with_rows(total) : Batch();
+
+  size_t at = 0;
+  for (Track& track : tracks_) {
+    const size_t rows = complete_rows(track);
+    if (track.open) kind_[track.end - 1] = RowKind::cut;
+    if (rows > 0) copy_rows(rows_, track.begin, trajectory, at, rows);
+    at += rows;
+    if (track.open) {
+      copy_rows(rows_, track.end - 1, rows_, track.begin, 1);
+      kind_[track.begin] = RowKind::step;
+    }
+    track.end = track.begin + (track.open ? 1 : 0);
+  }
+  return trajectory;
+}
+
+size_t Recorder::add_row(Track& track, RowKind kind, const std::byte* observation, const uint8_t* mask) {
+  const size_t at = track.end++;
+  std::memcpy(observation_ + at * observation_bytes_, observation, observation_bytes_);
+  if (mask_size_ > 0) std::memcpy(mask_ + at * mask_size_, mask, mask_size_);
+  reward_[at] = 0;
+  kind_[at] = kind;
+  lane_[at] = track.lane;
+  time_[at] = track.time;
+  return at;
+}
+
+}  // namespace troupe

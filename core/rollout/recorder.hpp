@@ -1,0 +1,58 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "core/data/trajectory.hpp"
+#include "core/learning/policy.hpp"
+
+namespace troupe {
+
+/// Writes one policy's steps into trajectories. Each of its lanes has a *track* of preallocated
+/// rows. A step stays open, collecting rewards, until its agent next acts or finishes.
+class Recorder {
+ public:
+  /// `lane_ids` has the `lane` column's value for each track.
+  Recorder(const AgentSpec& agent, const std::vector<std::string>& extra_columns,
+           const std::vector<int32_t>& lane_ids, size_t fragment_steps);
+
+  /// Opens a step with one row of decisions.
+  void record(size_t track, const Decisions& decisions, size_t row);
+
+  bool open(size_t track) const { return tracks_[track].open; }
+
+  /// These two need an open step.
+  void pay(size_t track, float reward) { reward_[tracks_[track].end - 1] += reward; }
+  void close(size_t track, RowKind kind, const std::byte* observation, const uint8_t* mask);
+
+  /// Every track's complete steps, in track order. A step that is still open moves to the next
+  /// trajectory, and its observation closes this one's segment.
+  Batch finish();
+
+ private:
+  struct Track {
+    int32_t lane = 0;
+    size_t begin = 0;
+    size_t end = 0;
+    int32_t time = 0;
+    bool open = false;
+  };
+
+  size_t add_row(Track& track, RowKind kind, const std::byte* observation, const uint8_t* mask);
+
+  std::vector<Track> tracks_;
+  size_t observation_bytes_;
+  size_t mask_size_;
+  size_t action_size_;
+  Batch rows_;
+  std::byte* observation_ = nullptr;
+  uint8_t* mask_ = nullptr;
+  float* action_ = nullptr;
+  float* reward_ = nullptr;
+  RowKind* kind_ = nullptr;
+  int32_t* lane_ = nullptr;
+  int32_t* time_ = nullptr;
+  std::vector<float*> extras_;
+};
+
+}  // namespace troupe

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "core/learning/update_path.hpp"
+#include "core/run/progress.hpp"
+#include "core/support/files.hpp"
+
+namespace troupe {
+
+/// One consistent cut of a run.
+struct Checkpoint {
+  static constexpr int format = 1;
+
+  std::string config;  ///< Resolved, as TOML.
+  Tally tally;
+  LearnerState learner;
+  std::vector<Batch> replay;  ///< One for each shard.
+
+  auto fields() { return std::tie(config, tally, learner, replay); }
+};
+
+/// How much of a checkpoint is kept in memory. All of it is checked either way.
+enum class Load : uint8_t { everything, weights };
+
+/// Writes into an existing, empty folder, with the manifest last, and syncs it all to the disk.
+void write_checkpoint(const fs::path& folder, const Checkpoint& checkpoint);
+
+/// Throws `Error`, saying what is wrong, unless every file matches the manifest; and `UsageError` if
+/// it is of a newer format.
+Checkpoint read_checkpoint(const fs::path& folder, Load load);
+
+bool is_checkpoint(const fs::path& folder);
+
+/// Of every policy's parameters and observation filter.
+std::string weights_hash(const Batch& weights);
+
+}  // namespace troupe

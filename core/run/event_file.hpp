@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstdint>
+
+#include "core/run/report.hpp"
+#include "core/support/files.hpp"
+
+namespace troupe {
+
+/// A new `events.out.tfevents.*` file of scalars, for TensorBoard.
+class EventFile {
+ public:
+  /// TensorBoard is told to forget what earlier files in the folder hold from `first_step` on.
+  EventFile(const fs::path& folder, int64_t first_step);
+
+  void write(const Report& report, int64_t step);
+
+ private:
+  void write_record(const std::string& event);
+
+  File file_;
+};
+
+}  // namespace troupe

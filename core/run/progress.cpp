@@ -1,0 +1,101 @@
+#include "core/run/progress.hpp"
+
+#include <cmath>
+#include <utility>
+
+#include "core/rollout/evaluator.hpp"
+
+namespace troupe {
+
+Progress::Progress(const Config& config, Tally start)
+    : tally(std::move(start)),
+      config_(config),
+      reported_seconds_(tally.seconds),
+      reported_steps_(tally.env_steps) {
+  trim_window();
+}
+
+void Progress::add(const Receipt& receipt) {
+  tally.env_steps += receipt.env_steps;
+  add(receipt.metrics);
+  if (receipt.episodes.empty()) return;
+  tally.episodes += static_cast<int64_t>(receipt.episodes.size());
+  tally.window.insert(tally.window.end(), receipt.episodes.begin(), receipt.episodes.end());
+  trim_window();
+}
+
+void Progress::add(const Metrics& metrics) {
+  for (const Metrics::Entry& entry : metrics.entries()) {
+    if (entry.reduction == Metrics::Reduction::sum && std::isfinite(entry.total))
+      tally.totals[entry.name] += entry.total;
+  }
+  period_.merge(metrics);
+}
+
+std::string_view Progress::stop_reason() const {
+  const auto& stop = config_.stop;
+  if (stop.episode_return && tally.window.size() == stop.window && window_return_ >= *stop.episode_return) {
+    return "episode_return";
+  }
+  if (stop.env_steps && tally.env_steps >= *stop.env_steps) return "env_steps";
+  if (stop.updates && tally.updates >= *stop.updates) return "updates";
+  if (stop.seconds && tally.seconds >= *stop.seconds) return "seconds";
+  return {};
+}
+
+bool Progress::report_due() const {
+  const int64_t period = config_.report.every_env_steps;
+  return tally.env_steps / period > reported_steps_ / period ||
+         tally.seconds - reported_seconds_ >= config_.report.every_seconds;
+}
+
+Report Progress::report(const CreditLedger& ledger) {
+  Report report;
+  const auto count = [&](std::string_view name, int64_t value) {
+    report.set(name, static_cast<double>(value));
+  };
+  for (const auto& [name, value] : latest_.values()) report.set(name, NAN);
+
+  report.set("seconds", tally.seconds);
+  count("env_steps", tally.env_steps);
+  count("updates", tally.updates);
+  count("episodes", tally.episodes);
+  report.set("episode_return", window_return_);
+  double length = 0;
+  for (const Episode& episode : tally.window) length += static_cast<double>(episode.length);
+  report.set("episode_length", length / static_cast<double>(tally.window.size()));
+  count("worker_restarts", tally.worker_restarts);
+  const auto new_steps =
+      static_cast<double>(tally.env_steps - std::exchange(reported_steps_, tally.env_steps));
+  report.set("env_steps_per_second",
+             new_steps / (tally.seconds - std::exchange(reported_seconds_, tally.seconds)));
+
+  period_.merge(std::exchange(evaluation_, {}));
+  for (const Metrics::Entry& entry : period_.entries()) {
+    if (entry.reduction != Metrics::Reduction::sum && std::isnan(report[entry.name]))
+      report.set(entry.name, entry.value());
+  }
+  period_ = {};
+  for (const auto& [name, total] : tally.totals) {
+    if (std::isnan(report[name])) report.set(name, total);
+  }
+
+  count("credit_issued", ledger.issued());
+  count("credit_accepted", ledger.accepted());
+  count("credit_outstanding", ledger.outstanding());
+  for (const auto& [reason, dropped] : ledger.dropped()) count("credit_dropped_" + reason, dropped);
+
+  for (const auto& [name, value] : report.values()) {
+    if (std::isfinite(value) || std::isnan(latest_[name])) latest_.set(name, value);
+  }
+  return report;
+}
+
+void Progress::trim_window() {
+  auto& window = tally.window;
+  window.erase(window.begin(),
+               window.end() - static_cast<ptrdiff_t>(std::min(window.size(), config_.stop.window)));
+  window_return_ = mean_return(window);
+}
+
+}  // namespace troupe

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <optional>
+
+#include "core/run/checkpoint_store.hpp"
+#include "core/run/event_file.hpp"
+#include "core/run/log.hpp"
+
+namespace troupe {
+
+enum class Start : uint8_t { fresh, resume };
+
+/// The folder of a run that is being trained, locked against every other process until this is gone.
+class RunFolder {
+ public:
+  /// Throws `UsageError`, leaving the folder's contents as they were, if it is in use, if it holds a
+  /// run and the start is fresh, or if its checkpoint does not suit `spec`.
+  RunFolder(fs::path path, const RunSpec& spec, Start start, const Log& log);
+
+  const fs::path& path() const { return path_; }
+
+  /// The checkpoint to go on from, if there is one. It is handed over, so only the first call has it.
+  std::optional<Checkpoint> take_checkpoint() { return std::exchange(checkpoint_, std::nullopt); }
+
+  void write(const Report& report);
+  void write(const Result& result) const;
+
+ private:
+  void find_checkpoint(const RunSpec& spec, const Log& log);
+  void rewind_metrics(double seconds) const;
+
+  fs::path path_;
+  std::optional<File> lock_;
+  std::optional<Checkpoint> checkpoint_;
+  std::optional<File> metrics_;
+  std::optional<EventFile> events_;
+};
+
+}  // namespace troupe

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <functional>
+#include <span>
+
+#include "core/data/batch.hpp"
+
+namespace troupe {
+
+/// Passes the bytes of a safetensors file to `write`, piece by piece, without copying the arrays.
+void write_safetensors(const Batch& batch, const std::function<void(std::span<const std::byte>)>& write);
+
+/// The arrays in a whole file, sharing its bytes. Throws if it is not well formed.
+Batch parse_safetensors(const Array& file);
+
+}  // namespace troupe

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <span>
+
+#include "core/learning/run_spec.hpp"
+#include "core/run/log.hpp"
+
+namespace troupe {
+
+/// Trained policies, ready to act.
+struct SavedRun {
+  std::shared_ptr<const RunSpec> spec;
+  Weights weights;  ///< The whole models.
+};
+
+/// Opens one checkpoint, or the newest whole one in a run folder. `overrides` change its config.
+SavedRun open_saved_run(const fs::path& path, std::span<const std::string> overrides, const Log& log);
+
+}  // namespace troupe

@@ -1,0 +1,108 @@
+#include "core/support/files.hpp"
+
+#include <array>
+#include <cerrno>
+#include <system_error>
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "core/support/error.hpp"
+#include "core/support/text.hpp"
+
+namespace troupe {
+
+File::File(fs::path path, Mode mode) : path_(std::move(path)) {
+  const int flags =
+      mode == Mode::read ? O_RDONLY : O_WRONLY | O_CREAT | (mode == Mode::append ? O_APPEND : O_TRUNC);
+  descriptor_ = ::open(path_.c_str(), flags | O_CLOEXEC, 0666);
+  if (descriptor_ < 0) fail_to(mode == Mode::read ? "read" : "write");
+}
+
+File::~File() {
+  ::close(descriptor_);
+}
+
+size_t File::size() const {
+  struct stat status{};
+  if (::fstat(descriptor_, &status) != 0) fail_to("read");
+  return static_cast<size_t>(status.st_size);
+}
+
+size_t File::read(std::span<std::byte> into) {
+  size_t done = 0;
+  while (done < into.size()) {
+    const ssize_t count = ::read(descriptor_, into.data() + done, into.size() - done);
+    if (count == 0) break;
+    if (count < 0 && errno != EINTR) fail_to("read");
+    if (count > 0) done += static_cast<size_t>(count);
+  }
+  return done;
+}
+
+void File::write(std::span<const std::byte> bytes) {
+  while (!bytes.empty()) {
+    const ssize_t count = ::write(descriptor_, bytes.data(), bytes.size());
+    if (count < 0 && errno != EINTR) fail_to("write");
+    if (count > 0) bytes = bytes.subspan(static_cast<size_t>(count));
+  }
+}
+
+void File::sync() {
+  // EINVAL: the file system has nothing to sync for this kind of file.
+  if (::fsync(descriptor_) != 0 && errno != EINVAL) fail_to("write");
+}
+
+bool File::try_lock() {
+  // A file system without locks must not stop a run, so only a lock that is really held counts.
+  return ::flock(descriptor_, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK;
+}
+
+void File::fail_to(std::string_view action) const {
+  const std::string reason = std::generic_category().message(errno);
+  fail("cannot {} {}: {}", action, path_.string(), reason);
+}
+
+std::string read_text(const fs::path& path, size_t limit) {
+  File file(path, File::Mode::read);
+  std::string text;
+  std::array<char, 1 << 14> chunk{};
+  while (const size_t count = file.read(std::as_writable_bytes(std::span(chunk)))) {
+    text.append(chunk.data(), count);
+    if (text.size() > limit) {
+      fail("{} is larger than the limit of {}", path.string(), byte_size(static_cast<double>(limit)));
+    }
+  }
+  return text;
+}
+
+void replace_file(const fs::path& path, std::string_view contents) {
+  const fs::path partial = path.string() + ".partial";
+  try {
+    File file(partial, File::Mode::overwrite);
+    file.write(contents);
+    file.sync();
+  } catch (const Error&) {
+    std::error_code ignored;
+    fs::remove(partial, ignored);
+    throw;
+  }
+  rename_durably(partial, path);
+}
+
+void create_folder(const fs::path& path) {
+  std::error_code error;
+  fs::create_directories(path, error);
+  if (error) fail("cannot create the folder {}: {}", path.string(), error.message());
+}
+
+void rename_durably(const fs::path& from, const fs::path& to) {
+  std::error_code error;
+  fs::rename(from, to, error);
+  if (error) fail("cannot rename {} to {}: {}", from.string(), to.string(), error.message());
+  File(fs::absolute(to).parent_path(), File::Mode::read).sync();
+}
+
+}  // namespace troupe

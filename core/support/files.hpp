@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace troupe {
+
+namespace fs = std::filesystem;
+
+/// An open file. Every failure is an `Error` with the path and the system's reason.
+class File {
+ public:
+  enum class Mode : unsigned char { read, overwrite, append };
+
+  File(fs::path path, Mode mode);
+  File(const File&) = delete;
+  File& operator=(const File&) = delete;
+  ~File();
+
+  size_t size() const;
+  /// Fills as much of `into` as the file has left, and returns how much that was.
+  size_t read(std::span<std::byte> into);
+  void write(std::span<const std::byte> bytes);
+  void write(std::string_view text) { write(std::as_bytes(std::span(text))); }
+  /// Returns once the contents are on the disk. A folder opened for reading can be synced too.
+  void sync();
+  /// Takes an exclusive lock that lasts until the file is closed. False if someone else has it.
+  bool try_lock();
+
+ private:
+  [[noreturn]] void fail_to(std::string_view action) const;
+
+  fs::path path_;
+  int descriptor_ = -1;
+};
+
+/// The whole file. One of more than `limit` bytes is refused without being read to its end.
+std::string read_text(const fs::path& path, size_t limit);
+
+/// Readers see the old contents or the new, never a part, even after a crash.
+void replace_file(const fs::path& path, std::string_view contents);
+
+void create_folder(const fs::path& path);
+
+/// Renames, and returns once the new name is on the disk.
+void rename_durably(const fs::path& from, const fs::path& to);
+
+}  // namespace troupe

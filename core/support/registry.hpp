@@ -1,0 +1,54 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "core/support/error.hpp"
+#include "core/support/text.hpp"
+
+namespace troupe {
+
+/// The names under which each kind of `Base` can be made. Add entries before any run starts: from
+/// then on the registry is only read, from many threads.
+template <class Base>
+class Registry {
+ public:
+  struct Entry {
+    std::string name;
+    std::string summary;
+    std::function<std::unique_ptr<Base>()> make;
+  };
+
+  /// Returns true, so that a file can register itself by initialising a constant.
+  template <class Derived>
+  static bool add(const std::string& name, const std::string& summary) {
+    if (find(name)) fail("{} is registered twice", in_quotes(name));
+    entries()[name] = {name, summary, [] { return std::make_unique<Derived>(); }};
+    return true;
+  }
+
+  /// Ignores case. Null if there is no such name.
+  static const Entry* find(std::string_view name) {
+    for (const auto& [key, entry] : entries()) {
+      if (equal_ignoring_case(key, name)) return &entry;
+    }
+    return nullptr;
+  }
+
+  static std::vector<std::string> names() {
+    std::vector<std::string> all;
+    for (const auto& entry : entries()) all.push_back(entry.first);
+    return all;
+  }
+
+ private:
+  static std::map<std::string, Entry>& entries() {
+    static std::map<std::string, Entry> all;
+    return all;
+  }
+};
+
+}  // namespace troupe

@@ -1,0 +1,79 @@
+#include "core/support/text.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <numeric>
+#include <utility>
+#include <vector>
+
+#include <fmt/format.h>
+
+namespace troupe {
+namespace {
+
+bool same_letter(unsigned char a, unsigned char b) {
+  return std::tolower(a) == std::tolower(b);
+}
+
+size_t edit_distance(std::string_view a, std::string_view b) {
+  std::vector<size_t> costs(b.size() + 1);
+  std::iota(costs.begin(), costs.end(), 0);
+  for (size_t i = 0; i < a.size(); ++i) {
+    size_t diagonal = std::exchange(costs[0], i + 1);
+    for (size_t j = 0; j < b.size(); ++j) {
+      const size_t replace = diagonal + (same_letter(a[i], b[j]) ? 0 : 1);
+      diagonal = std::exchange(costs[j + 1], std::min({replace, costs[j] + 1, costs[j + 1] + 1}));
+    }
+  }
+  return costs.back();
+}
+
+}  // namespace
+
+bool equal_ignoring_case(std::string_view a, std::string_view b) {
+  return std::ranges::equal(a, b, same_letter);
+}
+
+std::string nearest(std::string_view word, std::span<const std::string> candidates) {
+  const auto best = std::ranges::min_element(
+      candidates, {}, [&](const std::string& candidate) { return edit_distance(word, candidate); });
+  return best == candidates.end() ? "" : *best;
+}
+
+std::string in_quotes(std::string_view text) {
+  std::string out = "\"";
+  for (const char c : text) {
+    if (c == '"' || c == '\\') {
+      out += {'\\', c};
+    } else if (static_cast<unsigned char>(c) < 0x20 || c == 0x7f) {
+      out += fmt::format("\\u{:04x}", static_cast<int>(c));
+    } else {
+      out += c;
+    }
+  }
+  return out + '"';
+}
+
+std::string quoted_list(std::span<const std::string> items) {
+  std::string out;
+  for (const auto& item : items) out += (out.empty() ? "" : ", ") + in_quotes(item);
+  return out;
+}
+
+std::string byte_size(double bytes) {
+  constexpr std::array units{"B", "kB", "MB", "GB", "TB"};
+  size_t unit = 0;
+  for (; bytes >= 1000 && unit + 1 < units.size(); ++unit) bytes /= 1000;
+  return fmt::format("{:.{}f} {}", bytes, unit == 0 ? 0 : 1, units[unit]);
+}
+
+std::string with_commas(long long number) {
+  return fmt::format("{}", fmt::group_digits(number));
+}
+
+std::string_view version() {
+  return TROUPE_VERSION;
+}
+
+}  // namespace troupe

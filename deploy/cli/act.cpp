@@ -1,0 +1,157 @@
+#include <cstring>
+#include <limits>
+
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+
+#include "core/kernels/vector_math.hpp"
+#include "core/run/saved_run.hpp"
+#include "deploy/cli/commands.hpp"
+#include "deploy/cli/console.hpp"
+
+namespace troupe::cli {
+namespace {
+
+using nlohmann::json;
+
+constexpr size_t line_limit = 16'000'000;
+constexpr int depth_limit = 32;
+
+/// The numbers in nested lists, in order. `true` and `false` count as 1 and 0.
+void flatten(const json& value, std::string_view field, std::vector<float>& into) {
+  if (value.is_array()) {
+    for (const json& item : value) flatten(item, field, into);
+  } else if (value.is_boolean()) {
+    into.push_back(value.get<bool>() ? 1 : 0);
+  } else if (value.is_number() && std::abs(value.get<double>()) <= std::numeric_limits<float>::max()) {
+    into.push_back(value.get<float>());
+  } else {
+    fail("{} must hold only finite numbers, and has {}", in_quotes(field),
+         value.is_number() ? "one too large" : value.type_name());
+  }
+}
+
+std::vector<float> numbers(const json& request, const char* field, size_t expected) {
+  std::vector<float> values;
+  flatten(request.at(field), field, values);
+  if (values.size() != expected)
+    fail("{} has {} numbers, and the policy needs {}", in_quotes(field), values.size(), expected);
+  return values;
+}
+
+std::string as_json(std::span<const float> values, bool as_list) {
+  return as_list ? fmt::format("[{}]", fmt::join(values, ",")) : fmt::format("{}", values[0]);
+}
+
+class Server {
+ public:
+  explicit Server(SavedRun run) : run_(std::move(run)) {
+    for (size_t p = 0; p < run_.spec->policies.size(); ++p) {
+      names_.push_back(run_.spec->policies[p].name);
+      policies_.push_back(run_.spec->algorithm().make_policy({run_.spec->policies[p]}));
+      policies_.back()->load(run_.weights.policies[p], run_.weights.clock);
+    }
+  }
+
+  std::string answer(std::string_view line) {
+    const json request = parse(line);
+    const size_t index = choose_policy(request);
+    const AgentSpec& agent = run_.spec->policies[index].agent;
+    Policy& policy = *policies_[index];
+    Decisions decisions = policy.make_decisions(1);
+    decisions.rows = 1;
+    const std::vector<float> observation = numbers(request, "obs", agent.observation.size());
+    std::memcpy(decisions.observations.data(), observation.data(), decisions.observations.size());
+    if (request.contains("mask") && !request["mask"].is_null()) read_mask(request, agent.action, decisions);
+
+    const Batch explanation = policy.explain(decisions);
+    policy.act(decisions);
+    std::string reply =
+        "{\"action\":" + as_json(decisions.env_actions, agent.action.kind() != Space::Kind::discrete);
+    for (const auto& [name, array] : explanation.columns()) {
+      if (!kernels::all_finite(array.view<float>()))
+        fail("the model's {} is not finite for this observation", name);
+      reply += fmt::format(",\"{}\":{}", name, as_json(array.view<float>(), !array.shape().empty()));
+    }
+    return reply + "}";
+  }
+
+ private:
+  static json parse(std::string_view line) {
+    const auto limit_depth = [](int depth, json::parse_event_t, json&) {
+      if (depth > depth_limit) fail("it nests deeper than the limit of {}", depth_limit);
+      return true;
+    };
+    json request;
+    try {
+      request = json::parse(line, limit_depth);
+    } catch (const json::exception& error) {
+      fail("it is not JSON ({})", std::string_view(error.what()).substr(0, 200));
+    }
+    if (!request.is_object() || !request.contains("obs")) fail("it must be an object with \"obs\"");
+    const std::vector<std::string> fields{"obs", "policy", "mask", "state"};
+    for (const auto& item : request.items()) {
+      if (std::ranges::find(fields, item.key()) != fields.end()) continue;
+      fail("unknown field {}; there are {}", in_quotes(item.key().substr(0, 100)), quoted_list(fields));
+    }
+    if (request.contains("state") && !request["state"].is_null())
+      fail("the policy has no recurrent \"state\"");
+    return request;
+  }
+
+  size_t choose_policy(const json& request) const {
+    const json name = request.value("policy", json());
+    if (name.is_null() && names_.size() == 1) return 0;
+    const auto found = std::ranges::find(names_, name.is_string() ? name.get<std::string>() : "");
+    if (found == names_.end()) fail("\"policy\" must be one of {}", quoted_list(names_));
+    return static_cast<size_t>(found - names_.begin());
+  }
+
+  static void read_mask(const json& request, const Space& action, Decisions& decisions) {
+    if (action.kind() == Space::Kind::box) fail("continuous actions cannot have a \"mask\"");
+    decisions.masks.clear();
+    for (const float flag : numbers(request, "mask", action.total_choices()))
+      decisions.masks.push_back(flag != 0 ? 1 : 0);
+    if (!action.leaves_a_choice(decisions.masks)) fail("the \"mask\" allows no action");
+  }
+
+  SavedRun run_;
+  std::vector<std::string> names_;
+  std::vector<std::unique_ptr<Policy>> policies_;
+};
+
+/// Keeps no more than one byte past the limit of a line. False at the end of the input.
+bool read_line(std::string& line) {
+  line.clear();
+  int c = 0;
+  while ((c = getchar_unlocked()) != EOF && c != '\n') {
+    if (line.size() <= line_limit) line += static_cast<char>(c);
+  }
+  return c != EOF || !line.empty();
+}
+
+}  // namespace
+
+int act(const Arguments& arguments) {
+  Server server(open_saved_run(arguments.path, arguments.overrides, print_log));
+  int status = 0;
+  std::string line;
+  for (size_t number = 1; read_line(line); ++number) {
+    if (line.find_first_not_of(" \t\r") == std::string::npos) continue;
+    std::string reply;
+    try {
+      if (line.size() > line_limit) fail("it is longer than the limit of {}", byte_size(line_limit));
+      reply = server.answer(line);
+    } catch (const Error& error) {
+      // The caller is waiting for a line, and its later questions may be sound.
+      const std::string text = fmt::format("line {}: {}", number, error.what());
+      print_error(text);
+      reply = json{{"error", text}}.dump(-1, ' ', false, json::error_handler_t::replace);
+      status = exit_usage;
+    }
+    print_result(reply + "\n");
+  }
+  return status;
+}
+
+}  // namespace troupe::cli

@@ -1,0 +1,47 @@
+#include <fmt/format.h>
+
+#include "core/envs/trial.hpp"
+#include "core/kernels/vector_math.hpp"
+#include "core/run/memory_estimate.hpp"
+#include "deploy/cli/commands.hpp"
+#include "deploy/cli/console.hpp"
+
+namespace troupe::cli {
+
+int check(const Arguments& arguments) {
+  const auto spec = RunSpec::resolve(Config::load(arguments.path, arguments.overrides));
+  check_memory(*spec);
+  const Config& config = spec->config();
+  constexpr size_t steps = 1000;
+  const Trial trial = try_env([&] { return spec->make_env(); }, spec->env, config.env.id, steps,
+                              static_cast<uint64_t>(config.seed));
+  if (!trial.objection.empty()) print_log(Severity::warning, trial.objection);
+
+  // As comments, so that the output is itself a config.
+  std::string text = config.to_toml() + "\n";
+  const auto note = [&](std::string line) {
+    std::ranges::replace_if(line, [](unsigned char c) { return c < 0x20; }, ' ');
+    text += "# " + line + "\n";
+  };
+  note(
+      fmt::format("{}: {} random steps, in which {} episodes ended{}", config.env.id, steps, trial.episodes,
+                  trial.episodes > 0 ? fmt::format(" with a mean return of {:.1f}", trial.mean_return) : ""));
+  for (const PolicySpec& policy : spec->policies) {
+    note(fmt::format("policy {}: observes {}, acts in {}{}, {} parameters", in_quotes(policy.name),
+                     policy.agent.observation.describe(), policy.agent.action.describe(),
+                     policy.agent.masked ? " with masks" : "",
+                     with_commas(static_cast<long long>(policy.model.size()))));
+    for (const std::string& line : policy.model.describe()) note("  " + line);
+  }
+  note(config.model.backend == "fused" ? "backend: fused, on " + kernels::instruction_sets().front()
+                                       : "backend: torch");
+  const MemoryEstimate memory = estimate_memory(*spec);
+  note(fmt::format(
+      "memory: about {} beside the program (models {}, fragments {}, replay {}, and {} while saving)",
+      byte_size(memory.total()), byte_size(memory.models), byte_size(memory.fragments),
+      byte_size(memory.replay), byte_size(memory.checkpoint)));
+  print_result(text);
+  return 0;
+}
+
+}  // namespace troupe::cli

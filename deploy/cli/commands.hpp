@@ -1,0 +1,31 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace troupe::cli {
+
+constexpr int exit_failed = 1;
+constexpr int exit_usage = 2;
+
+/// What was typed. Each command reads the fields that it has flags for.
+struct Arguments {
+  std::string path;  ///< The config, or the run.
+  std::vector<std::string> overrides;
+  std::string out;
+  bool resume = false;
+  size_t episodes = 100;
+  std::optional<int64_t> seed;
+  std::string topic;
+  bool markdown = false;
+};
+
+/// Each returns an exit status, or throws.
+int train(const Arguments& arguments);
+int eval(const Arguments& arguments);
+int act(const Arguments& arguments);
+int check(const Arguments& arguments);
+int list(const Arguments& arguments);
+
+}  // namespace troupe::cli

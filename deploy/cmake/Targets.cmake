@@ -1,0 +1,29 @@
+# How Troupe's own libraries and programs are defined.
+
+function(troupe_options target)
+  target_include_directories(${target} PUBLIC "${PROJECT_SOURCE_DIR}")
+  target_compile_options(${target} PRIVATE -Wall -Wextra -fno-math-errno $<$<BOOL:${TROUPE_WERROR}>:-Werror>)
+endfunction()
+
+# troupe_library(FOLDER [EXCLUDE file...]): the library troupe_FOLDER, of every source in that folder.
+function(troupe_library folder)
+  cmake_parse_arguments(ARG "" "" "EXCLUDE" ${ARGN})
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}" "${folder}/*.cpp")
+  list(REMOVE_ITEM sources "" ${ARG_EXCLUDE})
+  add_library(troupe_${folder} STATIC ${sources})
+  troupe_options(troupe_${folder})
+endfunction()
+
+# troupe_precompile(TARGET HEADER PATTERN): precompiles a header for the sources that match a pattern.
+function(troupe_precompile target header pattern)
+  target_precompile_headers(${target} PRIVATE "${PROJECT_SOURCE_DIR}/${header}")
+  get_target_property(others ${target} SOURCES)
+  list(FILTER others EXCLUDE REGEX "${pattern}")
+  set_source_files_properties(${others} PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+endfunction()
+
+# troupe_program(NAME source...)
+function(troupe_program name)
+  add_executable(${name} ${ARGN})
+  troupe_options(${name})
+endfunction()

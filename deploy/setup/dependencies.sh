@@ -1,0 +1,93 @@
+# shellcheck shell=bash disable=SC2154,SC2034
+# Installs system packages, libtorch, and the Python packages that only the tests use.
+
+torch_version=2.14.1
+cuda_version=13.0.3 # What that version's wheel is linked against.
+build_packages=(g++ cmake ninja-build ccache libcaf-dev libboost1.81-dev libfmt-dev doctest-dev
+  libtomlplusplus-dev libcli11-dev libhwy-dev libprotozero-dev nlohmann-json3-dev libxxhash-dev)
+
+# Without apt nothing is installed, and whatever is missing is named when it is first needed.
+need_packages() {
+  have dpkg-query && have apt-get || return 0
+  local package installed missing=() elevate=()
+  installed=$(dpkg-query -W -f '${db:Status-Status} ${Package}\n' "$@" 2>/dev/null || true)
+  for package; do
+    [[ $'\n'$installed$'\n' == *$'\n'"installed $package"$'\n'* ]] || missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  if ((EUID != 0)); then
+    if ! have sudo || ! sudo -v; then
+      die "packages are missing; as root, run: apt-get install ${missing[*]}"
+    fi
+    elevate=(sudo)
+  fi
+  step "updating the package lists" "${elevate[@]}" apt-get update
+  step "installing ${missing[*]}" "${elevate[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y --no-install-recommends -o DPkg::Lock::Timeout=600 "${missing[@]}"
+}
+
+make_venv() {
+  need_packages python3 python3-venv ca-certificates
+  have python3 || die "python3 is missing: install it"
+  step "making a Python environment in $1" python3 -m venv "$1"
+}
+
+find_conda() {
+  command -v micromamba || command -v mamba || command -v conda
+}
+
+install_libtorch_conda() {
+  local conda
+  conda=$(find_conda) || die "TROUPE_TORCH=conda needs micromamba, mamba or conda on the PATH"
+  need_space "$cache" 2000 libtorch
+  step "installing libtorch $torch_version from conda-forge in $1" \
+    "$conda" create -y -q -p "$1" --override-channels -c conda-forge "libtorch=$torch_version=cpu_mkl*"
+}
+
+# The wheel's CPU library links against two of CUDA's, so those are needed even without a GPU.
+install_libtorch_pypi() {
+  need_space "$cache" 2500 libtorch
+  make_venv "$1/installer"
+  local pip=(env "TMPDIR=$1/installer" "$1/installer/bin/pip" install --no-cache-dir --no-compile --target "$1")
+  step "installing libtorch $torch_version from PyPI in $1" "${pip[@]}" --no-deps "torch==$torch_version"
+  step "installing the libraries that it links against" "${pip[@]}" "cuda-toolkit[cudart,cupti]==$cuda_version"
+  rm -rf "$1/installer"
+}
+
+# install_once FOLDER STAMP INSTALLER: a folder without its stamp was cut short or is out of date.
+install_once() {
+  [[ $(cat "$1/.installed" 2>/dev/null) != "$2" ]] || return 0
+  rm -rf "$1"
+  "$3" "$1"
+  printf '%s\n' "$2" >"$1/.installed"
+}
+
+# Sets torch_root.
+need_libtorch() {
+  if [[ -n ${TORCH_ROOT:-} ]]; then
+    torch_root=$(readlink -m "$TORCH_ROOT")
+    return
+  fi
+  local source=${TROUPE_TORCH:-}
+  if [[ -z $source ]]; then
+    source=pypi
+    if find_conda >/dev/null || [[ -e $cache/libtorch-conda-$torch_version/.installed ]]; then source=conda; fi
+  fi
+  [[ $source == conda || $source == pypi ]] || die "TROUPE_TORCH must be conda or pypi, not $source"
+  torch_root=$cache/libtorch-$source-$torch_version
+  locked "$cache" install_once "$torch_root" "$torch_version" "install_libtorch_$source"
+  [[ $source == conda ]] || torch_root+=/torch
+}
+
+install_python_tools() {
+  need_space "$cache" 600 "the tests' Python packages"
+  make_venv "$1"
+  step "installing the tests' Python packages" "$1/bin/pip" install --no-cache-dir -r "$root/tests/requirements.txt"
+}
+
+# Sets python_tools.
+need_python_tools() {
+  python_tools=$cache/python-tools
+  "$python_tools/bin/python" -c '' 2>/dev/null || rm -f "$python_tools/.installed"
+  locked "$cache" install_once "$python_tools" "$(cksum <"$root/tests/requirements.txt")" install_python_tools
+}

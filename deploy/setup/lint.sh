@@ -1,0 +1,41 @@
+# shellcheck shell=bash disable=SC2154
+# The formatters and linters. Their versions are pinned, since their verdicts change between releases.
+
+llvm=19
+
+sources() {
+  find core algorithms actors net deploy examples tests -name "$1" 2>/dev/null | sort || true
+}
+
+need_linters() {
+  need_packages "clang-format-$llvm" "clang-tidy-$llvm" shellcheck
+  need_python_tools
+  cd "$root" || exit
+}
+
+format_sources() {
+  need_linters
+  sources '*.[ch]pp' | xargs "clang-format-$llvm" -i
+  "$python_tools/bin/ruff" check --quiet --select I --fix .
+  "$python_tools/bin/ruff" format --quiet .
+}
+
+lint_sources() {
+  need_linters
+  say "checking includes"
+  "$python_tools/bin/python" deploy/setup/check_includes.py .
+  say "clang-format"
+  sources '*.[ch]pp' | xargs "clang-format-$llvm" --dry-run --Werror
+  say "ruff, mypy and shellcheck"
+  "$python_tools/bin/ruff" check .
+  "$python_tools/bin/ruff" format --check .
+  "$python_tools/bin/mypy"
+  shellcheck -x run .ci/run deploy/setup/*.sh
+
+  # clang cannot read the headers that g++ precompiles, so it gets a configuration without them.
+  need_toolchain
+  configure "$build/lint" -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON
+  say "clang-tidy"
+  sources '*.cpp' | xargs -P "$(build_jobs)" -n 1 "clang-tidy-$llvm" --quiet -p "$build/lint" 2>&1 |
+    { grep -v 'warnings\? generated\.$' || true; }
+}
