@@ -47,5 +47,6 @@ troupe_program(troupe deploy/cli/entry.cpp)
 target_link_libraries(troupe PRIVATE troupe_deploy)
 
 if(TROUPE_TESTS)
+  enable_testing()
   add_subdirectory(tests EXCLUDE_FROM_ALL)
 endif()

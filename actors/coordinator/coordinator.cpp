@@ -263,7 +263,7 @@ class Coordinator {
     for (const std::string& name : stragglers) {
       host_.log(Severity::warning, name + " is still hung; its thread is left behind");
     }
-    write_report();
+    progress_.has_news() ? write_report() : static_cast<void>(progress_.report(samplers_.ledger()));
     result_.metrics = progress_.latest();
     const auto settle = [this] { result_.stopped_by = result_.error.empty() ? result_.stopped_by : "error"; };
     settle();

@@ -93,6 +93,8 @@ struct Conversion {
   bool into(const toml::node& node, std::vector<T>& field) const {
     field.clear();
     if (!node.is_array()) return std::is_same_v<T, std::string> && into(node, field.emplace_back());
+    const size_t items = node.as_array()->size();
+    if (option.length > 0 && items > 0 && items != option.length) return false;
     return std::ranges::all_of(*node.as_array(),
                                [&](const toml::node& item) { return into(item, field.emplace_back()); });
   }

@@ -78,6 +78,11 @@ Option& Option::or_infinite() {
   return *this;
 }
 
+Option& Option::of_length(size_t items) {
+  length = items;
+  return *this;
+}
+
 Option& Option::one_of(std::vector<std::string> allowed) {
   choices = std::move(allowed);
   return *this;
@@ -99,8 +104,9 @@ std::string Option::expectation() const {
   if (holds<std::string>(field)) return choices.empty() ? "a string" : "one of " + quoted_list(choices);
   if (holds<std::vector<std::string>>(field)) return "a string or a list of strings";
   if (holds<int64_t, size_t, std::optional<int64_t>>(field)) return "a whole number" + bounds(*this);
-  if (holds<std::vector<size_t>>(field)) return "a list of whole numbers" + bounds(*this);
-  if (holds<std::vector<double>>(field)) return "a list of numbers" + bounds(*this);
+  const std::string list = length > 0 ? fmt::format("a list of {} ", length) : "a list of ";
+  if (holds<std::vector<size_t>>(field)) return list + "whole numbers" + bounds(*this);
+  if (holds<std::vector<double>>(field)) return list + "numbers" + bounds(*this);
   const std::string number = "a number" + bounds(*this);
   return holds<Schedule>(field) ? number + ", or a schedule" : number;
 }

@@ -31,6 +31,8 @@ struct Option {
   Option& at_least(double lowest) { return within(lowest, infinity); }
   Option& above(double bound, double highest = infinity);
   Option& or_infinite();
+  /// A list must have this many items, or none.
+  Option& of_length(size_t items);
   Option& one_of(std::vector<std::string> allowed);
   /// The setting has an effect only while `holds`, and giving it otherwise is an error.
   Option& only_with(std::string description, std::function<bool()> holds);
@@ -49,6 +51,7 @@ struct Option {
   double high = infinity;
   bool excludes_low = false;
   bool may_be_infinite = false;
+  size_t length = 0;
   std::vector<std::string> choices;
   std::string condition;
   std::function<bool()> condition_holds;

@@ -10,7 +10,7 @@ namespace troupe {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Clock, env_steps, updates)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Episode, total_return, length, ended_at)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Tally, generation, seconds, env_steps, updates, episodes, worker_restarts,
-                                   window, totals)
+                                   window, totals, latest)
 
 namespace {
 

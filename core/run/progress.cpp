@@ -11,7 +11,8 @@ Progress::Progress(const Config& config, Tally start)
     : tally(std::move(start)),
       config_(config),
       reported_seconds_(tally.seconds),
-      reported_steps_(tally.env_steps) {
+      reported_steps_(tally.env_steps),
+      reported_updates_(tally.updates) {
   trim_window();
 }
 
@@ -25,11 +26,14 @@ void Progress::add(const Receipt& receipt) {
 }
 
 void Progress::add(const Metrics& metrics) {
-  for (const Metrics::Entry& entry : metrics.entries()) {
-    if (entry.reduction == Metrics::Reduction::sum && std::isfinite(entry.total))
-      tally.totals[entry.name] += entry.total;
-  }
   period_.merge(metrics);
+  for (const Metrics::Entry& entry : metrics.entries()) {
+    if (entry.reduction == Metrics::Reduction::sum) {
+      if (std::isfinite(entry.total)) tally.totals[entry.name] += entry.total;
+    } else if (const double value = period_[entry.name]; std::isfinite(value)) {
+      tally.latest[entry.name] = value;
+    }
+  }
 }
 
 std::string_view Progress::stop_reason() const {
@@ -49,6 +53,11 @@ bool Progress::report_due() const {
          tally.seconds - reported_seconds_ >= config_.report.every_seconds;
 }
 
+bool Progress::has_news() const {
+  return tally.generation == 0 || tally.env_steps > reported_steps_ || tally.updates > reported_updates_ ||
+         !evaluation_.entries().empty();
+}
+
 Report Progress::report(const CreditLedger& ledger) {
   Report report;
   const auto count = [&](std::string_view name, int64_t value) {
@@ -58,7 +67,7 @@ Report Progress::report(const CreditLedger& ledger) {
 
   report.set("seconds", tally.seconds);
   count("env_steps", tally.env_steps);
-  count("updates", tally.updates);
+  count("updates", reported_updates_ = tally.updates);
   count("episodes", tally.episodes);
   report.set("episode_return", window_return_);
   double length = 0;
@@ -87,6 +96,9 @@ Report Progress::report(const CreditLedger& ledger) {
 
   for (const auto& [name, value] : report.values()) {
     if (std::isfinite(value) || std::isnan(latest_[name])) latest_.set(name, value);
+  }
+  for (const auto& [name, value] : tally.latest) {
+    if (std::isnan(latest_[name])) latest_.set(name, value);
   }
   return report;
 }

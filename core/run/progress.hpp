@@ -21,9 +21,11 @@ struct Tally {
   int64_t worker_restarts = 0;
   std::vector<Episode> window;           ///< The latest episodes, oldest first.
   std::map<std::string, double> totals;  ///< Metrics that are summed over the whole run.
+  std::map<std::string, double> latest;  ///< The last known value of each of the others.
 
   auto fields() {
-    return std::tie(generation, seconds, env_steps, updates, episodes, worker_restarts, window, totals);
+    return std::tie(generation, seconds, env_steps, updates, episodes, worker_restarts, window, totals,
+                    latest);
   }
 };
 
@@ -43,6 +45,8 @@ class Progress {
   bool report_due() const;
   /// Means and maxima cover the time since the last report; sums cover the run.
   Report report(const CreditLedger& ledger);
+  /// Whether training has moved on since the last report, in this process or before a resume.
+  bool has_news() const;
   /// The last known value of everything that has been reported.
   const Report& latest() const { return latest_; }
 
@@ -58,6 +62,7 @@ class Progress {
   double window_return_ = 0;
   double reported_seconds_;
   int64_t reported_steps_;
+  int64_t reported_updates_;
 };
 
 }  // namespace troupe

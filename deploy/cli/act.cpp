@@ -137,7 +137,7 @@ int act(const Arguments& arguments) {
   int status = 0;
   std::string line;
   for (size_t number = 1; read_line(line); ++number) {
-    if (line.find_first_not_of(" \t\r") == std::string::npos) continue;
+    if (line.size() <= line_limit && line.find_first_not_of(" \t\r") == std::string::npos) continue;
     std::string reply;
     try {
       if (line.size() > line_limit) fail("it is longer than the limit of {}", byte_size(line_limit));

@@ -14,15 +14,14 @@ class StartState {
   using State = std::array<double, Size>;
 
   void declare(Options& options, std::string_view parts) {
-    options.add("env.args.initial_state", &fixed_,
-                fmt::format("Start every episode at [{}], not at random.", parts));
+    options
+        .add("env.args.initial_state", &fixed_,
+             fmt::format("Start every episode at [{}], not at random.", parts))
+        .of_length(Size);
   }
 
   /// The given state, or one drawn evenly between the bounds.
   State draw(Rng& rng, const State& low, const State& high) const {
-    if (!fixed_.empty() && fixed_.size() != Size) {
-      fail("\"env.args.initial_state\" needs {} numbers, not {}", Size, fixed_.size());
-    }
     State state{};
     for (size_t i = 0; i < Size; ++i) state[i] = fixed_.empty() ? rng.uniform(low[i], high[i]) : fixed_[i];
     return state;

@@ -1,0 +1,133 @@
+#include "algorithms/policy_gradient/learner.hpp"
+#include "tests/support/harness.hpp"
+
+namespace troupe::test {
+namespace {
+
+struct Estimates {
+  Floats advantages;
+  Floats targets;
+};
+
+/// What the learner makes of one fragment, with the critic pinned so that V is the observation.
+Estimates estimate(const Script& script, const Settings& settings) {
+  Loop loop(make_spec(script, settings + Settings{"model.hidden=[]", "algorithm.normalize_rewards=false",
+                                                  "algorithm.normalize_advantages=false"}));
+  loop.pin({{"critic.0.weight", {1}}});
+  const Batch trajectory = loop.sample().trajectories[0];
+  const PolicySpec& policy = loop.spec->policies[0];
+  const Encoder encoder(policy.agent.observation);
+  const Floats parameters = values(unpack_weights(*loop.spec, loop.path.state()).policies[0], "parameters");
+  const auto learner = loop.spec->algorithm().make_learner({policy, encoder, parameters, Rng(1)});
+  Metrics metrics;
+  learner->prepare(trajectory, metrics);
+  const auto& prepared = dynamic_cast<PolicyGradientLearner&>(*learner);
+  return {of_steps(trajectory, prepared.advantages()), of_steps(trajectory, prepared.value_targets())};
+}
+
+const std::vector<Settings> estimators{{"algorithm.name=ppo"}, {"algorithm.name=ppo", "model.backend=torch"}};
+
+TEST_CASE("the end of an episode is on the right step") {
+  const Script script{.play = [](const Moment& m) {
+    m.agent().observation[0] = Floats{0.2F, 0.5F, 0.7F, 9}[static_cast<size_t>(m.time)];
+    if (m.time < 3) return;
+    m.agent().reward = 1;
+    m.agent().status = Status::terminated;
+  }};
+  for (const Settings& algorithm : estimators) {
+    const Settings settings = algorithm + Settings{"algorithm.gamma=0.9", "algorithm.fragment_steps=3"};
+    CHECK_NEAR(estimate(script, settings + Settings{"algorithm.lambda=0"}).targets, {0.45F, 0.63F, 1});
+    CHECK_NEAR(estimate(script, settings + Settings{"algorithm.lambda=1"}).targets, {0.81F, 0.9F, 1});
+  }
+}
+
+TEST_CASE("an episode never bootstraps from the next") {
+  for (const Settings& algorithm : estimators) {
+    for (const Status end : {Status::truncated, Status::terminated}) {
+      const Script script{.play = [end](const Moment& m) {
+        m.agent().observation[0] = m.episode == 0 ? 2 : 50;
+        if (m.time == 2) m.agent().status = end;
+      }};
+      const Floats advantages =
+          estimate(script, algorithm + Settings{"algorithm.gamma=0.5", "algorithm.fragment_steps=3"})
+              .advantages;
+      CHECK(advantages[1] == (end == Status::truncated ? -1 : -2));
+      CHECK(advantages[2] == -25);  // Cut by the fragment's end, so it bootstraps from its own episode.
+    }
+  }
+}
+
+TEST_CASE("the step before a cut is learnt from") {
+  const Script script{.play = [](const Moment& m) {
+    m.agent().observation[0] = static_cast<float>(m.time) / 8;
+    if (m.time < 8) return;
+    m.agent().reward = static_cast<float>(m.agent().choice());
+    m.agent().status = Status::terminated;
+  }};
+  const Run run =
+      train(make_spec(script, {"algorithm.name=ppo", "algorithm.fragment_steps=8", "workers.envs=16",
+                               "stop.episode_return=0.96", "stop.env_steps=20000"}));
+  CHECK(run.result.stopped_by == "episode_return");
+}
+
+TEST_CASE("the first ratio of every synchronous round is 1") {
+  for (const char* env : {"env.id=CartPole-v1", "env.id=Pendulum-v1"}) {
+    Loop loop(make_spec({env, "algorithm.name=ppo", "model.normalize_observations=true",
+                         "algorithm.clip=1e-5", "algorithm.epochs=2"}));
+    for (int round = 0; round < 4; ++round) {
+      loop.gather();
+      loop.path.begin(loop.shard.draw().value());
+      std::vector<double> clipped;
+      while (loop.path.pending()) {
+        loop.path.gradients();
+        loop.path.apply();
+        clipped.push_back(loop.path.take_metrics()["clip_fraction"]);
+      }
+      CHECK(clipped.front() == 0);
+      CHECK(clipped.back() > 0.5);
+      loop.shard.learned(loop.path.finish());
+      loop.weights = loop.path.publish();
+    }
+  }
+}
+
+TEST_CASE("a leftover step or equal advantages leave the weights finite") {
+  const Script constant{.play = [](const Moment&) {}};
+  for (const Script& script : {constant, noise(2, Space::discrete(2))}) {
+    for (const char* steps : {"algorithm.fragment_steps=65", "algorithm.fragment_steps=1"}) {
+      Loop loop(make_spec(
+          script, {"algorithm.name=ppo", steps, "algorithm.minibatch_size=64", "algorithm.epochs=3"}));
+      CHECK_NOTHROW(loop.round());
+      CHECK(loop.path.clock().updates == (loop.path.clock().env_steps == 65 ? 6 : 3));
+    }
+  }
+}
+
+TEST_CASE("rewards are scaled by the deviation of returns that run across fragments") {
+  const Script script{.play = [](const Moment& m) { m.agent().reward = 8; }, .time_limit = 3};
+  Loop loop(make_spec(script, {"algorithm.name=ppo", "algorithm.fragment_steps=2"}));
+  RewardScaler scaler(0.5);
+  Floats scaled;
+  for (int i = 0; i < 2; ++i) {
+    const Batch trajectory = loop.sample().trajectories[0];
+    scaled.resize(trajectory.rows());
+    scaler.scale(trajectory, scaled);
+  }
+  // The returns were 8, 12, 14 and 8.
+  CHECK(scaler.returns.mean(0) == doctest::Approx(10.5));
+  CHECK(scaled[0] == doctest::Approx(8 / std::sqrt(6.75)));
+}
+
+TEST_CASE("schedules follow the env-step clock") {
+  Loop loop(make_spec({"env.id=CartPole-v1", "algorithm.name=ppo", "workers.envs=1",
+                       "algorithm.fragment_steps=25", "algorithm.learning_rate=[[0, 0.004], [100, 0.0]]"}));
+  for (const double expected : {0.003, 0.002, 0.001, 0.0}) {
+    const std::string before = weights_hash(loop.path.state().weights);
+    loop.round();
+    CHECK(loop.path.take_metrics()["learning_rate"] == doctest::Approx(expected).epsilon(1e-9));
+    CHECK((weights_hash(loop.path.state().weights) == before) == (expected == 0));
+  }
+}
+
+}  // namespace
+}  // namespace troupe::test

@@ -1,0 +1,59 @@
+"""Fixtures for the tests that use the built programs as a user would."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+BIN = Path(os.environ.get("TROUPE_BIN", ROOT / "build" / "bin"))
+
+
+class Troupe:
+    root = ROOT
+    bin = BIN
+
+    def command(self, *args, **settings):
+        """Settings are given as stop__env_steps=100."""
+        overrides = [f"--set={key.replace('__', '.')}={value}" for key, value in settings.items()]
+        return [str(BIN / "troupe"), *map(str, args), *overrides]
+
+    def __call__(self, *args, status=0, input=None, cwd=None, **settings):
+        done = subprocess.run(
+            self.command(*args, **settings), input=input, cwd=cwd, capture_output=True, text=True, timeout=900
+        )
+        assert done.returncode == status, done.stderr
+        return done
+
+    def example(self, name):
+        return ROOT / "examples" / f"{name}.toml"
+
+    def train(self, name, out, *args, **settings):
+        return json.loads(self("train", self.example(name), "--out", out, *args, **settings).stdout)
+
+    def act(self, run, *requests, **options):
+        done = self("act", run, input="".join(json.dumps(request) + "\n" for request in requests), **options)
+        return [json.loads(line) for line in done.stdout.splitlines()]
+
+    def metrics(self, run):
+        return [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
+
+
+@pytest.fixture(scope="session")
+def troupe():
+    return Troupe()
+
+
+@pytest.fixture(scope="session")
+def trained(troupe, tmp_path_factory):
+    """The run folder of an example, which is trained when it is first asked for."""
+    folder = tmp_path_factory.mktemp("runs with spaces é")
+
+    def run_of(name):
+        if not (folder / name).exists():
+            troupe.train(name, folder / name)
+        return folder / name
+
+    return run_of

@@ -1,0 +1,108 @@
+// The kernels on their own. algorithms/backends_test.cpp checks them against autograd.
+
+#include <numeric>
+
+#include "core/kernels/mlp.hpp"
+#include "core/kernels/vector_math.hpp"
+#include "tests/support/harness.hpp"
+
+namespace troupe::test {
+namespace {
+
+void on_every_instruction_set(const std::function<void()>& check) {
+  for (const std::string& name : kernels::instruction_sets()) {
+    CAPTURE(name);
+    kernels::use_instruction_set(name);
+    check();
+  }
+  kernels::use_instruction_set("");
+}
+
+TEST_CASE("tanh is within 5e-7 everywhere") {
+  on_every_instruction_set([] {
+    kernels::Mlp identity({.widths = {1, 1, 1}});
+    identity.load(Floats{1, 0, 1, 0}.data());
+    Floats inputs{-1e30F, 1e30F, 1e-20F};
+    for (int i = -12'000; i <= 12'000; ++i) inputs.push_back(static_cast<float>(i) / 1000);
+    kernels::Pass pass;
+    identity.forward(inputs.data(), inputs.size(), pass);
+    double worst = 0;
+    for (size_t i = 0; i < inputs.size(); ++i)
+      worst = std::max(worst, std::abs(pass.outputs[0][i] - std::tanh(double{inputs[i]})));
+    CHECK(worst < 5e-7);
+  });
+}
+
+TEST_CASE("a row's outputs have the same bits in any batch") {
+  on_every_instruction_set([] {
+    for (const size_t outputs : {3, 19}) {
+      ModelSpec model;
+      model.add_mlp("net", {5, 150, 33, outputs}, Activation::tanh, 1);
+      kernels::Mlp mlp(model.mlp("net"));
+      mlp.load(model.initial_parameters(Rng(1)).data());
+      Rng rng(2);
+      Floats inputs(13UL * 5);
+      for (float& x : inputs) x = rng.normal();
+      kernels::Pass together, alone;
+      mlp.forward(inputs.data(), 13, together);
+      for (size_t row = 0; row < 13; ++row) {
+        mlp.forward(&inputs[row * 5], 1, alone);
+        for (size_t j = 0; j < outputs; ++j) CHECK(alone.outputs[j][0] == together.outputs[j][row]);
+      }
+    }
+  });
+}
+
+TEST_CASE("Adam follows the paper, to the last element of any length") {
+  on_every_instruction_set([] {
+    for (const size_t size : {1, 16, 37}) {
+      Floats weights(size, 1), first(size), second(size);
+      kernels::adam(weights, Floats(size, 4).data(), first.data(), second.data(), 0.5, {0.1, 1e-8, 1});
+      CHECK_NEAR(weights, Floats(size, 0.9F));
+      kernels::adam(weights, Floats(size, -1).data(), first.data(), second.data(), 1, {0.1, 1e-8, 2});
+      // m = 0.08 / 0.19 and v = 0.004996 / 0.001999.
+      CHECK_NEAR(weights, Floats(size, 0.8733663F));
+    }
+  });
+}
+
+TEST_CASE("a value that is not finite is found wherever it lies") {
+  on_every_instruction_set([] {
+    CHECK(kernels::all_finite(Floats(37, 3e38F)));
+    for (size_t at = 0; at < 37; ++at) {
+      Floats numbers(37);
+      numbers[at] = at % 2 == 0 ? NAN : -INFINITY;
+      CHECK(!kernels::all_finite(numbers));
+    }
+  });
+}
+
+TEST_CASE("initial weights are orthogonal, and follow the seed") {
+  ModelSpec model;
+  model.add_mlp("net", {20, 7}, Activation::relu, 3);
+  const Floats weights = model.initial_parameters(Rng(1));
+  for (size_t i = 0; i < 7; ++i) {
+    for (size_t j = 0; j < 7; ++j) {
+      const float dot = std::inner_product(&weights[i * 20], &weights[i * 20 + 20], &weights[j * 20], 0.0F);
+      CHECK(dot == doctest::Approx(i == j ? 9 : 0).epsilon(1e-4));
+    }
+  }
+  CHECK(weights != model.initial_parameters(Rng(2)));
+}
+
+TEST_CASE("normal draws have mean 0, variance 1 and the right tails") {
+  Rng rng(1);
+  Moments moments(1);
+  int far = 0;
+  for (int i = 0; i < 200'000; ++i) {
+    const float x = rng.normal();
+    moments.add(&x);
+    far += std::abs(x) > 2 ? 1 : 0;
+  }
+  CHECK(std::abs(moments.mean(0)) < 0.01);
+  CHECK(moments.variance(0) == doctest::Approx(1).epsilon(0.01));
+  CHECK(far / 200'000.0 == doctest::Approx(0.0455).epsilon(0.002));
+}
+
+}  // namespace
+}  // namespace troupe::test

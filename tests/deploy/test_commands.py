@@ -1,0 +1,139 @@
+import contextlib
+import json
+import os
+import pty
+import subprocess
+import tomllib
+
+import numpy as np
+import pytest
+from safetensors.numpy import load_file
+
+
+def weights_of(run):
+    return load_file(max((run / "checkpoints").iterdir()) / "weights.safetensors")
+
+
+def forward(weights, name, x, activation):
+    for layer in range(3):
+        x = weights[f"agent/model/{name}.{layer}.weight"] @ x + weights[f"agent/model/{name}.{layer}.bias"]
+        x = activation(x) if layer < 2 else x
+    return x
+
+
+def test_act_applies_the_saved_filter_network_and_scaling(troupe, trained):
+    run = trained("pendulum_ppo")
+    weights = weights_of(run)
+    observations = np.random.default_rng(1).normal(size=(20, 3)) * [1, 1, 3]
+    deviation = np.sqrt(weights["agent/filter/squares"] / weights["agent/filter/count"])
+    for observation, reply in zip(
+        observations, troupe.act(run, *({"obs": o.tolist()} for o in observations)), strict=True
+    ):
+        x = (observation - weights["agent/filter/mean"]) / deviation
+        assert reply["action"] == pytest.approx(
+            2 * np.clip(forward(weights, "policy", x, np.tanh), -1, 1), abs=1e-4
+        )
+        assert reply["value"] == pytest.approx(forward(weights, "critic", x, np.tanh)[0], abs=1e-4)
+
+
+def test_act_gives_q_and_obeys_a_mask(troupe, trained):
+    obs = [0, 0, 0.1, 0.5]
+    free, forced = troupe.act(trained("cartpole_dqn"), {"obs": obs}, {"obs": obs, "mask": [True, False]})
+    assert free["action"] == np.argmax(free["q"]) == 1
+    assert forced == {"action": 0, "q": free["q"]}
+
+
+def test_act_answers_a_bad_line_and_goes_on(troupe, trained):
+    lines = {
+        "nonsense": "not JSON",
+        '{"obs": [1, 2]}': "has 2 numbers, and the policy needs 4",
+        '{"obs": [0, 0, 0, 1e39]}': "finite numbers",
+        '{"obs": [0, 0, 0, "1"]}': "finite numbers",
+        '{"obs": [0, 0, 0, 0], "mask": [0, 0]}': "allows no action",
+        '{"obs": [0, 0, 0, 0], "policy": "other"}': 'one of "agent"',
+        '{"obs": [0, 0, 0, 0], "masks": [1, 0]}': 'unknown field "masks"',
+        '{"obs": ' + "[" * 100_000: "nests deeper",
+        " " * 16_000_001 + "1": "longer than the limit",
+    }
+    good = '{"obs": [0, 0, 0.1, 0.5]}'
+    done = troupe(
+        "act", trained("cartpole_ppo"), input="\ufeff" + "\r\n".join([good, *lines, "", good]), status=2
+    )
+    first, *errors, last = map(json.loads, done.stdout.splitlines())
+    assert first == last and first["action"] == 1
+    for number, (reply, expected) in enumerate(zip(errors, lines.values(), strict=True), 2):
+        assert reply["error"].startswith(f"line {number}: ") and expected in reply["error"]
+
+
+def test_eval_plays_exactly_the_episodes_asked_for(troupe, trained):
+    run = trained("pendulum_ppo")
+    result = json.loads(troupe("eval", run, "--episodes", 37).stdout)
+    assert result["episodes"] == len(set(result["returns"])) == 37
+    assert result["episode_return"] == pytest.approx(np.mean(result["returns"]))
+    checkpoint = max((run / "checkpoints").iterdir())
+    assert json.loads(troupe("eval", checkpoint, "--episodes", 5).stdout)["returns"] == result["returns"][:5]
+    assert (
+        json.loads(troupe("eval", run, "--episodes", 5, "--seed", 9).stdout)["returns"]
+        != result["returns"][:5]
+    )
+
+
+def test_check_prints_a_config_that_checks_as_itself(troupe, tmp_path):
+    printed = troupe("check", troupe.example("cartpole_dqn"), replay__capacity="1e6").stdout
+    assert tomllib.loads(printed)["replay"]["capacity"] == 1_000_000
+    assert "q: 4 -> 64 -> 64 -> 2, relu" in printed and "replay 35.0 MB" in printed
+    (tmp_path / "again.toml").write_text(printed)
+    assert troupe("check", tmp_path / "again.toml").stdout == printed
+
+
+@pytest.mark.parametrize(
+    ("args", "expected"),
+    [
+        (["trian"], 'did you mean "train"?'),
+        (["train"], "CONFIG is required"),
+        (["train", "missing.toml"], "cannot read missing.toml: No such file"),
+        (["train", "."], "Is a directory"),
+        (["train", "bad.toml"], 'bad.toml:5: unknown key "algorithm.gama"; did you mean "gamma"?'),
+        (["train", "bad.toml", "--set", "env.id=\x1b[2J\n"], "\\u001b"),
+        (["eval", "nowhere"], "nowhere does not exist"),
+        (["eval", "."], "holds no whole checkpoint"),
+        (["eval", ".", "--episodes", "0"], "--episodes"),
+        (["list", "pp0"], 'did you mean "ppo"?'),
+    ],
+)
+def test_bad_usage_exits_2_with_one_line_before_anything_starts(troupe, tmp_path, args, expected):
+    (tmp_path / "bad.toml").write_text('[env]\nid = "CartPole-v1"\n[algorithm]\nname = "ppo"\ngama = 0.9\n')
+    done = troupe(*args, status=2, cwd=tmp_path)
+    assert expected in done.stderr and done.stderr.count("\n") == 1 and "\x1b" not in done.stderr
+    assert done.stdout == ""
+    assert os.listdir(tmp_path) == ["bad.toml"]
+
+
+@pytest.mark.parametrize("command", ["train", "eval", "act", "check", "list"])
+def test_help_has_an_example(troupe, command):
+    assert command in troupe("--help").stdout
+    assert "Example:" in troupe(command, "--help").stdout
+
+
+def test_the_reference_page_is_what_list_prints(troupe):
+    assert (troupe.root / "docs/options.md").read_text() == troupe("list", "--markdown").stdout
+    assert "algorithm.n_step = 3" in troupe("list", "dqn").stdout
+
+
+def test_progress_is_live_on_a_terminal_and_plain_elsewhere(troupe, tmp_path):
+    plain = troupe("train", troupe.example("cartpole_ppo"), "--out", tmp_path / "plain").stderr
+    assert "\r" not in plain and "\x1b" not in plain and "steps/s" in plain
+
+    reader, terminal = pty.openpty()
+    command = troupe.command("train", troupe.example("cartpole_ppo"), "--out", tmp_path / "live")
+    with subprocess.Popen(
+        command, stdout=subprocess.DEVNULL, stderr=terminal, env={**os.environ, "TERM": "xterm"}
+    ):
+        os.close(terminal)
+        shown = b""
+        with contextlib.suppress(OSError):
+            while chunk := os.read(reader, 4096):
+                shown += chunk
+    os.close(reader)
+    live = [line for line in shown.decode().split("\r\x1b[K") if line.endswith(" left")]
+    assert live and "return" in live[0] and "steps/s" in live[0]

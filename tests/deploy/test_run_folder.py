@@ -1,0 +1,150 @@
+import json
+import resource
+import signal
+import subprocess
+import time
+import tomllib
+
+import pytest
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+
+def scalars(run, tag):
+    events = EventAccumulator(str(run))
+    events.Reload()
+    return [(event.step, event.value) for event in events.Scalars(tag)]
+
+
+def checkpoints(run):
+    return sorted(path for path in (run / "checkpoints").glob("*") if path.name.isdigit())
+
+
+def saved_steps(checkpoint):
+    return json.loads((checkpoint / "progress.json").read_text())["tally"]["env_steps"]
+
+
+def start_endless(troupe, run, *args, **settings):
+    command = troupe.command(
+        "train",
+        troupe.example("cartpole_dqn"),
+        "--out",
+        run,
+        *args,
+        stop__episode_return=501,
+        stop__env_steps="1e9",
+        **settings,
+    )
+    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+
+
+def wait_for(process, condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert process.poll() is None and time.monotonic() < deadline
+        time.sleep(0.005)
+
+
+def test_a_run_folder_has_what_scripts_rely_on(troupe, trained):
+    run = trained("cartpole_ppo")
+    reports = troupe.metrics(run)
+    required = {"seconds", "env_steps", "updates", "episodes", "episode_return", "worker_restarts"}
+    assert all(required <= report.keys() for report in reports)
+    result = json.loads((run / "result.json").read_text())
+    assert all(result[key] == reports[-1][key] for key in required)
+    for key in [
+        "policy_loss",
+        "value_loss",
+        "kl",
+        "entropy",
+        "explained_variance",
+        "gradient_norm",
+        "policy_lag",
+    ]:
+        assert isinstance(result[key], int | float)
+    assert 0 < result["seconds_gradients"] < result["seconds"] and result["seconds_env"] > 0
+
+
+def test_the_resolved_config_reruns_to_the_same_weights(troupe, trained, tmp_path):
+    run = trained("pendulum_ppo")
+    assert tomllib.loads((run / "config.toml").read_text())["model"]["backend"] == "fused"
+    again = json.loads(troupe("train", run / "config.toml", "--out", tmp_path).stdout)
+    assert again["weights_hash"] == json.loads((run / "result.json").read_text())["weights_hash"]
+
+
+def test_tensorboard_reads_the_same_metrics(troupe, trained):
+    run = trained("cartpole_ppo")
+    expected = [(r["env_steps"], pytest.approx(r["episode_return"])) for r in troupe.metrics(run)]
+    assert len(expected) > 1 and scalars(run, "episode_return") == expected
+
+
+def test_without_out_each_run_gets_a_folder_and_resume_finds_the_latest(troupe, tmp_path):
+    for args, steps in [([], 1024), ([], 2048), (["--resume"], 3072)]:
+        troupe("train", troupe.example("cartpole_ppo"), *args, cwd=tmp_path, stop__env_steps=steps)
+    runs = sorted((tmp_path / "runs").iterdir())
+    assert [[report["env_steps"] for report in troupe.metrics(run)] for run in runs] == [[1024], [2048, 3072]]
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_saves_a_checkpoint(troupe, tmp_path, number):
+    with start_endless(troupe, tmp_path, report__every_env_steps=2000) as process:
+        wait_for(
+            process,
+            lambda: (tmp_path / "metrics.jsonl").exists() and (tmp_path / "metrics.jsonl").stat().st_size,
+        )
+        process.send_signal(number)
+        result = json.loads(process.communicate()[0])
+    assert process.returncode == 128 + number
+    assert result["stopped_by"] == "signal"
+    assert saved_steps(checkpoints(tmp_path)[-1]) == result["env_steps"] >= 2000
+
+
+def test_after_kills_metrics_neither_repeat_nor_go_back(troupe, tmp_path):
+    for kill in range(1, 5):
+        with start_endless(
+            troupe, tmp_path, "--resume", checkpoint__every_seconds=0.03, report__every_env_steps=100
+        ) as process:
+            wait_for(
+                process, lambda kill=kill: any(int(path.name) >= 3 * kill for path in checkpoints(tmp_path))
+            )
+            process.kill()
+            assert "skipping" not in process.communicate()[1]
+    steps = saved_steps(checkpoints(tmp_path)[-1])
+    with (tmp_path / "metrics.jsonl").open("a") as file:
+        file.write('{"seconds": 1e9, "env_st')
+    result = troupe.train("cartpole_dqn", tmp_path, "--resume", stop__env_steps=steps + 16)
+    assert result["env_steps"] == result["replay_size"] == steps + 16
+    reported = [report["env_steps"] for report in troupe.metrics(tmp_path)]
+    assert reported == sorted(set(reported))
+    assert [step for step, _ in scalars(tmp_path, "updates")] == reported
+    assert "env_st" in (tmp_path / "metrics.discarded.jsonl").read_text()
+    assert len(list((tmp_path / "checkpoints").iterdir())) == 3
+
+
+def test_resume_names_a_damaged_checkpoint_and_keeps_it(troupe, tmp_path):
+    for steps in [1024, 2048]:
+        troupe.train("cartpole_ppo", tmp_path, "--resume", stop__env_steps=steps)
+    (checkpoints(tmp_path)[-1] / "weights.safetensors").write_bytes(b"")
+    done = troupe(
+        "train", troupe.example("cartpole_ppo"), "--out", tmp_path, "--resume", stop__env_steps=3072
+    )
+    assert "000002: weights.safetensors has 0 bytes" in done.stderr
+    assert "000001 at 1,024 env steps" in done.stderr
+    assert (tmp_path / "checkpoints/000002.damaged").exists()
+    assert [report["env_steps"] for report in troupe.metrics(tmp_path)] == [1024, 3072]
+    assert [step for step, _ in scalars(tmp_path, "updates")] == [1024, 3072]
+
+
+def test_a_checkpoint_that_cannot_be_written_keeps_the_older_ones(troupe, tmp_path):
+    troupe.train("cartpole_ppo", tmp_path, stop__env_steps=1024, checkpoint__keep=1)
+    done = subprocess.run(
+        troupe.command(
+            "train", tmp_path / "config.toml", "--out", tmp_path, "--resume", stop__env_steps=2048
+        ),
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000)),
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 1
+    assert "no checkpoint was saved, and older ones are kept: cannot write" in done.stderr.splitlines()[-1]
+    assert [saved_steps(path) for path in (tmp_path / "checkpoints").iterdir()] == [1024]
+    assert json.loads((tmp_path / "result.json").read_text())["stopped_by"] == "error"

@@ -1,0 +1,48 @@
+"""./run and the check on includes."""
+
+import os
+import subprocess
+import sys
+
+
+def run(troupe, tmp_path, **variables):
+    environment = {
+        **os.environ,
+        "TROUPE_BUILD": str(tmp_path / "build"),
+        "TMPDIR": str(tmp_path),
+        **variables,
+    }
+    done = subprocess.run([troupe.root / "run", "list"], env=environment, capture_output=True, text=True)
+    assert done.returncode == 1 and done.stdout == ""
+    return done.stderr.splitlines()[-1]
+
+
+def test_a_missing_libtorch_is_one_line(troupe, tmp_path):
+    assert "libtorch is missing: TORCH_ROOT" in run(troupe, tmp_path, TORCH_ROOT=str(tmp_path))
+
+
+def test_a_full_disk_is_one_line(troupe, tmp_path):
+    (tmp_path / "df").write_text("#!/bin/sh\necho heading\necho disk 100 93 7 93% /\n")
+    (tmp_path / "df").chmod(0o755)
+    line = run(troupe, tmp_path, PATH=f"{tmp_path}:{os.environ['PATH']}", TORCH_ROOT=str(tmp_path))
+    assert line == f"run: the disk is too full: the build needs 1500 MB in {tmp_path}/build, and 7 MB is free"
+
+
+def test_the_include_check_finds_each_kind_of_crossing(troupe, tmp_path):
+    sources = {
+        "core/a.hpp": "#include <ATen/ATen.h>",
+        "core/b.cpp": '#include "../actors/caf.hpp"',
+        "actors/c.cpp": '#include "algorithms/dqn/loss.hpp"',
+        "algorithms/d.cpp": "std::shared_mutex model_lock;",
+        "algorithms/fine.cpp": '#include "core/data/batch.hpp"',
+    }
+    for name, text in sources.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text)
+    done = subprocess.run(
+        [sys.executable, troupe.root / "deploy/setup/check_includes.py", tmp_path],
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 1
+    assert {line.split(":")[0] for line in done.stderr.splitlines()} == set(sources) - {"algorithms/fine.cpp"}

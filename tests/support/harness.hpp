@@ -1,0 +1,148 @@
+#pragma once
+
+#include <cmath>
+#include <functional>
+#include <map>
+#include <ostream>
+#include <string>
+#include <vector>
+
+#include <doctest/doctest.h>
+#include <fmt/format.h>
+
+#include "actors/trainer.hpp"
+#include "core/data/trajectory.hpp"
+#include "core/learning/update_path.hpp"
+#include "core/replay/replay_shard.hpp"
+#include "core/rollout/sampler.hpp"
+
+template <class T>
+struct doctest::StringMaker<std::vector<T>> {
+  static String convert(const std::vector<T>& values) {
+    std::string text;
+    for (const T& value : values) text += std::string(text.empty() ? "" : ", ") + toString(value).c_str();
+    return ("[" + text + "]").c_str();
+  }
+};
+
+namespace troupe::test {
+
+using Floats = std::vector<float>;
+using Settings = std::vector<std::string>;
+using Spec = std::shared_ptr<const RunSpec>;
+
+Settings operator+(Settings a, const Settings& b);
+
+/// Where a scripted environment is. `time` is 0 at a reset, and counts the steps after it.
+struct Moment {
+  int instance = 0;  ///< Environments are numbered as they are first reset.
+  int episode = 0;
+  int time = 0;
+  Rng& rng;
+  std::span<Agent> agents;
+
+  Agent& agent() const { return agents[0]; }
+};
+
+/// An environment whose reset and step are one function.
+struct Script {
+  std::function<void(const Moment&)> play;
+  int64_t time_limit = 0;
+  std::vector<AgentSpec> agents{agent()};
+
+  static AgentSpec agent(const std::string& name = "agent", size_t inputs = 1,
+                         Space action = Space::discrete(2), bool masked = false);
+};
+
+/// Observations, rewards, masks and episode ends at random.
+Script noise(size_t inputs, const Space& action, bool masked = false);
+
+/// Configs are given as overrides, such as `algorithm.name=ppo`.
+std::unique_ptr<Config> make_config(const Settings& settings);
+std::unique_ptr<Config> make_config(const Script& script, const Settings& settings);
+Spec make_spec(const Settings& settings);
+Spec make_spec(const Script& script, const Settings& settings);
+
+/// The real data path, on one thread and without actors.
+struct Loop {
+  explicit Loop(Spec spec);
+
+  /// Sets tensors of the first policy, and of its targets. Those not named become 0.
+  void pin(const std::map<std::string, Floats>& tensors);
+  void restore(const LearnerState& state);
+
+  Fragment sample(size_t worker = 0);
+  /// Has every worker sample, and admits it all.
+  Receipt gather();
+  Feedback learn(const Draw& draw);
+  /// A whole round, up to new weights.
+  Receipt round();
+
+  Spec spec;
+  std::deque<Sampler> samplers;
+  ReplayShard shard;
+  UpdatePath path;
+  Weights weights;
+  int64_t rounds = 0;
+};
+
+struct TempDir {
+  TempDir();
+  TempDir(const TempDir&) = delete;
+  ~TempDir();
+  fs::path path;
+};
+
+/// A run through the actors.
+struct Run {
+  Result result;
+  std::vector<Report> reports;
+  std::vector<std::string> warnings;
+};
+Run train(const Spec& spec, const fs::path& folder, Start start = Start::fresh);
+Run train(const Spec& spec);
+
+template <class T = float>
+std::vector<T> values(const Batch& batch, std::string_view name) {
+  const auto view = batch.view<T>(name);
+  return {view.begin(), view.end()};
+}
+
+/// A trajectory's column at the rows that are steps.
+Floats of_steps(const Batch& trajectory, std::span<const float> column);
+Floats of_steps(const Batch& trajectory, std::string_view name);
+
+/// The largest difference, as a share of the largest expected value. Infinite if the sizes differ or
+/// something is not finite.
+double distance(std::span<const float> actual, std::span<const float> expected);
+inline bool near(const Floats& actual, const Floats& expected) {
+  return distance(actual, expected) < 1e-5;
+}
+
+/// The text of the `Kind` that `action` throws.
+template <class Kind = Error>
+std::string error_of(const std::function<void()>& action) {
+  try {
+    action();
+  } catch (const Kind& error) {
+    return error.what();
+  }
+  return "nothing was thrown";
+}
+
+size_t allocations();
+size_t heap_bytes();
+
+}  // namespace troupe::test
+
+#define CHECK_HAS(text, part)                                              \
+  do {                                                                     \
+    const std::string whole_text = (text);                                 \
+    CHECK_MESSAGE(whole_text.find(part) != std::string::npos, whole_text); \
+  } while (false)
+
+#define CHECK_NEAR(actual, ...)                                                                        \
+  do {                                                                                                 \
+    const ::troupe::test::Floats actual_values = (actual);                                             \
+    CHECK_MESSAGE(::troupe::test::near(actual_values, __VA_ARGS__), doctest::toString(actual_values)); \
+  } while (false)
