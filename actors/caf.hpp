@@ -71,7 +71,7 @@ class Shell final : public State::Handle::base {
 
 /// Starts an actor whose state is `State(self, args...)`.
 template <class State, class... Args>
-typename State::Handle spawn_actor(caf::actor_system& system, Placement placement, Args... args) {
+typename State::Handle spawn_actor(caf::actor_system& system, Placement placement, const Args&... args) {
   using Shell = detail::Shell<State>;
   const typename Shell::Make make = [args...](typename State::Handle::pointer self) {
     return std::make_unique<State>(self, args...);

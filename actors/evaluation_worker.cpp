@@ -49,10 +49,11 @@ class EvaluationWorker {
 
 }  // namespace
 
-EvaluatorActor spawn_evaluation_worker(caf::actor_system& system, std::shared_ptr<const RunSpec> spec,
-                                       size_t index, size_t most_episodes, CoordinatorActor coordinator) {
-  return spawn_actor<EvaluationWorker>(system, Placement::own_thread, std::move(spec), index, most_episodes,
-                                       std::move(coordinator));
+EvaluatorActor spawn_evaluation_worker(caf::actor_system& system, const std::shared_ptr<const RunSpec>& spec,
+                                       size_t index, size_t most_episodes,
+                                       const CoordinatorActor& coordinator) {
+  return spawn_actor<EvaluationWorker>(system, Placement::own_thread, spec, index, most_episodes,
+                                       coordinator);
 }
 
 }  // namespace troupe

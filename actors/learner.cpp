@@ -41,7 +41,7 @@ class LearningActor {
     learners_ = join.learners;
     shards_ = join.shards;
     relay_ = join.relay;
-    if (!join.state.weights.empty()) path_.restore(join.state);
+    join.state.weights.empty() ? path_.load(join.first_weights) : path_.restore(join.state);
     if (leads()) publish();
   }
 
@@ -52,7 +52,7 @@ class LearningActor {
   }
 
   void take(const GradientShare& share) {
-    shares_[share.update][share.rank] = share.gradients;
+    shares_[share.update][share.rank] = share.share;
     work();
   }
 
@@ -86,7 +86,7 @@ class LearningActor {
     }
     const GradientShare own{path_.clock().updates, rank_, path_.take_gradients()};
     send_to_others(own);
-    shares_[own.update][rank_] = own.gradients;
+    shares_[own.update][rank_] = own.share;
     phase_ = Phase::exchanging;
     return true;
   }
@@ -94,8 +94,8 @@ class LearningActor {
   bool combine() {
     const auto shares = shares_.find(path_.clock().updates);
     if (shares->second.size() < learners_.size()) return false;
-    std::vector<std::vector<Batch>> by_rank;
-    for (auto& [rank, gradients] : shares->second) by_rank.push_back(std::move(gradients));
+    std::vector<Share> by_rank;
+    for (auto& [rank, share] : shares->second) by_rank.push_back(std::move(share));
     shares_.erase(shares);
     path_.set_gradients(by_rank);
     path_.apply();
@@ -111,7 +111,8 @@ class LearningActor {
     if (!leads()) return;
     // At the limit no weights go out, so a synchronous run cannot start another round.
     if (path_.at_limit()) {
-      self_->send(coordinator_, LimitReached{});
+      const bool by_updates = path_.clock().updates >= spec_->config().stop.updates.value_or(INT64_MAX);
+      self_->send(coordinator_, LimitReached{by_updates ? "updates" : "env_steps"});
     } else if (draw.publish) {
       publish();
     }
@@ -148,7 +149,7 @@ class LearningActor {
 
   std::deque<Draw> draws_;  ///< The shards bound it: each has at most two under way.
   /// By update, then rank. No learner is more than one update ahead of another.
-  std::map<int64_t, std::map<size_t, std::vector<Batch>>> shares_;
+  std::map<int64_t, std::map<size_t, Share>> shares_;
   Phase phase_ = Phase::between_draws;
   bool yielded_ = false;
   bool offer_pending_ = false;
@@ -157,10 +158,9 @@ class LearningActor {
 
 }  // namespace
 
-LearnerActor spawn_learner(caf::actor_system& system, std::shared_ptr<const RunSpec> spec, size_t rank,
-                           int64_t generation, CoordinatorActor coordinator) {
-  return spawn_actor<LearningActor>(system, Placement::own_thread, std::move(spec), rank, generation,
-                                    std::move(coordinator));
+LearnerActor spawn_learner(caf::actor_system& system, const std::shared_ptr<const RunSpec>& spec, size_t rank,
+                           int64_t generation, const CoordinatorActor& coordinator) {
+  return spawn_actor<LearningActor>(system, Placement::own_thread, spec, rank, generation, coordinator);
 }
 
 }  // namespace troupe

@@ -23,14 +23,14 @@ class ReplayBuffer {
         [](const Ping& ping) { return answer_ping(ping); },
         [this](const Fragment& fragment) { take(fragment); },
         [this](const Feedback& feedback) { take(feedback); },
-        [this](const RestoreShard& saved) { restore(saved); },
+        [this](const StartShard& given) { start(given); },
         [this](Pause) { enter(Mode::draining); },
         [this](Resume) { enter(Mode::open); },
     };
   }
 
  private:
-  enum class Mode : unsigned char { open, draining, saved };
+  enum class Mode : unsigned char { open, draining, paused };
 
   void take(const Fragment& fragment) {
     if (auto refusal = shard_.offer(fragment)) self_->send(coordinator_, std::move(*refusal));
@@ -38,13 +38,14 @@ class ReplayBuffer {
   }
 
   void take(const Feedback& feedback) {
-    shard_.learned(feedback);
+    if (auto receipt = shard_.learned(feedback)) self_->send(coordinator_, std::move(*receipt));
     pump();
   }
 
-  void restore(const RestoreShard& saved) {
-    shard_.set_clock(saved.clock);
-    for (const Batch& state : saved.states) shard_.absorb(state);
+  void start(const StartShard& given) {
+    shard_.set_clock(given.clock);
+    if (!given.data_set.empty()) shard_.hold(given.data_set);
+    for (const Batch& state : given.states) shard_.absorb(state);
   }
 
   void enter(Mode mode) {
@@ -63,7 +64,7 @@ class ReplayBuffer {
     }
     if (mode_ == Mode::draining && shard_.settled()) {
       self_->send(coordinator_, ShardSaved{index_, shard_.state()});
-      mode_ = Mode::saved;
+      mode_ = Mode::paused;
     }
   }
 
@@ -73,17 +74,17 @@ class ReplayBuffer {
   ReplayShard shard_;
   LearnerActor learner_;
   CoordinatorActor coordinator_;
-  Mode mode_ = Mode::open;
+  Mode mode_ = Mode::paused;
 };
 
 }  // namespace
 
-ReplayActor spawn_replay_buffer(caf::actor_system& system, std::shared_ptr<const RunSpec> spec, size_t index,
-                                LearnerActor learner, CoordinatorActor coordinator) {
+ReplayActor spawn_replay_buffer(caf::actor_system& system, const std::shared_ptr<const RunSpec>& spec,
+                                size_t index, const LearnerActor& learner,
+                                const CoordinatorActor& coordinator) {
   // In a synchronous run nothing else works while the shard does, so a thread would only add wake-ups.
   const Placement placement = spec->plan.synchronous ? Placement::shared : Placement::own_thread;
-  return spawn_actor<ReplayBuffer>(system, placement, std::move(spec), index, std::move(learner),
-                                   std::move(coordinator));
+  return spawn_actor<ReplayBuffer>(system, placement, spec, index, learner, coordinator);
 }
 
 }  // namespace troupe

@@ -5,7 +5,8 @@
 namespace troupe {
 
 /// One `ReplayShard`: fragments in, draws to `learner`, receipts to `coordinator`.
-ReplayActor spawn_replay_buffer(caf::actor_system& system, std::shared_ptr<const RunSpec> spec, size_t index,
-                                LearnerActor learner, CoordinatorActor coordinator);
+ReplayActor spawn_replay_buffer(caf::actor_system& system, const std::shared_ptr<const RunSpec>& spec,
+                                size_t index, const LearnerActor& learner,
+                                const CoordinatorActor& coordinator);
 
 }  // namespace troupe

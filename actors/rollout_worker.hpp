@@ -6,8 +6,9 @@
 
 namespace troupe {
 
-/// Samples a fragment for each credit and sends it to `shard`.
-WorkerActor spawn_rollout_worker(caf::actor_system& system, std::shared_ptr<const RunSpec> spec, WorkerId id,
-                                 ReplayActor shard);
+/// Samples a fragment for each credit and sends it to `shard`, or to `gradients` if that is given.
+WorkerActor spawn_rollout_worker(caf::actor_system& system, const std::shared_ptr<const RunSpec>& spec,
+                                 const WorkerId& id, const ReplayActor& shard,
+                                 const GradientActor& gradients);
 
 }  // namespace troupe

@@ -19,7 +19,7 @@ class Trainer {
     std::function<void(const Report&)> on_report = [](const Report&) {};
   };
 
-  /// Starts training. Throws `UsageError` if the run cannot fit in memory or use the folder.
+  /// Starts training. Throws `UsageError` if it lacks memory, a device or its data, or cannot use the folder.
   Trainer(std::shared_ptr<const RunSpec> spec, Options options);
   /// Interrupts the run if it is still going, and waits for it.
   ~Trainer();

@@ -1,20 +1,33 @@
 troupe_find_package(doctest 2.4 doctest-dev)
 
-file(GLOB sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}"
-  support/*.cpp core/*.cpp algorithms/*.cpp actors/*.cpp)
-troupe_program(troupe_tests ${sources})
-target_link_libraries(troupe_tests PRIVATE troupe_runtime doctest::doctest torch::torch caf::core)
-target_compile_options(troupe_tests PRIVATE $<$<CONFIG:Release>:-O0> -Wno-missing-field-initializers)
-target_compile_definitions(troupe_tests PRIVATE DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
-troupe_precompile(troupe_tests tests/support/harness.hpp "^(core|algorithms|actors)/")
+function(troupe_test_options target)
+  target_link_libraries(${target} PRIVATE troupe_runtime doctest::doctest torch::torch caf::core)
+  target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O0> -Wno-missing-field-initializers)
+  target_compile_definitions(${target} PRIVATE DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
+endfunction()
 
-# One test for each file.
-foreach(source ${sources})
-  if(source MATCHES "^(.*)_test\\.cpp$")
-    add_test(NAME ${CMAKE_MATCH_1} COMMAND troupe_tests "--source-file=*/${source}")
-    set_tests_properties(${CMAKE_MATCH_1} PROPERTIES TIMEOUT 900 FAIL_REGULAR_EXPRESSION "test cases: +0 ")
-  endif()
-endforeach()
+file(GLOB support CONFIGURE_DEPENDS support/*.cpp)
+add_library(test_support OBJECT ${support})
+troupe_options(test_support)
+troupe_test_options(test_support)
+
+# troupe_suite(NAME PATTERN...): a doctest program, with a ctest entry for each of its test files.
+function(troupe_suite name)
+  file(GLOB sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" ${ARGN})
+  troupe_program(${name} ${sources} $<TARGET_OBJECTS:test_support>)
+  troupe_test_options(${name})
+  foreach(source ${sources})
+    if(source MATCHES "^(.*)_test\\.cpp$")
+      add_test(NAME ${CMAKE_MATCH_1} COMMAND ${name} "--source-file=*/${source}")
+      set_tests_properties(${CMAKE_MATCH_1} PROPERTIES TIMEOUT 900 FAIL_REGULAR_EXPRESSION "test cases: +0 ")
+    endif()
+  endforeach()
+endfunction()
+
+troupe_suite(troupe_tests core/*.cpp algorithms/*.cpp actors/*.cpp)
+troupe_precompile(troupe_tests tests/support/harness.hpp "^(core|algorithms|actors)/")
+# libtorch allows one kind of accelerator in a process, so the stand-in has a program of its own.
+troupe_suite(device_tests devices/*.cpp)
 
 troupe_program(env_trace tools/env_trace.cpp)
 target_link_libraries(env_trace PRIVATE "$<LINK_LIBRARY:WHOLE_ARCHIVE,troupe_core>")
@@ -22,4 +35,4 @@ target_link_libraries(env_trace PRIVATE "$<LINK_LIBRARY:WHOLE_ARCHIVE,troupe_cor
 troupe_program(fma_peak bench/fma_peak.cpp)
 target_link_libraries(fma_peak PRIVATE hwy::hwy fmt::fmt)
 
-add_custom_target(tests DEPENDS troupe_tests env_trace fma_peak)
+add_custom_target(tests DEPENDS troupe_tests device_tests env_trace fma_peak)

@@ -24,7 +24,7 @@ class Troupe:
         done = subprocess.run(
             self.command(*args, **settings), input=input, cwd=cwd, capture_output=True, text=True, timeout=900
         )
-        assert done.returncode == status, done.stderr
+        assert status in (None, done.returncode), done.stderr
         return done
 
     def example(self, name):

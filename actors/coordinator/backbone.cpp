@@ -14,7 +14,7 @@ constexpr double write_timeout_seconds = 3600;
 }  // namespace
 
 Backbone::Backbone(const CrewContext& context, const fs::path& run_folder, int64_t generation,
-                   const std::optional<Checkpoint>& restored, const Supervisor::OnFailure& on_failure)
+                   const Provisions& provisions, const Supervisor::OnFailure& on_failure)
     : self_(context.self), config_(context.spec->config().to_toml()) {
   caf::actor_system& system = self_->system();
   const Config& config = context.spec->config();
@@ -28,19 +28,18 @@ Backbone::Backbone(const CrewContext& context, const fs::path& run_folder, int64
   }
 
   // Each is watched after its first message, so its first answer means that it is ready.
+  const Checkpoint restored = provisions.checkpoint.value_or(Checkpoint());
   const double timeout = config.learners.timeout_seconds;
   for (size_t rank = 0; rank < learners_.size(); ++rank) {
     self_->send(learners_[rank],
-                Join{learners_, shards_, relay_, restored ? restored->learner : LearnerState()});
+                Join{learners_, shards_, relay_, restored.learner, provisions.first_weights});
     context.supervisor.watch(learners_[rank], fmt::format("learner {}", rank), timeout, on_failure);
   }
   for (size_t index = 0; index < shards_.size(); ++index) {
-    if (restored) {
-      RestoreShard restore{restored->learner.clock, {}};
-      for (size_t i = index; i < restored->replay.size(); i += shards_.size())
-        restore.states.push_back(restored->replay[i]);
-      self_->send(shards_[index], std::move(restore));
-    }
+    StartShard start{restored.learner.clock, {}, provisions.data_set};
+    for (size_t i = index; i < restored.replay.size(); i += shards_.size())
+      start.states.push_back(restored.replay[i]);
+    self_->send(shards_[index], std::move(start));
     context.supervisor.watch(shards_[index], fmt::format("replay shard {}", index), timeout, on_failure);
   }
   context.supervisor.watch(relay_, "the weights relay", timeout, on_failure);

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <optional>
-
 #include "actors/coordinator/crew.hpp"
 
 namespace troupe {
@@ -14,7 +12,7 @@ namespace troupe {
 class Backbone {
  public:
   Backbone(const CrewContext& context, const fs::path& run_folder, int64_t generation,
-           const std::optional<Checkpoint>& restored, const Supervisor::OnFailure& on_failure);
+           const Provisions& provisions, const Supervisor::OnFailure& on_failure);
 
   const LearnerActor& learner() const { return learners_.front(); }
   const std::vector<ReplayActor>& shards() const { return shards_; }

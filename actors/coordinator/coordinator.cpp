@@ -21,8 +21,24 @@ class Coordinator {
   using Handle = CoordinatorActor;
 
   Coordinator(Handle::pointer self, const std::shared_ptr<const RunSpec>& spec,
-              const std::shared_ptr<RunFolder>& folder, const Host& host)
-      : Coordinator(self, spec, folder, host, folder->take_checkpoint()) {}
+              std::shared_ptr<RunFolder> folder, const Provisions& provisions, Host host)
+      : self_(self),
+        config_(spec->config()),
+        folder_(std::move(folder)),
+        host_(std::move(host)),
+        callbacks_(spec->make_callbacks()),
+        progress_(config_, next_generation(provisions.checkpoint)),
+        tally_(progress_.tally),
+        supervisor_(self),
+        context_{self, spec, supervisor_, [this](const Failure& failure) { return may_restart(failure); }},
+        backbone_(context_, folder_->path(), tally_.generation, provisions,
+                  [this](const Failure& failure) { abort(failure); }),
+        samplers_(context_, tally_.generation, backbone_.shards(), backbone_.relay()),
+        last_tick_(self->clock().now()),
+        saved_at_(tally_.seconds),
+        evaluated_at_(tally_.env_steps) {
+    if (config_.evaluation.enabled) evaluators_.emplace(context_);
+  }
 
   Handle::behavior_type make_behavior() {
     self_->set_down_handler([this](const caf::down_msg& down) { on_down(down); });
@@ -31,7 +47,7 @@ class Coordinator {
         [this](const Pong& pong) { on_pong(pong); },
         [this](const Receipt& receipt) { on_receipt(receipt); },
         [this](const LearnerReport& report) { on_learner_report(report); },
-        [this](LimitReached) { stop("updates"); },
+        [this](const LimitReached& limit) { stop(limit.key); },
         [this](const ShardSaved& saved) { backbone_.on_shard_saved(saved); },
         [this](const LearnerSaved& saved) { on_learner_saved(saved); },
         [this](const CheckpointWritten& written) { on_written(written); },
@@ -53,25 +69,6 @@ class Coordinator {
     closing,     ///< Waiting for the other actors to quit.
   };
 
-  Coordinator(Handle::pointer self, const std::shared_ptr<const RunSpec>& spec,
-              std::shared_ptr<RunFolder> folder, Host host, const std::optional<Checkpoint>& restored)
-      : self_(self),
-        config_(spec->config()),
-        folder_(std::move(folder)),
-        host_(std::move(host)),
-        progress_(config_, next_generation(restored)),
-        tally_(progress_.tally),
-        supervisor_(self),
-        context_{self, spec, supervisor_, [this](const Failure& failure) { return may_restart(failure); }},
-        backbone_(context_, folder_->path(), tally_.generation, restored,
-                  [this](const Failure& failure) { abort(failure); }),
-        samplers_(context_, tally_.generation, backbone_.shards(), backbone_.relay()),
-        last_tick_(self->clock().now()),
-        saved_at_(tally_.seconds),
-        evaluated_at_(tally_.env_steps) {
-    if (config_.evaluation.enabled) evaluators_.emplace(context_);
-  }
-
   // Training.
 
   void on_pong(const Pong& pong) {
@@ -79,7 +76,9 @@ class Coordinator {
     if (phase_ != Phase::starting || !supervisor_.all_started()) return;
     phase_ = Phase::training;
     counted_until_ = self_->clock().now();
-    if (keep_going()) samplers_.start();
+    if (!keep_going()) return;
+    backbone_.resume_shards();
+    samplers_.start();
   }
 
   void on_receipt(const Receipt& receipt) {
@@ -132,7 +131,9 @@ class Coordinator {
   }
 
   void write_report() {
-    const Report report = progress_.report(samplers_.ledger());
+    const Report report = progress_.report(samplers_.ledger(), [this](Report& draft) {
+      for (const auto& callbacks : callbacks_) guarded([&] { callbacks->on_train_result(draft); });
+    });
     guarded([&] { folder_->write(report); });
     guarded([&] { host_.on_report(report); });
   }
@@ -289,6 +290,7 @@ class Coordinator {
   const Config& config_;
   std::shared_ptr<RunFolder> folder_;
   Host host_;
+  CallbackList callbacks_;
   Progress progress_;
   Tally& tally_;
   Supervisor supervisor_;
@@ -311,10 +313,10 @@ class Coordinator {
 
 }  // namespace
 
-CoordinatorActor spawn_coordinator(caf::actor_system& system, std::shared_ptr<const RunSpec> spec,
-                                   std::shared_ptr<RunFolder> folder, Host host) {
-  return spawn_actor<Coordinator>(system, Placement::shared, std::move(spec), std::move(folder),
-                                  std::move(host));
+CoordinatorActor spawn_coordinator(caf::actor_system& system, const std::shared_ptr<const RunSpec>& spec,
+                                   const std::shared_ptr<RunFolder>& folder, const Provisions& provisions,
+                                   const Host& host) {
+  return spawn_actor<Coordinator>(system, Placement::shared, spec, folder, provisions, host);
 }
 
 }  // namespace troupe

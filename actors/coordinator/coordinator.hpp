@@ -1,6 +1,6 @@
 #pragma once
 
-#include "actors/protocols/coordination.hpp"
+#include "actors/coordinator/crew.hpp"
 #include "core/run/run_folder.hpp"
 
 namespace troupe {
@@ -15,7 +15,8 @@ struct Host {
 
 /// Starts a whole run: it spawns and supervises the other actors, issues credit, writes reports,
 /// gathers checkpoints and decides when to stop. No step or update passes through it.
-CoordinatorActor spawn_coordinator(caf::actor_system& system, std::shared_ptr<const RunSpec> spec,
-                                   std::shared_ptr<RunFolder> folder, Host host);
+CoordinatorActor spawn_coordinator(caf::actor_system& system, const std::shared_ptr<const RunSpec>& spec,
+                                   const std::shared_ptr<RunFolder>& folder, const Provisions& provisions,
+                                   const Host& host);
 
 }  // namespace troupe

@@ -1,8 +1,17 @@
 #pragma once
 
+#include <optional>
+
 #include "actors/coordinator/supervisor.hpp"
 
 namespace troupe {
+
+/// What a run starts from, all read and checked before any actor is spawned.
+struct Provisions {
+  std::optional<Checkpoint> checkpoint;
+  std::vector<Batch> first_weights;
+  Batch data_set;
+};
 
 /// What the coordinator lends to the parts that manage workers for it.
 struct CrewContext {

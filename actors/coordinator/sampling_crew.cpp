@@ -1,5 +1,6 @@
 #include "actors/coordinator/sampling_crew.hpp"
 
+#include "actors/gradient_worker.hpp"
 #include "actors/rollout_worker.hpp"
 
 namespace troupe {
@@ -10,8 +11,9 @@ SamplingCrew::SamplingCrew(CrewContext context, int64_t generation, std::vector<
       shards_(std::move(shards)),
       relay_(std::move(relay)),
       version_{generation, 0} {
-  for (size_t index = 0; index < context_.spec->config().workers.count; ++index) {
-    workers_.push_back({{.index = index, .generation = generation}, {}});
+  const size_t count = context_.spec->plan.offline ? 0 : context_.spec->config().workers.count;
+  for (size_t index = 0; index < count; ++index) {
+    workers_.push_back({{.index = index, .generation = generation}, {}, {}});
     spawn(index);
   }
 }
@@ -41,22 +43,36 @@ void SamplingCrew::renew(std::span<const size_t> workers) {
 
 void SamplingCrew::stop() {
   for (const Worker& worker : workers_) {
-    context_.supervisor.dismiss(worker.actor);
+    dismiss(worker);
     ledger_.write_off(worker.id.index, "stopping");
   }
 }
 
 void SamplingCrew::spawn(size_t index) {
+  caf::actor_system& system = context_.self->system();
+  const ReplayActor& shard = shards_[index % shards_.size()];
+  const auto watch = [&](const SupervisedActor& actor, const char* role) {
+    context_.supervisor.watch(actor, fmt::format("{} {}", role, index),
+                              context_.spec->config().workers.timeout_seconds,
+                              [this, index](const Failure& failure) { replace(index, failure); });
+  };
   Worker& worker = workers_[index];
-  worker.actor = spawn_rollout_worker(context_.self->system(), context_.spec, worker.id,
-                                      shards_[index % shards_.size()]);
-  context_.supervisor.watch(worker.actor, fmt::format("worker {}", index),
-                            context_.spec->config().workers.timeout_seconds,
-                            [this, index](const Failure& failure) { replace(index, failure); });
+  if (context_.spec->plan.worker_gradients) {
+    worker.gradients = spawn_gradient_worker(system, context_.spec, shard);
+    watch(worker.gradients, "gradient worker");
+  }
+  worker.actor = spawn_rollout_worker(system, context_.spec, worker.id, shard, worker.gradients);
+  watch(worker.actor, "worker");
+}
+
+void SamplingCrew::dismiss(const Worker& worker) {
+  context_.supervisor.dismiss(worker.actor);
+  if (worker.gradients) context_.supervisor.dismiss(worker.gradients);
 }
 
 void SamplingCrew::replace(size_t index, const Failure& failure) {
   const std::vector<Credit> lost = ledger_.write_off(index, failure.hung ? "worker_hung" : "worker_failed");
+  dismiss(workers_[index]);
   if (!context_.may_restart(failure)) return;
   ++workers_[index].id.restarts;
   spawn(index);

@@ -27,9 +27,11 @@ class SamplingCrew {
   struct Worker {
     WorkerId id;
     WorkerActor actor;
+    GradientActor gradients;  ///< Only where workers compute them. The two fail together.
   };
 
   void spawn(size_t index);
+  void dismiss(const Worker& worker);
   void replace(size_t index, const Failure& failure);
   void grant(size_t index);
 

@@ -12,8 +12,11 @@ struct ShardSaved {
   auto fields() { return std::tie(shard, state); }
 };
 
-/// The learners have made `stop.updates` updates, and will make no more.
-struct LimitReached {};
+/// The learners have made as many updates as a key of `[stop]` allows, and will make no more.
+struct LimitReached {
+  std::string key;
+  auto fields() { return std::tie(key); }
+};
 
 struct Evaluated {
   int64_t serial = 0;

@@ -12,8 +12,8 @@ struct Join;
 struct GradientShare {
   int64_t update = 0;
   size_t rank = 0;
-  std::vector<Batch> gradients;
-  auto fields() { return std::tie(update, rank, gradients); }
+  Share share;
+  auto fields() { return std::tie(update, rank, share); }
 };
 
 struct Poll {};
@@ -49,7 +49,8 @@ struct Join {
   std::vector<ReplayActor> shards;
   RelayActor relay;
   LearnerState state;
-  auto fields() { return std::tie(learners, shards, relay, state); }
+  std::vector<Batch> first_weights;  ///< For a fresh start: see `UpdatePath::load`.
+  auto fields() { return std::tie(learners, shards, relay, state, first_weights); }
 };
 
 }  // namespace troupe

@@ -5,20 +5,21 @@
 
 namespace troupe {
 
-/// Take over these saved shards. Sent before any fragment.
-struct RestoreShard {
+/// A shard's first message: any saved shards to take over, and any offline run's steps.
+struct StartShard {
   Clock clock;
   std::vector<Batch> states;
-  auto fields() { return std::tie(clock, states); }
+  Batch data_set;
+  auto fields() { return std::tie(clock, states, data_set); }
 };
 
 /// Admit no more fragments, and send `ShardSaved` once the learner has dealt with every draw.
 struct Pause {};
 
-/// Admit fragments again.
+/// Admit fragments, or draw from the data set. A shard does neither until it first gets this.
 struct Resume {};
 
-using ReplayActor = SupervisedActor::extend<Takes<Fragment>, Takes<Feedback>, Takes<RestoreShard>,
-                                            Takes<Pause>, Takes<Resume>>;
+using ReplayActor =
+    SupervisedActor::extend<Takes<Fragment>, Takes<Feedback>, Takes<StartShard>, Takes<Pause>, Takes<Resume>>;
 
 }  // namespace troupe

@@ -15,6 +15,15 @@ struct Sample {
 
 using WorkerActor = SupervisedActor::extend<Takes<Sample>, Takes<Continue>>;
 
+/// Turn a fragment into gradients at the weights that sampled it.
+struct Differentiate {
+  Fragment fragment;
+  Weights weights;
+  auto fields() { return std::tie(fragment, weights); }
+};
+
+using GradientActor = SupervisedActor::extend<Takes<Differentiate>>;
+
 /// Pass this credit to the worker as soon as the weights that it names are here.
 struct Grant {
   Credit credit;

@@ -19,7 +19,7 @@ void TargetOptions::declare(Options& o) {
       .above(0, 1);
 }
 
-GradientLearner::GradientLearner(const LearnerContext& context, std::unique_ptr<Loss> loss, LossLayout layout,
+GradientLearner::GradientLearner(const LearnerContext& context, std::unique_ptr<Loss> loss,
                                  OptimiserOptions optimiser, std::optional<TargetOptions> targets)
     : spec_(context.spec),
       encoder_(context.encoder),
@@ -27,11 +27,13 @@ GradientLearner::GradientLearner(const LearnerContext& context, std::unique_ptr<
       rng_(context.rng),
       loss_(std::move(loss)),
       parameters_(loss_->parameters()),
-      layout_(std::move(layout)),
+      layout_(loss_->layout()),
       optimiser_(std::move(optimiser)),
       targets_(targets),
-      results_(layout_.result_count()) {
-  parameters_.write(Buffer::weights, context.initial_parameters);
+      results_(layout_.result_count()) {}
+
+void GradientLearner::set_parameters(std::span<const float> parameters) {
+  parameters_.write(Buffer::weights, parameters);
   if (targets_) parameters_.blend_targets(1);
 }
 
@@ -90,8 +92,7 @@ Batch GradientLearner::state() const {
   return state;
 }
 
-void GradientLearner::restore(std::span<const float> parameters, const Batch& state) {
-  parameters_.write(Buffer::weights, parameters);
+void GradientLearner::restore(const Batch& state) {
   steps_ = state["steps"].value<int64_t>();
   rng_ = Rng::from_state(state.view<uint64_t>("rng"));
   write(Buffer::first_moment, state, "first_moment");

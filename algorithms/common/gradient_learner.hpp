@@ -28,17 +28,19 @@ struct TargetOptions {
 /// networks, metrics, saving. An algorithm adds `prepare` and `gradients`.
 class GradientLearner : public Learner {
  public:
+  Batch last_rows() const final { return data_.select(rows_); }
   Batch take_gradients() final;
   void set_gradients(const Batch& gradients) final;
   void apply(const Clock& clock, Metrics& metrics) final;
   std::span<const float> errors() const final;
   Array parameters(size_t count) const final;
+  void set_parameters(std::span<const float> parameters) final;
   Batch state() const override;
-  void restore(std::span<const float> parameters, const Batch& state) override;
+  void restore(const Batch& state) override;
 
  protected:
-  GradientLearner(const LearnerContext& context, std::unique_ptr<Loss> loss, LossLayout layout,
-                  OptimiserOptions optimiser, std::optional<TargetOptions> targets = {});
+  GradientLearner(const LearnerContext& context, std::unique_ptr<Loss> loss, OptimiserOptions optimiser,
+                  std::optional<TargetOptions> targets = {});
 
   /// The loss that was passed in, whose type the algorithm knows.
   template <class T>
@@ -50,6 +52,8 @@ class GradientLearner : public Learner {
   const Encoder& encoder_;
   Shard shard_;
   Rng rng_;
+  Batch data_;                  ///< The last draw.
+  std::vector<uint32_t> rows_;  ///< Those of it that the last `gradients` used.
 
  private:
   using Buffer = Parameters::Buffer;
@@ -60,7 +64,7 @@ class GradientLearner : public Learner {
 
   std::unique_ptr<Loss> loss_;
   Parameters& parameters_;
-  LossLayout layout_;
+  const LossLayout& layout_;
   OptimiserOptions optimiser_;
   std::optional<TargetOptions> targets_;
   int64_t steps_ = 0;

@@ -4,13 +4,24 @@
 #include <string>
 #include <vector>
 
-#include "core/data/array.hpp"
 #include "core/kernels/vector_math.hpp"
+#include "core/model/model_spec.hpp"
 
 namespace troupe {
 
 /// What a loss works out beside its gradient.
 struct LossLayout {
+  LossLayout() = default;
+  /// The model's metrics follow the loss's own: `model/output_magnitude`, the mean size of the acting
+  /// network's outputs, and then those of any custom model.
+  LossLayout(const ModelSpec& model, std::vector<std::string> own, size_t errors = 0,
+             bool has_targets = false)
+      : own_metrics(own.size()), metrics(std::move(own)), errors(errors), has_targets(has_targets) {
+    metrics.emplace_back("model/output_magnitude");
+    for (const std::string& name : model.trunk().metrics) metrics.push_back("model/" + name);
+  }
+
+  size_t own_metrics = 0;
   /// Metrics, each a mean over the minibatch. A shard writes its part of the sum.
   std::vector<std::string> metrics;
   /// An error for each row of the whole minibatch follows them. A shard writes 0 for others' rows.
@@ -49,6 +60,10 @@ class Loss {
  public:
   virtual ~Loss() = default;
   virtual Parameters& parameters() = 0;
+  const LossLayout& layout() const { return layout_; }
+
+ protected:
+  LossLayout layout_;
 };
 
 }  // namespace troupe

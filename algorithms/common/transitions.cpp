@@ -4,12 +4,12 @@
 
 namespace troupe {
 
-void Transitions::take(const Batch& draw, size_t minibatch, size_t batch_size, Shard shard,
+void Transitions::take(const Batch& draw, std::span<const uint32_t> picked, size_t batch_size,
                        const Encoder& encoder) {
-  first = shard.begin(batch_size);
-  rows = shard.end(batch_size) - first;
+  rows = picked.size();
+  const size_t row = picked.empty() ? 0 : picked[0];
+  first = row % batch_size;
   scale = 1 / static_cast<float>(batch_size);
-  const size_t row = minibatch * batch_size + first;
   const auto point = [&]<class T>(const T*& pointer, const char* name) {
     const Array* array = draw.find(name);
     pointer = array ? array->view<T>().data() + row * array->row_bytes() / sizeof(T) : nullptr;
@@ -18,7 +18,6 @@ void Transitions::take(const Batch& draw, size_t minibatch, size_t batch_size, S
   point(reward, column::reward);
   point(discount, column::discount);
   point(weight, column::weight);
-  point(mask, column::mask);
   point(next_mask, column::next_mask);
   inputs.resize(rows * encoder.width());
   next_inputs.resize(inputs.size());

@@ -9,8 +9,8 @@ namespace troupe {
 
 /// One learner's rows of a minibatch from replay. The pointers last as long as the draw.
 struct Transitions {
-  /// Takes the shard's rows of one of the draw's minibatches, and encodes their observations.
-  void take(const Batch& draw, size_t minibatch, size_t batch_size, Shard shard, const Encoder& encoder);
+  /// Takes consecutive rows of one of the draw's minibatches, and encodes their observations.
+  void take(const Batch& draw, std::span<const uint32_t> picked, size_t batch_size, const Encoder& encoder);
 
   size_t rows = 0;
   size_t first = 0;                        ///< Where they start in the whole minibatch.
@@ -19,9 +19,8 @@ struct Transitions {
   const float* action = nullptr;
   const float* reward = nullptr;
   const float* discount = nullptr;
-  const float* weight = nullptr;  ///< Null without priorities.
-  const uint8_t* mask = nullptr;  ///< Both are null without masks.
-  const uint8_t* next_mask = nullptr;
+  const float* weight = nullptr;       ///< Null without priorities.
+  const uint8_t* next_mask = nullptr;  ///< Null without masks.
 };
 
 /// For `LossLayout::errors`.

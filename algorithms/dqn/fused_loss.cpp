@@ -9,8 +9,8 @@ namespace {
 
 class FusedLoss final : public QLoss {
  public:
-  FusedLoss(const LearnerContext& context, const LossLayout& layout, QLossOptions options)
-      : networks_(context.spec), options_(options), parameters_(context.spec.model, layout) {}
+  FusedLoss(const LearnerContext& context, const ReplayPlan& replay, QLossOptions options)
+      : QLoss(context.spec, replay, options), parameters_(context.spec.model, layout_) {}
 
   Parameters& parameters() override { return parameters_; }
 
@@ -22,6 +22,7 @@ class FusedLoss final : public QLoss {
 
     const size_t actions = networks_.q.outputs();
     parameters_.network(networks_.q).forward(minibatch.inputs.data(), rows, q_);
+    parameters_.log_model(q_, minibatch.scale);
     q_.output_gradient.resize(actions, rows);
     if (networks_.value) parameters_.network(*networks_.value).forward(minibatch.inputs.data(), rows, value_);
     value_.output_gradient.resize(1, rows);
@@ -36,7 +37,7 @@ class FusedLoss final : public QLoss {
       results[0] += weight * held * (error - held / 2);
       results[1] += minibatch.scale * q;
       results[2] += minibatch.scale * std::abs(error);
-      if (minibatch.weight) results[3 + minibatch.first + row] = std::abs(error);
+      if (minibatch.weight) results[layout_.metrics.size() + minibatch.first + row] = std::abs(error);
 
       const float slope = weight * held;
       for (size_t j = 0; j < actions; ++j)
@@ -72,8 +73,6 @@ class FusedLoss final : public QLoss {
     return value_.outputs[0][row] + q_.outputs[action][row] - mean_output(q_.outputs, row);
   }
 
-  QNetworks networks_;
-  QLossOptions options_;
   FusedParameters parameters_;
   kernels::Pass q_, value_, ranking_;
   std::vector<float> targets_;
@@ -81,9 +80,9 @@ class FusedLoss final : public QLoss {
 
 }  // namespace
 
-std::unique_ptr<QLoss> make_fused_q_loss(const LearnerContext& context, const LossLayout& layout,
+std::unique_ptr<QLoss> make_fused_q_loss(const LearnerContext& context, const ReplayPlan& replay,
                                          QLossOptions options) {
-  return std::make_unique<FusedLoss>(context, layout, options);
+  return std::make_unique<FusedLoss>(context, replay, options);
 }
 
 }  // namespace troupe

@@ -32,16 +32,21 @@ struct QLossOptions {
 /// The Huber loss between Q(s, a) and reward + discount * Q_target(s', best allowed action).
 class QLoss : public Loss {
  public:
-  static LossLayout layout(const ReplayPlan& replay) {
-    return {.metrics = {"q_loss", "q_mean", "td_error"}, .errors = error_count(replay), .has_targets = true};
+  virtual void gradients(const Transitions& minibatch) = 0;
+
+ protected:
+  QLoss(const PolicySpec& spec, const ReplayPlan& replay, QLossOptions options)
+      : networks_(spec), options_(options) {
+    layout_ = LossLayout(spec.model, {"q_loss", "q_mean", "td_error"}, error_count(replay), true);
   }
 
-  virtual void gradients(const Transitions& minibatch) = 0;
+  QNetworks networks_;
+  QLossOptions options_;
 };
 
-std::unique_ptr<QLoss> make_torch_q_loss(const LearnerContext& context, const LossLayout& layout,
+std::unique_ptr<QLoss> make_torch_q_loss(const LearnerContext& context, const ReplayPlan& replay,
                                          QLossOptions options);
-std::unique_ptr<QLoss> make_fused_q_loss(const LearnerContext& context, const LossLayout& layout,
+std::unique_ptr<QLoss> make_fused_q_loss(const LearnerContext& context, const ReplayPlan& replay,
                                          QLossOptions options);
 
 }  // namespace troupe

@@ -15,13 +15,16 @@ class EpsilonGreedyPolicy final : public Policy {
         networks_(spec()),
         q_(make_network(spec(), networks_.q.name)) {}
 
-  void log(Metrics& metrics) const override { metrics.mean("epsilon", epsilon_(clock())); }
+  void log(Metrics& metrics) const override {
+    metrics.mean("epsilon", epsilon_(clock()));
+    metrics.max("epsilon_max", epsilon_(clock()));
+  }
 
  private:
   void load_parameters(std::span<const float> parameters) override { q_->load(parameters); }
 
   void choose(const float* inputs, Decisions& decisions) override {
-    q_->forward(inputs, decisions.rows, outputs_);
+    q_->forward(inputs, decisions, outputs_);
     const double epsilon = epsilon_(clock());
     for (size_t row = 0; row < decisions.rows; ++row) {
       const Scores scores{
@@ -32,8 +35,8 @@ class EpsilonGreedyPolicy final : public Policy {
     }
   }
 
-  Batch explain_inputs(const float* inputs) override {
-    q_->forward(inputs, 1, outputs_);
+  Batch explain_inputs(const float* inputs, Decisions& decisions) override {
+    q_->forward(inputs, decisions, outputs_);
     float shift = 0;
     if (networks_.value) {
       if (!value_) {
@@ -41,7 +44,7 @@ class EpsilonGreedyPolicy final : public Policy {
         value_->load(whole_parameters());
       }
       Matrix value;
-      value_->forward(inputs, 1, value);
+      value_->forward(inputs, decisions, value);
       shift = value[0][0] - mean_output(outputs_, 0);
     }
     Batch explanation;

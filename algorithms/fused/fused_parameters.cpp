@@ -4,7 +4,8 @@
 
 namespace troupe {
 
-FusedParameters::FusedParameters(const ModelSpec& model, const LossLayout& layout) : model_(model) {
+FusedParameters::FusedParameters(const ModelSpec& model, const LossLayout& layout)
+    : model_(model), model_metric_(layout.own_metrics) {
   for (auto& buffer : buffers_) buffer.resize(model.size());
   if (!layout.has_targets) buffers_[index(Buffer::targets)] = std::vector<float>();
   buffers_[index(Buffer::results)] = std::vector<float>(layout.result_count());
@@ -41,6 +42,13 @@ std::span<float> FusedParameters::fresh_results() {
   std::vector<float>& results = buffers_[index(Buffer::results)];
   std::ranges::fill(results, 0);
   return results;
+}
+
+void FusedParameters::log_model(const kernels::Pass& acting, float scale) {
+  float total = 0;
+  for (size_t j = 0; j < acting.outputs.rows(); ++j)
+    total += kernels::absolute_sum({acting.outputs[j], acting.rows});
+  buffers_[index(Buffer::results)][model_metric_] = total * scale / static_cast<float>(acting.outputs.rows());
 }
 
 void FusedParameters::zero_gradient() {

@@ -27,6 +27,8 @@ class FusedParameters final : public Parameters {
   float* gradient() { return buffers_[index(Buffer::gradient)].data(); }
   /// Zeroes the results and returns them, for a loss to fill.
   std::span<float> fresh_results();
+  /// Writes the model's metric from the acting network's pass.
+  void log_model(const kernels::Pass& acting, float scale);
   /// For a shard with no rows.
   void zero_gradient();
 
@@ -41,6 +43,7 @@ class FusedParameters final : public Parameters {
   void changed(Buffer buffer);
 
   const ModelSpec& model_;
+  size_t model_metric_;
   std::array<std::vector<float>, buffer_count> buffers_;
   std::vector<Loaded> networks_;
   std::vector<Loaded> targets_;

@@ -1,6 +1,7 @@
 #include "algorithms/policy_gradient/actor_critic.hpp"
 
 #include "algorithms/common/choices.hpp"
+#include "algorithms/common/model_building.hpp"
 #include "algorithms/common/network.hpp"
 #include "core/data/trajectory.hpp"
 #include "core/kernels/losses.hpp"
@@ -31,7 +32,7 @@ class ActorCriticPolicy final : public Policy {
   }
 
   void choose(const float* inputs, Decisions& decisions) override {
-    network_->forward(inputs, decisions.rows, outputs_);
+    network_->forward(inputs, decisions, outputs_);
     for (size_t row = 0; row < decisions.rows; ++row) {
       float* action = &decisions.actions[row * parts_.action.size()];
       decisions.extras[row] =
@@ -62,12 +63,13 @@ class ActorCriticPolicy final : public Policy {
     return log_prob;
   }
 
-  Batch explain_inputs(const float* inputs) override {
+  Batch explain_inputs(const float* inputs, Decisions& decisions) override {
+    if (!parts_.has_value()) return {};
     if (!critic_) {
       critic_ = make_network(spec(), parts_.value_network().name);
       critic_->load(whole_parameters());
     }
-    critic_->forward(inputs, 1, outputs_);
+    critic_->forward(inputs, decisions, outputs_);
     Batch explanation;
     explanation.add("value", Array::scalar(outputs_[parts_.value_output()][0]));
     return explanation;
@@ -92,14 +94,13 @@ void ActorCriticOptions::declare(Options& o) {
 }
 
 ModelSpec ActorCriticOptions::model(const Config& config, const AgentSpec& agent) const {
-  const size_t inputs = Encoder(agent.observation).width();
-  ModelSpec model;
-  add_configured_mlp(model, config, "policy", inputs, outputs_for(agent.action) + (shared ? 1 : 0), 0.01F);
+  ModelSpec model = start_model(config, agent, lstm);
+  add_head(model, config, "policy", outputs_for(agent.action) + (shared ? 1 : 0), 0.01F);
   if (agent.action.kind() == Space::Kind::box) {
     model.add_tensor("log_std", {agent.action.size()}, {.constant = static_cast<float>(initial_log_std)});
   }
   model.end_acting_part();
-  if (!shared) add_configured_mlp(model, config, "critic", inputs, 1, 1);
+  if (has_value && !shared) add_head(model, config, "critic", 1, 1);
   return model;
 }
 

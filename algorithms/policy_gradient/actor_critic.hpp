@@ -9,7 +9,9 @@ namespace troupe {
 /// actions, or the means of a Gaussian whose `log_std` does not depend on the observation. The value
 /// comes from a network `critic`, or else is the last of `policy`'s outputs.
 struct ActorCriticOptions {
+  bool has_value = true;
   bool shared = false;
+  size_t lstm = 0;
   double initial_log_std = 0;
 
   void declare(Options& options);
@@ -26,6 +28,7 @@ struct ActorCritic {
   const TensorSpec* log_std;    ///< Null for discrete actions.
   size_t distribution_outputs;  ///< How many of the policy's outputs are logits or means.
 
+  bool has_value() const { return critic || policy.outputs() > distribution_outputs; }
   const MlpSpec& value_network() const { return critic ? *critic : policy; }
   size_t value_output() const { return value_network().outputs() - 1; }
 };

@@ -1,24 +1,18 @@
 #pragma once
 
-#include "algorithms/policy_gradient/actor_critic.hpp"
+#include "algorithms/common/model_building.hpp"
 #include "algorithms/policy_gradient/learner.hpp"
-#include "core/learning/algorithm.hpp"
 
 namespace troupe {
 
 /// What the policy-gradient algorithms share. Each adds its defaults and its data plan.
-class PolicyGradientAlgorithm : public Algorithm {
+class PolicyGradientAlgorithm : public TwoBackendAlgorithm {
  public:
-  void declare(Options& options) override {
-    declare_fragment_steps(options, fragment_steps_);
-    learning_.declare(options);
-    model_.declare(options);
-  }
+  void declare(Options& options) override;
 
-  ModelSpec model(const Config& config, const AgentSpec& agent) const final {
+  ModelSpec model(const Config& config, const AgentSpec& agent) const override {
     return model_.model(config, agent);
   }
-  bool has_fused_path(const ModelSpec& /*model*/) const final { return true; }
 
   std::unique_ptr<Policy> make_policy(const PolicyContext& context) const final {
     return make_actor_critic_policy(context);
@@ -29,16 +23,17 @@ class PolicyGradientAlgorithm : public Algorithm {
   }
 
  protected:
-  /// Each draw is one fragment from every worker.
-  DataPlan round_plan(const Config& config) const {
-    DataPlan plan;
-    plan.fragment_steps = fragment_steps_;
-    plan.synchronous = !config.workers.sample_async;
-    plan.batch_steps = static_cast<int64_t>(config.workers.count * config.workers.envs * fragment_steps_);
-    return plan;
-  }
+  /// Each draw is as many steps as one fragment from every worker.
+  DataPlan round_plan(const Config& config) const;
+
+  /// No rounds: each draw is the first `batch_steps` to arrive, from whichever workers.
+  DataPlan stream_plan(const Config& config) const;
+  void declare_policy_lag(Options& options);
+  void declare_batch_steps(Options& options);
 
   size_t fragment_steps_ = 64;
+  int64_t batch_steps_ = 1;
+  int64_t max_policy_lag_ = 50;
   PolicyGradientOptions learning_;
   ActorCriticOptions model_;
 };

@@ -1,7 +1,6 @@
 // The loss in torch_loss.cpp, with its backward pass, on the SIMD kernels.
 
 #include "algorithms/fused/fused_parameters.hpp"
-#include "algorithms/policy_gradient/actor_critic.hpp"
 #include "algorithms/policy_gradient/loss.hpp"
 #include "core/kernels/losses.hpp"
 
@@ -10,35 +9,29 @@ namespace {
 
 using kernels::Matrix;
 
-/// Rows in one forward pass of `values`, few enough for its activations to stay in the cache.
-constexpr size_t block_rows = 96;
-
 class FusedLoss final : public PolicyGradientLoss {
  public:
   explicit FusedLoss(const LearnerContext& context)
-      : parts_(context.spec), parameters_(context.spec.model, layout()) {}
+      : PolicyGradientLoss(context.spec), parameters_(context.spec.model, layout_) {}
 
   Parameters& parameters() override { return parameters_; }
 
-  void values(const float* inputs, std::span<float> into) override {
-    const kernels::Mlp& network = parameters_.network(parts_.value_network());
-    for (size_t first = 0; first < into.size(); first += block_rows) {
-      const size_t rows = std::min(block_rows, into.size() - first);
-      network.forward(inputs + first * parts_.policy.inputs(), rows, pass_);
-      std::copy_n(pass_.outputs[parts_.value_output()], rows, &into[first]);
-    }
+  void evaluate(const PolicyMinibatch& minibatch, float* values, float* log_probs) override {
+    forward(parts_.value_network(), minibatch);
+    std::copy_n(pass_.outputs[parts_.value_output()], minibatch.rows, values);
+    if (!log_probs) return;
+    if (parts_.critic) forward(parts_.policy, minibatch);
+    likelihood(minibatch);
+    std::copy_n(per_row_[log_prob], minibatch.rows, log_probs);
   }
 
   void gradients(const PolicyMinibatch& minibatch, const PolicyLossWeights& weights) override {
     const std::span<float> results = parameters_.fresh_results();
     const size_t rows = minibatch.rows;
     if (rows == 0) return parameters_.zero_gradient();
-    const auto forward = [&](const MlpSpec& network) {
-      parameters_.network(network).forward(minibatch.inputs.data(), rows, pass_);
-      pass_.output_gradient.resize(network.outputs(), rows);
-    };
 
-    forward(parts_.policy);
+    forward(parts_.policy, minibatch);
+    parameters_.log_model(pass_, weights.scale);
     likelihood(minibatch);
     const kernels::SurrogateSums sums =
         kernels::surrogate_loss({.rows = rows,
@@ -49,25 +42,31 @@ class FusedLoss final : public PolicyGradientLoss {
                                  .scale = weights.scale},
                                 per_row_[log_prob_slope]);
     likelihood_backward(minibatch, -weights.entropy * weights.scale);
+    results[0] = sums.loss;
+    results[1] = kernels::sum({per_row_[entropy], rows}) * weights.scale;
 
     // One network is finished before the other starts, so that both use the same warm memory.
     if (parts_.critic) {
       parameters_.network(parts_.policy).backward(pass_, parameters_.gradient());
-      forward(*parts_.critic);
+      forward(*parts_.critic, minibatch);
     }
-    const size_t value = parts_.value_output();
-    const float squares =
-        kernels::squared_error(rows, pass_.outputs[value], minibatch.numbers[PolicyMinibatch::value_target],
-                               2 * weights.value * weights.scale, pass_.output_gradient[value]);
+    if (parts_.has_value()) {
+      const size_t value = parts_.value_output();
+      const float squares =
+          kernels::squared_error(rows, pass_.outputs[value], minibatch.numbers[PolicyMinibatch::value_target],
+                                 2 * weights.value * weights.scale, pass_.output_gradient[value]);
+      std::ranges::copy(std::array{squares * weights.scale, sums.kl, sums.clipped}, &results[2]);
+    }
     parameters_.network(parts_.value_network()).backward(pass_, parameters_.gradient());
-
-    const float mean_entropy = kernels::sum({per_row_[entropy], rows}) * weights.scale;
-    std::ranges::copy(std::array{sums.loss, squares * weights.scale, mean_entropy, sums.kl, sums.clipped},
-                      results.begin());
   }
 
  private:
   enum PerRow : unsigned char { log_prob, entropy, log_prob_slope, per_row_count };
+
+  void forward(const MlpSpec& network, const PolicyMinibatch& minibatch) {
+    parameters_.network(network).forward(minibatch.inputs.data(), minibatch.rows, pass_);
+    pass_.output_gradient.resize(network.outputs(), minibatch.rows);
+  }
 
   /// Calls one of the two for each number of the action.
   template <class OnGaussian, class OnCategorical>
@@ -113,7 +112,6 @@ class FusedLoss final : public PolicyGradientLoss {
         });
   }
 
-  ActorCritic parts_;
   FusedParameters parameters_;
   kernels::Pass pass_;
   Matrix per_row_;

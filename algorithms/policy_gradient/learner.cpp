@@ -1,8 +1,7 @@
 #include "algorithms/policy_gradient/learner.hpp"
 
 #include <cmath>
-
-#include "core/kernels/losses.hpp"
+#include <numeric>
 
 namespace troupe {
 
@@ -16,10 +15,22 @@ void PolicyGradientOptions::declare(Options& o) {
   o.add("algorithm.entropy_weight", &entropy_weight, "The weight of the entropy bonus.").within(0, 1e6);
   o.add("algorithm.normalize_advantages", &normalize_advantages,
         "Standardise the advantages over each batch.");
+  optimiser.declare(o);
+}
+
+void PolicyGradientOptions::declare_reward_scaling(Options& o) {
   o.add(
       "algorithm.normalize_rewards", &normalize_rewards,
       "Divide rewards by the running deviation of the discounted return. Reported returns are not changed.");
-  optimiser.declare(o);
+}
+
+void PolicyGradientOptions::declare_vtrace(Options& o) {
+  VTraceLimits& limits = vtrace.emplace();
+  o.add("algorithm.rho_limit", &limits.rho,
+        "V-trace's cap on the probability ratio that weighs a step's error.")
+      .above(0, 1e6);
+  o.add("algorithm.c_limit", &limits.c, "Its cap on the ratio that carries errors back in time.")
+      .above(0, 1e6);
 }
 
 void PolicyGradientOptions::declare_clipping(Options& o) {
@@ -33,47 +44,38 @@ void PolicyGradientOptions::declare_clipping(Options& o) {
 
 PolicyGradientLearner::PolicyGradientLearner(const LearnerContext& context,
                                              const PolicyGradientOptions& options)
-    : GradientLearner(context,
-                      context.spec.backend == Backend::fused ? make_fused_policy_loss(context)
-                                                             : make_torch_policy_loss(context),
-                      PolicyGradientLoss::layout(), options.optimiser),
+    : GradientLearner(context, make_policy_loss(context), options.optimiser),
       options_(options),
       reward_scaler_(options.gamma) {}
 
 size_t PolicyGradientLearner::prepare(const Batch& data, Metrics& metrics) {
   data_ = data;
   const auto kind = data.view<RowKind>(column::kind);
-  const size_t rows = kind.size();
-  steps_.clear();
-  for (uint32_t row = 0; row < rows; ++row) {
-    if (kind[row] == RowKind::step) steps_.push_back(row);
-  }
+  find_sequences(kind);
   if (steps_.empty()) return 0;
-
-  for (auto* numbers : {&rewards_, &values_, &advantages_, &targets_}) numbers->resize(rows);
-  inputs_.resize(rows * encoder_.width());
-  encoder_.encode(data[column::observation].row(0), rows, inputs_.data());
-  loss<PolicyGradientLoss>().values(inputs_.data(), values_);
-
+  for (auto* numbers : {&rewards_, &values_, &ratios_, &advantages_, &targets_}) numbers->resize(kind.size());
+  evaluate();
   if (options_.normalize_rewards) reward_scaler_.scale(data, rewards_);
-  const Steps steps{kind, options_.normalize_rewards ? rewards_ : data.view<float>(column::reward), values_};
-  gae(steps, static_cast<float>(options_.gamma), static_cast<float>(options_.lambda), advantages_, targets_);
-  if (options_.normalize_advantages) standardise(advantages_, steps_);
-  if (const double explained = explained_variance(values_, targets_, steps_); std::isfinite(explained)) {
-    metrics.mean("explained_variance", explained);
-  }
-
-  minibatches_per_epoch_ = (steps_.size() - 1) / options_.minibatch_size + 1;
+  estimate({kind, options_.normalize_rewards ? rewards_ : data.view<float>(column::reward), values_},
+           metrics);
+  minibatches_per_epoch_ = std::min((steps_.size() - 1) / options_.minibatch_size + 1, sequences_.size());
   return options_.epochs * minibatches_per_epoch_;
 }
 
 void PolicyGradientLearner::gradients(size_t minibatch, const Clock& clock) {
   const Shard part{minibatch % minibatches_per_epoch_, minibatches_per_epoch_};
-  if (part.rank == 0 && part.count > 1) rng_.shuffle(std::span(steps_));
-  const std::span<const uint32_t> rows = part.of(std::span(steps_));
-  gather(shard_.of(rows));
+  if (part.rank == 0 && part.count > 1) rng_.shuffle(std::span(sequences_));
+  const std::span<const Sequence> sequences = part.of(std::span(sequences_));
+  size_t steps = 0;
+  for (const Sequence& sequence : sequences) steps += sequence.length;
+
+  pack(shard_.of(sequences));
+  minibatch_.gather(data_, rows_, spec_.agent, encoder_, sequences_by_step_);
+  minibatch_.gather(PolicyMinibatch::old_log_prob, data_.view<float>(column::log_prob), rows_);
+  minibatch_.gather(PolicyMinibatch::advantage, advantages_, rows_);
+  minibatch_.gather(PolicyMinibatch::value_target, targets_, rows_);
   loss<PolicyGradientLoss>().gradients(
-      minibatch_, {.scale = 1 / static_cast<float>(rows.size()),
+      minibatch_, {.scale = 1 / static_cast<float>(steps),
                    .clip = static_cast<float>(options_.clip.at(clock.env_steps)),
                    .value = static_cast<float>(options_.value_weight),
                    .entropy = static_cast<float>(options_.entropy_weight.at(clock.env_steps))});
@@ -85,39 +87,74 @@ Batch PolicyGradientLearner::state() const {
   return state;
 }
 
-void PolicyGradientLearner::restore(std::span<const float> parameters, const Batch& state) {
-  GradientLearner::restore(parameters, state);
+void PolicyGradientLearner::restore(const Batch& state) {
+  GradientLearner::restore(state);
   reward_scaler_.returns = Moments(state.section("returns"));
 }
 
-void PolicyGradientLearner::gather(std::span<const uint32_t> rows) {
-  const size_t count = minibatch_.rows = rows.size();
-  const auto pick = [&](const float* from, size_t stride, float* to) {
-    for (size_t i = 0; i < count; ++i) to[i] = from[rows[i] * stride];
-  };
+void PolicyGradientLearner::find_sequences(std::span<const RowKind> kind) {
+  const size_t longest = spec_.model.trunk().lstm > 0 ? options_.sequence_length : 1;
+  steps_.clear();
+  sequences_.clear();
+  for (uint32_t row = 0; row < kind.size(); ++row) {
+    if (kind[row] != RowKind::step) continue;
+    const bool continues = row > 0 && kind[row - 1] == RowKind::step && sequences_.back().length < longest;
+    ++(continues ? sequences_.back() : sequences_.emplace_back(Sequence{row, 0})).length;
+    steps_.push_back(row);
+  }
+}
 
-  const size_t width = encoder_.width();
-  minibatch_.inputs.resize(count * width);
-  for (size_t i = 0; i < count; ++i)
-    std::copy_n(&inputs_[rows[i] * width], width, &minibatch_.inputs[i * width]);
+/// Fills `values_`, and for V-trace leaves log-probabilities in `ratios_`. A recurrent model starts
+/// each row from the state that the worker recorded.
+void PolicyGradientLearner::evaluate() {
+  // The kernels are fastest while their activations stay in the cache; libtorch, in few large calls.
+  const size_t block =
+      spec_.backend == Backend::fused ? 192 : std::max<size_t>((size_t{1} << 23) / encoder_.width(), 1);
+  for (size_t first = 0; first < values_.size(); first += block) {
+    rows_.resize(std::min(block, values_.size() - first));
+    std::iota(rows_.begin(), rows_.end(), first);
+    minibatch_.gather(data_, rows_, spec_.agent, encoder_);
+    loss<PolicyGradientLoss>().evaluate(minibatch_, &values_[first],
+                                        options_.vtrace ? &ratios_[first] : nullptr);
+  }
+}
 
-  const size_t action_size = spec_.agent.action.size();
-  minibatch_.actions.resize(action_size, count);
-  for (size_t j = 0; j < action_size; ++j)
-    pick(&data_.view<float>(column::action)[j], action_size, minibatch_.actions[j]);
+void PolicyGradientLearner::estimate(const Steps& steps, Metrics& metrics) {
+  const auto gamma = static_cast<float>(options_.gamma);
+  const auto lambda = static_cast<float>(options_.lambda);
+  if (options_.vtrace) {
+    const auto sampled = data_.view<float>(column::log_prob);
+    for (const uint32_t row : steps_) ratios_[row] = std::exp(ratios_[row] - sampled[row]);
+    vtrace(steps, ratios_, gamma, lambda, *options_.vtrace, advantages_, targets_);
+  } else {
+    gae(steps, gamma, lambda, advantages_, targets_);
+  }
+  if (options_.normalize_advantages) standardise(advantages_, steps_);
+  // The clipped objective has the ratio in it already.
+  if (options_.vtrace && options_.clip.at(0) == 0) {
+    for (const uint32_t row : steps_)
+      advantages_[row] *= std::min(ratios_[row], static_cast<float>(options_.vtrace->rho));
+  }
+  if (const double explained = explained_variance(values_, targets_, steps_); std::isfinite(explained)) {
+    metrics.mean("explained_variance", explained);
+  }
+}
 
-  minibatch_.numbers.resize(PolicyMinibatch::number_count, count);
-  pick(data_.view<float>(column::log_prob).data(), 1, minibatch_.numbers[PolicyMinibatch::old_log_prob]);
-  pick(advantages_.data(), 1, minibatch_.numbers[PolicyMinibatch::advantage]);
-  pick(targets_.data(), 1, minibatch_.numbers[PolicyMinibatch::value_target]);
-
-  if (!spec_.agent.masked) return;
-  const size_t choices = spec_.agent.action.total_choices();
-  const auto mask = data_.view<uint8_t>(column::mask);
-  minibatch_.mask_bias.resize(choices, count);
-  for (size_t j = 0; j < choices; ++j) {
-    for (size_t i = 0; i < count; ++i)
-      minibatch_.mask_bias[j][i] = mask[rows[i] * choices + j] ? 0 : kernels::forbidden_logit;
+/// Lists the sequences' rows in `rows_`, in the packed order of `PolicyMinibatch`.
+void PolicyGradientLearner::pack(std::span<const Sequence> sequences) {
+  std::vector<Sequence> sorted;
+  if (spec_.model.trunk().lstm > 0) {
+    sorted.assign(sequences.begin(), sequences.end());
+    std::ranges::stable_sort(sorted, std::greater(), &Sequence::length);
+    sequences = sorted;
+  }
+  rows_.clear();
+  sequences_by_step_.clear();
+  for (uint32_t step = 0; !sequences.empty(); ++step) {
+    for (const Sequence& sequence : sequences) rows_.push_back(sequence.first + step);
+    sequences_by_step_.push_back(sequences.size());
+    while (!sequences.empty() && sequences.back().length == step + 1)
+      sequences = sequences.first(sequences.size() - 1);
   }
 }
 

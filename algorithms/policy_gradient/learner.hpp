@@ -13,6 +13,7 @@ struct PolicyGradientOptions {
   Schedule entropy_weight{0};
   bool normalize_advantages = true;
   bool normalize_rewards = false;
+  size_t sequence_length = 16;
   OptimiserOptions optimiser;
 
   // Without `declare_clipping`, a draw is one update with the plain policy gradient.
@@ -20,8 +21,13 @@ struct PolicyGradientOptions {
   size_t epochs = 1;
   size_t minibatch_size = SIZE_MAX;
 
+  // With `declare_vtrace`, V-trace takes the place of GAE.
+  std::optional<VTraceLimits> vtrace;
+
   void declare(Options& options);
+  void declare_reward_scaling(Options& options);
   void declare_clipping(Options& options);
+  void declare_vtrace(Options& options);
 };
 
 /// Values a draw, estimates its advantages, and goes through it in shuffled minibatches.
@@ -32,20 +38,30 @@ class PolicyGradientLearner final : public GradientLearner {
   size_t prepare(const Batch& data, Metrics& metrics) override;
   void gradients(size_t minibatch, const Clock& clock) override;
   Batch state() const override;
-  void restore(std::span<const float> parameters, const Batch& state) override;
+  void restore(const Batch& state) override;
 
   /// For each row of the last draw.
   std::span<const float> advantages() const { return advantages_; }
   std::span<const float> value_targets() const { return targets_; }
 
  private:
-  void gather(std::span<const uint32_t> rows);
+  /// Steps that are trained on together: one, unless the model is recurrent.
+  struct Sequence {
+    uint32_t first;
+    uint32_t length;
+  };
+
+  void find_sequences(std::span<const RowKind> kind);
+  void evaluate();
+  void estimate(const Steps& steps, Metrics& metrics);
+  void pack(std::span<const Sequence> sequences);
 
   const PolicyGradientOptions& options_;
   RewardScaler reward_scaler_;
-  Batch data_;
-  std::vector<float> inputs_, rewards_, values_, advantages_, targets_;
-  std::vector<uint32_t> steps_;  ///< The rows that are steps, in this epoch's order.
+  std::vector<float> rewards_, values_, ratios_, advantages_, targets_;
+  std::vector<uint32_t> steps_;      ///< The rows that are steps.
+  std::vector<Sequence> sequences_;  ///< In this epoch's order.
+  std::vector<size_t> sequences_by_step_;
   size_t minibatches_per_epoch_ = 0;
   PolicyMinibatch minibatch_;
 };

@@ -1,24 +1,12 @@
 #pragma once
 
 #include <memory>
-#include <vector>
 
 #include "algorithms/common/parameters.hpp"
-#include "core/kernels/matrix.hpp"
-#include "core/learning/learner.hpp"
+#include "algorithms/policy_gradient/actor_critic.hpp"
+#include "algorithms/policy_gradient/minibatch.hpp"
 
 namespace troupe {
-
-/// One learner's rows of a minibatch. Each matrix has a column for each of them.
-struct PolicyMinibatch {
-  enum Number : unsigned char { old_log_prob, advantage, value_target, number_count };
-
-  size_t rows = 0;
-  std::vector<float> inputs;  ///< [rows, inputs].
-  kernels::Matrix actions;
-  kernels::Matrix mask_bias;  ///< Added to the logits; it has no rows without masks.
-  kernels::Matrix numbers;    ///< A row for each `Number`.
-};
 
 struct PolicyLossWeights {
   float scale = 0;  ///< One over the rows of the whole minibatch.
@@ -30,17 +18,28 @@ struct PolicyLossWeights {
 /// policy_loss + value * value_loss - entropy * (the distribution's entropy).
 class PolicyGradientLoss : public Loss {
  public:
-  static LossLayout layout() {
-    return {.metrics = {"policy_loss", "value_loss", "entropy", "kl", "clip_fraction"}};
-  }
-
-  /// The critic's value for each row of `inputs`.
-  virtual void values(const float* inputs, std::span<float> into) = 0;
+  /// The critic's value for each row, and unless `log_probs` is null, the log-probability of its action.
+  virtual void evaluate(const PolicyMinibatch& minibatch, float* values, float* log_probs) = 0;
 
   virtual void gradients(const PolicyMinibatch& minibatch, const PolicyLossWeights& weights) = 0;
+
+ protected:
+  /// A model with no value has only the first two metrics.
+  explicit PolicyGradientLoss(const PolicySpec& spec) : parts_(spec) {
+    std::vector<std::string> names{"policy_loss", "entropy", "value_loss", "kl", "clip_fraction"};
+    if (!parts_.has_value()) names.resize(2);
+    layout_ = LossLayout(spec.model, std::move(names));
+  }
+
+  ActorCritic parts_;
 };
 
 std::unique_ptr<PolicyGradientLoss> make_torch_policy_loss(const LearnerContext& context);
 std::unique_ptr<PolicyGradientLoss> make_fused_policy_loss(const LearnerContext& context);
+
+inline std::unique_ptr<PolicyGradientLoss> make_policy_loss(const LearnerContext& context) {
+  return context.spec.backend == Backend::fused ? make_fused_policy_loss(context)
+                                                : make_torch_policy_loss(context);
+}
 
 }  // namespace troupe

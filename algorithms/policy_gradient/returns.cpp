@@ -46,6 +46,23 @@ void gae(const Steps& steps, float gamma, float lambda, std::span<float> advanta
   }
 }
 
+void vtrace(const Steps& steps, std::span<const float> ratio, float gamma, float lambda, VTraceLimits limits,
+            std::span<float> advantage, std::span<float> target) {
+  check_shapes(steps, advantage, target);
+  float correction = 0;  // The next row's target less its value.
+  for (size_t i = advantage.size(); i-- > 0;) {
+    if (steps.kind[i] != RowKind::step) {
+      advantage[i] = target[i] = correction = 0;
+      continue;
+    }
+    const float delta = steps.reward[i] + gamma * steps.next_value(i) - steps.value[i];
+    advantage[i] = delta + gamma * lambda * correction;
+    correction = std::min(ratio[i], static_cast<float>(limits.rho)) * delta +
+                 gamma * lambda * std::min(ratio[i], static_cast<float>(limits.c)) * correction;
+    target[i] = steps.value[i] + correction;
+  }
+}
+
 void standardise(std::span<float> values, std::span<const uint32_t> rows) {
   const auto [mean, variance] = spread_of(rows, [&](uint32_t row) { return values[row]; });
   const double scale = 1 / (std::sqrt(variance) + 1e-8);

@@ -24,6 +24,17 @@ struct Steps {
 /// advantage plus the value.
 void gae(const Steps& steps, float gamma, float lambda, std::span<float> advantage, std::span<float> target);
 
+struct VTraceLimits {
+  double rho = 1;
+  double c = 1;
+};
+
+/// V-trace (Espeholt et al. 2018, eq. 1 and remark 2), where `ratio` is each action's chance under the
+/// learner's policy over its chance under the worker's. The advantage is not yet multiplied by rho.
+/// With every ratio 1, it equals `gae`.
+void vtrace(const Steps& steps, std::span<const float> ratio, float gamma, float lambda, VTraceLimits limits,
+            std::span<float> advantage, std::span<float> target);
+
 /// Shifts and scales `values` at `rows` to mean 0 and deviation 1. Equal values all become 0.
 void standardise(std::span<float> values, std::span<const uint32_t> rows);
 

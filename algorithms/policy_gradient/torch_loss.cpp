@@ -1,6 +1,5 @@
 // The policy-gradient loss on libtorch. This is its definition; the fused one is tested against it.
 
-#include "algorithms/policy_gradient/actor_critic.hpp"
 #include "algorithms/policy_gradient/loss.hpp"
 #include "algorithms/torch/torch_parameters.hpp"
 #include "core/kernels/losses.hpp"
@@ -34,26 +33,30 @@ Likelihood categorical(const at::Tensor& logits, std::span<const size_t> choices
 
 class TorchLoss final : public PolicyGradientLoss {
  public:
-  explicit TorchLoss(const LearnerContext& context) : parts_(context.spec), parameters_(context, layout()) {}
+  explicit TorchLoss(const LearnerContext& context)
+      : PolicyGradientLoss(context.spec), trunk_(context.spec.model.trunk()), parameters_(context, layout_) {}
 
   Parameters& parameters() override { return parameters_; }
 
-  void values(const float* inputs, std::span<float> into) override {
-    const at::Tensor x = parameters_.upload(borrow(inputs, into.size(), parts_.policy.inputs()));
-    borrow(into).copy_(parameters_.fixed_model().mlp(parts_.value_network(), x).select(1, -1));
+  void evaluate(const PolicyMinibatch& minibatch, float* values, float* log_probs) override {
+    const at::NoGradGuard no_grad;
+    const TorchModel& model = parameters_.model();
+    const at::Tensor features = run_trunk(minibatch).features;
+    const at::Tensor outputs =
+        log_probs || !parts_.critic ? model.mlp(parts_.policy, features) : at::Tensor();
+    borrow({values, minibatch.rows}).copy_(value(features, outputs));
+    if (log_probs) borrow({log_probs, minibatch.rows}).copy_(likelihood(outputs, minibatch).log_prob);
   }
 
   void gradients(const PolicyMinibatch& minibatch, const PolicyLossWeights& weights) override {
+    if (minibatch.rows == 0) return parameters_.skip();
     const at::AutoGradMode with_gradients(true);
-    const TorchModel& model = parameters_.model();
-    const at::Tensor inputs =
-        parameters_.upload(borrow(minibatch.inputs.data(), minibatch.rows, parts_.policy.inputs()));
     const at::Tensor numbers = parameters_.upload(borrow_transposed(minibatch.numbers));
     const at::Tensor advantage = numbers.select(1, PolicyMinibatch::advantage);
     const auto mean = [&](const at::Tensor& per_row) { return per_row.sum() * weights.scale; };
 
-    const at::Tensor outputs = model.mlp(parts_.policy, inputs);
-    const at::Tensor value = (parts_.critic ? model.mlp(*parts_.critic, inputs) : outputs).select(1, -1);
+    const TorchModel::Trunk trunk = run_trunk(minibatch);
+    const at::Tensor outputs = parameters_.model().mlp(parts_.policy, trunk.features);
     const auto [log_prob, entropy] = likelihood(outputs, minibatch);
     const at::Tensor log_ratio = log_prob - numbers.select(1, PolicyMinibatch::old_log_prob);
     const at::Tensor ratio = log_ratio.clamp_max(80).exp();
@@ -62,18 +65,34 @@ class TorchLoss final : public PolicyGradientLoss {
     const at::Tensor gain =
         clips ? at::minimum(ratio * advantage, ratio.clamp(1 - weights.clip, 1 + weights.clip) * advantage)
               : log_prob * advantage;
-    const at::Tensor policy_loss = -mean(gain);
-    const at::Tensor value_loss = mean((value - numbers.select(1, PolicyMinibatch::value_target)).square());
-    const at::Tensor mean_entropy = mean(entropy);
-    const at::Tensor loss = policy_loss + weights.value * value_loss - weights.entropy * mean_entropy;
-
-    const at::Tensor change = ratio.detach() - 1;
-    const at::Tensor clipped = (change.abs() > (clips ? weights.clip : INFINITY)).to(at::kFloat);
-    parameters_.backward(
-        loss, {policy_loss, value_loss, mean_entropy, mean(change - log_ratio.detach()), mean(clipped)});
+    std::vector<at::Tensor> metrics{-mean(gain), mean(entropy)};
+    at::Tensor loss = metrics[0] - weights.entropy * metrics[1];
+    if (parts_.has_value()) {
+      const at::Tensor error =
+          value(trunk.features, outputs) - numbers.select(1, PolicyMinibatch::value_target);
+      const at::Tensor value_loss = mean(error.square());
+      loss = loss + weights.value * value_loss;
+      const at::Tensor change = ratio.detach() - 1;
+      const at::Tensor clipped = (change.abs() > (clips ? weights.clip : INFINITY)).to(at::kFloat);
+      metrics.insert(metrics.end(), {value_loss, mean(change - log_ratio.detach()), mean(clipped)});
+    }
+    parameters_.backward(loss, metrics, {trunk, outputs, weights.scale});
   }
 
  private:
+  TorchModel::Trunk run_trunk(const PolicyMinibatch& minibatch) const {
+    const at::Tensor inputs =
+        parameters_.upload(borrow(minibatch.inputs.data(), minibatch.rows, trunk_.inputs));
+    if (trunk_.lstm == 0) return parameters_.model().trunk(inputs);
+    const at::Tensor states =
+        borrow(minibatch.states.view<float>().data(), minibatch.states.rows(), trunk_.state_size());
+    return parameters_.model().trunk(inputs, parameters_.upload(states), minibatch.sequences_by_step);
+  }
+
+  at::Tensor value(const at::Tensor& features, const at::Tensor& policy_outputs) const {
+    return (parts_.critic ? parameters_.model().mlp(*parts_.critic, features) : policy_outputs).select(1, -1);
+  }
+
   Likelihood likelihood(const at::Tensor& outputs, const PolicyMinibatch& minibatch) const {
     const at::Tensor actions = parameters_.upload(borrow_transposed(minibatch.actions));
     at::Tensor scores = outputs.narrow(1, 0, static_cast<int64_t>(parts_.distribution_outputs));
@@ -83,7 +102,7 @@ class TorchLoss final : public PolicyGradientLoss {
     return categorical(scores, parts_.action.choices(), actions);
   }
 
-  ActorCritic parts_;
+  const TrunkSpec& trunk_;
   TorchParameters parameters_;
 };
 

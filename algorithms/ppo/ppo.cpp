@@ -17,6 +17,7 @@ class Ppo final : public PolicyGradientAlgorithm {
 
   void declare(Options& options) override {
     PolicyGradientAlgorithm::declare(options);
+    learning_.declare_reward_scaling(options);
     learning_.declare_clipping(options);
   }
 

@@ -3,6 +3,7 @@
 #include <span>
 #include <vector>
 
+#include "algorithms/torch/custom_model.hpp"
 #include "algorithms/torch/torch.hpp"
 #include "core/kernels/matrix.hpp"
 #include "core/model/model_spec.hpp"
@@ -18,6 +19,18 @@ class TorchModel {
   /// `flat` may stop short, and the model then lacks the later tensors.
   TorchModel(const ModelSpec& spec, const at::Tensor& flat, Role role);
 
+  /// All that the trunk works out.
+  struct Trunk {
+    at::Tensor features;              ///< [rows, features]: the inputs themselves if there is no trunk.
+    at::Tensor state;                 ///< [sequences that reach the last step, state size].
+    std::vector<at::Tensor> metrics;  ///< Each is [rows].
+  };
+
+  /// For a recurrent model the rows are packed sequences, as in `PolicyMinibatch`, which start from
+  /// `state`. Without `sequences_by_step`, each row is a sequence.
+  Trunk trunk(at::Tensor inputs, const at::Tensor& state = {},
+              std::span<const size_t> sequences_by_step = {}) const;
+
   /// [rows, inputs] to [rows, outputs].
   at::Tensor mlp(const MlpSpec& mlp, at::Tensor inputs) const;
 
@@ -25,7 +38,11 @@ class TorchModel {
   const std::vector<at::Tensor>& tensors() const { return tensors_; }
 
  private:
+  void run_custom(Trunk& trunk) const;
+  void run_lstm(Trunk& trunk, const at::Tensor& state, std::span<const size_t> sequences_by_step) const;
+
   const ModelSpec& spec_;
+  std::unique_ptr<CustomModel> custom_;
   std::vector<at::Tensor> tensors_;
 };
 

@@ -19,10 +19,16 @@ class TorchNetwork final : public Network {
     flat_.copy_(borrow(parameters));
   }
 
-  void forward(const float* inputs, size_t rows, Matrix& outputs) override {
+  void forward(const float* inputs, Decisions& decisions, Matrix& outputs) override {
     const c10::InferenceMode inference;
+    const size_t rows = decisions.rows;
+    const size_t state_size = spec_.trunk().state_size();
+    const TorchModel::Trunk trunk =
+        model_->trunk(borrow(inputs, rows, spec_.trunk().inputs),
+                      state_size > 0 ? borrow(decisions.states.data(), rows, state_size) : at::Tensor());
+    if (state_size > 0) borrow(decisions.next_states.data(), rows, state_size).copy_(trunk.state);
     outputs.resize(mlp_.outputs(), rows);
-    borrow_transposed(outputs).copy_(model_->mlp(mlp_, borrow(inputs, rows, mlp_.inputs())));
+    borrow_transposed(outputs).copy_(model_->mlp(mlp_, trunk.features));
   }
 
  private:

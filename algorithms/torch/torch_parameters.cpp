@@ -20,6 +20,7 @@ std::array<at::Tensor, Parameters::buffer_count> make_buffers(const LearnerConte
 
 TorchParameters::TorchParameters(const LearnerContext& context, const LossLayout& layout)
     : device_(context.device),
+      current_device_(device_),
       buffers_(make_buffers(context, layout, device_)),
       model_(context.spec.model, tensor(Buffer::weights), TorchModel::Role::trained),
       fixed_model_(context.spec.model, tensor(Buffer::weights), TorchModel::Role::fixed),
@@ -52,10 +53,13 @@ void TorchParameters::blend_targets(float share) {
 }
 
 at::Tensor TorchParameters::upload(const at::Tensor& host) const {
-  return host.to(device_);
+  if (device_.is_cpu()) return host;
+  // libtorch keeps a pinned block from being reused until the copy from it is done.
+  const at::Tensor pinned = at::empty(host.sizes(), host.options().pinned_memory(true)).copy_(host);
+  return pinned.to(device_, /*non_blocking=*/true);
 }
 
-void TorchParameters::backward(const at::Tensor& loss, const std::vector<at::Tensor>& metrics,
+void TorchParameters::backward(const at::Tensor& loss, std::vector<at::Tensor> metrics, const ModelPass& pass,
                                const at::Tensor& errors, size_t first_error) {
   const std::vector<at::Tensor>& inputs = model_.tensors();
   std::vector<at::Tensor> gradients =
@@ -67,11 +71,19 @@ void TorchParameters::backward(const at::Tensor& loss, const std::vector<at::Ten
   at::Tensor gradient = tensor(Buffer::gradient);
   at::cat_out(gradient, gradients);
 
+  metrics.push_back(pass.acting_outputs.abs().mean(1).sum() * pass.scale);
+  for (const at::Tensor& metric : pass.trunk.metrics)
+    metrics.push_back(metric.to(at::kFloat).sum() * pass.scale);
   const at::Tensor& results = tensor(Buffer::results).zero_();
   results.narrow(0, 0, std::ssize(metrics)).copy_(at::stack(metrics));
   if (errors.defined()) {
     results.narrow(0, static_cast<int64_t>(metrics.size() + first_error), errors.numel()).copy_(errors);
   }
+}
+
+void TorchParameters::skip() {
+  tensor(Buffer::gradient).zero_();
+  tensor(Buffer::results).zero_();
 }
 
 }  // namespace troupe

@@ -22,6 +22,12 @@ std::string_view leaf_of(std::string_view key) {
   return key.substr(key.rfind('.') + 1);
 }
 
+/// Whether leaving the option out says the same as its value does.
+bool unset(const Option& option) {
+  const std::string text = option.text();
+  return text.empty() || text == "\"\"" || (text == "[]" && option.key != "model.hidden");
+}
+
 /// The registered name that the document gives under `key`.
 template <class Base>
 std::string choose(const Document& document, const std::string& key) {
@@ -88,6 +94,12 @@ Config::Config(std::string_view algorithm_name, std::string_view env_id,
   env.id = env_id;
   if (const auto* entry = Registry<EnvFactory>::find(env_id)) env.factory = entry->make();
   if (const auto* entry = Registry<Algorithm>::find(algorithm_name)) algorithm = entry->make();
+  if (algorithm && algorithm->offline()) {
+    // There are no training episodes, so evaluation is the only measure. The clock counts updates.
+    evaluation.enabled = true;
+    evaluation.every_env_steps = 5000;
+    report.every_env_steps = 1000;
+  }
   if (algorithm) algorithm->set_defaults(*this);
   for (const std::string& name : policy_names) policies.emplace_back().name = name;
   declare_options();
@@ -151,7 +163,7 @@ std::string Config::to_toml() const {
   for (const std::string_view table : tables) {
     std::string lines;
     for (const Option& option : options_) {
-      if (table_of(option.key) != table || !option.applies() || option.text().empty()) continue;
+      if (table_of(option.key) != table || !option.applies() || unset(option)) continue;
       lines += fmt::format("{} = {}\n", leaf_of(option.key), option.text());
     }
     if (!lines.empty()) text += table.empty() ? lines : fmt::format("\n[{}]\n{}", table, lines);

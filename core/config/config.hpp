@@ -44,10 +44,12 @@ class Config {
   }
 
   int64_t seed = 1;
+  std::vector<std::string> callbacks;
 
   struct {
     std::string id;
     size_t copies = 1;
+    size_t frame_stack = 1;
     std::optional<int64_t> time_limit;
     std::unique_ptr<EnvFactory> factory;
   } env;
@@ -60,12 +62,15 @@ class Config {
     std::string activation = "tanh";
     std::string backend = "auto";
     bool normalize_observations = false;
+    std::vector<size_t> conv_channels, conv_kernels, conv_strides;
+    std::string custom;
   } model;
 
   struct PolicyEntry {
     std::string name;
     std::vector<std::string> agents;
     bool frozen = false;
+    std::string from;
   };
   std::deque<PolicyEntry> policies;
 

@@ -9,11 +9,17 @@ namespace troupe {
 void Config::declare_options() {
   Options& o = options_;
   o.add("seed", &seed, "Every random stream of the run derives from it.").at_least(0);
+  o.add("callbacks", &callbacks, "The names of registered callbacks.");
+  const auto online = [this](Option& option) {
+    option.only_with("an algorithm that samples", [this] { return !algorithm || !algorithm->offline(); });
+  };
 
   o.add("env.id", &env.id, "A built-in or registered environment. Required.");
   o.add("env.copies", &env.copies,
         "Independent copies played side by side as that many agents. The episode's return is their sum.")
       .within(1, 1024);
+  o.add("env.frame_stack", &env.frame_stack, "An agent observes this many of its latest observations.")
+      .within(1, 64);
   o.add("env.time_limit", &env.time_limit,
         "Steps after which an episode is truncated. Without it, the environment's own limit applies.")
       .within(1, 2e9);
@@ -31,18 +37,29 @@ void Config::declare_options() {
       .one_of({"auto", "fused", "torch"});
   o.add("model.normalize_observations", &model.normalize_observations,
         "Standardise continuous observations by their running mean and variance, clipped to 10 deviations.");
+  o.add("model.conv_channels", &model.conv_channels,
+        "For images: the channels of each convolution. Without these three, they are chosen by the image's "
+        "size.")
+      .within(1, 4096);
+  o.add("model.conv_kernels", &model.conv_kernels, "The side of each convolution's kernel.").within(1, 64);
+  o.add("model.conv_strides", &model.conv_strides, "The stride of each.").within(1, 64);
+  o.add("model.custom", &model.custom, "A registered libtorch model, which comes before the hidden layers.");
 
   for (PolicyEntry& policy : policies) {
     const std::string table = "policies." + policy.name;
     o.add(table + ".agents", &policy.agents,
           "The agents that share this policy. A name that ends in `*` stands for all that start so.");
     o.add(table + ".frozen", &policy.frozen, "The policy acts but is not trained.");
+    o.add(table + ".from", &policy.from,
+          "A run or checkpoint whose policy of this name, or only policy, gives the first weights.")
+        .as_path();
   }
 
-  o.add("workers.count", &workers.count, "Rollout workers, each on a thread of its own.").within(1, 1024);
+  online(o.add("workers.count", &workers.count, "Rollout workers, each on a thread of its own.")
+             .within(1, 1024));
   o.add("workers.envs", &workers.envs, "Environments that each worker steps together.").within(1, 65536);
-  o.add("workers.sample_async", &workers.sample_async,
-        "Keep sampling while gradients are computed. The run then no longer repeats bit for bit.");
+  online(o.add("workers.sample_async", &workers.sample_async,
+               "Keep sampling while gradients are computed. The run then no longer repeats bit for bit."));
   o.add(
        "workers.max_restarts", &workers.max_restarts,
        "How many failed rollout or evaluation workers are replaced before the run fails. Counted afresh on a "
@@ -88,10 +105,10 @@ void Config::declare_options() {
   o.add("report.every_seconds", &report.every_seconds, "...or this many seconds, whichever comes first.")
       .above(0, 1e6);
 
-  o.add("stop.episode_return", &stop.episode_return,
-        "Stop when a full window of the latest training episodes has this mean.");
-  o.add("stop.window", &stop.window, "Episodes in that window, and in the reported `episode_return`.")
-      .within(1, 1e6);
+  online(o.add("stop.episode_return", &stop.episode_return,
+               "Stop when a full window of the latest training episodes has this mean."));
+  online(o.add("stop.window", &stop.window, "Episodes in that window, and in the reported `episode_return`.")
+             .within(1, 1e6));
   o.add("stop.env_steps", &stop.env_steps,
         "Stop at the first fragment or round that reaches this many steps.")
       .at_least(1);

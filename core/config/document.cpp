@@ -7,6 +7,7 @@
 #include <toml++/toml.h>
 
 #include "core/support/error.hpp"
+#include "core/support/files.hpp"
 #include "core/support/text.hpp"
 
 namespace troupe {
@@ -23,6 +24,7 @@ struct Given {
 /// Converts a node to an option's type. Each `into` is false where the value does not fit.
 struct Conversion {
   const Option& option;
+  fs::path base;  ///< Where relative paths start.
 
   static std::optional<int64_t> whole(const toml::node& node) {
     if (const auto* integer = node.as_integer()) return integer->get();
@@ -56,6 +58,7 @@ struct Conversion {
   bool into(const toml::node& node, std::string& field) const {
     if (!node.is_string()) return false;
     field = node.as_string()->get();
+    if (option.is_path && !field.empty()) field = fs::absolute(base / field).lexically_normal().string();
     for (const std::string& choice : option.choices) {
       if (!equal_ignoring_case(choice, field)) continue;
       field = choice;
@@ -217,10 +220,6 @@ std::vector<std::string> Document::keys() const {
   return keys;
 }
 
-bool Document::has(std::string_view key) const {
-  return Contents::find(contents_->values, key) != nullptr;
-}
-
 bool Document::has_table(std::string_view key) const {
   const std::string prefix = fmt::format("{}.", key);
   return Contents::find(contents_->tables, key) ||
@@ -242,11 +241,6 @@ std::string Document::origin(std::string_view key) const {
   return given ? given->origin : contents_->name;
 }
 
-bool Document::overridden(std::string_view key) const {
-  const Given* given = Contents::find(contents_->values, key);
-  return given && given->overridden;
-}
-
 void Document::read(const Option& option) const {
   const Given* given = Contents::find(contents_->values, option.key);
   if (!given) {
@@ -259,7 +253,9 @@ void Document::read(const Option& option) const {
   const bool bare = !given->bare_text.empty() && !given->node->is_string() &&
                     std::holds_alternative<std::string*>(option.field);
   const toml::node& node = bare ? as_text : *given->node;
-  if (std::visit([&](auto* field) { return Conversion{option}.into(node, *field); }, option.field)) return;
+  const fs::path base = given->overridden ? "" : fs::path(contents_->name).parent_path();
+  if (std::visit([&](auto* field) { return Conversion{option, base}.into(node, *field); }, option.field))
+    return;
 
   std::string remedy;
   if (node.is_string() && !option.choices.empty()) {

@@ -22,7 +22,6 @@ class Document {
 
   /// The keys that have values, in the order in which they were given.
   std::vector<std::string> keys() const;
-  bool has(std::string_view key) const;
   /// Whether the table was given, even empty.
   bool has_table(std::string_view key) const;
   /// Tables that were given with nothing in them.
@@ -30,8 +29,6 @@ class Document {
 
   /// `run.toml:12` or `--set key=value`; for a key that was not given, the document's name.
   std::string origin(std::string_view key) const;
-  /// Whether the key was given by an override and not in the text.
-  bool overridden(std::string_view key) const;
 
   /// Checks the value given for the option, if any, and stores it in the option's field.
   void read(const Option& option) const;

@@ -83,6 +83,11 @@ Option& Option::of_length(size_t items) {
   return *this;
 }
 
+Option& Option::as_path() {
+  is_path = true;
+  return *this;
+}
+
 Option& Option::one_of(std::vector<std::string> allowed) {
   choices = std::move(allowed);
   return *this;
@@ -101,6 +106,7 @@ bool Option::admits(double number) const {
 
 std::string Option::expectation() const {
   if (holds<bool>(field)) return "true or false";
+  if (is_path) return holds<std::string>(field) ? "a path" : "a path or a list of paths";
   if (holds<std::string>(field)) return choices.empty() ? "a string" : "one of " + quoted_list(choices);
   if (holds<std::vector<std::string>>(field)) return "a string or a list of strings";
   if (holds<int64_t, size_t, std::optional<int64_t>>(field)) return "a whole number" + bounds(*this);

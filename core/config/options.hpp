@@ -33,6 +33,8 @@ struct Option {
   Option& or_infinite();
   /// A list must have this many items, or none.
   Option& of_length(size_t items);
+  /// Relative paths in a config file start from that file's folder, and are stored in full.
+  Option& as_path();
   Option& one_of(std::vector<std::string> allowed);
   /// The setting has an effect only while `holds`, and giving it otherwise is an error.
   Option& only_with(std::string description, std::function<bool()> holds);
@@ -51,6 +53,7 @@ struct Option {
   double high = infinity;
   bool excludes_low = false;
   bool may_be_infinite = false;
+  bool is_path = false;
   size_t length = 0;
   std::vector<std::string> choices;
   std::string condition;

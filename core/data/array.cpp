@@ -55,6 +55,13 @@ Array Array::with_rows(size_t rows) const {
   return {type_, std::move(shape)};
 }
 
+Array Array::select(std::span<const uint32_t> rows) const {
+  Array selected = with_rows(rows.size());
+  std::byte* to = selected.edit_bytes().data();
+  for (const uint32_t index : rows) to = std::copy_n(row(index), row_bytes_, to);
+  return selected;
+}
+
 Array Array::part(size_t byte_offset, DType type, Shape shape) const {
   const size_t size = byte_count(type, shape);
   if (byte_offset > bytes().size() || size > bytes().size() - byte_offset) {

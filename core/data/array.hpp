@@ -92,6 +92,9 @@ class Array {
   /// An uninitialised array with this one's type and row shape.
   Array with_rows(size_t rows) const;
 
+  /// A copy of these rows.
+  Array select(std::span<const uint32_t> rows) const;
+
   /// Some of these bytes, shared, as another array. Throws if they are out of range or misaligned.
   Array part(size_t byte_offset, DType type, Shape shape) const;
 

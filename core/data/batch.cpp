@@ -43,6 +43,12 @@ Batch Batch::with_rows(size_t rows) const {
   return batch;
 }
 
+Batch Batch::select(std::span<const uint32_t> rows) const {
+  Batch batch;
+  for (const auto& [name, array] : columns_) batch.columns_.push_back({name, array.select(rows)});
+  return batch;
+}
+
 void copy_rows(const Batch& from, size_t from_row, Batch& to, size_t to_row, size_t count) {
   if (from.columns().size() != to.columns().size()) fail("two batches have different columns");
   for (size_t c = 0; c < from.columns().size(); ++c) {

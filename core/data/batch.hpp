@@ -53,6 +53,8 @@ class Batch {
 
   /// An uninitialised batch with these columns.
   Batch with_rows(size_t rows) const;
+  /// A copy of these rows of every column.
+  Batch select(std::span<const uint32_t> rows) const;
 
   auto fields() { return std::tie(columns_); }
   bool operator==(const Batch&) const = default;

@@ -66,11 +66,16 @@ struct Fragment {
   Credit credit;
   Clock sampled_at;  ///< The clock of the weights that were used.
   int64_t env_steps = 0;
-  std::vector<Batch> trajectories;  ///< One for each policy; empty where it has no steps.
-  std::vector<Episode> episodes;    ///< Those that ended in it.
+  /// One for each policy; empty where it has no steps. Where workers compute gradients, those take
+  /// their place on the way to the shard.
+  std::vector<Batch> trajectories;
+  std::vector<Moments> observations;  ///< Only then: the moments of the steps that were left behind.
+  std::vector<Episode> episodes;      ///< Those that ended in it.
   Metrics metrics;
 
-  auto fields() { return std::tie(credit, sampled_at, env_steps, trajectories, episodes, metrics); }
+  auto fields() {
+    return std::tie(credit, sampled_at, env_steps, trajectories, observations, episodes, metrics);
+  }
 };
 
 /// A shard's word that it has taken some fragments, or turned one down.

@@ -11,6 +11,16 @@ void Metrics::merge(const Metrics& other, std::string_view prefix) {
   }
 }
 
+void Metrics::weigh_means(double weight) {
+  std::erase_if(entries_,
+                [&](const Entry& entry) { return weight == 0 && entry.reduction == Reduction::mean; });
+  for (Entry& entry : entries_) {
+    if (entry.reduction != Reduction::mean) continue;
+    entry.total = entry.value() * weight;
+    entry.weight = weight;
+  }
+}
+
 double Metrics::operator[](std::string_view name) const {
   const auto found = std::ranges::find(entries_, name, &Entry::name);
   return found == entries_.end() ? NAN : found->value();

@@ -32,6 +32,9 @@ class Metrics {
   /// `prefix` goes before each of the other's names.
   void merge(const Metrics& other, std::string_view prefix = "");
 
+  /// Makes every mean count as `weight` observations. With 0, the means are dropped.
+  void weigh_means(double weight);
+
   /// NaN if nothing was logged under the name.
   double operator[](std::string_view name) const;
   const std::vector<Entry>& entries() const { return entries_; }

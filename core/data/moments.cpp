@@ -1,5 +1,6 @@
 #include "core/data/moments.hpp"
 
+#include "core/data/trajectory.hpp"
 #include "core/support/error.hpp"
 
 namespace troupe {
@@ -11,6 +12,15 @@ Moments::Moments(const Batch& state) : count_(state["count"].value<double>()) {
     fail("saved moments have {} means and {} variances", mean.size(), squares.size());
   mean_.assign(mean.begin(), mean.end());
   squares_.assign(squares.begin(), squares.end());
+}
+
+void Moments::add_steps(const Batch& trajectory) {
+  if (trajectory.empty()) return;
+  const auto kinds = trajectory.view<RowKind>(column::kind);
+  const auto observations = trajectory.view<float>(column::observation);
+  for (size_t row = 0; row < kinds.size(); ++row) {
+    if (kinds[row] == RowKind::step) add(&observations[row * size()]);
+  }
 }
 
 void Moments::merge(const Moments& other) {

@@ -24,6 +24,9 @@ class Moments {
     }
   }
 
+  /// Adds the observation of each step of a trajectory.
+  void add_steps(const Batch& trajectory);
+
   void merge(const Moments& other);
 
   size_t size() const { return mean_.size(); }

@@ -1,10 +1,14 @@
 #include "core/data/space.hpp"
 
+#include <array>
 #include <cmath>
 #include <functional>
 #include <numeric>
 
+#include <fmt/format.h>
+
 #include "core/support/error.hpp"
+#include "core/support/text.hpp"
 
 namespace troupe {
 
@@ -22,15 +26,70 @@ Space Space::box(std::vector<float> low, std::vector<float> high) {
   return space;
 }
 
-Space Space::discrete(size_t choices) {
-  constexpr size_t exact_in_a_float = size_t{1} << 24;
-  if (choices < 1 || choices > exact_in_a_float) {
-    fail("a Discrete space has from 1 to {} choices, not {}", exact_in_a_float, choices);
-  }
-  Space space = box({0}, {static_cast<float>(choices - 1)});
-  space.kind_ = Kind::discrete;
-  space.choices_ = {choices};
+Space Space::image(size_t channels, size_t height, size_t width) {
+  Space space;
+  space.kind_ = Kind::image;
+  space.image_shape_ = {channels, height, width};
+  if (space.size() == 0) fail("an image of {} x {} x {} has no pixels", channels, height, width);
   return space;
+}
+
+Space Space::discrete(size_t choices) {
+  Space space = multi_discrete({choices});
+  space.kind_ = Kind::discrete;
+  return space;
+}
+
+Space Space::multi_discrete(const std::vector<size_t>& choices) {
+  constexpr size_t exact_in_a_float = size_t{1} << 24;
+  if (choices.empty()) fail("a MultiDiscrete or MultiBinary space needs at least one number");
+  Space space;
+  space.kind_ = Kind::multi_discrete;
+  space.choices_ = choices;
+  for (const size_t count : choices) {
+    if (count < 1 || count > exact_in_a_float) {
+      fail("a discrete number has from 1 to {} choices, not {}", exact_in_a_float, count);
+    }
+    space.low_.push_back(0);
+    space.high_.push_back(static_cast<float>(count - 1));
+  }
+  return space;
+}
+
+Space Space::multi_binary(size_t size) {
+  Space space = multi_discrete(std::vector<size_t>(size, 2));
+  space.kind_ = Kind::multi_binary;
+  return space;
+}
+
+Space Space::dict(std::vector<Part> parts) {
+  if (parts.empty()) fail("a Dict or Tuple needs at least one part");
+  Space space;
+  space.kind_ = Kind::dict;
+  for (const auto& [name, part] : parts) {
+    if (part.kind_ == Kind::image)
+      fail("the image {} cannot be part of a Dict or Tuple; make it a Box", in_quotes(name));
+    if (std::ranges::count(parts, name, &Part::name) > 1) fail("a Dict has two parts {}", in_quotes(name));
+    space.low_.insert(space.low_.end(), part.low_.begin(), part.low_.end());
+    space.high_.insert(space.high_.end(), part.high_.begin(), part.high_.end());
+    space.choices_.insert(space.choices_.end(), part.choices_.begin(), part.choices_.end());
+  }
+  space.parts_ = std::move(parts);
+  return space;
+}
+
+Space Space::tuple(const std::vector<Space>& parts) {
+  std::vector<Part> numbered;
+  numbered.reserve(parts.size());
+  for (const Space& part : parts) numbered.push_back({std::to_string(numbered.size()), part});
+  Space space = dict(std::move(numbered));
+  space.kind_ = Kind::tuple;
+  return space;
+}
+
+Space Space::stacked(size_t count) const {
+  if (kind_ == Kind::image) return image(count * image_shape_[0], image_shape_[1], image_shape_[2]);
+  return tuple(std::vector<Space>(count, *this));
 }
 
 size_t Space::total_choices() const {
@@ -48,7 +107,12 @@ bool Space::leaves_a_choice(std::span<const uint8_t> mask) const {
 std::string Space::objection(std::span<const float> value) const {
   if (value.size() != size())
     return fmt::format("has {} numbers where {} has {}", value.size(), describe(), size());
-  for (size_t i = 0; i < size(); ++i) {
+  for (const auto& [name, part] : parts_) {
+    const std::string objection = part.objection(value.first(part.size()));
+    if (!objection.empty()) return fmt::format("has a part {} that {}", in_quotes(name), objection);
+    value = value.subspan(part.size());
+  }
+  for (size_t i = 0; i < value.size(); ++i) {
     const float x = value[i];
     if (!std::isfinite(x)) return fmt::format("has {} at index {}", std::isnan(x) ? NAN : x, i);
     if (x < low_[i] || x > high_[i])
@@ -60,7 +124,16 @@ std::string Space::objection(std::span<const float> value) const {
 }
 
 std::string Space::describe() const {
-  return kind_ == Kind::box ? fmt::format("Box({})", size()) : fmt::format("Discrete({})", choices_[0]);
+  constexpr std::array names{"Box", "Image", "Discrete", "MultiDiscrete", "MultiBinary", "Dict", "Tuple"};
+  std::vector<std::string> items;
+  for (const auto& [name, part] : parts_)
+    items.push_back((kind_ == Kind::dict ? name + ": " : "") + part.describe());
+  const bool by_choices = kind_ == Kind::discrete || kind_ == Kind::multi_discrete;
+  for (const size_t count : by_choices ? choices_ : image_shape_) items.push_back(std::to_string(count));
+  if (items.empty()) items.push_back(std::to_string(size()));
+  return fmt::format("{}({})", names.at(static_cast<size_t>(kind_)), fmt::join(items, ", "));
 }
+
+bool Space::operator==(const Space& other) const = default;
 
 }  // namespace troupe

@@ -1,9 +1,9 @@
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <span>
 #include <string>
-#include <utility>
 #include <vector>
 
 #include "core/data/array.hpp"
@@ -12,41 +12,78 @@ namespace troupe {
 
 /// The values that an observation or an action can take, with Gymnasium's meanings.
 ///
-/// A value is `size()` floats in a row; a choice is its index as a float. The one exception is an
-/// image, which is `size()` bytes.
+/// A value is `size()` floats in a row: a choice is its index, and the parts of a Dict or Tuple
+/// follow each other in the order given. The one exception is an image, which is `size()` bytes.
 class Space {
  public:
-  enum class Kind : uint8_t { box, discrete };
+  enum class Kind : uint8_t { box, image, discrete, multi_discrete, multi_binary, dict, tuple };
+  struct Part;
 
   /// Bounds may be infinite.
   static Space box(std::vector<float> low, std::vector<float> high);
+  /// A Box of bytes, channel by channel. It cannot be part of a Dict or Tuple.
+  static Space image(size_t channels, size_t height, size_t width);
   static Space discrete(size_t choices);
+  static Space multi_discrete(const std::vector<size_t>& choices);
+  static Space multi_binary(size_t size);
+  static Space dict(std::vector<Part> parts);
+  static Space tuple(const std::vector<Space>& parts);
 
   Kind kind() const { return kind_; }
-  size_t size() const { return low_.size(); }
-  DType dtype() const { return DType::f32; }
+  size_t size() const { return kind_ == Kind::image ? byte_count(DType::u8, image_shape_) : low_.size(); }
+  DType dtype() const { return kind_ == Kind::image ? DType::u8 : DType::f32; }
+  size_t bytes() const { return size() * size_of(dtype()); }
+
+  /// Channels, height and width; empty unless it is an image. The next three are empty if it is.
+  const Shape& image_shape() const { return image_shape_; }
   std::span<const float> low() const { return low_; }
   std::span<const float> high() const { return high_; }
-
   /// For each number, how many choices it has; 0 where it is continuous.
   std::span<const size_t> choices() const { return choices_; }
   size_t total_choices() const;
 
+  /// Those of a Dict, or of a Tuple, where they are named 0, 1 and so on.
+  const std::vector<Part>& parts() const { return parts_; }
+
+  /// The space of the last `count` values, oldest first. Images grow in channels.
+  Space stacked(size_t count) const;
+
+  /// A continuous action's bounds lie at `centre(i) - reach(i)` and `centre(i) + reach(i)`, which a
+  /// model sees as -1 and 1. For choices and unbounded numbers these are 0 and 1.
+  float centre(size_t i) const { return scaled(i) ? low_[i] + reach(i) : 0; }
+  float reach(size_t i) const { return scaled(i) ? (high_[i] - low_[i]) / 2 : 1; }
+  /// Number `i` of an action in the environment's units, within its bounds.
+  float from_model(size_t i, float value) const {
+    return std::clamp(centre(i) + reach(i) * value, low_[i], high_[i]);
+  }
+  float to_model(size_t i, float value) const { return reach(i) > 0 ? (value - centre(i)) / reach(i) : 0; }
+
   /// Whether a mask, with a flag for each of `total_choices()`, allows some value of every number.
   bool leaves_a_choice(std::span<const uint8_t> mask) const;
 
-  /// Why `value` lies outside the space, or nothing if it lies inside.
+  /// Why `value` lies outside the space, naming the part; or nothing if it lies inside.
   std::string objection(std::span<const float> value) const;
 
-  /// Such as `Box(3)` or `Discrete(2)`.
+  /// Such as `Box(3)` or `Dict(goal: Discrete(2))`.
   std::string describe() const;
 
-  bool operator==(const Space&) const = default;
+  bool operator==(const Space& other) const;
 
  private:
+  bool scaled(size_t i) const { return choices_[i] == 0 && std::isfinite(high_[i] - low_[i]); }
+
   Kind kind_ = Kind::box;
   std::vector<float> low_, high_;
   std::vector<size_t> choices_;
+  Shape image_shape_;
+  std::vector<Part> parts_;
+};
+
+struct Space::Part {
+  std::string name;
+  Space space;
+
+  bool operator==(const Part&) const = default;
 };
 
 }  // namespace troupe

@@ -25,6 +25,7 @@ constexpr const char* kind = "kind";        ///< RowKind [rows].
 constexpr const char* lane = "lane";        ///< i32 [rows]: one agent of one environment, across the run.
 constexpr const char* time = "time";        ///< i32 [rows]: the agent's earlier steps in this episode.
 constexpr const char* log_prob = "log_prob";  ///< f32 [rows], from policies that declare it.
+constexpr const char* state = "state";  ///< f32 [rows, size]: a recurrent model's, before the observation.
 
 constexpr const char* next_observation = "next_obs";  ///< Where the n-step window ends.
 constexpr const char* next_mask = "next_mask";

@@ -1,6 +1,6 @@
-#include "core/envs/copies.hpp"
-
 #include <algorithm>
+
+#include "core/envs/wrappers.hpp"
 
 namespace troupe {
 namespace {

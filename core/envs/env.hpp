@@ -37,12 +37,19 @@ enum class Status : uint8_t {
 struct Agent {
   std::span<const float> action;  ///< In the environment's units. Valid for agents that were acting.
   std::span<float> observation;
-  std::span<uint8_t> mask;  ///< One flag for each choice, non-zero where it is allowed.
-  float reward = 0;         ///< Zero when a step begins. A waiting agent can be paid too.
+  std::span<uint8_t> pixels;  ///< In place of `observation` where that is an image.
+  std::span<uint8_t> mask;    ///< One flag for each choice, non-zero where it is allowed.
+  float reward = 0;           ///< Zero when a step begins. A waiting agent can be paid too.
   Status status = Status::acting;
 
   /// A discrete action.
   size_t choice(size_t index = 0) const { return static_cast<size_t>(action[index]); }
+
+  /// For the owner of the memory.
+  void observe_into(Array& memory) {
+    pixels = memory.type() == DType::u8 ? memory.edit<uint8_t>() : std::span<uint8_t>();
+    observation = pixels.empty() ? memory.edit<float>() : std::span<float>();
+  }
 };
 
 /// A simulation with one agent or more. An episode ends when none is acting or waiting. It never

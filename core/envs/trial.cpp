@@ -30,7 +30,8 @@ Trial try_env(const std::function<std::unique_ptr<Env>()>& make, const EnvSpec& 
   const auto inspect = [&] {
     for (size_t i = 0; i < env.agent_count() && trial.objection.empty(); ++i) {
       const Agent& agent = env.agent(i);
-      if (agent.status == Status::waiting || agent.status == Status::absent) continue;
+      if (agent.status == Status::waiting || agent.status == Status::absent || !agent.pixels.empty())
+        continue;
       const std::string objection = spec.agents[i].observation.objection(agent.observation);
       if (objection.empty()) continue;
       trial.objection = fmt::format("{}, step {}: the observation of {} {}", name, env.length(0),

@@ -33,7 +33,7 @@ VectorEnv::VectorEnv(const std::function<std::unique_ptr<Env>()>& make, EnvSpec 
     lane.mask.assign(described.masked ? described.action.total_choices() : 0, 1);
     lane.action.resize(described.action.size());
     agents_[i].action = lane.action;
-    agents_[i].observation = lane.observation.edit<float>();
+    agents_[i].observe_into(lane.observation);
     agents_[i].mask = lane.mask;
     agents_[i].status = Status::absent;
   }

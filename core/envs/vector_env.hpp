@@ -34,6 +34,7 @@ class VectorEnv {
   double total_return(size_t env) const;
 
   const Agent& agent(size_t lane) const { return agents_[lane]; }
+  std::span<const Agent> agents(size_t env) const { return {&agents_[env * agent_count()], agent_count()}; }
   double agent_return(size_t lane) const { return lanes_[lane].episode_return; }
   const std::byte* observation(size_t lane) const { return lanes_[lane].observation.row(0); }
   /// Where to put an acting agent's action before `step`.

@@ -96,11 +96,7 @@ void Mlp::forward(const float* inputs, size_t rows, Pass& pass) const {
 
 void Mlp::backward(Pass& pass, float* gradient) const {
   const size_t rows = pass.rows;
-  // The gradient at the current layer's outputs: element (row, unit) is at row * by_row + unit * by_unit.
-  const float* delta = pass.output_gradient[0];
-  size_t by_row = 1;
-  size_t by_unit = pass.output_gradient.stride();
-
+  Delta delta{pass.output_gradient[0], 1, pass.output_gradient.stride()};
   for (size_t i = layers_.size(); i-- > 0;) {
     const Layer& layer = layers_[i];
     const bool last = i + 1 == layers_.size();
@@ -111,7 +107,7 @@ void Mlp::backward(Pass& pass, float* gradient) const {
       for (size_t j = 0; j < layer.outputs; ++j) bias_gradient[j] = sum({pass.output_gradient[j], rows});
     } else {
       pass.scratch.resize(1, layer.outputs);
-      sum_rows(delta, rows, by_row, pass.scratch[0]);
+      sum_rows(delta.data, rows, delta.by_row, pass.scratch[0]);
       std::copy_n(pass.scratch[0], layer.outputs, bias_gradient);
     }
 
@@ -119,14 +115,14 @@ void Mlp::backward(Pass& pass, float* gradient) const {
       // Inputs are often too few to fill a vector, so this product is taken the other way round.
       pass.scratch.resize(layer.inputs, layer.outputs);
       multiply({.m = layer.inputs,
-                .n = by_row,
+                .n = delta.by_row,
                 .k = rows,
                 .a = pass.inputs,
                 .a_row = 1,
                 .a_step = layer.inputs,
-                .b = delta,
+                .b = delta.data,
                 .c = pass.scratch[0]});
-      transpose(pass.scratch[0], by_row, layer.inputs, layer.outputs, weight_gradient, layer.inputs);
+      transpose(pass.scratch[0], delta.by_row, layer.inputs, layer.outputs, weight_gradient, layer.inputs);
       return;
     }
 
@@ -135,30 +131,49 @@ void Mlp::backward(Pass& pass, float* gradient) const {
     multiply({.m = layer.outputs,
               .n = below.stride(),
               .k = rows,
-              .a = delta,
-              .a_row = by_unit,
-              .a_step = by_row,
+              .a = delta.data,
+              .a_row = delta.by_unit,
+              .a_step = delta.by_row,
               .b = below[0],
               .c = pass.scratch[0]});
     copy_rows(pass.scratch[0], below.stride(), layer.outputs, layer.inputs, weight_gradient, layer.inputs);
-    if (i == 0) return;
-
-    pass.next_delta.resize(rows, layer.inputs);
-    multiply({.m = rows,
-              .n = below.stride(),
-              .k = layer.outputs,
-              .a = delta,
-              .a_row = by_row,
-              .a_step = by_unit,
-              .b = layer.by_output[0],
-              .c = pass.next_delta[0],
-              .finish = spec_.activation == Activation::relu ? Finish::relu_gradient : Finish::tanh_gradient,
-              .gate = below[0]});
-    std::swap(pass.delta, pass.next_delta);
-    delta = pass.delta[0];
-    by_row = pass.delta.stride();
-    by_unit = 1;
+    if (i > 0) delta = descend(pass, i, delta);
   }
+}
+
+void Mlp::backward_to_inputs(Pass& pass, size_t count, Matrix& gradient) const {
+  Delta delta{pass.output_gradient[0], 1, pass.output_gradient.stride()};
+  for (size_t i = layers_.size() - 1; i > 0; --i) delta = descend(pass, i, delta);
+  const Layer& first = layers_.front();
+  gradient.resize(count, pass.rows);
+  gradient.fill(0);
+  for (size_t k = 0, input = first.inputs - count; k < count; ++k, ++input) {
+    if (layers_.size() > 1) {
+      dot_rows(delta.data, pass.rows, delta.by_row, first.by_input[input], 0, gradient[k]);
+      continue;
+    }
+    for (size_t j = 0; j < first.outputs; ++j) {
+      blend({gradient[k], pass.rows}, 1, {pass.output_gradient[j], pass.rows}, first.by_output[j][input]);
+    }
+  }
+}
+
+Mlp::Delta Mlp::descend(Pass& pass, size_t index, Delta delta) const {
+  const Layer& layer = layers_[index];
+  const Matrix& below = pass.hidden[index - 1];
+  pass.next_delta.resize(pass.rows, layer.inputs);
+  multiply({.m = pass.rows,
+            .n = below.stride(),
+            .k = layer.outputs,
+            .a = delta.data,
+            .a_row = delta.by_row,
+            .a_step = delta.by_unit,
+            .b = layer.by_output[0],
+            .c = pass.next_delta[0],
+            .finish = spec_.activation == Activation::relu ? Finish::relu_gradient : Finish::tanh_gradient,
+            .gate = below[0]});
+  std::swap(pass.delta, pass.next_delta);
+  return {pass.delta[0], pass.delta.stride(), 1};
 }
 
 }  // namespace troupe::kernels

@@ -35,6 +35,9 @@ class Mlp {
   /// Overwrites this network's part of a model's flat gradient.
   void backward(Pass& pass, float* gradient) const;
 
+  /// The gradient at the last `count` inputs, as [count, rows]. The weights get none.
+  void backward_to_inputs(Pass& pass, size_t count, Matrix& gradient) const;
+
  private:
   struct Layer {
     size_t inputs = 0;
@@ -44,6 +47,16 @@ class Mlp {
     Matrix by_output;   ///< [outputs, inputs], padded with zeros.
     Matrix bias;
   };
+
+  /// The gradient at a layer's outputs: element (row, unit) is at `row * by_row + unit * by_unit`.
+  struct Delta {
+    const float* data;
+    size_t by_row;
+    size_t by_unit;
+  };
+
+  /// From the outputs of layer `index` to those of the layer below.
+  Delta descend(Pass& pass, size_t index, Delta delta) const;
 
   MlpSpec spec_;
   std::vector<Layer> layers_;

@@ -39,6 +39,15 @@ float scaled_sum(const float* values, size_t size, float factor) {
   return result;
 }
 
+float absolute_sum(const float* values, size_t size) {
+  Vec sums = splat(0);
+  size_t i = 0;
+  for (; i + lanes <= size; i += lanes) sums += hn::Abs(load(values + i));
+  float result = total(sums);
+  for (; i < size; ++i) result += std::abs(values[i]);
+  return result;
+}
+
 void blend(float* target, float keep, const float* source, float take, size_t size) {
   size_t i = 0;
   for (; i + lanes <= size; i += lanes) {
@@ -80,6 +89,7 @@ namespace troupe::kernels {
 
 HWY_EXPORT(dot);
 HWY_EXPORT(scaled_sum);
+HWY_EXPORT(absolute_sum);
 HWY_EXPORT(blend);
 HWY_EXPORT(adam);
 
@@ -89,6 +99,10 @@ float dot(std::span<const float> a, std::span<const float> b) {
 
 float sum(std::span<const float> values) {
   return HWY_DYNAMIC_DISPATCH(scaled_sum)(values.data(), values.size(), 1);
+}
+
+float absolute_sum(std::span<const float> values) {
+  return HWY_DYNAMIC_DISPATCH(absolute_sum)(values.data(), values.size());
 }
 
 bool all_finite(std::span<const float> values) {

@@ -10,6 +10,7 @@ namespace troupe::kernels {
 
 float dot(std::span<const float> a, std::span<const float> b);
 float sum(std::span<const float> values);
+float absolute_sum(std::span<const float> values);
 bool all_finite(std::span<const float> values);
 
 /// `target = keep * target + take * source`.

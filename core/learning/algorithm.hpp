@@ -20,6 +20,8 @@ class Algorithm {
   /// Changes the defaults of options that every algorithm has.
   virtual void set_defaults(Config& /*config*/) const {}
   virtual void declare(Options& options) = 0;
+  /// Whether it learns from a data set, so that the options about sampling do not apply.
+  virtual bool offline() const { return false; }
 
   /// These two call `Config::refuse` for whatever the algorithm cannot do.
   virtual DataPlan plan(const Config& config) const = 0;
@@ -27,6 +29,11 @@ class Algorithm {
 
   /// Whether it has a loss on the SIMD kernels for this model.
   virtual bool has_fused_path(const ModelSpec& /*model*/) const { return false; }
+
+  /// Throws `Error` unless its learner can run on the device, such as `cuda:0`, on this machine.
+  virtual void check_device(const std::string& device) const {
+    if (device != "cpu") fail("it runs only on the CPU");
+  }
 
   virtual std::unique_ptr<Policy> make_policy(const PolicyContext& context) const = 0;
   virtual std::unique_ptr<Learner> make_learner(const LearnerContext& context) const = 0;

@@ -2,8 +2,12 @@
 
 namespace troupe {
 
+void ReplayPlan::declare_batch_size(Options& o) {
+  o.add("algorithm.batch_size", &batch_size, "Steps drawn for each update.").within(1, 1e6);
+}
+
 void ReplayPlan::declare(Options& o) {
-  o.add("algorithm.batch_size", &batch_size, "Steps drawn from replay for each update.").within(1, 1e6);
+  declare_batch_size(o);
   o.add("algorithm.n_step", &n_step, "Rewards summed before the target bootstraps.").within(1, 1000);
   o.add("algorithm.warmup_steps", &warmup_steps, "Env steps gathered before the first update.").at_least(0);
   o.add("algorithm.updates_per_step", &updates_per_step,
@@ -25,6 +29,20 @@ void ReplayPlan::declare(Options& o) {
         "Save the table in checkpoints. Without it, a resumed run goes through the warm-up again.");
 }
 
+void OfflinePlan::declare(Options& o) {
+  o.add("offline.path", &paths, "The data sets to learn from.").as_path();
+  o.add("offline.teacher", &teacher,
+        "Without a path: a config that is trained first, and then recorded to make the data set.")
+      .as_path();
+  const auto with_teacher = [this](Option& option) {
+    option.only_with("offline.teacher", [this] { return !teacher.empty(); });
+  };
+  with_teacher(o.add("offline.teacher_steps", &teacher_steps, "Steps recorded from its greedy policy.")
+                   .within(1, 1e9));
+  with_teacher(
+      o.add("offline.random_steps", &random_steps, "Steps recorded with random actions.").within(0, 1e9));
+}
+
 void declare_fragment_steps(Options& options, size_t& fragment_steps) {
   options
       .add("algorithm.fragment_steps", &fragment_steps,
@@ -38,6 +56,13 @@ DataPlan replay_plan(const ReplayPlan& replay, size_t fragment_steps, bool sampl
   plan.synchronous = !sample_async;
   plan.credit = sample_async ? 2 : 1;
   plan.replay = replay;
+  return plan;
+}
+
+DataPlan offline_plan(const ReplayPlan& replay, const OfflinePlan& offline) {
+  DataPlan plan = replay_plan(replay, 1, false);
+  plan.replay->checkpoint = false;
+  plan.offline = offline;
   return plan;
 }
 

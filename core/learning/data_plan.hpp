@@ -23,10 +23,22 @@ struct ReplayPlan {
   int64_t warmup_steps = 1000;
   double updates_per_step = 0.25;
 
-  /// Declares all but `gamma`, which the algorithm sets.
+  /// Declares all but `gamma`. An offline algorithm needs only `declare_batch_size`.
   void declare(Options& options);
+  void declare_batch_size(Options& options);
   bool prioritized() const { return selector == "prioritized"; }
   size_t shard_capacity() const { return (capacity + shards - 1) / shards; }
+};
+
+/// Where the steps of an algorithm that samples none come from.
+struct OfflinePlan {
+  std::vector<std::string> paths;
+  /// Without paths, `troupe train` makes a data set with these before it starts.
+  std::string teacher;
+  size_t teacher_steps = 20'000;
+  size_t random_steps = 0;
+
+  void declare(Options& options);
 };
 
 /// How an algorithm wants its data to flow. The actors follow this, and so name no algorithm.
@@ -41,6 +53,13 @@ struct DataPlan {
   std::optional<ReplayPlan> replay;
   /// The env steps that make one draw from a queue.
   int64_t batch_steps = 1;
+  /// A queue drops a fragment whose weights are more updates old than this.
+  int64_t max_policy_lag = INT64_MAX;
+  /// Each worker turns its fragments into gradients, and the learner only applies them.
+  bool worker_gradients = false;
+  /// With one, the replay table holds a data set, there are no rollout workers, and the env-step
+  /// clock counts updates.
+  std::optional<OfflinePlan> offline;
 
   size_t shards() const { return replay ? replay->shards : 1; }
 };
@@ -49,5 +68,8 @@ void declare_fragment_steps(Options& options, size_t& fragment_steps);
 
 /// The plan of an algorithm that learns from replay.
 DataPlan replay_plan(const ReplayPlan& replay, size_t fragment_steps, bool sample_async);
+
+/// The plan of an algorithm that learns from a data set.
+DataPlan offline_plan(const ReplayPlan& replay, const OfflinePlan& offline);
 
 }  // namespace troupe

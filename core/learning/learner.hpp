@@ -27,8 +27,7 @@ struct Shard {
 struct LearnerContext {
   const PolicySpec& spec;
   const Encoder& encoder;  ///< Holds the filter that the data was sampled with.
-  std::span<const float> initial_parameters;
-  Rng rng;  ///< The same on every learner, so that they agree on every shuffle.
+  Rng rng;                 ///< The same on every learner, so that they agree on every shuffle.
   Shard shard;
   std::string device = "cpu";
   size_t threads = 1;
@@ -49,6 +48,9 @@ class Learner {
   /// minibatch's. It stays on the learner's device.
   virtual void gradients(size_t minibatch, const Clock& clock) = 0;
 
+  /// A copy of the rows that the last `gradients` used, for callbacks.
+  virtual Batch last_rows() const = 0;
+
   /// The gradient and the loss's other results, as arrays of floats that add up over shards.
   virtual Batch take_gradients() = 0;
   virtual void set_gradients(const Batch& gradients) = 0;
@@ -63,9 +65,12 @@ class Learner {
   /// A copy of the first `count` parameters.
   virtual Array parameters(size_t count) const = 0;
 
+  /// Replaces them all. Any target networks become the same.
+  virtual void set_parameters(std::span<const float> parameters) = 0;
+
   /// All but the parameters that it needs to go on bit for bit.
   virtual Batch state() const = 0;
-  virtual void restore(std::span<const float> parameters, const Batch& state) = 0;
+  virtual void restore(const Batch& state) = 0;
 };
 
 }  // namespace troupe

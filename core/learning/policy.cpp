@@ -10,9 +10,11 @@ Policy::Policy(const PolicyContext& context)
 Decisions Policy::make_decisions(size_t rows) const {
   const AgentSpec& agent = spec_.agent;
   Decisions decisions;
-  decisions.observations.resize(rows * agent.observation.size() * size_of(agent.observation.dtype()));
+  decisions.observations.resize(rows * agent.observation.bytes());
   decisions.masks.resize(agent.masked ? rows * agent.action.total_choices() : 0, 1);
   decisions.streams.resize(rows);
+  decisions.states.resize(rows * spec_.model.trunk().state_size());
+  decisions.next_states.resize(decisions.states.size());
   decisions.actions.resize(rows * agent.action.size());
   decisions.env_actions.resize(rows * agent.action.size());
   decisions.extras.resize(rows * extra_columns().size());
@@ -35,23 +37,18 @@ void Policy::load(const Batch& weights, const Clock& clock) {
 void Policy::act(Decisions& decisions) {
   choose(encode(decisions), decisions);
   const Space& space = spec_.agent.action;
-  for (size_t i = 0; i < space.size(); ++i) {
-    const float low = space.low()[i];
-    const float high = space.high()[i];
-    const bool scaled = space.choices()[i] == 0 && std::isfinite(high - low);
-    const float reach = scaled ? (high - low) / 2 : 1;
-    const float centre = scaled ? low + reach : 0;
-    for (size_t at = i; at < decisions.rows * space.size(); at += space.size()) {
+  for (size_t row = 0, at = 0; row < decisions.rows; ++row) {
+    for (size_t i = 0; i < space.low().size(); ++i, ++at) {
       if (!std::isfinite(decisions.actions[at])) {
         fail("the policy {} gave an action that is not finite", in_quotes(spec_.name));
       }
-      decisions.env_actions[at] = std::clamp(centre + reach * decisions.actions[at], low, high);
+      decisions.env_actions[at] = space.from_model(i, decisions.actions[at]);
     }
   }
 }
 
-Batch Policy::explain(const Decisions& decisions) {
-  return explain_inputs(encode(decisions));
+Batch Policy::explain(Decisions& decisions) {
+  return explain_inputs(encode(decisions), decisions);
 }
 
 std::span<const float> Policy::whole_parameters() const {

@@ -23,7 +23,9 @@ struct Decisions {
   std::vector<std::byte> observations;
   std::vector<uint8_t> masks;  ///< Empty for agents without masks.
   std::vector<Rng*> streams;   ///< Each agent's own, so that its draws do not depend on the batch.
+  std::vector<float> states;   ///< [rows, state size]; empty unless the model is recurrent.
 
+  std::vector<float> next_states;
   std::vector<float> actions;      ///< As the model sees them: continuous bounds lie at -1 and 1.
   std::vector<float> env_actions;  ///< In the environment's units, within its bounds.
   std::vector<float> extras;       ///< [rows, extra columns].
@@ -56,14 +58,14 @@ class Policy {
   void act(Decisions& decisions);
 
   /// What the model makes of the first row, such as `value` or `q`. Needs the whole model's weights.
-  Batch explain(const Decisions& decisions);
+  Batch explain(Decisions& decisions);
 
  protected:
   /// `parameters` is the model's acting part, or all of it, and lasts until the next call.
   virtual void load_parameters(std::span<const float> parameters) = 0;
   /// Writes `actions` and `extras` from the encoded observations.
   virtual void choose(const float* inputs, Decisions& decisions) = 0;
-  virtual Batch explain_inputs(const float* inputs) = 0;
+  virtual Batch explain_inputs(const float* inputs, Decisions& decisions) = 0;
 
   const PolicySpec& spec() const { return spec_; }
   bool explores() const { return explore_; }

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/envs/copies.hpp"
+#include "core/envs/wrappers.hpp"
 
 namespace troupe {
 namespace {
@@ -18,6 +18,7 @@ std::shared_ptr<const RunSpec> RunSpec::resolve(std::unique_ptr<Config> config) 
   spec->config_ = std::move(config);
   spec->read_env();
   spec->assign_policies();
+  spec->choose_convolutions();
   for (PolicySpec& policy : spec->policies)
     policy.model = spec->algorithm().model(spec->config(), policy.agent);
   spec->choose_backend();
@@ -27,7 +28,41 @@ std::shared_ptr<const RunSpec> RunSpec::resolve(std::unique_ptr<Config> config) 
 }
 
 std::unique_ptr<Env> RunSpec::make_env() const {
-  return troupe::make_env(*config_->env.factory, config_->env.copies);
+  return stack_frames(troupe::make_env(*config_->env.factory, config_->env.copies), config_->env.frame_stack);
+}
+
+size_t RunSpec::policy_named(std::string_view name) const {
+  std::vector<std::string> names;
+  for (const PolicySpec& policy : policies) {
+    if (policy.name == name || (name.empty() && policies.size() == 1)) return names.size();
+    names.push_back(policy.name);
+  }
+  fail<UsageError>("the policy must be one of {}", quoted_list(names));
+}
+
+CallbackList RunSpec::make_callbacks() const {
+  CallbackList callbacks;
+  for (const std::string& name : config_->callbacks)
+    callbacks.push_back(Registry<Callbacks>::find(name)->make());
+  return callbacks;
+}
+
+std::string RunSpec::device(size_t rank) const {
+  const std::vector<std::string>& devices = config_->learners.device;
+  if (devices.size() > 1) return devices.at(rank);
+  const bool numbered = devices[0] == "cpu" || devices[0].find(':') != std::string::npos;
+  return numbered ? devices[0] : fmt::format("{}:{}", devices[0], rank);
+}
+
+void RunSpec::check_devices() const {
+  for (size_t rank = 0; rank < config_->learners.count; ++rank) {
+    try {
+      algorithm().check_device(device(rank));
+    } catch (const Error& error) {
+      config_->refuse("learners.device", "learner {} cannot use {}: {}", rank, in_quotes(device(rank)),
+                      error.what());
+    }
+  }
 }
 
 void RunSpec::read_env() {
@@ -41,6 +76,14 @@ void RunSpec::read_env() {
   if (config.env.time_limit) env.time_limit = *config.env.time_limit;
   if (env.time_limit > 0) config.env.time_limit = env.time_limit;
   for (const AgentSpec& agent : env.agents) {
+    if (agent.action.kind() == Space::Kind::image || !agent.action.parts().empty()) {
+      config.refuse("env.id", "an action must be a Box, Discrete or MultiDiscrete, and {} has {}",
+                    config.env.id, agent.action.describe());
+    }
+    if (agent.observation.kind() == Space::Kind::image && config.model.normalize_observations) {
+      config.refuse("model.normalize_observations",
+                    "images are not normalised; set model.normalize_observations = false");
+    }
     if (agent.masked && agent.action.kind() == Space::Kind::box) {
       config.refuse("env.id", "{} masks the continuous actions of {}", config.env.id, in_quotes(agent.name));
     }
@@ -102,16 +145,43 @@ void RunSpec::assign_policies() {
   }
 }
 
+void RunSpec::choose_convolutions() {
+  auto& model = config_->model;
+  size_t side = SIZE_MAX;
+  for (const PolicySpec& policy : policies) {
+    const Shape& image = policy.agent.observation.image_shape();
+    if (!image.empty() && model.custom.empty()) side = std::min({side, image[1], image[2]});
+  }
+  const size_t layers = model.conv_channels.size();
+  if (layers != model.conv_kernels.size() || layers != model.conv_strides.size()) {
+    config_->refuse(layers > 0 ? "model.conv_channels" : "model",
+                    "model.conv_channels, conv_kernels and conv_strides must be lists of one length");
+  }
+  if (layers > 0 && side == SIZE_MAX) {
+    config_->refuse("model.conv_channels",
+                    "convolutions need an image observation and no model.custom; remove them");
+  }
+  if (layers > 0 || side == SIZE_MAX) return;
+  // The network of Mnih et al. (2015) wherever it fits.
+  const bool large = side >= 36;
+  model.conv_channels = large ? Shape{32, 64, 64} : side >= 5 ? Shape{16, 32} : Shape{16};
+  model.conv_kernels = large ? Shape{8, 4, 3} : side >= 5 ? Shape{3, 3} : Shape{1};
+  model.conv_strides = large ? Shape{4, 2, 1} : side >= 5 ? Shape{2, 1} : Shape{1};
+}
+
 void RunSpec::choose_backend() {
   Config& config = *config_;
-  if (config.learners.device != std::vector<std::string>{"cpu"}) {
-    config.refuse("learners.device", "\"learners.device\" must be \"cpu\"");
+  const std::vector<std::string>& devices = config.learners.device;
+  if (devices.size() != 1 && devices.size() != config.learners.count) {
+    config.refuse("learners.device", "\"learners.device\" lists {} devices for {} learners", devices.size(),
+                  config.learners.count);
   }
-  const bool can_fuse = std::ranges::all_of(
-      policies, [&](const PolicySpec& policy) { return algorithm().has_fused_path(policy.model); });
+  const bool can_fuse = std::ranges::count(devices, "cpu") == std::ssize(devices) &&
+                        std::ranges::all_of(policies, [&](const PolicySpec& policy) {
+                          return algorithm().has_fused_path(policy.model);
+                        });
   if (config.model.backend == "fused" && !can_fuse) {
-    config.refuse("model.backend", "{} has no fused path for this model; set model.backend to \"auto\"",
-                  config.algorithm_name);
+    config.refuse("model.backend", "the fused path runs only MLPs on a CPU; set model.backend to \"auto\"");
   }
   if (config.model.backend == "auto") config.model.backend = can_fuse ? "fused" : "torch";
   for (PolicySpec& policy : policies)
@@ -120,6 +190,19 @@ void RunSpec::choose_backend() {
 
 void RunSpec::check_plan() const {
   const Config& config = *config_;
+  for (const std::string& name : config.callbacks) {
+    if (Registry<Callbacks>::find(name)) continue;
+    config.refuse("callbacks", "no callbacks are registered as {}; this program has [{}]", in_quotes(name),
+                  quoted_list(Registry<Callbacks>::names()));
+  }
+  if (plan.worker_gradients && config.learners.count > 1) {
+    config.refuse("learners.count", "the workers of {} compute its gradients, so it has one learner",
+                  config.algorithm_name);
+  }
+  if (plan.offline && policies.size() > 1) {
+    config.refuse("algorithm.name", "{} trains one policy, and there are {}; share one under [policies]",
+                  config.algorithm_name, policies.size());
+  }
   if (plan.shards() > 1 && plan.synchronous) {
     config.refuse("replay.shards",
                   "a synchronous run has one replay shard; set workers.sample_async = true for more");

@@ -5,6 +5,7 @@
 
 #include "core/config/config.hpp"
 #include "core/learning/algorithm.hpp"
+#include "core/learning/callbacks.hpp"
 
 namespace troupe {
 
@@ -19,6 +20,17 @@ class RunSpec {
   const Algorithm& algorithm() const { return *config_->algorithm; }
   std::unique_ptr<Env> make_env() const;
 
+  /// The name may be empty when there is one policy. Throws `UsageError` with the names that there are.
+  size_t policy_named(std::string_view name) const;
+
+  /// New instances of the config's callbacks, for one actor.
+  CallbackList make_callbacks() const;
+
+  /// A learner's device, such as `cpu` or `cuda:1`.
+  std::string device(size_t rank) const;
+  /// Throws `UsageError` unless this machine has them all. Only training needs them.
+  void check_devices() const;
+
   /// What goes before the names of one policy's metrics: nothing when it is the only one.
   std::string metric_prefix(size_t policy) const {
     return policies.size() > 1 ? policies[policy].name + "/" : "";
@@ -32,6 +44,7 @@ class RunSpec {
  private:
   void read_env();
   void assign_policies();
+  void choose_convolutions();
   void choose_backend();
   void check_plan() const;
 

@@ -39,27 +39,64 @@ Weights unpack_weights(const RunSpec& spec, const LearnerState& saved) {
 UpdatePath::Trainee::Trainee(const PolicySpec& spec)
     : spec(spec), encoder(spec.agent.observation), filter(spec.agent.observation.size()) {}
 
-UpdatePath::UpdatePath(const RunSpec& spec, Shard shard, int64_t generation)
-    : spec_(spec), version_{.generation = generation, .publication = -1} {
+UpdatePath::UpdatePath(const RunSpec& spec, Shard shard, int64_t generation, Site site)
+    : spec_(spec),
+      rank_(shard.rank),
+      given_gradients_(spec.plan.worker_gradients && site == Site::learner),
+      callbacks_(given_gradients_ ? CallbackList() : spec.make_callbacks()),
+      version_{.generation = generation, .publication = -1} {
   const Config& config = spec.config();
   const auto seed = static_cast<uint64_t>(config.seed);
+  const bool on_learner = site == Site::learner;
   for (size_t p = 0; p < spec.policies.size(); ++p) {
     Trainee& trainee = trainees_.emplace_back(spec.policies[p]);
-    const std::vector<float> initial =
-        trainee.spec.model.initial_parameters(Rng(seed, Stream::initial_weights, {p}));
     trainee.learner = spec.algorithm().make_learner({.spec = trainee.spec,
                                                      .encoder = trainee.encoder,
-                                                     .initial_parameters = initial,
                                                      .rng = Rng(seed, Stream::learner, {p}),
                                                      .shard = shard,
-                                                     .device = config.learners.device.front(),
-                                                     .threads = config.learners.threads});
+                                                     .device = on_learner ? spec.device(shard.rank) : "cpu",
+                                                     .threads = on_learner ? config.learners.threads : 1});
+    if (!on_learner) continue;
+    trainee.learner->set_parameters(
+        trainee.spec.model.initial_parameters(Rng(seed, Stream::initial_weights, {p})));
   }
 }
 
+void UpdatePath::load(std::span<const Batch> policies) {
+  for (size_t p = 0; p < policies.size(); ++p) {
+    if (policies[p].empty()) continue;
+    Trainee& trainee = trainees_.at(p);
+    const auto parameters = policies[p].view<float>("parameters");
+    if (parameters.size() != trainee.spec.model.size())
+      fail("the policy {} needs its whole weights", in_quotes(trainee.spec.name));
+    trainee.learner->set_parameters(parameters);
+    if (const Batch filter = policies[p].section("filter"); !filter.empty()) trainee.filter = Moments(filter);
+    trainee.encoder.set_filter(trainee.filter);
+    trainee.published = {};
+  }
+}
+
+Fragment UpdatePath::differentiate(Fragment fragment, const Weights& weights) {
+  load(weights.policies);
+  clock_ = weights.clock;
+  for (size_t p = 0; p < trainees_.size() && spec_.config().model.normalize_observations; ++p) {
+    fragment.observations.emplace_back(trainees_[p].filter.size()).add_steps(fragment.trajectories.at(p));
+  }
+  Draw draw;
+  draw.data = std::move(fragment.trajectories);
+  begin(draw);
+  gradients();
+  Share share = take_gradients();
+  fragment.trajectories = std::move(share.gradients);
+  fragment.metrics.merge(share.metrics);
+  fragment.metrics.merge(take_metrics());
+  return fragment;
+}
+
 bool UpdatePath::at_limit() const {
-  const auto& limit = spec_.config().stop.updates;
-  return limit && clock_.updates >= *limit;
+  const auto& stop = spec_.config().stop;
+  return clock_.updates >= stop.updates.value_or(INT64_MAX) ||
+         (spec_.plan.offline && clock_.env_steps >= stop.env_steps.value_or(INT64_MAX));
 }
 
 void UpdatePath::begin(const Draw& draw) {
@@ -75,7 +112,9 @@ void UpdatePath::begin(const Draw& draw) {
   for (size_t p = 0; p < trainees_.size(); ++p) {
     Trainee& trainee = trainees_[p];
     const bool has_data = p < draw.data.size() && draw.data[p].rows() > 0 && !at_limit();
-    trainee.minibatches = has_data ? trainee.learner->prepare(draw.data[p], trainee.metrics) : 0;
+    trainee.minibatches = !has_data          ? 0
+                          : given_gradients_ ? 1
+                                             : trainee.learner->prepare(draw.data[p], trainee.metrics);
     trainee.errors.clear();
     minibatches_ = std::max(minibatches_, trainee.minibatches);
   }
@@ -83,27 +122,42 @@ void UpdatePath::begin(const Draw& draw) {
 }
 
 void UpdatePath::gradients() {
-  for (Trainee& trainee : trainees_) {
-    if (takes_part(trainee)) trainee.learner->gradients(next_, clock_);
+  for (size_t p = 0; p < trainees_.size(); ++p) {
+    Trainee& trainee = trainees_[p];
+    if (!takes_part(trainee)) continue;
+    given_gradients_ ? trainee.learner->set_gradients(draw_.data[p])
+                     : trainee.learner->gradients(next_, clock_);
+    if (!callbacks_.empty()) call_back(trainee, p);
   }
   metrics_.sum("seconds_gradients", stopwatch_.lap());
 }
 
-std::vector<Batch> UpdatePath::take_gradients() {
-  std::vector<Batch> gradients;
-  for (Trainee& trainee : trainees_)
-    gradients.push_back(takes_part(trainee) ? trainee.learner->take_gradients() : Batch());
-  return gradients;
+void UpdatePath::call_back(const Trainee& trainee, size_t policy) {
+  const Batch rows = trainee.learner->last_rows();
+  Metrics logged;
+  for (const auto& callbacks : callbacks_)
+    callbacks->on_learn_on_batch({trainee.spec.name, rows, clock_, rank_}, logged);
+  logged.weigh_means(static_cast<double>(rows.rows()));
+  called_back_.merge(logged, spec_.metric_prefix(policy));
 }
 
-void UpdatePath::set_gradients(std::span<const std::vector<Batch>> shares) {
+Share UpdatePath::take_gradients() {
+  Share share{{}, std::exchange(called_back_, {})};
+  for (Trainee& trainee : trainees_) {
+    share.gradients.push_back(takes_part(trainee) ? trainee.learner->take_gradients() : Batch());
+  }
+  return share;
+}
+
+void UpdatePath::set_gradients(std::span<const Share> shares) {
+  for (const Share& share : shares) called_back_.merge(share.metrics);
   for (size_t p = 0; p < trainees_.size(); ++p) {
     if (!takes_part(trainees_[p])) continue;
     Batch total;
-    for (const auto& [name, first] : shares.front().at(p).columns()) {
+    for (const auto& [name, first] : shares.front().gradients.at(p).columns()) {
       const std::span<float> sum = total.add(name, Array::of(first.view<float>())).edit<float>();
-      for (const std::vector<Batch>& share : shares.subspan(1)) {
-        const auto term = share.at(p).view<float>(name);
+      for (const Share& share : shares.subspan(1)) {
+        const auto term = share.gradients.at(p).view<float>(name);
         if (term.size() != sum.size()) fail("two learners disagree on the size of {}", in_quotes(name));
         kernels::blend(sum, 1, term, 1);
       }
@@ -114,6 +168,8 @@ void UpdatePath::set_gradients(std::span<const std::vector<Batch>> shares) {
 }
 
 void UpdatePath::apply() {
+  if (spec_.plan.offline) ++clock_.env_steps;
+  metrics_.merge(std::exchange(called_back_, {}));
   for (Trainee& trainee : trainees_) {
     if (!takes_part(trainee)) continue;
     try {
@@ -188,16 +244,8 @@ LearnerState UpdatePath::state() const {
 
 void UpdatePath::restore(const LearnerState& state) {
   clock_ = state.clock;
-  const Weights weights = unpack_weights(spec_, state);
-  for (size_t p = 0; p < trainees_.size(); ++p) {
-    Trainee& trainee = trainees_[p];
-    trainee.learner->restore(weights.policies[p].view<float>("parameters"),
-                             state.optimiser.section(trainee.spec.name));
-    if (const Batch filter = weights.policies[p].section("filter"); !filter.empty())
-      trainee.filter = Moments(filter);
-    trainee.encoder.set_filter(trainee.filter);
-    trainee.published = {};
-  }
+  load(unpack_weights(spec_, state).policies);
+  for (Trainee& trainee : trainees_) trainee.learner->restore(state.optimiser.section(trainee.spec.name));
 }
 
 }  // namespace troupe

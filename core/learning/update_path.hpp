@@ -21,13 +21,31 @@ struct LearnerState {
 /// The whole models in saved weights, ready for policies. Throws if they do not fit the run.
 Weights unpack_weights(const RunSpec& spec, const LearnerState& saved);
 
+/// One learner's part of an update.
+struct Share {
+  std::vector<Batch> gradients;  ///< One for each policy, empty where it has no part in the update.
+  Metrics metrics;               ///< What callbacks logged about its rows.
+
+  auto fields() { return std::tie(gradients, metrics); }
+};
+
 /// The one way in which weights change, for every algorithm, backend and number of learners. It
 /// holds a `Learner` and an observation filter for each policy, and the clock.
 ///
 ///     begin(draw);  while (pending()) { gradients(); apply(); }  finish();
 class UpdatePath {
  public:
-  UpdatePath(const RunSpec& spec, Shard shard, int64_t generation);
+  /// On a worker it runs on the CPU and only `differentiate`s. The learner's draws then hold
+  /// gradients, which its `gradients()` takes over in place of computing them.
+  enum class Site : uint8_t { learner, worker };
+
+  UpdatePath(const RunSpec& spec, Shard shard, int64_t generation, Site site = Site::learner);
+
+  /// Takes the weights and filter of each policy whose batch is not empty, as a fresh start.
+  void load(std::span<const Batch> policies);
+
+  /// Replaces a fragment's steps with their gradients at the whole weights that sampled them.
+  Fragment differentiate(Fragment fragment, const Weights& weights);
 
   void begin(const Draw& draw);
   /// False when the draw is used up, or `stop.updates` is reached.
@@ -35,10 +53,9 @@ class UpdatePath {
   bool at_limit() const;
 
   void gradients();
-  /// One batch for each policy, empty where it has no part in this update.
-  std::vector<Batch> take_gradients();
+  Share take_gradients();
   /// Replaces the gradients with the sum of every learner's, taken in the order given.
-  void set_gradients(std::span<const std::vector<Batch>> shares);
+  void set_gradients(std::span<const Share> shares);
   void apply();
 
   /// Only now do the draw's observations join the filters, so that its updates saw the inputs that
@@ -73,7 +90,13 @@ class UpdatePath {
 
   bool takes_part(const Trainee& trainee) const { return next_ < trainee.minibatches; }
 
+  void call_back(const Trainee& trainee, size_t policy);
+
   const RunSpec& spec_;
+  size_t rank_;
+  bool given_gradients_;
+  CallbackList callbacks_;
+  Metrics called_back_;
   std::deque<Trainee> trainees_;
   Clock clock_;
   Version version_;

@@ -7,9 +7,11 @@
 namespace troupe {
 
 Encoder::Encoder(const Space& space)
-    : choices_(space.choices().begin(), space.choices().end()),
-      shift_(space.size(), 0),
-      scale_(space.size(), 1),
+    : row_bytes_(space.bytes()),
+      choices_(space.choices().begin(), space.choices().end()),
+      width_(choices_.empty() ? space.size() : 0),
+      shift_(choices_.size(), 0),
+      scale_(choices_.size(), 1),
       limit_(INFINITY) {
   for (const size_t choices : choices_) width_ += std::max<size_t>(choices, 1);
 }
@@ -26,22 +28,32 @@ void Encoder::set_filter(const Moments& moments) {
   limit_ = clip;
 }
 
-void Encoder::encode(const std::byte* observations, size_t rows, float* inputs) const {
-  const auto* value = reinterpret_cast<const float*>(observations);
-  for (size_t row = 0; row < rows; ++row) {
-    for (size_t i = 0; i < choices_.size(); ++i, ++value) {
-      if (choices_[i] == 0) {
-        *inputs++ = std::min(std::max((*value - shift_[i]) * scale_[i], -limit_), limit_);
-        continue;
-      }
-      if (!(*value >= 0 && *value < static_cast<float>(choices_[i]))) {
-        fail("an observation has {} at index {}, which is not one of its {} choices", *value, i, choices_[i]);
-      }
-      std::fill_n(inputs, choices_[i], 0.0F);
-      inputs[static_cast<size_t>(*value)] = 1;
-      inputs += choices_[i];
-    }
+inline void Encoder::encode_row(const std::byte* observation, float* inputs) const {
+  if (choices_.empty()) {
+    for (size_t i = 0; i < width_; ++i) inputs[i] = static_cast<float>(observation[i]) * (1.0F / 255);
+    return;
   }
+  const auto* value = reinterpret_cast<const float*>(observation);
+  for (size_t i = 0; i < choices_.size(); ++i) {
+    if (choices_[i] == 0) {
+      *inputs++ = std::min(std::max((value[i] - shift_[i]) * scale_[i], -limit_), limit_);
+      continue;
+    }
+    if (!(value[i] >= 0 && value[i] < static_cast<float>(choices_[i]))) {
+      fail("an observation has {} at index {}, which is not one of its {} choices", value[i], i, choices_[i]);
+    }
+    std::fill_n(inputs, choices_[i], 0.0F);
+    inputs[static_cast<size_t>(value[i])] = 1;
+    inputs += choices_[i];
+  }
+}
+
+void Encoder::encode(const std::byte* observations, size_t rows, float* inputs) const {
+  for (size_t i = 0; i < rows; ++i) encode_row(observations + i * row_bytes_, inputs + i * width_);
+}
+
+void Encoder::encode(const Array& observations, std::span<const uint32_t> rows, float* inputs) const {
+  for (size_t i = 0; i < rows.size(); ++i) encode_row(observations.row(rows[i]), inputs + i * width_);
 }
 
 }  // namespace troupe

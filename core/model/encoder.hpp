@@ -7,8 +7,9 @@
 
 namespace troupe {
 
-/// Turns observations into a model's inputs: choices become one-hot, and continuous numbers pass
-/// through the observation filter. Workers, learners and evaluation all encode through this.
+/// Turns observations into a model's inputs: choices become one-hot, pixels run from 0 to 1, and
+/// continuous numbers pass through the observation filter.
+/// Workers, learners and evaluation all encode through this.
 class Encoder {
  public:
   /// Standardised inputs are clipped to this many deviations.
@@ -24,9 +25,13 @@ class Encoder {
 
   /// Writes `rows * width()` inputs.
   void encode(const std::byte* observations, size_t rows, float* inputs) const;
+  void encode(const Array& observations, std::span<const uint32_t> rows, float* inputs) const;
 
  private:
-  std::vector<size_t> choices_;
+  void encode_row(const std::byte* observation, float* inputs) const;
+
+  size_t row_bytes_;
+  std::vector<size_t> choices_;  ///< Empty for an image.
   size_t width_ = 0;
   std::vector<float> shift_;
   std::vector<float> scale_;

@@ -40,6 +40,25 @@ struct MlpSpec {
   size_t layers() const { return widths.size() - 1; }
 };
 
+/// What lies between the encoded observation and a model's MLPs, which all share it. The stages run
+/// in this order, and each may be absent. Only libtorch runs them.
+struct TrunkSpec {
+  size_t inputs = 0;
+  size_t outputs = 0;
+  Shape image;
+  /// Convolution `i` has the tensors `conv.i.weight` and `conv.i.bias`, no padding, and a ReLU.
+  std::vector<size_t> strides;
+  std::string custom;                ///< A registered model, in place of convolutions.
+  std::vector<std::string> metrics;  ///< Those that it returns.
+  /// The units of an LSTM, with the tensors `lstm.input`, `lstm.recurrent` and `lstm.bias`. The MLP
+  /// `body`, if there is one, comes before it.
+  size_t lstm = 0;
+
+  bool empty() const { return strides.empty() && custom.empty() && lstm == 0; }
+  /// The hidden state, then the cell's.
+  size_t state_size() const { return 2 * lstm; }
+};
+
 /// A built-in model, described without libtorch. Both backends are made from it, and they lay their
 /// parameters out in one flat buffer in the same way.
 class ModelSpec {
@@ -49,6 +68,9 @@ class ModelSpec {
   void add_tensor(std::string name, Shape shape, Initial initial);
   /// Says that acting needs only what has been added so far. Workers are sent nothing else.
   void end_acting_part() { acting_size_ = size_; }
+
+  TrunkSpec& trunk() { return trunk_; }
+  const TrunkSpec& trunk() const { return trunk_; }
 
   size_t size() const { return size_; }
   size_t acting_size() const { return acting_size_; }
@@ -72,6 +94,7 @@ class ModelSpec {
   std::vector<std::string> describe() const;
 
  private:
+  TrunkSpec trunk_;
   std::vector<TensorSpec> tensors_;
   std::vector<MlpSpec> mlps_;
   size_t size_ = 0;

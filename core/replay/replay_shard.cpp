@@ -16,18 +16,18 @@ size_t worker_of(const Fragment& fragment) {
   return fragment.credit.worker;
 }
 
-void count_observations(const Batch& trajectory, Moments& moments) {
-  const auto kinds = trajectory.view<RowKind>(column::kind);
-  const auto observations = trajectory.view<float>(column::observation);
-  for (size_t row = 0; row < kinds.size(); ++row) {
-    if (kinds[row] == RowKind::step) moments.add(&observations[row * moments.size()]);
-  }
+Receipt refusal(const Fragment& fragment, const char* reason) {
+  Receipt receipt;
+  receipt.credits = {fragment.credit};
+  receipt.drop_reason = reason;
+  receipt.metrics.sum("env_steps_dropped", static_cast<double>(fragment.env_steps));
+  return receipt;
 }
 
 size_t minibatches_per_draw(const RunSpec& spec) {
   if (!spec.plan.replay || spec.plan.replay->prioritized()) return 1;
   size_t bytes = 0;
-  for (const PolicySpec& policy : spec.policies) bytes += policy.agent.observation.size() * sizeof(float);
+  for (const PolicySpec& policy : spec.policies) bytes += policy.agent.observation.bytes();
   return std::max<size_t>(draw_bytes / (2 * bytes * spec.plan.replay->batch_size), 1);
 }
 
@@ -48,20 +48,38 @@ std::optional<Receipt> ReplayShard::offer(const Fragment& fragment) {
   // A worker that was given up for lost may have sent its fragment after all.
   if (plan_.synchronous && (fragment.credit.version.publication != round_ ||
                             std::ranges::find(waiting_, worker_of(fragment), worker_of) != waiting_.end())) {
-    Receipt refusal;
-    refusal.credits = {fragment.credit};
-    refusal.drop_reason = "duplicate";
-    return refusal;
+    return refusal(fragment, "duplicate");
   }
   waiting_.push_back(fragment);
   return std::nullopt;
 }
 
+void ReplayShard::hold(const Batch& data_set) {
+  DataPlan plan = plan_;
+  plan.replay.value().capacity =
+      static_cast<size_t>(std::ranges::count(data_set.view<RowKind>(column::kind), RowKind::step));
+  tables_.at(0) = make_table(plan, spec_.policies[0].agent);
+  tables_[0]->insert(data_set);
+  if (!news_.new_observations.empty() && clock_.updates == 0) news_.new_observations[0].add_steps(data_set);
+}
+
 std::optional<Receipt> ReplayShard::admit() {
+  if (plan_.offline && in_flight_ == 0) {
+    // The first draw only brings the learner its observation filter.
+    const bool first = !news_.new_observations.empty() && news_.new_observations[0].count() > 0;
+    offline_draw_ = first ? 0 : minibatches_per_draw(spec_);
+  }
   const size_t count = plan_.synchronous ? spec_.config().workers.count : 1;
   // A replay table may fill while the learner is busy. A queue's steps would only grow stale.
   const bool learner_has_room = in_flight_ < most_in_flight() || (plan_.replay && !plan_.synchronous);
   if (waiting_.size() < count || draw_due() || !learner_has_room) return std::nullopt;
+
+  // The learner is idle now, and its next update is on this fragment's batch, so the lag is exact.
+  if (clock_.updates - waiting_.front().sampled_at.updates > plan_.max_policy_lag) {
+    Receipt stale = refusal(waiting_.front(), "stale");
+    waiting_.pop_front();
+    return stale;
+  }
 
   const Stopwatch stopwatch;
   if (plan_.synchronous) {
@@ -81,27 +99,34 @@ std::optional<Receipt> ReplayShard::admit() {
 std::optional<Draw> ReplayShard::draw() {
   if (!draw_due() || in_flight_ >= most_in_flight()) return std::nullopt;
   const Stopwatch stopwatch;
-  const size_t minibatches = std::min(static_cast<size_t>(limiter_.owed()), minibatches_per_draw(spec_));
+  const size_t minibatches =
+      plan_.offline ? std::exchange(offline_draw_, std::nullopt).value()
+                    : std::min(static_cast<size_t>(limiter_.owed()), minibatches_per_draw(spec_));
   Draw draw = std::move(news_);
   clear_news();
   for (const auto& table : tables_) {
     draw.data.push_back(table && minibatches > 0 ? table->draw(minibatches, clock_, rng_) : Batch());
   }
-  limiter_.take(static_cast<int64_t>(minibatches));
-  draw.publish = limiter_.owed() == 0;
+  if (!plan_.offline) limiter_.take(static_cast<int64_t>(minibatches));
+  draw.publish = !plan_.offline && limiter_.owed() == 0;
   ++in_flight_;
   seconds_ += stopwatch.seconds();
   return draw;
 }
 
-void ReplayShard::learned(const Feedback& feedback) {
+std::optional<Receipt> ReplayShard::learned(const Feedback& feedback) {
   const Stopwatch stopwatch;
   --in_flight_;
-  clock_ = feedback.clock;
+  const Clock before = std::exchange(clock_, feedback.clock);
   for (size_t p = 0; p < std::min(tables_.size(), feedback.errors.size()); ++p) {
     if (tables_[p] && !feedback.errors[p].empty()) tables_[p]->update_priorities(feedback.errors[p]);
   }
   seconds_ += stopwatch.seconds();
+  if (!plan_.offline) return std::nullopt;
+  Receipt receipt;
+  receipt.env_steps = clock_.env_steps - before.env_steps;
+  receipt.metrics.sum("seconds_replay", std::exchange(seconds_, 0));
+  return receipt;
 }
 
 Batch ReplayShard::state() const {
@@ -127,7 +152,7 @@ void ReplayShard::absorb(const Batch& state) {
 
 bool ReplayShard::draw_due() const {
   // While replay warms up there is nothing to learn from, but the learner's clock must still run.
-  return limiter_.owed() > 0 || (plan_.replay && news_.new_env_steps > 0);
+  return offline_draw_ || limiter_.owed() > 0 || (plan_.replay && news_.new_env_steps > 0);
 }
 
 size_t ReplayShard::most_in_flight() const {
@@ -139,7 +164,10 @@ void ReplayShard::insert(const Fragment& fragment, Receipt& receipt) {
     const Batch& trajectory = fragment.trajectories.at(p);
     if (!tables_[p] || trajectory.rows() == 0) continue;
     tables_[p]->insert(trajectory);
-    if (!news_.new_observations.empty()) count_observations(trajectory, news_.new_observations[p]);
+    if (!news_.new_observations.empty()) {
+      Moments& moments = news_.new_observations[p];
+      plan_.worker_gradients ? moments.merge(fragment.observations.at(p)) : moments.add_steps(trajectory);
+    }
     if (plan_.replay)
       receipt.metrics.max(spec_.metric_prefix(p) + "replay_size", static_cast<double>(tables_[p]->size()));
   }

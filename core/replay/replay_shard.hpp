@@ -19,13 +19,17 @@ class ReplayShard {
  public:
   ReplayShard(const RunSpec& spec, size_t index);
 
+  /// Fills an offline run's table. From then on each `admit` makes another draw due.
+  void hold(const Batch& data_set);
+
   /// Returns a receipt only if it turns the fragment down.
   std::optional<Receipt> offer(const Fragment& fragment);
-  /// Inserts what is waiting, if there is room for it.
+  /// Inserts what is waiting, if there is room for it, or drops a fragment that has grown stale.
   std::optional<Receipt> admit();
   /// The next draw, if one is due and the learner has room for it.
   std::optional<Draw> draw();
-  void learned(const Feedback& feedback);
+  /// In an offline run, whose clock the updates move, it returns a receipt for them.
+  std::optional<Receipt> learned(const Feedback& feedback);
 
   /// Whether the learner has dealt with every draw that is due.
   bool settled() const { return in_flight_ == 0 && !draw_due(); }
@@ -53,6 +57,7 @@ class ReplayShard {
   Draw news_;  ///< What the learner has yet to be told.
   size_t in_flight_ = 0;
   double seconds_ = 0;
+  std::optional<size_t> offline_draw_;  ///< The minibatches in the one that is due.
 };
 
 }  // namespace troupe

@@ -39,7 +39,7 @@ struct StepStore::Source {
 
 StepStore::StepStore(const AgentSpec& agent, size_t capacity)
     : capacity_(static_cast<int64_t>(capacity)),
-      observation_bytes_(agent.observation.size() * size_of(agent.observation.dtype())),
+      observation_bytes_(agent.observation.bytes()),
       mask_size_(agent.masked ? agent.action.total_choices() : 0),
       observations_(agent.observation.dtype(), {capacity, agent.observation.size()}),
       masks_(DType::u8, {capacity, mask_size_}),

@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "core/envs/trial.hpp"
+
 namespace troupe {
 namespace {
 
@@ -14,13 +16,18 @@ EnvSpec limited(EnvSpec spec, int64_t default_time_limit) {
 
 Player::Player(const RunSpec& spec, const Seat& seat)
     : spec_(spec),
+      behaviour_(seat.behaviour),
       envs_([&] { return spec.make_env(); }, limited(spec.env, seat.default_time_limit), seat.envs,
             spec.config().env.id, seat.first_env),
       streams_(seat.envs * spec.env.agents.size()) {
+  for (size_t lane = 0; lane < streams_.size(); ++lane) {
+    states_.emplace_back(
+        spec.policies[spec.policy_of_agent[lane % envs_.agent_count()]].model.trunk().state_size());
+  }
   for (const PolicySpec& policy : spec.policies) {
     Group& group = groups_.emplace_back();
-    group.policy =
-        spec.algorithm().make_policy({policy, seat.explore, seat.worker, spec.config().workers.count});
+    group.policy = spec.algorithm().make_policy(
+        {policy, behaviour_ == Behaviour::explore, seat.worker, spec.config().workers.count});
     group.lanes.resize(seat.envs * policy.agents.size());
     group.decisions = group.policy->make_decisions(group.lanes.size());
   }
@@ -34,34 +41,63 @@ void Player::start(size_t env, Rng rng) {
   envs_.seed(env, rng.split());
   for (size_t agent = 0; agent < envs_.agent_count(); ++agent)
     streams_[env * envs_.agent_count() + agent] = rng.split();
+  restart(env);
+}
+
+void Player::restart(size_t env) {
+  for (size_t agent = 0; agent < envs_.agent_count(); ++agent)
+    std::ranges::fill(states_[env * envs_.agent_count() + agent], 0);
   envs_.reset(env);
 }
 
 void Player::decide() {
   for (size_t p = 0; p < groups_.size(); ++p) {
-    const PolicySpec& policy = spec_.policies[p];
-    auto& [model, decisions, lanes] = groups_[p];
-    const size_t observation_bytes = decisions.observations.size() / lanes.size();
-    size_t rows = 0;
-    for (size_t env = 0; env < envs_.size(); ++env) {
-      for (const size_t index : policy.agents) {
-        const size_t lane = env * envs_.agent_count() + index;
-        const Agent& agent = envs_.agent(lane);
-        if (agent.status != Status::acting) continue;
-        std::memcpy(&decisions.observations[rows * observation_bytes], envs_.observation(lane),
-                    observation_bytes);
-        std::ranges::copy(agent.mask, decisions.masks.data() + rows * agent.mask.size());
-        decisions.streams[rows] = &streams_[lane];
-        lanes[rows++] = lane;
+    const Space& action = spec_.policies[p].agent.action;
+    auto& [policy, decisions, lanes] = groups_[p];
+    ask(spec_.policies[p], groups_[p]);
+    if (decisions.rows == 0) continue;
+    behaviour_ == Behaviour::random ? act_at_random(action, decisions) : policy->act(decisions);
+    for (size_t row = 0; row < decisions.rows; ++row) {
+      const std::span<float> to = envs_.action(lanes[row]);
+      std::copy_n(&decisions.env_actions[row * to.size()], to.size(), to.data());
+      std::vector<float>& state = states_[lanes[row]];
+      std::copy_n(decisions.next_states.data() + row * state.size(), state.size(), state.data());
+    }
+  }
+}
+
+void Player::ask(const PolicySpec& policy, Group& group) {
+  Decisions& decisions = group.decisions;
+  const size_t observation_bytes = policy.agent.observation.bytes();
+  size_t rows = 0;
+  for (size_t env = 0; env < envs_.size(); ++env) {
+    for (const size_t index : policy.agents) {
+      const size_t lane = env * envs_.agent_count() + index;
+      const Agent& agent = envs_.agent(lane);
+      std::vector<float>& state = states_[lane];
+      if (agent.status != Status::acting) {
+        // A newcomer may take the place of an agent that has left.
+        if (agent.status != Status::waiting) std::ranges::fill(state, 0);
+        continue;
       }
+      std::memcpy(&decisions.observations[rows * observation_bytes], envs_.observation(lane),
+                  observation_bytes);
+      std::ranges::copy(agent.mask, decisions.masks.data() + rows * agent.mask.size());
+      std::ranges::copy(state, decisions.states.data() + rows * state.size());
+      decisions.streams[rows] = &streams_[lane];
+      group.lanes[rows++] = lane;
     }
-    decisions.rows = rows;
-    if (rows == 0) continue;
-    model->act(decisions);
-    const size_t action_size = policy.agent.action.size();
-    for (size_t row = 0; row < rows; ++row) {
-      std::copy_n(&decisions.env_actions[row * action_size], action_size, envs_.action(lanes[row]).data());
-    }
+  }
+  decisions.rows = rows;
+}
+
+void Player::act_at_random(const Space& action, Decisions& decisions) {
+  for (size_t row = 0; row < decisions.rows; ++row) {
+    const std::span<float> chosen(&decisions.env_actions[row * action.size()], action.size());
+    random_action(action, {decisions.mask(row), decisions.masks.empty() ? 0 : action.total_choices()},
+                  *decisions.streams[row], chosen);
+    for (size_t i = 0; i < chosen.size(); ++i)
+      decisions.actions[row * chosen.size() + i] = action.to_model(i, chosen[i]);
   }
 }
 

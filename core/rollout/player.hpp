@@ -8,13 +8,22 @@
 
 namespace troupe {
 
+enum class Behaviour : uint8_t { greedy, explore, random };
+
+/// What an agent has been left with after a step.
+struct Outcome {
+  const Agent& agent;
+  const std::byte* observation;
+  const float* state;
+};
+
 /// Environments with the policies that play them. Sampling and evaluation are both built on it.
 class Player {
  public:
   struct Seat {
     size_t envs = 1;
     size_t first_env = 0;  ///< The first environment's number in the run.
-    bool explore = false;
+    Behaviour behaviour = Behaviour::greedy;
     size_t worker = 0;
     int64_t default_time_limit = 0;  ///< For an environment that has none.
   };
@@ -33,17 +42,29 @@ class Player {
   /// Starts an episode. The environment's and its agents' random streams now derive from `rng`.
   void start(size_t env, Rng rng);
 
+  /// Starts the next episode, with the streams as they are.
+  void restart(size_t env);
+
   /// Chooses an action for every acting agent, with one call to each policy.
   void decide();
+
+  Outcome outcome(size_t lane) const {
+    return {envs_.agent(lane), envs_.observation(lane), states_[lane].data()};
+  }
 
   VectorEnv& envs() { return envs_; }
   const std::vector<Group>& groups() const { return groups_; }
 
  private:
+  void ask(const PolicySpec& policy, Group& group);
+  void act_at_random(const Space& action, Decisions& decisions);
+
   const RunSpec& spec_;
+  Behaviour behaviour_;
   VectorEnv envs_;
   std::vector<Group> groups_;
   std::vector<Rng> streams_;
+  std::vector<std::vector<float>> states_;  ///< Each lane's recurrent state.
 };
 
 }  // namespace troupe

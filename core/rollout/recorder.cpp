@@ -4,11 +4,13 @@
 
 namespace troupe {
 
-Recorder::Recorder(const AgentSpec& agent, const std::vector<std::string>& extra_columns,
+Recorder::Recorder(const PolicySpec& policy, const std::vector<std::string>& extra_columns,
                    const std::vector<int32_t>& lane_ids, size_t fragment_steps)
-    : observation_bytes_(agent.observation.size() * size_of(agent.observation.dtype())),
-      mask_size_(agent.masked ? agent.action.total_choices() : 0),
-      action_size_(agent.action.size()) {
+    : observation_bytes_(policy.agent.observation.bytes()),
+      mask_size_(policy.agent.masked ? policy.agent.action.total_choices() : 0),
+      action_size_(policy.agent.action.size()),
+      state_size_(policy.model.trunk().state_size()) {
+  const AgentSpec& agent = policy.agent;
   // At worst every step ends an episode, and one was carried over.
   const size_t track_rows = 2 * (fragment_steps + 1);
   for (const int32_t lane : lane_ids) {
@@ -22,6 +24,7 @@ Recorder::Recorder(const AgentSpec& agent, const std::vector<std::string>& extra
           .data();
   if (mask_size_ > 0) mask_ = rows_.add<uint8_t>(column::mask, {rows, mask_size_}).data();
   action_ = rows_.add<float>(column::action, {rows, action_size_}).data();
+  if (state_size_ > 0) state_ = rows_.add<float>(column::state, {rows, state_size_}).data();
   reward_ = rows_.add<float>(column::reward, {rows}).data();
   kind_ = rows_.add<RowKind>(column::kind, {rows}).data();
   lane_ = rows_.add<int32_t>(column::lane, {rows}).data();
@@ -31,21 +34,35 @@ Recorder::Recorder(const AgentSpec& agent, const std::vector<std::string>& extra
 
 void Recorder::record(size_t track, const Decisions& decisions, size_t row) {
   Track& own = tracks_[track];
-  const size_t at = add_row(own, RowKind::step, &decisions.observations[row * observation_bytes_],
-                            decisions.masks.data() + row * mask_size_);
+  const size_t at =
+      add_row(own, RowKind::step, &decisions.observations[row * observation_bytes_],
+              decisions.masks.data() + row * mask_size_, decisions.states.data() + row * state_size_);
   std::copy_n(&decisions.actions[row * action_size_], action_size_, action_ + at * action_size_);
   for (size_t i = 0; i < extras_.size(); ++i) extras_[i][at] = decisions.extras[row * extras_.size() + i];
   own.open = true;
   own.time += own.time < INT32_MAX ? 1 : 0;
 }
 
-void Recorder::close(size_t track, RowKind kind, const std::byte* observation, const uint8_t* mask) {
+void Recorder::observe(size_t track, const Outcome& outcome) {
   Track& own = tracks_[track];
-  const size_t at = add_row(own, kind, observation, mask);
+  if (!own.open) return;
+  const Status status = outcome.agent.status;
+  reward_[own.end - 1] += outcome.agent.reward;
+  if (status == Status::acting || status == Status::waiting) return;
+  close(own, status == Status::truncated ? RowKind::truncated : RowKind::terminated, outcome);
+  own.time = 0;
+}
+
+void Recorder::cut(size_t track, const Outcome& outcome) {
+  if (tracks_[track].open && outcome.agent.status == Status::acting)
+    close(tracks_[track], RowKind::cut, outcome);
+}
+
+void Recorder::close(Track& track, RowKind kind, const Outcome& outcome) {
+  const size_t at = add_row(track, kind, outcome.observation, outcome.agent.mask.data(), outcome.state);
   std::fill_n(action_ + at * action_size_, action_size_, 0.0F);
   for (float* extra : extras_) extra[at] = 0;
-  own.open = false;
-  if (kind != RowKind::cut) own.time = 0;
+  track.open = false;
 }
 
 Batch Recorder::finish() {
@@ -73,8 +90,10 @@ Batch Recorder::finish() {
   return trajectory;
 }
 
-size_t Recorder::add_row(Track& track, RowKind kind, const std::byte* observation, const uint8_t* mask) {
+size_t Recorder::add_row(Track& track, RowKind kind, const std::byte* observation, const uint8_t* mask,
+                         const float* state) {
   const size_t at = track.end++;
+  if (state_size_ > 0) std::copy_n(state, state_size_, state_ + at * state_size_);
   std::memcpy(observation_ + at * observation_bytes_, observation, observation_bytes_);
   if (mask_size_ > 0) std::memcpy(mask_ + at * mask_size_, mask, mask_size_);
   reward_[at] = 0;

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "core/data/trajectory.hpp"
-#include "core/learning/policy.hpp"
+#include "core/rollout/player.hpp"
 
 namespace troupe {
 
@@ -13,17 +13,16 @@ namespace troupe {
 class Recorder {
  public:
   /// `lane_ids` has the `lane` column's value for each track.
-  Recorder(const AgentSpec& agent, const std::vector<std::string>& extra_columns,
+  Recorder(const PolicySpec& policy, const std::vector<std::string>& extra_columns,
            const std::vector<int32_t>& lane_ids, size_t fragment_steps);
 
   /// Opens a step with one row of decisions.
   void record(size_t track, const Decisions& decisions, size_t row);
 
-  bool open(size_t track) const { return tracks_[track].open; }
-
-  /// These two need an open step.
-  void pay(size_t track, float reward) { reward_[tracks_[track].end - 1] += reward; }
-  void close(size_t track, RowKind kind, const std::byte* observation, const uint8_t* mask);
+  /// After each step of the environment: pays any open step, and closes it if its agent has finished.
+  void observe(size_t track, const Outcome& outcome);
+  /// At a fragment's end: closes an open step whose agent is about to act again.
+  void cut(size_t track, const Outcome& outcome);
 
   /// Every track's complete steps, in track order. A step that is still open moves to the next
   /// trajectory, and its observation closes this one's segment.
@@ -38,16 +37,20 @@ class Recorder {
     bool open = false;
   };
 
-  size_t add_row(Track& track, RowKind kind, const std::byte* observation, const uint8_t* mask);
+  void close(Track& track, RowKind kind, const Outcome& outcome);
+  size_t add_row(Track& track, RowKind kind, const std::byte* observation, const uint8_t* mask,
+                 const float* state);
 
   std::vector<Track> tracks_;
   size_t observation_bytes_;
   size_t mask_size_;
   size_t action_size_;
+  size_t state_size_;
   Batch rows_;
   std::byte* observation_ = nullptr;
   uint8_t* mask_ = nullptr;
   float* action_ = nullptr;
+  float* state_ = nullptr;
   float* reward_ = nullptr;
   RowKind* kind_ = nullptr;
   int32_t* lane_ = nullptr;

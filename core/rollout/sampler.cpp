@@ -6,9 +6,11 @@ namespace troupe {
 
 Sampler::Sampler(const RunSpec& spec, const WorkerId& id)
     : spec_(spec),
+      first_env_(id.index * spec.config().workers.envs),
+      callbacks_(spec.make_callbacks()),
       player_(spec, {.envs = spec.config().workers.envs,
-                     .first_env = id.index * spec.config().workers.envs,
-                     .explore = true,
+                     .first_env = first_env_,
+                     .behaviour = Behaviour::explore,
                      .worker = id.index}),
       recorders_(spec.policies.size()),
       policy_returns_(spec.policies.size()) {
@@ -24,17 +26,18 @@ Sampler::Sampler(const RunSpec& spec, const WorkerId& id)
     for (size_t env = 0; env < envs; ++env) {
       for (const size_t agent : policy.agents) {
         own.push_back(env * agents + agent);
-        ids.push_back(static_cast<int32_t>(id.index * envs * agents + own.back()));
+        ids.push_back(static_cast<int32_t>(first_env_ * agents + own.back()));
       }
     }
-    Recorder& recorder = recorders_[p].emplace(policy.agent, player_.groups()[p].policy->extra_columns(), ids,
+    Recorder& recorder = recorders_[p].emplace(policy, player_.groups()[p].policy->extra_columns(), ids,
                                                spec.plan.fragment_steps);
     for (size_t track = 0; track < own.size(); ++track) lanes_[own[track]] = {&recorder, track};
   }
   for (size_t env = 0; env < envs; ++env) {
     player_.start(env, Rng(static_cast<uint64_t>(spec.config().seed), Stream::training,
-                           {id.index * envs + env, static_cast<uint64_t>(id.generation),
+                           {first_env_ + env, static_cast<uint64_t>(id.generation),
                             static_cast<uint64_t>(id.restarts)}));
+    call_back(&Callbacks::on_episode_start, env);
   }
 }
 
@@ -67,10 +70,11 @@ Fragment Sampler::finish() {
   VectorEnv& envs = player_.envs();
   for (size_t lane = 0; lane < lanes_.size(); ++lane) {
     const auto [recorder, track] = lanes_[lane];
-    if (!recorder || !recorder->open(track) || envs.agent(lane).status != Status::acting) continue;
-    recorder->close(track, RowKind::cut, envs.observation(lane), envs.agent(lane).mask.data());
+    if (recorder) recorder->cut(track, player_.outcome(lane));
   }
   for (auto& recorder : recorders_) fragment_.trajectories.push_back(recorder ? recorder->finish() : Batch());
+  for (const auto& callbacks : callbacks_) callbacks->on_sample_end(fragment_.trajectories, called_back_);
+  fragment_.metrics.merge(std::exchange(called_back_, {}));
   fragment_.env_steps = static_cast<int64_t>(step_ * envs.size());
   fragment_.episodes = episodes_;
   if (const auto count = static_cast<double>(episodes_.size()); count > 0 && spec_.policies.size() > 1) {
@@ -103,14 +107,10 @@ void Sampler::record_outcomes() {
   VectorEnv& envs = player_.envs();
   for (size_t lane = 0; lane < lanes_.size(); ++lane) {
     const auto [recorder, track] = lanes_[lane];
-    if (!recorder || !recorder->open(track)) continue;
-    const Agent& agent = envs.agent(lane);
-    recorder->pay(track, agent.reward);
-    if (agent.status == Status::acting || agent.status == Status::waiting) continue;
-    recorder->close(track, agent.status == Status::truncated ? RowKind::truncated : RowKind::terminated,
-                    envs.observation(lane), agent.mask.data());
+    if (recorder) recorder->observe(track, player_.outcome(lane));
   }
   for (size_t env = 0; env < envs.size(); ++env) {
+    call_back(&Callbacks::on_episode_step, env);
     if (!envs.running(env)) end_episode(env);
   }
 }
@@ -121,7 +121,17 @@ void Sampler::end_episode(size_t env) {
   for (size_t agent = 0; agent < envs.agent_count(); ++agent) {
     policy_returns_[spec_.policy_of_agent[agent]] += envs.agent_return(env * envs.agent_count() + agent);
   }
-  envs.reset(env);
+  call_back(&Callbacks::on_episode_end, env);
+  player_.restart(env);
+  call_back(&Callbacks::on_episode_start, env);
+}
+
+void Sampler::call_back(void (Callbacks::*hook)(const EpisodeView&, Metrics&), size_t env) {
+  const VectorEnv& envs = player_.envs();
+  for (const auto& callbacks : callbacks_) {
+    (*callbacks.*hook)({first_env_ + env, envs.length(env), envs.total_return(env), envs.agents(env)},
+                       called_back_);
+  }
 }
 
 }  // namespace troupe

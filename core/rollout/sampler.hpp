@@ -33,8 +33,12 @@ class Sampler {
   void record_decisions();
   void record_outcomes();
   void end_episode(size_t env);
+  void call_back(void (Callbacks::*hook)(const EpisodeView&, Metrics&), size_t env);
 
   const RunSpec& spec_;
+  size_t first_env_;
+  CallbackList callbacks_;
+  Metrics called_back_;
   Player player_;
   std::vector<std::optional<Recorder>> recorders_;  ///< None for a frozen policy.
 

@@ -16,6 +16,9 @@ struct MemoryEstimate {
 
 MemoryEstimate estimate_memory(const RunSpec& spec);
 
+/// The machine's memory in bytes, or its container's limit where that is lower.
+double memory_limit();
+
 /// Throws `UsageError`, naming the setting that costs most, if the run cannot fit in this machine.
 void check_memory(const RunSpec& spec);
 

@@ -58,7 +58,7 @@ bool Progress::has_news() const {
          !evaluation_.entries().empty();
 }
 
-Report Progress::report(const CreditLedger& ledger) {
+Report Progress::report(const CreditLedger& ledger, const std::function<void(Report&)>& amend) {
   Report report;
   const auto count = [&](std::string_view name, int64_t value) {
     report.set(name, static_cast<double>(value));
@@ -93,6 +93,7 @@ Report Progress::report(const CreditLedger& ledger) {
   count("credit_accepted", ledger.accepted());
   count("credit_outstanding", ledger.outstanding());
   for (const auto& [reason, dropped] : ledger.dropped()) count("credit_dropped_" + reason, dropped);
+  if (amend) amend(report);
 
   for (const auto& [name, value] : report.values()) {
     if (std::isfinite(value) || std::isnan(latest_[name])) latest_.set(name, value);

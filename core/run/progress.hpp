@@ -44,7 +44,8 @@ class Progress {
 
   bool report_due() const;
   /// Means and maxima cover the time since the last report; sums cover the run.
-  Report report(const CreditLedger& ledger);
+  /// `amend` may add to it.
+  Report report(const CreditLedger& ledger, const std::function<void(Report&)>& amend = {});
   /// Whether training has moved on since the last report, in this process or before a resume.
   bool has_news() const;
   /// The last known value of everything that has been reported.

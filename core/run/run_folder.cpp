@@ -15,8 +15,8 @@ constexpr const char* result_name = "result.json";
 void check_resumable(const RunSpec& spec, const Checkpoint& checkpoint, const fs::path& folder) {
   const Config& config = spec.config();
   const auto saved = Config::parse(checkpoint.config, (folder / config_name).string());
-  for (const char* key : {"env.id", "env.copies", "algorithm.name", "model.hidden", "model.activation",
-                          "model.normalize_observations"}) {
+  for (const char* key : {"env.id", "env.copies", "env.frame_stack", "algorithm.name", "model.hidden",
+                          "model.activation", "model.normalize_observations"}) {
     const std::string before = saved->options().find(key)->text();
     if (before == config.options().find(key)->text()) continue;
     config.refuse(key, "cannot resume from {}, which has {} = {}; set that again, or choose another --out",
@@ -42,18 +42,21 @@ RunFolder::RunFolder(fs::path path, const RunSpec& spec, Start start, const Log&
   if (!lock_.emplace(path_, File::Mode::read).try_lock()) {
     fail<UsageError>("another process is training in {}; stop it, or choose another --out", path_.string());
   }
-  for (const char* name : {config_name, metrics_name, result_name, "checkpoints"}) {
-    if (start == Start::resume || !fs::exists(path_ / name)) continue;
-    fail<UsageError>("{} already holds a run; add --resume to go on with it, or choose another --out",
-                     path_.string());
-  }
-  if (start == Start::resume) find_checkpoint(spec, log);
+  start == Start::resume ? find_checkpoint(spec, log) : require_unused(path_);
 
   replace_file(path_ / config_name, spec.config().to_toml());
   rewind_metrics(checkpoint_ ? checkpoint_->tally.seconds : -1);
   fs::remove(path_ / result_name);
   metrics_.emplace(path_ / metrics_name, File::Mode::append);
   events_.emplace(path_, checkpoint_ ? checkpoint_->tally.env_steps + 1 : 0);
+}
+
+void RunFolder::require_unused(const fs::path& path) {
+  for (const char* name : {config_name, metrics_name, result_name, "checkpoints"}) {
+    if (!fs::exists(path / name)) continue;
+    fail<UsageError>("{} already holds a run; add --resume to go on with it, or choose another --out",
+                     path.string());
+  }
 }
 
 void RunFolder::write(const Report& report) {

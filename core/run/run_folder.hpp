@@ -17,6 +17,9 @@ class RunFolder {
   /// run and the start is fresh, or if its checkpoint does not suit `spec`.
   RunFolder(fs::path path, const RunSpec& spec, Start start, const Log& log);
 
+  /// Throws `UsageError` if the folder holds a run.
+  static void require_unused(const fs::path& path);
+
   const fs::path& path() const { return path_; }
 
   /// The checkpoint to go on from, if there is one. It is handed over, so only the first call has it.

@@ -1,16 +1,20 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <span>
 
 #include "core/data/batch.hpp"
 
 namespace troupe {
 
+using Metadata = std::map<std::string, std::string>;
+
 /// Passes the bytes of a safetensors file to `write`, piece by piece, without copying the arrays.
-void write_safetensors(const Batch& batch, const std::function<void(std::span<const std::byte>)>& write);
+void write_safetensors(const Batch& batch, const std::function<void(std::span<const std::byte>)>& write,
+                       const Metadata& metadata = {});
 
 /// The arrays in a whole file, sharing its bytes. Throws if it is not well formed.
-Batch parse_safetensors(const Array& file);
+Batch parse_safetensors(const Array& file, Metadata* metadata = nullptr);
 
 }  // namespace troupe

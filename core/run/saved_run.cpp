@@ -1,5 +1,7 @@
 #include "core/run/saved_run.hpp"
 
+#include <fmt/format.h>
+
 #include "core/run/checkpoint_store.hpp"
 
 namespace troupe {
@@ -31,6 +33,30 @@ SavedRun open_saved_run(const fs::path& path, std::span<const std::string> overr
   } catch (const Error& error) {
     fail<UsageError>("the weights in {} do not suit the config: {}", search.folder.string(), error.what());
   }
+}
+
+std::vector<Batch> load_first_weights(const RunSpec& spec, const Log& log) {
+  const Config& config = spec.config();
+  std::vector<Batch> weights(spec.policies.size());
+  for (size_t p = 0; p < config.policies.size(); ++p) {
+    const Config::PolicyEntry& entry = config.policies[p];
+    if (entry.from.empty()) continue;
+    try {
+      const SavedRun saved = open_saved_run(entry.from, {}, log);
+      const auto& theirs = saved.spec->policies;
+      const auto found =
+          theirs.size() == 1 ? theirs.begin() : std::ranges::find(theirs, entry.name, &PolicySpec::name);
+      if (found == theirs.end())
+        fail("it has several policies, and none is called {}", in_quotes(entry.name));
+      if (found->model.describe() != spec.policies[p].model.describe()) {
+        fail("its model is [{}]; give this run the same", fmt::join(found->model.describe(), "; "));
+      }
+      weights[p] = saved.weights.policies[static_cast<size_t>(found - theirs.begin())];
+    } catch (const Error& error) {
+      config.refuse("policies." + entry.name + ".from", "cannot start from {}: {}", entry.from, error.what());
+    }
+  }
+  return weights;
 }
 
 }  // namespace troupe

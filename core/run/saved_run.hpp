@@ -16,4 +16,7 @@ struct SavedRun {
 /// Opens one checkpoint, or the newest whole one in a run folder. `overrides` change its config.
 SavedRun open_saved_run(const fs::path& path, std::span<const std::string> overrides, const Log& log);
 
+/// For each policy, the weights that its `from` names, or an empty batch. Throws `UsageError`.
+std::vector<Batch> load_first_weights(const RunSpec& spec, const Log& log);
+
 }  // namespace troupe

@@ -79,17 +79,21 @@ std::string read_text(const fs::path& path, size_t limit) {
 }
 
 void replace_file(const fs::path& path, std::string_view contents) {
+  replace_file(path, [&](File& file) { file.write(contents); });
+}
+
+void replace_file(const fs::path& path, const std::function<void(File&)>& write) {
   const fs::path partial = path.string() + ".partial";
   try {
     File file(partial, File::Mode::overwrite);
-    file.write(contents);
+    write(file);
     file.sync();
+    rename_durably(partial, path);
   } catch (const Error&) {
     std::error_code ignored;
     fs::remove(partial, ignored);
     throw;
   }
-  rename_durably(partial, path);
 }
 
 void create_folder(const fs::path& path) {

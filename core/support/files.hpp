@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <filesystem>
+#include <functional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -41,6 +42,7 @@ class File {
 std::string read_text(const fs::path& path, size_t limit);
 
 /// Readers see the old contents or the new, never a part, even after a crash.
+void replace_file(const fs::path& path, const std::function<void(File&)>& write);
 void replace_file(const fs::path& path, std::string_view contents);
 
 void create_folder(const fs::path& path);

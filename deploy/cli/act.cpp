@@ -39,6 +39,40 @@ std::vector<float> numbers(const json& request, const char* field, size_t expect
   return values;
 }
 
+/// A Dict is an object with its keys, and a Tuple a list of its parts.
+void read_observation(const json& value, const Space& space, const std::string& field,
+                      std::vector<float>& into) {
+  const bool nested = space.kind() == Space::Kind::dict
+                          ? value.is_object()
+                          : value.is_array() && value.size() == space.parts().size();
+  if (space.parts().empty() || !nested) {
+    const size_t before = into.size();
+    flatten(value, field, into);
+    if (into.size() - before == space.size()) return;
+    fail("{} has {} numbers, and the policy needs {}", in_quotes(field), into.size() - before, space.size());
+  }
+  for (size_t i = 0; i < space.parts().size(); ++i) {
+    const auto& [name, part] = space.parts()[i];
+    if (value.is_object() && !value.contains(name)) fail("{} has no {}", in_quotes(field), in_quotes(name));
+    read_observation(value.is_object() ? value[name] : value[i], part, fmt::format("{}.{}", field, name),
+                     into);
+  }
+}
+
+void read_observation(const json& request, const Space& space, Decisions& decisions) {
+  std::vector<float> values;
+  read_observation(request.at("obs"), space, "obs", values);
+  if (space.dtype() == DType::f32) {
+    std::memcpy(decisions.observations.data(), values.data(), decisions.observations.size());
+    return;
+  }
+  std::ranges::transform(values, decisions.observations.begin(), [](float pixel) {
+    if (pixel < 0 || pixel > 255 || pixel != std::floor(pixel))
+      fail("\"obs\" has {}, and pixels are whole numbers to 255", pixel);
+    return static_cast<std::byte>(pixel);
+  });
+}
+
 std::string as_json(std::span<const float> values, bool as_list) {
   return as_list ? fmt::format("[{}]", fmt::join(values, ",")) : fmt::format("{}", values[0]);
 }
@@ -47,7 +81,6 @@ class Server {
  public:
   explicit Server(SavedRun run) : run_(std::move(run)) {
     for (size_t p = 0; p < run_.spec->policies.size(); ++p) {
-      names_.push_back(run_.spec->policies[p].name);
       policies_.push_back(run_.spec->algorithm().make_policy({run_.spec->policies[p]}));
       policies_.back()->load(run_.weights.policies[p], run_.weights.clock);
     }
@@ -55,19 +88,24 @@ class Server {
 
   std::string answer(std::string_view line) {
     const json request = parse(line);
-    const size_t index = choose_policy(request);
+    const auto given = [&](const char* field) {
+      return request.contains(field) && !request[field].is_null();
+    };
+    if (given("policy") && !request["policy"].is_string()) fail("\"policy\" must be a string");
+    const size_t index = run_.spec->policy_named(given("policy") ? request["policy"].get<std::string>() : "");
     const AgentSpec& agent = run_.spec->policies[index].agent;
     Policy& policy = *policies_[index];
     Decisions decisions = policy.make_decisions(1);
     decisions.rows = 1;
-    const std::vector<float> observation = numbers(request, "obs", agent.observation.size());
-    std::memcpy(decisions.observations.data(), observation.data(), decisions.observations.size());
-    if (request.contains("mask") && !request["mask"].is_null()) read_mask(request, agent.action, decisions);
+    read_observation(request, agent.observation, decisions);
+    if (given("mask")) read_mask(request, agent.action, decisions);
+    if (given("state")) decisions.states = numbers(request, "state", decisions.states.size());
 
-    const Batch explanation = policy.explain(decisions);
+    Batch explanation = policy.explain(decisions);
     policy.act(decisions);
     std::string reply =
         "{\"action\":" + as_json(decisions.env_actions, agent.action.kind() != Space::Kind::discrete);
+    if (!decisions.next_states.empty()) explanation.add("state", Array::of(decisions.next_states));
     for (const auto& [name, array] : explanation.columns()) {
       if (!kernels::all_finite(array.view<float>()))
         fail("the model's {} is not finite for this observation", name);
@@ -94,17 +132,7 @@ class Server {
       if (std::ranges::find(fields, item.key()) != fields.end()) continue;
       fail("unknown field {}; there are {}", in_quotes(item.key().substr(0, 100)), quoted_list(fields));
     }
-    if (request.contains("state") && !request["state"].is_null())
-      fail("the policy has no recurrent \"state\"");
     return request;
-  }
-
-  size_t choose_policy(const json& request) const {
-    const json name = request.value("policy", json());
-    if (name.is_null() && names_.size() == 1) return 0;
-    const auto found = std::ranges::find(names_, name.is_string() ? name.get<std::string>() : "");
-    if (found == names_.end()) fail("\"policy\" must be one of {}", quoted_list(names_));
-    return static_cast<size_t>(found - names_.begin());
   }
 
   static void read_mask(const json& request, const Space& action, Decisions& decisions) {
@@ -116,7 +144,6 @@ class Server {
   }
 
   SavedRun run_;
-  std::vector<std::string> names_;
   std::vector<std::unique_ptr<Policy>> policies_;
 };
 

@@ -2,7 +2,9 @@
 
 #include "core/envs/trial.hpp"
 #include "core/kernels/vector_math.hpp"
+#include "core/offline/data_set.hpp"
 #include "core/run/memory_estimate.hpp"
+#include "core/run/saved_run.hpp"
 #include "deploy/cli/commands.hpp"
 #include "deploy/cli/console.hpp"
 
@@ -12,6 +14,10 @@ int check(const Arguments& arguments) {
   const auto spec = RunSpec::resolve(Config::load(arguments.path, arguments.overrides));
   check_memory(*spec);
   const Config& config = spec->config();
+  spec->check_devices();
+  if (spec->plan.offline && (!spec->plan.offline->paths.empty() || spec->plan.offline->teacher.empty()))
+    load_offline_data(*spec, print_log);
+  load_first_weights(*spec, print_log);
   constexpr size_t steps = 1000;
   const Trial trial = try_env([&] { return spec->make_env(); }, spec->env, config.env.id, steps,
                               static_cast<uint64_t>(config.seed));

@@ -17,6 +17,10 @@ struct Arguments {
   bool resume = false;
   size_t episodes = 100;
   std::optional<int64_t> seed;
+  std::optional<size_t> steps;
+  std::string actions = "greedy";
+  std::string policy;
+  bool force = false;
   std::string topic;
   bool markdown = false;
 };
@@ -25,6 +29,7 @@ struct Arguments {
 int train(const Arguments& arguments);
 int eval(const Arguments& arguments);
 int act(const Arguments& arguments);
+int record(const Arguments& arguments);
 int check(const Arguments& arguments);
 int list(const Arguments& arguments);
 

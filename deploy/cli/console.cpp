@@ -8,6 +8,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "core/learning/algorithm.hpp"
 #include "core/support/text.hpp"
 
 namespace troupe::cli {
@@ -66,6 +67,7 @@ ProgressDisplay::ProgressDisplay(const Config& config) : config_(config), live_(
 
 void ProgressDisplay::show(const Report& report) {
   const std::scoped_lock lock(mutex_);
+  if (std::isfinite(report["evaluation_return"])) evaluated_ = report["evaluation_return"];
   if (first_ && since_shown_.seconds() < (live_ ? 0.1 : 2.0)) return;
   if (!first_) first_ = report;
   since_shown_.lap();
@@ -95,7 +97,7 @@ std::string ProgressDisplay::describe(const Report& report, bool with_time_left)
     return recent ? (report[name] - (*first_)[name]) / (seconds - (*first_)["seconds"])
                   : report[name] / seconds;
   };
-  const double episode_return = report["episode_return"];
+  const double episode_return = config_.algorithm->offline() ? evaluated_ : report["episode_return"];
   std::string line = fmt::format(
       "{} | {} steps | return {} | {} steps/s", duration(seconds), count(report["env_steps"]),
       std::isnan(episode_return) ? "-" : fmt::format("{:.1f}", episode_return), count(rate("env_steps")));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <mutex>
 #include <string>
 
@@ -35,6 +36,7 @@ class ProgressDisplay {
   const bool live_;
   std::mutex mutex_;  ///< The thread that takes signals logs too.
   std::string line_;
+  double evaluated_ = NAN;  ///< Stands in for the training return in an offline run.
   Stopwatch since_shown_;
   std::optional<Report> first_;
 };

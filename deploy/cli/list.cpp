@@ -20,7 +20,8 @@ std::string describe_options(std::string_view algorithm, std::string_view env, b
     const bool names_it = option.key == "env.id" || option.key == "algorithm.name";
     if (!(algorithm.empty() && env.empty()) && shared && (names_it || shared->text() == option.text()))
       continue;
-    const std::string value = option.text().empty() || names_it ? "not set" : option.text();
+    const std::string value =
+        option.text().empty() || option.text() == "\"\"" || names_it ? "not set" : option.text();
     const std::string help =
         option.help + (option.condition.empty() ? "" : " Only with " + option.condition + ".");
     text += markdown ? fmt::format("| `{}` | {} | {} | {} |\n", option.key,

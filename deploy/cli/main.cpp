@@ -39,9 +39,28 @@ class CommandLine {
 
     add_with_run("act", "Answer observations on standard input with the greedy action", cli::act)
         .footer(
-            "Each line in is a JSON object with \"obs\", and optionally \"policy\" and \"mask\".\n"
-            "Each line out has \"action\", and \"value\" or \"q\" where the model has them; or \"error\".\n"
+            "Each line in is a JSON object with \"obs\", and optionally \"policy\", \"mask\" and \"state\".\n"
+            "Each line out has \"action\", and \"value\", \"q\" or \"state\" where the model has them; or "
+            "\"error\".\n"
             "Example:  echo '{\"obs\": [0, 0, 0.1, 0]}' | troupe act runs/cartpole");
+
+    CLI::App& record =
+        add_with_run("record", "Play episodes and write them as a data set for cql and bc", cli::record);
+    record.add_option("-o,--out", arguments_.out, "The safetensors file to write")
+        ->required()
+        ->type_name("FILE");
+    add_episode_options(record);
+    record.add_option("--steps", arguments_.steps, "Record exactly this many steps")
+        ->type_name("N")
+        ->check(CLI::Range(1, 1'000'000'000))
+        ->excludes("--episodes");
+    record.add_option("--actions", arguments_.actions, "How they are chosen (default: greedy)")
+        ->type_name("")
+        ->check(CLI::IsMember({"greedy", "explore", "random"}));
+    record.add_option("--policy", arguments_.policy, "Whose steps are kept, where there are several")
+        ->type_name("NAME");
+    record.add_flag("--force", arguments_.force, "Replace the file if it exists");
+    record.footer("Example:  troupe record runs/cartpole --episodes 40 -o cartpole.safetensors");
 
     add_with_config("check", "Validate a config, try its environment, and print what would run", cli::check)
         .footer("Example:  troupe check examples/cartpole_dqn.toml --set replay.capacity=1e6");

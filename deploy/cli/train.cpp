@@ -3,6 +3,8 @@
 #include <fmt/chrono.h>
 
 #include "actors/trainer.hpp"
+#include "core/offline/data_set.hpp"
+#include "core/offline/recording.hpp"
 #include "core/run/memory_estimate.hpp"
 #include "deploy/cli/commands.hpp"
 #include "deploy/cli/console.hpp"
@@ -36,25 +38,21 @@ fs::path default_folder(const fs::path& config, bool resume) {
   return folder;
 }
 
-}  // namespace
+struct Ending {
+  int status = 0;
+  Result result;
+};
 
-int train(const Arguments& arguments) {
-  // A closed pipe or a limit on file size must be a failed write, not the end of the run.
-  std::signal(SIGPIPE, SIG_IGN);
-  std::signal(SIGXFSZ, SIG_IGN);
-  const auto spec = RunSpec::resolve(Config::load(arguments.path, arguments.overrides));
-  check_memory(*spec);
+/// Trains with progress on the screen, until the run ends or a signal ends it.
+Ending watch_training(const std::shared_ptr<const RunSpec>& spec, const fs::path& folder, Start start) {
   const Config& config = spec->config();
-  const fs::path folder =
-      arguments.out.empty() ? default_folder(arguments.path, arguments.resume) : fs::path(arguments.out);
-
   const HeldSignals signals;
   ProgressDisplay display(config);
   const Log log = [&](Severity severity, const std::string& text) { display.log(severity, text); };
-  Trainer trainer(spec, {.folder = folder,
-                         .start = arguments.resume ? Start::resume : Start::fresh,
-                         .log = log,
-                         .on_report = [&](const Report& report) { display.show(report); }});
+  Trainer trainer(spec,
+                  {.folder = folder, .start = start, .log = log, .on_report = [&](const Report& report) {
+                     display.show(report);
+                   }});
   const auto& stop = config.stop;
   const bool endless = !stop.episode_return && !stop.env_steps && !stop.updates && !stop.seconds;
   log(Severity::info, fmt::format("training {} on {} ({} backend) in {}{}", config.algorithm_name,
@@ -67,14 +65,74 @@ int train(const Arguments& arguments) {
 
   const Result& result = trainer.wait();
   display.finish(result.metrics);
-  if (!result.error.empty()) {
-    print_error(result.error);
-    return exit_failed;
-  }
+  if (!result.error.empty()) throw Error(result.error);
   print_log(Severity::info,
             fmt::format("stopped by {}; the run is in {}", result.stopped_by, folder.string()));
-  print_result(result.to_json() + "\n");
-  return watcher.received() != 0 ? 128 + watcher.received() : 0;
+  return {watcher.received() != 0 ? 128 + watcher.received() : 0, result};
+}
+
+std::shared_ptr<const RunSpec> resolve(const fs::path& config, std::span<const std::string> overrides) {
+  auto spec = RunSpec::resolve(Config::load(config, overrides));
+  check_memory(*spec);
+  spec->check_devices();
+  return spec;
+}
+
+/// The teacher of an offline run that has no data set yet, on that run's seed; or null.
+std::shared_ptr<const RunSpec> find_teacher(const RunSpec& spec) {
+  const auto& offline = spec.plan.offline;
+  if (!offline || !offline->paths.empty()) return nullptr;
+  const Config& config = spec.config();
+  if (offline->teacher.empty())
+    config.refuse("offline", "\"offline.path\" is missing; `troupe record` writes a data set");
+  auto teacher = resolve(offline->teacher, std::array{fmt::format("seed={}", config.seed)});
+  if (teacher->plan.offline || teacher->policies.size() != 1 || teacher->config().env.id != config.env.id) {
+    config.refuse("offline.teacher", "the teacher must train one policy by playing {}", config.env.id);
+  }
+  return teacher;
+}
+
+void record_teacher(const fs::path& run, const RunSpec& student, const fs::path& file) {
+  const OfflinePlan& offline = student.plan.offline.value();
+  const SavedRun teacher = open_saved_run(run, {}, print_log);
+  std::vector<Batch> tables;
+  for (const auto& [behaviour, steps] :
+       {std::pair{Behaviour::random, offline.random_steps}, {Behaviour::greedy, offline.teacher_steps}}) {
+    if (steps > 0)
+      tables.push_back(
+          record_episodes(teacher, {.behaviour = behaviour, .seed = student.config().seed, .steps = steps}));
+  }
+  write_data_set(file, concatenate(tables), student.config().env.id);
+}
+
+}  // namespace
+
+int train(const Arguments& arguments) {
+  // A closed pipe or a limit on file size must be a failed write, not the end of the run.
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+  auto spec = resolve(arguments.path, arguments.overrides);
+  const auto teacher = find_teacher(*spec);
+  const fs::path folder =
+      arguments.out.empty() ? default_folder(arguments.path, arguments.resume) : fs::path(arguments.out);
+  const Start start = arguments.resume ? Start::resume : Start::fresh;
+
+  if (teacher) {
+    if (start == Start::fresh) RunFolder::require_unused(folder);
+    const fs::path data = folder / "data.safetensors";
+    if (!fs::exists(data)) {
+      if (const int status = watch_training(teacher, folder / "teacher", start).status; status != 0)
+        return status;
+      record_teacher(folder / "teacher", *spec, data);
+    }
+    std::vector<std::string> overrides = arguments.overrides;
+    overrides.push_back("offline.path=" + in_quotes(data.string()));
+    spec = resolve(arguments.path, overrides);
+  }
+
+  const Ending ending = watch_training(spec, folder, start);
+  print_result(ending.result.to_json() + "\n");
+  return ending.status;
 }
 
 }  // namespace troupe::cli

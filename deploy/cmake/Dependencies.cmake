@@ -52,5 +52,10 @@ endforeach()
 add_library(torch::torch INTERFACE IMPORTED)
 target_include_directories(torch::torch INTERFACE "${torch_headers}" "${torch_headers}/torch/csrc/api/include")
 target_link_libraries(torch::torch INTERFACE "${TORCH_ROOT}/lib/libtorch_cpu.so" "${TORCH_ROOT}/lib/libc10.so")
+if(EXISTS "${TORCH_ROOT}/lib/libtorch_cuda.so")
+  # Nothing refers to it by name: it registers its devices and kernels when it is loaded.
+  target_link_libraries(torch::torch INTERFACE
+    -Wl,--push-state,--no-as-needed "${TORCH_ROOT}/lib/libtorch_cuda.so" -Wl,--pop-state)
+endif()
 # conda-forge's build needs the newer C++ library that lies beside it, which is found at run time.
 target_link_options(torch::torch INTERFACE LINKER:--allow-shlib-undefined)

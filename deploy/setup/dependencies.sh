@@ -51,6 +51,14 @@ install_libtorch_pypi() {
   local pip=(env "TMPDIR=$1/installer" "$1/installer/bin/pip" install --no-cache-dir --no-compile --target "$1")
   step "installing libtorch $torch_version from PyPI in $1" "${pip[@]}" --no-deps "torch==$torch_version"
   step "installing the libraries that it links against" "${pip[@]}" "cuda-toolkit[cudart,cupti]==$cuda_version"
+  rm -rf "$1/installer" "$1"/torch/lib/libtorch_cuda*.so
+}
+
+install_libtorch_cuda() {
+  need_space "$cache" 10000 "libtorch with CUDA"
+  make_venv "$1/installer"
+  step "installing libtorch $torch_version and CUDA from PyPI in $1" env "TMPDIR=$1/installer" \
+    "$1/installer/bin/pip" install --no-cache-dir --no-compile --target "$1" "torch==$torch_version"
   rm -rf "$1/installer"
 }
 
@@ -72,8 +80,9 @@ need_libtorch() {
   if [[ -z $source ]]; then
     source=pypi
     if find_conda >/dev/null || [[ -e $cache/libtorch-conda-$torch_version/.installed ]]; then source=conda; fi
+    if [[ -e $cache/libtorch-cuda-$torch_version/.installed ]]; then source=cuda; fi
   fi
-  [[ $source == conda || $source == pypi ]] || die "TROUPE_TORCH must be conda or pypi, not $source"
+  [[ $source =~ ^(conda|pypi|cuda)$ ]] || die "TROUPE_TORCH must be conda, pypi or cuda, not $source"
   torch_root=$cache/libtorch-$source-$torch_version
   locked "$cache" install_once "$torch_root" "$torch_version" "install_libtorch_$source"
   [[ $source == conda ]] || torch_root+=/torch

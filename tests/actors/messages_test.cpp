@@ -114,6 +114,7 @@ TEST_CASE("every message of every protocol survives serialisation, NaN and infin
   Stage stage;
   round_trip_protocol(stage.system, CoordinatorActor());
   round_trip_protocol(stage.system, WorkerActor());
+  round_trip_protocol(stage.system, GradientActor());
   round_trip_protocol(stage.system, RelayActor());
   round_trip_protocol(stage.system, ReplayActor());
   round_trip_protocol(stage.system, LearnerActor());

@@ -1,6 +1,5 @@
 // The conformance suite, which every registered environment gets, and what `VectorEnv` adds.
 
-#include "core/envs/copies.hpp"
 #include "core/envs/trial.hpp"
 #include "tests/support/harness.hpp"
 
@@ -30,8 +29,7 @@ struct Subject {
     while (true) {
       for (size_t i = 0; i < env.agent_count(); ++i) {
         const Space& space = spec.agents[i].observation;
-        trace.append(reinterpret_cast<const char*>(env.observation(i)),
-                     space.size() * size_of(space.dtype()));
+        trace.append(reinterpret_cast<const char*>(env.observation(i)), space.bytes());
         trace += fmt::format("{} {}", env.agent(i).reward, static_cast<int>(env.agent(i).status));
         if (env.agent(i).status == Status::acting)
           random_action(spec.agents[i].action, env.agent(i).mask, actions, env.action(i));
@@ -54,11 +52,10 @@ void for_each_env(const std::function<void(const Subject&)>& check) {
 }
 
 TEST_CASE("the built-in names survive linking") {
-  for (const char* id :
-       {"CartPole-v1", "Pendulum-v1", "Acrobot-v1", "MountainCar-v0", "MountainCarContinuous-v0"}) {
+  for (const char* id : {"CartPole-v1", "Pendulum-v1", "Acrobot-v1", "MountainCar-v0",
+                         "MountainCarContinuous-v0", "Catch-v0", "TicTacToe-v0"}) {
     CHECK(Registry<EnvFactory>::find(id));
   }
-  for (const char* name : {"ppo", "dqn"}) CHECK(Registry<Algorithm>::find(name));
 }
 
 TEST_CASE("conformance: observations stay in their spaces, and episodes end") {
@@ -111,6 +108,21 @@ TEST_CASE("a trial names an observation that leaves its space") {
   const Spec spec = make_spec(script, {"algorithm.name=ppo"});
   CHECK_HAS(try_env([&] { return spec->make_env(); }, spec->env, "it", 10, 1).objection,
             "step 5: the observation of \"agent\" has 5 at index 0, outside [0, 4]");
+}
+
+TEST_CASE("random tic-tac-toe has the known odds") {
+  const Subject subject("TicTacToe-v0");
+  VectorEnv env = subject.vector();
+  int draws = 0;
+  int wins_by_starter = 0;
+  for (uint64_t game = 0; game < 5000; ++game) {
+    subject.episode(env, game);
+    const bool drawn = env.agent_return(0) == 0;
+    draws += drawn ? 1 : 0;
+    wins_by_starter += !drawn && env.length(0) % 2 == 1 ? 1 : 0;
+  }
+  CHECK(std::abs(draws / 5000.0 - 8.0 / 63) < 0.02);
+  CHECK(std::abs(wins_by_starter / 5000.0 - 737.0 / 1260) < 0.02);
 }
 
 TEST_CASE("copies finish one by one, and the episode's return is their sum") {

@@ -74,6 +74,7 @@ const std::vector<Settings> restorable{
     {"algorithm.name=dqn", "algorithm.warmup_steps=0", "algorithm.target_period=12",
      "algorithm.target_tau=0.5"},
     {"algorithm.name=dqn", "algorithm.warmup_steps=0", "algorithm.target_period=12", "model.backend=torch"},
+    {"algorithm.name=sac", "algorithm.warmup_steps=0", "algorithm.fragment_steps=1"},
 };
 
 TEST_CASE("10 updates, a save, a new process and 10 more equal 20") {
@@ -133,7 +134,7 @@ TEST_CASE("uneven shards are weighted by their rows") {
         UpdatePath path(*loop.spec, {rank, learners}, 0);
         path.begin(draw);
         path.gradients();
-        total += values(path.take_gradients()[0],
+        total += values(path.take_gradients().gradients[0],
                         "gradient")[loop.spec->policies[0].model.tensor("critic.0.bias").offset];
       }
       CHECK(total == doctest::Approx(1));

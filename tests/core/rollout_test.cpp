@@ -99,7 +99,9 @@ TEST_CASE("nothing is allocated for an environment step") {
   for (const Settings& settings :
        {Settings{"env.id=CartPole-v1", "algorithm.name=ppo"},
         Settings{"env.id=Pendulum-v1", "algorithm.name=ppo", "model.normalize_observations=true"},
-        Settings{"env.id=CartPole-v1", "algorithm.name=dqn", "env.copies=2"}}) {
+        Settings{"env.id=CartPole-v1", "algorithm.name=dqn", "env.copies=2"},
+        Settings{"env.id=Pendulum-v1", "algorithm.name=sac", "env.frame_stack=3"},
+        Settings{"env.id=TicTacToe-v0", "algorithm.name=a2c"}}) {
     Loop loop(make_spec(settings + Settings{"algorithm.fragment_steps=600", "workers.envs=5"}));
     loop.sample();
     loop.samplers[0].begin({}, loop.weights);

@@ -65,7 +65,8 @@ Spec make_spec(const Script& script, const Settings& settings);
 
 /// The real data path, on one thread and without actors.
 struct Loop {
-  explicit Loop(Spec spec);
+  /// `data_set` is called for an offline algorithm.
+  explicit Loop(Spec spec, const std::function<Batch()>& data_set = {});
 
   /// Sets tensors of the first policy, and of its targets. Those not named become 0.
   void pin(const std::map<std::string, Floats>& tensors);

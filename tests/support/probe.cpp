@@ -8,7 +8,7 @@ struct ProbePolicy final : Policy {
 
   std::vector<std::string> extra_columns() const override { return {"weight"}; }
   void load_parameters(std::span<const float> parameters) override { weight = parameters[0]; }
-  Batch explain_inputs(const float* /*inputs*/) override { return {}; }
+  Batch explain_inputs(const float* /*inputs*/, Decisions& /*decisions*/) override { return {}; }
 
   void choose(const float* /*inputs*/, Decisions& decisions) override {
     std::ranges::fill(decisions.actions, weight >= 3 ? 1 : 0);
@@ -26,13 +26,15 @@ struct ProbeLearner final : Learner {
     return 1;
   }
   void gradients(size_t /*minibatch*/, const Clock& /*clock*/) override {}
+  Batch last_rows() const override { return {}; }
   Batch take_gradients() override { return {}; }
   void set_gradients(const Batch& /*gradients*/) override {}
   void apply(const Clock& /*clock*/, Metrics& /*metrics*/) override { ++weight; }
   std::span<const float> errors() const override { return {}; }
   Array parameters(size_t /*count*/) const override { return Array::of(Floats{weight}); }
   Batch state() const override { return {}; }
-  void restore(std::span<const float> parameters, const Batch& /*state*/) override { weight = parameters[0]; }
+  void restore(const Batch& /*state*/) override {}
+  void set_parameters(std::span<const float> parameters) override { weight = parameters[0]; }
 
   const Probe& probe;
   float weight = 0;

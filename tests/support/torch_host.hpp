@@ -4,6 +4,9 @@
 
 // What a host program might do with libtorch. Its CHECK macro collides with doctest's, so tests reach
 // it only through these.
+//
+// The model `test:stateful` is registered here too. It leaves its input in a member and reads it back
+// later, and its metric `mixed_up` is 1 for a row that came back from another call.
 
 namespace troupe::test {
 

@@ -10,4 +10,7 @@ namespace troupe {
 /// is called `a_i`, and the episode lasts until the last copy's does.
 std::unique_ptr<Env> make_env(const EnvFactory& factory, size_t copies);
 
+/// Each agent observes its last `frames` observations, oldest first.
+std::unique_ptr<Env> stack_frames(std::unique_ptr<Env> env, size_t frames);
+
 }  // namespace troupe

@@ -18,14 +18,18 @@ Estimates estimate(const Script& script, const Settings& settings) {
   const PolicySpec& policy = loop.spec->policies[0];
   const Encoder encoder(policy.agent.observation);
   const Floats parameters = values(unpack_weights(*loop.spec, loop.path.state()).policies[0], "parameters");
-  const auto learner = loop.spec->algorithm().make_learner({policy, encoder, parameters, Rng(1)});
+  const auto learner = loop.spec->algorithm().make_learner({policy, encoder, Rng(1)});
+  learner->set_parameters(parameters);
   Metrics metrics;
   learner->prepare(trajectory, metrics);
   const auto& prepared = dynamic_cast<PolicyGradientLearner&>(*learner);
   return {of_steps(trajectory, prepared.advantages()), of_steps(trajectory, prepared.value_targets())};
 }
 
-const std::vector<Settings> estimators{{"algorithm.name=ppo"}, {"algorithm.name=ppo", "model.backend=torch"}};
+const std::vector<Settings> estimators{{"algorithm.name=ppo"},
+                                       {"algorithm.name=ppo", "model.backend=torch"},
+                                       {"algorithm.name=impala"},
+                                       {"algorithm.name=appo", "model.backend=torch"}};
 
 TEST_CASE("the end of an episode is on the right step") {
   const Script script{.play = [](const Moment& m) {
@@ -55,6 +59,18 @@ TEST_CASE("an episode never bootstraps from the next") {
       CHECK(advantages[2] == -25);  // Cut by the fragment's end, so it bootstraps from its own episode.
     }
   }
+}
+
+TEST_CASE("V-trace caps its ratios") {
+  using enum RowKind;
+  const std::vector kinds{step, step, truncated};
+  const Floats rewards{1, 2, 0};
+  const Floats pinned{1, 2, 4};
+  Floats advantages(3), targets(3);
+  // The errors are 1 and 2.
+  vtrace({kinds, rewards, pinned}, Floats{4, 0.5, 9}, 0.5, 1, {.rho = 2, .c = 1}, advantages, targets);
+  CHECK(targets == Floats{1 + 2 * 1 + 0.5 * 1 * 1, 2 + 0.5 * 2, 0});
+  CHECK(advantages == Floats{1 + 0.5 * 3 - 1, 2, 0});
 }
 
 TEST_CASE("the step before a cut is learnt from") {

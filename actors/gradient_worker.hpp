@@ -1,0 +1,14 @@
+#pragma once
+
+#include "actors/protocols/replay.hpp"
+#include "actors/protocols/sampling.hpp"
+#include "core/learning/run_spec.hpp"
+
+namespace troupe {
+
+/// The second half of a worker that computes gradients, with a model of its own, so that the first
+/// half can go on sampling. It sends the gradients to `shard`.
+GradientActor spawn_gradient_worker(caf::actor_system& system, const std::shared_ptr<const RunSpec>& spec,
+                                    const ReplayActor& shard);
+
+}  // namespace troupe

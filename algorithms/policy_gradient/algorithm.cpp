@@ -1,0 +1,50 @@
+#include "algorithms/policy_gradient/algorithm.hpp"
+
+namespace troupe {
+
+void PolicyGradientAlgorithm::declare(Options& options) {
+  declare_fragment_steps(options, fragment_steps_);
+  learning_.declare(options);
+  model_.declare(options);
+  options.add("model.lstm", &model_.lstm, "The units of an LSTM after the hidden layers; 0 for none.")
+      .within(0, 16384);
+  options
+      .add("model.sequence_length", &learning_.sequence_length,
+           "The most steps that a gradient flows back through.")
+      .within(1, 10'000)
+      .only_with("model.lstm above 0", [this] { return model_.lstm > 0; });
+}
+
+DataPlan PolicyGradientAlgorithm::round_plan(const Config& config) const {
+  DataPlan plan;
+  plan.fragment_steps = fragment_steps_;
+  plan.synchronous = !config.workers.sample_async;
+  plan.batch_steps = static_cast<int64_t>(config.workers.count * config.workers.envs * fragment_steps_);
+  return plan;
+}
+
+DataPlan PolicyGradientAlgorithm::stream_plan(const Config& config) const {
+  DataPlan plan;
+  plan.fragment_steps = fragment_steps_;
+  plan.synchronous = false;
+  plan.credit = config.workers.sample_async ? 2 : 1;
+  plan.batch_steps = batch_steps_;
+  plan.max_policy_lag = max_policy_lag_;
+  return plan;
+}
+
+void PolicyGradientAlgorithm::declare_policy_lag(Options& options) {
+  options
+      .add("algorithm.max_policy_lag", &max_policy_lag_,
+           "A fragment whose weights are more updates old than this is dropped, and counted.")
+      .at_least(0);
+}
+
+void PolicyGradientAlgorithm::declare_batch_steps(Options& options) {
+  options
+      .add("algorithm.batch_steps", &batch_steps_,
+           "A batch is the first whole fragments that reach this many env steps.")
+      .within(1, 1e8);
+}
+
+}  // namespace troupe

@@ -1,0 +1,77 @@
+#include <cstring>
+
+#include "core/envs/wrappers.hpp"
+
+namespace troupe {
+namespace {
+
+class FrameStack final : public Env {
+ public:
+  FrameStack(std::unique_ptr<Env> inner, size_t frames) : inner_(std::move(inner)), frames_(frames) {
+    for (const AgentSpec& agent : inner_->spec().agents) {
+      newest_.push_back(Array::zeros(agent.observation.dtype(), {agent.observation.size()}));
+    }
+    agents_.resize(newest_.size());
+    stacking_.resize(newest_.size());
+  }
+
+  EnvSpec spec() const override {
+    EnvSpec spec = inner_->spec();
+    for (AgentSpec& agent : spec.agents) agent.observation = agent.observation.stacked(frames_);
+    return spec;
+  }
+
+  void reset(Rng& rng, std::span<Agent> agents) override {
+    stacking_.assign(stacking_.size(), false);
+    inner_->reset(rng, lend(agents));
+    collect(agents);
+  }
+
+  void step(Rng& rng, std::span<Agent> agents) override {
+    inner_->step(rng, lend(agents));
+    collect(agents);
+  }
+
+ private:
+  /// The caller's agents, with observations that hold one frame.
+  std::span<Agent> lend(std::span<const Agent> agents) {
+    for (size_t i = 0; i < agents.size(); ++i) {
+      agents_[i] = agents[i];
+      agents_[i].observe_into(newest_[i]);
+    }
+    return agents_;
+  }
+
+  /// An agent's stack moves on only when it is shown something. Its first frame fills the stack.
+  void collect(std::span<Agent> agents) {
+    for (size_t i = 0; i < agents.size(); ++i) {
+      Agent& agent = agents[i];
+      agent.reward = agents_[i].reward;
+      agent.status = agents_[i].status;
+      if (agent.status == Status::waiting || agent.status == Status::absent) continue;
+      const auto frame = newest_[i].bytes();
+      const auto stack = agent.pixels.empty() ? std::as_writable_bytes(agent.observation)
+                                              : std::as_writable_bytes(agent.pixels);
+      const size_t kept = stacking_[i] ? stack.size() - frame.size() : 0;
+      std::memmove(stack.data(), stack.data() + frame.size(), kept);
+      for (size_t at = kept; at < stack.size(); at += frame.size())
+        std::memcpy(&stack[at], frame.data(), frame.size());
+      stacking_[i] = agent.status == Status::acting;
+    }
+  }
+
+  std::unique_ptr<Env> inner_;
+  size_t frames_;
+  std::vector<Array> newest_;
+  std::vector<Agent> agents_;
+  std::vector<bool> stacking_;
+};
+
+}  // namespace
+
+std::unique_ptr<Env> stack_frames(std::unique_ptr<Env> env, size_t frames) {
+  if (frames == 1) return env;
+  return std::make_unique<FrameStack>(std::move(env), frames);
+}
+
+}  // namespace troupe

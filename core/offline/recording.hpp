@@ -1,0 +1,20 @@
+#pragma once
+
+#include "core/rollout/player.hpp"
+#include "core/run/saved_run.hpp"
+
+namespace troupe {
+
+struct Recording {
+  size_t policy = 0;  ///< Whose agents' steps are kept.
+  Behaviour behaviour = Behaviour::greedy;
+  int64_t seed = 0;
+  /// It ends with whichever is reached first. The last episode is truncated to give exactly `steps`.
+  size_t episodes = SIZE_MAX;
+  size_t steps = SIZE_MAX;
+};
+
+/// Plays episodes one after another, and returns a data set's table.
+Batch record_episodes(const SavedRun& run, const Recording& recording);
+
+}  // namespace troupe

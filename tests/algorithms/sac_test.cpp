@@ -1,0 +1,109 @@
+#include "algorithms/sac/squashed.hpp"
+#include "tests/support/cases.hpp"
+
+namespace troupe::test {
+namespace {
+
+const Settings backends{"model.backend=fused", "model.backend=torch"};
+const Settings sac{"algorithm.name=sac", "algorithm.warmup_steps=0", "algorithm.fragment_steps=1",
+                   "model.hidden=[]", "algorithm.batch_size=8"};
+
+Floats gradient_of(Loop& loop, const Draw& draw, const std::string& tensor) {
+  loop.path.begin(draw);
+  loop.path.gradients();
+  const TensorSpec& spec = loop.spec->policies[0].model.tensor(tensor);
+  const Floats all = values(loop.path.take_gradients().gradients[0], "gradient");
+  return {&all[spec.offset], &all[spec.offset] + spec.size};
+}
+
+TEST_CASE("the squashed log-probability is right where tanh has rounded to 1") {
+  CHECK(Squashed(10, 0, 0).log_prob == doctest::Approx(17.69477).epsilon(1e-6));
+  CHECK(Squashed(-10, 0, 0).log_prob == doctest::Approx(17.69477).epsilon(1e-6));
+
+  // Through the losses, the noise averages out: it adds -1/2 and 2 * E[noise] to each of three numbers.
+  for (const std::string& backend : backends) {
+    Loop loop(make_spec(noise(1, Space::box(Floats(3, -1), Floats(3, 1))),
+                        sac + Settings{backend, "algorithm.batch_size=100000"}));
+    loop.pin({{"policy.0.bias", {10, 10, 10, 0, 0, 0}}});
+    loop.round();
+    const Metrics metrics = loop.path.take_metrics();
+    CHECK(std::abs(-metrics["entropy"] + 1.5 - 53.0843) < 0.05);
+    CHECK(std::isfinite(metrics["gradient_norm"]));
+  }
+}
+
+TEST_CASE("the actor's loss passes through Q and gives it no gradient") {
+  // Every episode is one step that pays its action, and Q is pinned to the action. So the critics' own
+  // loss has no gradient, and any that they get must be the actor's.
+  const Script script{.play =
+                          [](const Moment& m) {
+                            m.agent().reward = m.agent().action[0];
+                            if (m.time == 1) m.agent().status = Status::terminated;
+                          },
+                      .agents = {Script::agent("agent", 1, Space::box({-1}, {1}))}};
+  const Settings cql{"algorithm.name=cql", "model.hidden=[]", "algorithm.conservative_weight=0",
+                     "algorithm.batch_size=8"};
+  for (const Settings& algorithm : {sac, cql}) {
+    for (const std::string& backend : backends) {
+      CAPTURE(backend);
+      Loop loop = start({script, algorithm}, {backend});
+      // With a tiny spread and temperature, the policy's gradient at its mean is that of -tanh(0).
+      loop.pin({{"q1.0.weight", {0, 1}},
+                {"q2.0.weight", {0, 1}},
+                {"policy.0.bias", {0, -9}},
+                {"log_temperature", {-20}}});
+      const Draw draw = next_draws(loop).back();
+      for (const char* tensor : {"q1.0.weight", "q2.0.weight"})
+        CHECK(gradient_of(loop, draw, tensor) == Floats{0, 0});
+      for (const char* tensor : {"q1.0.bias", "q2.0.bias"})
+        CHECK(gradient_of(loop, draw, tensor) == Floats{0});
+      CHECK(gradient_of(loop, draw, "policy.0.bias")[0] == doctest::Approx(-1));
+    }
+  }
+}
+
+TEST_CASE("the target takes the lower critic, and the temperature moves towards its entropy") {
+  const Script script{.play = [](const Moment&) {},
+                      .agents = {Script::agent("agent", 1, Space::box({5}, {9}))}};
+  for (const std::string& backend : backends) {
+    Loop loop(make_spec(script, sac + Settings{backend, "algorithm.gamma=0.5"}));
+    loop.pin(
+        {{"q1.0.bias", {8}}, {"q2.0.bias", {2}}, {"policy.0.bias", {0, -9}}, {"log_temperature", {-20}}});
+    const Draw draw = next_draws(loop).back();
+    CHECK_NEAR(gradient_of(loop, draw, "q1.0.bias"), {7});
+    CHECK_NEAR(gradient_of(loop, draw, "q2.0.bias"), {1});
+    CHECK(gradient_of(loop, draw, "log_temperature")[0] < -5);
+  }
+}
+
+TEST_CASE("the conservative term lowers Q off the data, and its multiplier follows the gap") {
+  // Q is 3 * action, and every recorded action is -1: the gap is log(sinh(3) * 2 / 3) + 3.
+  const Script script{.play = [](const Moment&) {},
+                      .time_limit = 5,
+                      .agents = {Script::agent("agent", 1, Space::box({-1}, {1}))}};
+  for (const std::string& backend : backends) {
+    Loop loop = start({script,
+                       {"algorithm.name=cql", "model.hidden=[]", "algorithm.conservative_actions=100",
+                        "algorithm.target_gap=1"}},
+                      {backend});
+    loop.pin({{"q1.0.weight", {0, 3}}, {"q2.0.weight", {0, 3}}});
+    Draw draw = next_draws(loop).back();
+    for (auto& [name, array] : draw.data[0].columns()) {
+      if (name == column::action) std::ranges::fill(array.edit<float>(), -1);
+    }
+    const double gap = std::log(std::sinh(3) * 2 / 3) + 3;
+    CHECK(gradient_of(loop, draw, "log_multiplier")[0] == doctest::Approx(1 - gap).epsilon(0.01));
+    loop.path.apply();
+    CHECK(loop.path.take_metrics()["conservative_gap"] == doctest::Approx(gap).epsilon(0.01));
+  }
+}
+
+TEST_CASE("unbounded or discrete actions are refused") {
+  for (const Space& action : {Space::discrete(2), Space::box({0}, {INFINITY})}) {
+    CHECK_HAS(error_of<UsageError>([&] { make_spec(noise(1, action), sac); }),
+              "needs a Box action with finite bounds");
+  }
+}
+
+}  // namespace
+}  // namespace troupe::test

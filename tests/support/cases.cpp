@@ -1,0 +1,177 @@
+#include "tests/support/cases.hpp"
+
+#include "core/offline/data_set.hpp"
+#include "core/offline/recording.hpp"
+
+namespace troupe::test {
+namespace {
+
+/// Counts every hook, and logs the mean reward of each minibatch.
+struct Census final : Callbacks {
+  void on_episode_start(const EpisodeView& /*episode*/, Metrics& metrics) override {
+    metrics.sum("starts", 1);
+  }
+  void on_episode_step(const EpisodeView& /*episode*/, Metrics& metrics) override { metrics.sum("steps", 1); }
+  void on_episode_end(const EpisodeView& episode, Metrics& metrics) override {
+    metrics.sum("ends", 1);
+    metrics.max("longest", static_cast<double>(episode.length));
+  }
+  void on_sample_end(std::span<const Batch> /*trajectories*/, Metrics& metrics) override {
+    metrics.sum("fragments", 1);
+  }
+  void on_train_result(Report& report) override { report.set("twice_the_updates", 2 * report["updates"]); }
+
+  void on_learn_on_batch(const BatchView& batch, Metrics& metrics) override {
+    double total = 0;
+    for (const float reward : batch.rows.view<float>(column::reward)) total += reward;
+    metrics.mean("batch_reward", total / static_cast<double>(batch.rows.rows()));
+    metrics.sum("batch_rows", static_cast<double>(batch.rows.rows()));
+    if (batch.learner == 0) metrics.sum("batches", 1);
+  }
+};
+
+const bool registered = register_callbacks<Census>("test:census", "Counts its calls.");
+
+Script with_observation(Script script, const Space& space) {
+  script.agents[0].observation = space;
+  script.play = [space, inner = script.play](const Moment& m) {
+    inner(m);
+    for (uint8_t& pixel : m.agent().pixels) pixel = static_cast<uint8_t>(m.rng.next());
+    for (size_t i = 0; i < space.choices().size(); ++i) {
+      if (space.choices()[i] > 0)
+        m.agent().observation[i] = static_cast<float>(m.rng.below(space.choices()[i]));
+    }
+  };
+  return script;
+}
+
+const Space plane = Space::box({-1, 0}, {1, 5});
+const Settings ppo{"algorithm.name=ppo", "algorithm.epochs=2", "algorithm.entropy_weight=0.1",
+                   "algorithm.clip=0.02", "algorithm.learning_rate=0.01"};
+const Settings replay{"algorithm.warmup_steps=0",       "algorithm.fragment_steps=20",
+                      "algorithm.updates_per_step=0.1", "algorithm.learning_rate=0.01",
+                      "algorithm.target_period=30",     "algorithm.adam_epsilon=1e-4"};
+const Settings dqn = Settings{"algorithm.name=dqn"} + replay;
+const Settings sac = Settings{"algorithm.name=sac"} + replay;
+const Settings cql{"algorithm.name=cql", "algorithm.batch_size=19", "algorithm.adam_epsilon=1e-4"};
+const Settings streamed{"workers.count=1", "algorithm.fragment_steps=45", "algorithm.batch_steps=1",
+                        "algorithm.learning_rate=0.01"};
+
+std::vector<Case> mlp_cases() {
+  const Space nested =
+      Space::dict({{"flags", Space::multi_binary(3)}, {"pair", Space::tuple({Space::discrete(4), plane})}});
+  return {
+      {noise(4, Space::discrete(2)),
+       ppo + Settings{"algorithm.fragment_steps=256", "algorithm.minibatch_size=128"}},
+      {noise(1, Space::discrete(1)), ppo + Settings{"algorithm.fragment_steps=1", "model.hidden=[1]"}},
+      {noise(17, Space::discrete(19), true),
+       ppo + Settings{"algorithm.fragment_steps=131", "model.hidden=[33, 7, 130]", "model.activation=relu"}},
+      {noise(3, plane), ppo + Settings{"algorithm.fragment_steps=67", "algorithm.minibatch_size=23",
+                                       "model.hidden=[49, 15]", "model.initial_log_std=-0.5"}},
+      {noise(150, Space::box(Floats(9, -1), Floats(9, 1))),
+       ppo + Settings{"algorithm.fragment_steps=300", "algorithm.minibatch_size=300", "model.hidden=[]"}},
+      {noise(5, Space::discrete(6), true),
+       ppo + Settings{"algorithm.fragment_steps=37", "model.hidden=[81]", "model.shared=true"}},
+      {noise(5, plane), ppo + Settings{"algorithm.fragment_steps=9", "model.shared=true",
+                                       "model.activation=relu", "env.copies=2"}},
+      {with_observation(noise(1, Space::multi_discrete({3, 2, 5}), true), nested),
+       ppo + Settings{"model.normalize_observations=true", "env.frame_stack=2"}},
+      {noise(4, Space::discrete(3), true), {"algorithm.name=a2c", "algorithm.entropy_weight=0.1"}},
+      {noise(4, Space::discrete(3), true), Settings{"algorithm.name=impala", "model.shared=true"} + streamed},
+      {noise(4, plane), Settings{"algorithm.name=appo", "algorithm.minibatch_size=30"} + streamed},
+      {noise(4, Space::discrete(2)), dqn},
+      {noise(7, Space::discrete(9), true),
+       dqn + Settings{"algorithm.batch_size=37", "model.hidden=[21, 50]", "replay.selector=prioritized"}},
+      {noise(3, Space::discrete(3), true),
+       dqn + Settings{"algorithm.batch_size=1", "algorithm.dueling=false", "algorithm.double_q=false",
+                      "model.activation=tanh", "algorithm.huber_delta=0.3"}},
+      {noise(3, Space::box({-2}, {2})), sac + Settings{"algorithm.batch_size=100"}},
+      {noise(6, Space::box(Floats(5, 3), Floats(5, 4))),
+       sac + Settings{"algorithm.batch_size=37", "model.hidden=[21, 50]", "model.activation=tanh",
+                      "replay.selector=prioritized", "algorithm.n_step=3"}},
+      {noise(2, plane), sac + Settings{"algorithm.batch_size=2", "model.hidden=[]"}},
+      {noise(3, plane), cql + Settings{"model.hidden=[17]"}},
+      {noise(3, plane), cql + Settings{"algorithm.target_gap=0.5", "algorithm.cloning_updates=3",
+                                       "algorithm.conservative_actions=1"}},
+      {noise(3, plane),
+       {"algorithm.name=bc", "algorithm.batch_size=21", "model.normalize_observations=true"}},
+      {noise(3, Space::multi_discrete({3, 4}), true), {"algorithm.name=bc", "algorithm.batch_size=21"}},
+  };
+}
+
+std::vector<Case> trunk_cases() {
+  const Settings small{"model.hidden=[8]", "model.conv_channels=[3, 2]", "model.conv_kernels=[3, 2]",
+                       "model.conv_strides=[2, 1]", "env.frame_stack=2"};
+  const Settings custom{"model.custom=test:stateful", "model.hidden=[8]"};
+  const auto pixels = [](const Space& action, bool masked) {
+    return with_observation(noise(1, action, masked), Space::image(1, 7, 9));
+  };
+  return {
+      {noise(3, Space::discrete(3), true), ppo + Settings{"model.lstm=5", "model.sequence_length=4",
+                                                          "algorithm.minibatch_size=30", "model.hidden=[8]"}},
+      {pixels(plane, false), Settings{"algorithm.name=impala", "model.lstm=5"} + streamed + small},
+      {pixels(Space::discrete(3), true), dqn + small + Settings{"algorithm.batch_size=7"}},
+      {pixels(plane, false), sac + small + Settings{"algorithm.batch_size=7"}},
+      {noise(3, plane), ppo + custom},
+      {noise(3, Space::discrete(3)), dqn + custom},
+      {noise(3, plane), cql + custom},
+  };
+}
+
+}  // namespace
+
+void for_each_case(Models models, const std::function<void(const Case&)>& check) {
+  for (const bool trunks : {false, true}) {
+    if (models == (trunks ? Models::mlps : Models::with_trunks)) continue;
+    for (Case& one : trunks ? trunk_cases() : mlp_cases()) {
+      INFO(fmt::format("{}", fmt::join(one.settings, " ")));
+      one.settings.emplace_back("callbacks=test:census");
+      check(one);
+    }
+  }
+}
+
+Batch random_table(const Script& script, size_t steps) {
+  const Spec spec = make_spec(script, {"algorithm.name=ppo"});
+  return record_episodes({spec, UpdatePath(*spec, {}, 0).weights()},
+                         {.behaviour = Behaviour::random, .steps = steps});
+}
+
+Loop start(const Case& one, const Settings& changes) {
+  return Loop(make_spec(one.script, one.settings + changes),
+              [&] { return to_data_set(random_table(one.script, 50), one.script.agents[0]).trajectory; });
+}
+
+std::vector<Draw> next_draws(Loop& loop) {
+  std::vector<Draw> draws;
+  if (!loop.spec->plan.offline) {
+    // Every other round keeps the old weights, so that V-trace has something to correct.
+    if (loop.rounds % 2 == 0 || loop.spec->plan.synchronous) loop.weights = loop.path.publish();
+    loop.gather();
+    while (auto draw = loop.shard.draw()) {
+      draws.push_back(std::move(*draw));
+      loop.shard.learned({});
+    }
+    return draws;
+  }
+  while (draws.empty() || draws.back().data[0].empty()) {
+    loop.shard.admit();
+    draws.push_back(loop.shard.draw().value());
+    loop.shard.learned({});
+  }
+  Batch& data = draws.back().data[0];
+  Batch two = data.with_rows(2 * loop.spec->plan.replay->batch_size);
+  copy_rows(data, 0, two, 0, two.rows());
+  data = two;
+  return draws;
+}
+
+void check_same_metrics(const Metrics& actual, const Metrics& expected, double tolerance) {
+  for (const Metrics::Entry& entry : expected.entries()) {
+    CAPTURE(entry.name);
+    if (!entry.name.starts_with("seconds_"))
+      CHECK(actual[entry.name] == doctest::Approx(entry.value()).epsilon(tolerance));
+  }
+}
+
+}  // namespace troupe::test

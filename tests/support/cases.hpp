@@ -1,0 +1,30 @@
+#pragma once
+
+#include "tests/support/harness.hpp"
+
+namespace troupe::test {
+
+/// An algorithm with a model and an environment, and the callbacks `test:census`.
+struct Case {
+  Script script;
+  Settings settings;
+};
+
+enum class Models : unsigned char { mlps, with_trunks, all };
+
+/// Every loss, on shapes that fill no vector, tile or sweep exactly and on some that do.
+void for_each_case(Models models, const std::function<void(const Case&)>& check);
+
+/// A loop for the case. For an offline algorithm, its shard holds a data set of random steps.
+Loop start(const Case& one, const Settings& changes);
+
+/// The draws of the next round, with the weights as the loop's path has them.
+std::vector<Draw> next_draws(Loop& loop);
+
+/// All but those about time.
+void check_same_metrics(const Metrics& actual, const Metrics& expected, double tolerance);
+
+/// A data set's table, of random play in the script's environment.
+Batch random_table(const Script& script, size_t steps);
+
+}  // namespace troupe::test
