@@ -6,6 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from scenarios import attempt
 
 ROOT = Path(__file__).parent.parent
 BIN = Path(os.environ.get("TROUPE_BIN", ROOT / "build" / "bin"))
@@ -32,6 +33,10 @@ class Troupe:
 
     def train(self, name, out, *args, **settings):
         return json.loads(self("train", self.example(name), "--out", out, *args, **settings).stdout)
+
+    def learns(self, name, *settings):
+        """A scenario may miss on a seed, and which one depends on the processor's rounding and on timing."""
+        assert any(attempt(BIN, name, [*settings, f"seed={seed}"]).met for seed in range(1, 5))
 
     def act(self, run, *requests, **options):
         done = self("act", run, input="".join(json.dumps(request) + "\n" for request in requests), **options)

@@ -38,6 +38,16 @@ fs::path default_folder(const fs::path& config, bool resume) {
   return folder;
 }
 
+/// Gives a default folder up again if the run is refused before anything is written there.
+struct Claim {
+  fs::path folder;
+
+  ~Claim() {
+    std::error_code in_use;
+    if (!folder.empty() && fs::is_empty(folder, in_use) && fs::remove(folder, in_use)) fs::remove(folder.parent_path(), in_use);
+  }
+};
+
 struct Ending {
   int status = 0;
   Result result;
@@ -116,6 +126,7 @@ int train(const Arguments& arguments) {
   const fs::path folder =
       arguments.out.empty() ? default_folder(arguments.path, arguments.resume) : fs::path(arguments.out);
   const Start start = arguments.resume ? Start::resume : Start::fresh;
+  const Claim claim{arguments.out.empty() ? folder : fs::path()};
 
   if (teacher) {
     if (start == Start::fresh) RunFolder::require_unused(folder);

@@ -24,8 +24,9 @@ WORKLOADS = {
 
 
 def fma_peak(programs: Path) -> tuple[float, str]:
-    rate, instructions = subprocess.check_output([programs / "fma_peak"], text=True).split()
-    return float(rate), instructions
+    """The best of several, since a busy host only ever lowers it, and a low peak flatters the result."""
+    readings = [subprocess.check_output([programs / "fma_peak"], text=True).split() for _ in range(10)]
+    return max((float(rate), instructions) for rate, instructions in readings)
 
 
 def middle(runs: list[Run], figure: Callable[[Run], float]) -> float:
@@ -39,9 +40,8 @@ def main() -> int:
     given = arguments.parse_args()
 
     peak, instructions = fma_peak(given.bin)
-    print(
-        f"One core peaks at {peak} GFLOP/s ({instructions}). Medians of {given.repeats} on {given.cores} core(s).\n"
-    )
+    print(f"One core peaks at {peak} GFLOP/s ({instructions}).", end=" ")
+    print(f"Medians of {given.repeats} runs on {given.cores} core(s).\n")
     print_heading(
         "Workload", "Backend", "Training", "Floors", "Against fused", "Whole process", "Memory", "Return"
     )

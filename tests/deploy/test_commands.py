@@ -43,6 +43,33 @@ def test_act_gives_q_and_obeys_a_mask(troupe, trained):
     assert forced == {"action": 0, "q": free["q"]}
 
 
+def test_act_carries_recurrent_state(troupe, tmp_path):
+    troupe.train("stateless_cartpole_ppo", tmp_path, stop__updates=1, model__normalize_observations="false")
+    weights = {name.removeprefix("agent/model/"): value for name, value in weights_of(tmp_path).items()}
+    obs, state = np.array([0.3, -0.1]), np.random.default_rng(1).normal(size=64)
+    x = np.tanh(weights["body.0.weight"] @ obs + weights["body.0.bias"])
+    gates = weights["lstm.input"] @ x + weights["lstm.recurrent"] @ state[:32] + weights["lstm.bias"]
+    let_in, keep, _, let_out = np.split(1 / (1 + np.exp(-gates)), 4)
+    cell = keep * state[32:] + let_in * np.tanh(gates[64:96])
+    hidden = let_out * np.tanh(cell)
+    reply, fresh, zeros = troupe.act(tmp_path, *({"obs": obs.tolist(), "state": s} for s in [state.tolist(), None, [0] * 64]))
+    assert reply["state"] == pytest.approx([*hidden, *cell], abs=1e-5)
+    assert reply["value"] == pytest.approx((weights["critic.0.weight"] @ hidden + weights["critic.0.bias"])[0], abs=1e-5)
+    assert fresh == zeros != reply
+
+
+def test_act_takes_a_policy_nested_lists_and_pixels(troupe, trained, tmp_path):
+    board = {"obs": [[1, 1, 0], [2, 0, 0], [2, 0, 0]], "mask": [0, 0, 1, 0, 1, 1, 0, 1, 1]}
+    named, unnamed = troupe.act(trained("tictactoe_ppo"), {**board, "policy": "learner"}, board, status=2)
+    assert board["mask"][named["action"]] == 1
+    assert 'one of "learner", "opponent"' in unnamed["error"]
+
+    troupe.train("catch_ppo", tmp_path, stop__updates=1)
+    frames = np.random.default_rng(1).integers(256, size=(2, 11, 11))
+    nested, flat, bad = troupe.act(tmp_path, *({"obs": o.tolist()} for o in [frames, frames.ravel(), frames / 255]), status=2)
+    assert nested == flat and "pixels are whole numbers" in bad["error"]
+
+
 def test_act_answers_a_bad_line_and_goes_on(troupe, trained):
     lines = {
         "nonsense": "not JSON",
@@ -109,7 +136,7 @@ def test_bad_usage_exits_2_with_one_line_before_anything_starts(troupe, tmp_path
     assert os.listdir(tmp_path) == ["bad.toml"]
 
 
-@pytest.mark.parametrize("command", ["train", "eval", "act", "check", "list"])
+@pytest.mark.parametrize("command", ["train", "eval", "act", "record", "check", "list"])
 def test_help_has_an_example(troupe, command):
     assert command in troupe("--help").stdout
     assert "Example:" in troupe(command, "--help").stdout

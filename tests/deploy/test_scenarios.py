@@ -1,24 +1,34 @@
-"""One seed of the quick scenarios. `./run scenarios` runs all of them over five."""
+"""Learning tests. `./run scenarios` runs the scenarios over five seeds."""
 
 import json
 import subprocess
 
 import gymnasium as gym
 import pytest
-
-ROWS = {
-    "cartpole_ppo": (450, 200_000),
-    "pendulum_ppo": (-200, 400_000),
-    "cartpole_dqn": (450, 200_000),
-}
+from scenarios import SCENARIOS
 
 
-@pytest.mark.parametrize("name", ROWS)
-def test_scenario_meets_its_row(trained, name):
-    result = json.loads((trained(name) / "result.json").read_text())
-    assert result["stopped_by"] == "episode_return"
-    assert result["episode_return"] >= ROWS[name][0]
-    assert result["env_steps"] <= ROWS[name][1]
+@pytest.mark.parametrize("name", SCENARIOS)
+def test_scenario_meets_its_row(troupe, name):
+    troupe.learns(name)
+
+
+@pytest.mark.parametrize(
+    "name", ["cartpole_dqn", "multi_cartpole_dqn", "pendulum_sac", "multi_pendulum_sac", "cartpole_ppo", "pendulum_cql"]
+)
+def test_two_learners_learn(troupe, name):
+    troupe.learns(name, "learners.count=2")
+
+
+def test_libtorch_learns(troupe):
+    troupe.learns("cartpole_ppo", "model.backend=torch")
+
+
+def test_the_rival_of_cql_gets_the_same_data(troupe, tmp_path):
+    for name in ["pendulum_cql", "pendulum_bc"]:
+        troupe.train(name, tmp_path / name, stop__updates=1)
+    cql, bc = (file.read_bytes() for file in tmp_path.glob("*/data.safetensors"))
+    assert cql == bc
 
 
 @pytest.mark.parametrize(

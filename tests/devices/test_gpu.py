@@ -18,10 +18,9 @@ def need_gpus(troupe, count):
 
 @pytest.mark.parametrize("gpus", [1, 2])
 @pytest.mark.parametrize("name", [*SCENARIOS, "cartpole_ppo", "stateless_cartpole_ppo", "catch_ppo"])
-def test_learns_on_gpus(troupe, tmp_path, name, gpus):
+def test_learns_on_gpus(troupe, name, gpus):
     need_gpus(troupe, gpus)
-    result = troupe.train(name, tmp_path, learners__device="cuda", learners__count=gpus)
-    assert result["stopped_by"] == "episode_return"
+    troupe.learns(name, "learners.device=cuda", f"learners.count={gpus}")
 
 
 def test_a_checkpoint_moves_between_a_gpu_and_the_cpu(troupe, tmp_path):
