@@ -35,7 +35,7 @@ class EvaluationWorker {
   void work() {
     playing_ = !evaluator_.advance(slice_seconds);
     if (playing_) return self_->send(self_, Continue{});
-    self_->send(coordinator_, Evaluated{serial_, index_, evaluator_.episodes()});
+    self_->send(coordinator_, Evaluated{serial_, index_, evaluator_.metrics()});
   }
 
   Handle::pointer self_;

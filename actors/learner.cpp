@@ -27,8 +27,8 @@ class LearningActor {
         [this](WeightsTaken) { on_weights_taken(); },
         [this](Continue) { on_continue(); },
         [this](Poll) { return LearnerReport{path_.clock(), path_.take_metrics()}; },
-        [this](Save) { return LearnerSaved{path_.state(), path_.take_metrics()}; },
-        [this](WantWeights) { return path_.weights(); },
+        [this](Save) { return save(); },
+        [this](WantWeights) { on_want_weights(); },
     };
   }
 
@@ -48,6 +48,7 @@ class LearningActor {
   void take(const Draw& draw) {
     if (leads()) send_to_others(draw);
     draws_.push_back(draw);
+    in_round_ = true;
     work();
   }
 
@@ -59,6 +60,22 @@ class LearningActor {
   void on_continue() {
     yielded_ = false;
     work();
+  }
+
+  /// The shards have drained, so no round is under way, even one that they cut short.
+  LearnerSaved save() {
+    end_round();
+    return {path_.state(), path_.take_metrics()};
+  }
+
+  void on_want_weights() {
+    ++weights_wanted_;
+    if (!in_round_) end_round();
+  }
+
+  void end_round() {
+    in_round_ = false;
+    for (; weights_wanted_ > 0; --weights_wanted_) self_->send(coordinator_, path_.weights());
   }
 
   void work() {
@@ -117,6 +134,7 @@ class LearningActor {
       publish();
     }
     self_->send(shards_.at(draw.shard), std::move(feedback));
+    if (draw.publish || spec_->plan.offline) end_round();
   }
 
   /// Never waits: while a version is on its way, later ones give way to the newest.
@@ -151,6 +169,8 @@ class LearningActor {
   /// By update, then rank. No learner is more than one update ahead of another.
   std::map<int64_t, std::map<size_t, Share>> shares_;
   Phase phase_ = Phase::between_draws;
+  int weights_wanted_ = 0;
+  bool in_round_ = false;
   bool yielded_ = false;
   bool offer_pending_ = false;
   bool unpublished_ = false;

@@ -24,7 +24,7 @@ class ReplayBuffer {
         [this](const Fragment& fragment) { take(fragment); },
         [this](const Feedback& feedback) { take(feedback); },
         [this](const StartShard& given) { start(given); },
-        [this](Pause) { enter(Mode::draining); },
+        [this](const Pause& pause) { drain(pause); },
         [this](Resume) { enter(Mode::open); },
     };
   }
@@ -46,6 +46,11 @@ class ReplayBuffer {
     shard_.set_clock(given.clock);
     if (!given.data_set.empty()) shard_.hold(given.data_set);
     for (const Batch& state : given.states) shard_.absorb(state);
+  }
+
+  void drain(const Pause& pause) {
+    if (pause.debt == Pause::Debt::forgiven) shard_.forgive();
+    enter(Mode::draining);
   }
 
   void enter(Mode mode) {

@@ -43,12 +43,13 @@ Backbone::Backbone(const CrewContext& context, const fs::path& run_folder, int64
     context.supervisor.watch(shards_[index], fmt::format("replay shard {}", index), timeout, on_failure);
   }
   context.supervisor.watch(relay_, "the weights relay", timeout, on_failure);
-  context.supervisor.watch(writer_, "the checkpoint writer", write_timeout_seconds, on_failure);
+  context.supervisor.watch(writer_, "the checkpoint writer", write_timeout_seconds, on_failure,
+                           write_timeout_seconds);
 }
 
-void Backbone::begin_save() {
+void Backbone::begin_save(Pause::Debt debt) {
   saving_ = true;
-  for (const ReplayActor& shard : shards_) self_->send(shard, Pause{});
+  for (const ReplayActor& shard : shards_) self_->send(shard, Pause{debt});
 }
 
 void Backbone::on_shard_saved(const ShardSaved& saved) {

@@ -20,7 +20,7 @@ class Backbone {
 
   /// From `begin_save` until `on_written`.
   bool saving() const { return saving_; }
-  void begin_save();
+  void begin_save(Pause::Debt debt);
   void on_shard_saved(const ShardSaved& saved);
   /// Hands the whole cut to the writer.
   void write(const LearnerState& learner, const Tally& tally);

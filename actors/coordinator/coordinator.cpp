@@ -108,7 +108,7 @@ class Coordinator {
   void attend() {
     if (progress_.report_due()) poll();
     if (!backbone_.saving() && tally_.seconds - saved_at_ >= config_.checkpoint.every_seconds)
-      backbone_.begin_save();
+      backbone_.begin_save(Pause::Debt::paid);
     if (!evaluators_) return;
     const int64_t period = config_.evaluation.every_env_steps;
     const int64_t periods = tally_.env_steps / period - evaluated_at_ / period;
@@ -249,7 +249,9 @@ class Coordinator {
 
   void drain() {
     phase_ = Phase::draining;
-    backbone_.begin_save();
+    // The other rules must finish the round, so that a synchronous run repeats.
+    const bool hurried = interrupted_ || result_.stopped_by == "seconds";
+    backbone_.begin_save(hurried ? Pause::Debt::forgiven : Pause::Debt::paid);
   }
 
   void close() {

@@ -13,25 +13,20 @@ void EvaluationCrew::begin(const Weights& weights) {
   weights_ = weights;
   ++serial_;
   for (size_t index = 0; index < members_.size(); ++index) {
-    members_[index].episodes.reset();
+    members_[index].results.reset();
     context_.self->send(members_[index].actor, task(index));
   }
 }
 
 std::optional<Metrics> EvaluationCrew::collect(const Evaluated& share) {
   if (share.serial != serial_ || !weights_) return std::nullopt;
-  members_.at(share.evaluator).episodes = share.episodes;
+  members_.at(share.evaluator).results = share.metrics;
   Metrics metrics;
-  size_t count = 0;
   for (const Member& member : members_) {
-    if (!member.episodes) return std::nullopt;
-    count += member.episodes->size();
-    for (const Episode& episode : *member.episodes) {
-      metrics.mean("evaluation_return", episode.total_return);
-      metrics.mean("evaluation_length", static_cast<double>(episode.length));
-    }
+    if (!member.results) return std::nullopt;
+    metrics.merge(*member.results);
   }
-  metrics.mean("evaluation_episodes", static_cast<double>(count));
+  metrics.max("evaluation_episodes", metrics.entries().at(0).weight);
   metrics.max("evaluation_env_steps", static_cast<double>(weights_->clock.env_steps));
   weights_.reset();
   return metrics;
@@ -53,7 +48,7 @@ void EvaluationCrew::spawn(size_t index) {
                             [this, index](const Failure& failure) {
                               if (context_.may_restart(failure)) spawn(index);
                             });
-  if (busy() && !member.episodes) context_.self->send(member.actor, task(index));
+  if (busy() && !member.results) context_.self->send(member.actor, task(index));
 }
 
 }  // namespace troupe

@@ -23,7 +23,7 @@ class EvaluationCrew {
  private:
   struct Member {
     EvaluatorActor actor;
-    std::optional<std::vector<Episode>> episodes;
+    std::optional<Metrics> results;
   };
 
   Evaluate task(size_t index) const;

@@ -7,14 +7,13 @@ namespace troupe {
 namespace {
 
 constexpr double ping_seconds = 1;
-constexpr double quit_seconds = 3;
 
 }  // namespace
 
 void Supervisor::watch(const SupervisedActor& actor, std::string name, double timeout_seconds,
-                       OnFailure on_failure) {
+                       OnFailure on_failure, double quit_seconds) {
   const size_t id = next_id_++;
-  children_[id] = {actor, std::move(name), timeout_seconds, std::move(on_failure)};
+  children_[id] = {actor, std::move(name), timeout_seconds, quit_seconds, std::move(on_failure)};
   self_->monitor(actor);
   self_->send(actor, Ping{id});
 }
@@ -78,7 +77,7 @@ bool Supervisor::all_started() const {
 
 bool Supervisor::all_gone() const {
   return std::ranges::all_of(std::views::values(children_), [](const Child& child) {
-    return !child.on_failure && child.seconds >= quit_seconds;
+    return !child.on_failure && child.seconds >= child.quit_seconds;
   });
 }
 

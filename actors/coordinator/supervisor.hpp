@@ -21,8 +21,10 @@ class Supervisor {
 
   explicit Supervisor(CoordinatorActor::pointer self) : self_(self) {}
 
-  /// `on_failure` is called at most once, and not after the child is dismissed.
-  void watch(const SupervisedActor& actor, std::string name, double timeout_seconds, OnFailure on_failure);
+  /// `on_failure` is called at most once, and not after the child is dismissed. It then has
+  /// `quit_seconds` to finish what it is doing.
+  void watch(const SupervisedActor& actor, std::string name, double timeout_seconds, OnFailure on_failure,
+             double quit_seconds = 3);
   /// Tells a child to quit.
   void dismiss(const SupervisedActor& actor);
   void dismiss_all();
@@ -43,6 +45,7 @@ class Supervisor {
     SupervisedActor actor;
     std::string name;
     double timeout_seconds = 0;
+    double quit_seconds = 0;
     OnFailure on_failure;  ///< Empty once it is dismissed.
     double seconds = 0;    ///< Since it was last pinged, answered or was dismissed.
     bool pinged = true;

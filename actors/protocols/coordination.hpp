@@ -21,8 +21,8 @@ struct LimitReached {
 struct Evaluated {
   int64_t serial = 0;
   size_t evaluator = 0;
-  std::vector<Episode> episodes;
-  auto fields() { return std::tie(serial, evaluator, episodes); }
+  Metrics metrics;
+  auto fields() { return std::tie(serial, evaluator, metrics); }
 };
 
 /// Save a checkpoint and end the run.

@@ -33,7 +33,7 @@ struct LearnerSaved {
   auto fields() { return std::tie(state, metrics); }
 };
 
-/// Send the current weights, for evaluation.
+/// Send the coordinator the weights, for evaluation, as soon as the draw or round under way is over.
 struct WantWeights {};
 
 /// Only the learner of rank 0 deals with shards, the relay and the coordinator. It passes each draw
@@ -41,7 +41,7 @@ struct WantWeights {};
 using LearnerActor =
     SupervisedActor::extend<Takes<Join>, Takes<Draw>, Takes<GradientShare>, Takes<WeightsTaken>,
                             Takes<Continue>, Answers<Poll, LearnerReport>, Answers<Save, LearnerSaved>,
-                            Answers<WantWeights, Weights>>;
+                            Takes<WantWeights>>;
 
 /// A learner's first message: who it works with, and the state to start from unless that is empty.
 struct Join {

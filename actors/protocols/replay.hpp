@@ -14,7 +14,11 @@ struct StartShard {
 };
 
 /// Admit no more fragments, and send `ShardSaved` once the learner has dealt with every draw.
-struct Pause {};
+struct Pause {
+  enum class Debt : uint8_t { paid, forgiven };
+  Debt debt = Debt::paid;  ///< What becomes of the updates that replay still owes.
+  auto fields() { return std::tie(debt); }
+};
 
 /// Admit fragments, or draw from the data set. A shard does neither until it first gets this.
 struct Resume {};

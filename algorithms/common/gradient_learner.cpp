@@ -38,9 +38,12 @@ void GradientLearner::set_parameters(std::span<const float> parameters) {
 }
 
 Batch GradientLearner::take_gradients() {
+  const size_t size = parameters_.size(Buffer::gradient);
+  Array both(DType::f32, {size + results_.size()});
+  parameters_.read_outcome(both.edit<float>());
   Batch gradients;
-  gradients.add("gradient", read(Buffer::gradient));
-  gradients.add("results", read(Buffer::results));
+  gradients.add("gradient", both.part(0, DType::f32, {size}));
+  gradients.add("results", both.part(size * sizeof(float), DType::f32, {results_.size()}));
   return gradients;
 }
 

@@ -44,6 +44,8 @@ class Parameters {
   virtual size_t size(Buffer buffer) const = 0;
   /// Copies the buffer's start to the host, which waits for the device.
   virtual void read(Buffer buffer, std::span<float> into) const = 0;
+  /// The gradient and then the results, with one wait.
+  virtual void read_outcome(std::span<float> into) const = 0;
   /// `values` has the buffer's size.
   virtual void write(Buffer buffer, std::span<const float> values) = 0;
 

@@ -19,6 +19,11 @@ void FusedParameters::read(Buffer buffer, std::span<float> into) const {
   std::copy_n(buffers_[index(buffer)].begin(), into.size(), into.begin());
 }
 
+void FusedParameters::read_outcome(std::span<float> into) const {
+  read(Buffer::gradient, into.first(size(Buffer::gradient)));
+  read(Buffer::results, into.last(size(Buffer::results)));
+}
+
 void FusedParameters::write(Buffer buffer, std::span<const float> values) {
   std::ranges::copy(values, buffers_[index(buffer)].begin());
   changed(buffer);

@@ -98,6 +98,9 @@ ModelSpec ActorCriticOptions::model(const Config& config, const AgentSpec& agent
   add_head(model, config, "policy", outputs_for(agent.action) + (shared ? 1 : 0), 0.01F);
   if (agent.action.kind() == Space::Kind::box) {
     model.add_tensor("log_std", {agent.action.size()}, {.constant = static_cast<float>(initial_log_std)});
+  } else if (initial_log_std != 0) {
+    config.refuse("model.initial_log_std", "\"model.initial_log_std\" has no effect on {}; remove it",
+                  agent.action.describe());
   }
   model.end_acting_part();
   if (has_value && !shared) add_head(model, config, "critic", 1, 1);

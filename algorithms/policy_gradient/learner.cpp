@@ -38,7 +38,7 @@ void PolicyGradientOptions::declare_clipping(Options& o) {
       .within(1e-6, 10);
   o.add("algorithm.epochs", &epochs, "Passes over each batch.").within(1, 1000);
   o.add("algorithm.minibatch_size", &minibatch_size,
-        "The most steps in one update. A batch is split evenly, so there is no small leftover.")
+        "A batch is split evenly into updates of at most this many steps; with an LSTM, of about this many.")
       .within(1, 1e9);
 }
 
@@ -129,7 +129,8 @@ void PolicyGradientLearner::estimate(const Steps& steps, Metrics& metrics) {
   } else {
     gae(steps, gamma, lambda, advantages_, targets_);
   }
-  if (options_.normalize_advantages) standardise(advantages_, steps_);
+  // A lone advantage would always become 0.
+  if (options_.normalize_advantages && steps_.size() > 1) standardise(advantages_, steps_);
   // The clipped objective has the ratio in it already.
   if (options_.vtrace && options_.clip.at(0) == 0) {
     for (const uint32_t row : steps_)

@@ -129,10 +129,10 @@ class FusedLoss final : public SoftLoss {
       parameters_.network(*critic).backward(pass, parameters_.gradient());
     }
     if (!log_multiplier_) return;
-    const bool capped = parameters_.weights()[log_multiplier_->offset] > most_log_multiplier;
+    const float excess = std::max(parameters_.weights()[log_multiplier_->offset] - most_log_multiplier, 0.0F);
     const auto wanted = static_cast<float>(options_.conservatism->target_gap.value());
     parameters_.gradient()[log_multiplier_->offset] =
-        capped ? 0 : wanted * share() - results_[conservative_gap];
+        (wanted + excess) * share() - results_[conservative_gap];
   }
 
   void add_conservative_term(Pass& critic, size_t samples) {

@@ -72,7 +72,7 @@ class SoftLoss : public Loss {
     layout_ = LossLayout(spec.model, std::move(names), error_count(replay), true);
   }
 
-  /// The Lagrange multiplier grows no further.
+  /// The weight follows the Lagrange multiplier no further, and a spring pulls that back from beyond.
   static constexpr float most_log_multiplier = 10;
 
   SoftActorCritic parts_;

@@ -93,10 +93,11 @@ class TorchLoss final : public SoftLoss {
           mean(soft_maximum(trunk.features, SquashedGaussian(outputs.detach()), next_policy, noise) - q);
       at::Tensor weight = at::full({}, conservatism->weight, gap.options());
       if (log_multiplier_) {
-        const at::Tensor log_multiplier =
-            model.tensor(log_multiplier_->name).sum().clamp_max(most_log_multiplier);
-        weight = weight * log_multiplier.detach().exp();
-        loss = loss - log_multiplier * (gap.detach() / 2 - *conservatism->target_gap * share);
+        const at::Tensor log_multiplier = model.tensor(log_multiplier_->name).sum();
+        const at::Tensor held = log_multiplier.detach().clamp_max(most_log_multiplier);
+        weight = weight * held.exp();
+        loss = loss - log_multiplier * (gap.detach() / 2 - *conservatism->target_gap * share) +
+               (log_multiplier - held).square() * share / 2;
       }
       loss = loss + weight * gap;
       metrics.insert(metrics.end(), {gap / 2, weight * share});

@@ -30,6 +30,10 @@ void TorchParameters::read(Buffer buffer, std::span<float> into) const {
   borrow(into).copy_(tensor(buffer).narrow(0, 0, std::ssize(into)));
 }
 
+void TorchParameters::read_outcome(std::span<float> into) const {
+  borrow(into).copy_(at::cat({tensor(Buffer::gradient), tensor(Buffer::results)}));
+}
+
 void TorchParameters::write(Buffer buffer, std::span<const float> values) {
   tensor(buffer).copy_(upload(borrow(values)));
 }

@@ -15,6 +15,7 @@ class TorchParameters final : public Parameters {
 
   size_t size(Buffer buffer) const override { return static_cast<size_t>(tensor(buffer).numel()); }
   void read(Buffer buffer, std::span<float> into) const override;
+  void read_outcome(std::span<float> into) const override;
   void write(Buffer buffer, std::span<const float> values) override;
   void step(const kernels::AdamFactors& adam, float max_norm) override;
   void blend_targets(float share) override;

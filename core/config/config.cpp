@@ -110,6 +110,7 @@ Config::~Config() = default;
 void Config::read(std::unique_ptr<Document> document) {
   document_ = std::move(document);
   evaluation.enabled = evaluation.enabled || document_->has_table("evaluation");
+  nodes_ = document_->print(nodes_key);
   for (const Option& option : options_) document_->read(option);
   for (const std::string& key : document_->keys()) {
     const Option* option = options_.find(key);
@@ -168,8 +169,7 @@ std::string Config::to_toml() const {
     }
     if (!lines.empty()) text += table.empty() ? lines : fmt::format("\n[{}]\n{}", table, lines);
   }
-  const std::string nodes = document_ ? document_->print(nodes_key) : "";
-  return nodes.starts_with("[[") ? text + "\n" + nodes : nodes + text;
+  return nodes_.empty() ? text : text + "\n" + nodes_;
 }
 
 }  // namespace troupe

@@ -90,6 +90,10 @@ class Config {
   } learners;
 
   struct {
+    double wait_seconds = 0;
+  } weights;
+
+  struct {
     bool enabled = false;
     int64_t every_env_steps = 50'000;
     size_t episodes = 20;
@@ -123,6 +127,7 @@ class Config {
 
   Options options_;
   std::unique_ptr<Document> document_;
+  std::string nodes_;
 };
 
 }  // namespace troupe

@@ -58,8 +58,9 @@ void Config::declare_options() {
   online(o.add("workers.count", &workers.count, "Rollout workers, each on a thread of its own.")
              .within(1, 1024));
   o.add("workers.envs", &workers.envs, "Environments that each worker steps together.").within(1, 65536);
-  online(o.add("workers.sample_async", &workers.sample_async,
-               "Keep sampling while gradients are computed. The run then no longer repeats bit for bit."));
+  online(o.add(
+      "workers.sample_async", &workers.sample_async,
+      "Keep sampling while gradients are computed. An algorithm that has rounds then goes without them."));
   o.add(
        "workers.max_restarts", &workers.max_restarts,
        "How many failed rollout or evaluation workers are replaced before the run fails. Counted afresh on a "
@@ -73,11 +74,16 @@ void Config::declare_options() {
         "Learners that share each minibatch. It changes the speed, not the update.")
       .within(1, 64);
   o.add("learners.device", &learners.device, "Where the learners train.");
-  o.add("learners.threads", &learners.threads, "Threads that libtorch may use in each learner.")
+  o.add("learners.threads", &learners.threads,
+        "Threads that libtorch may use in each learner. The fused backend has one.")
       .within(1, 256);
   o.add("learners.timeout_seconds", &learners.timeout_seconds,
         "A learner that spends this long on one update fails the run.")
       .above(0, 1e6);
+
+  o.add("weights.wait_seconds", &weights.wait_seconds,
+        "How long a broadcast may wait for the workers. It never does, so this must be 0.")
+      .within(0, 0);
 
   const auto evaluating = [&](Option& option) {
     option.only_with("an [evaluation] table", [this] { return evaluation.enabled; });
@@ -90,7 +96,7 @@ void Config::declare_options() {
   evaluating(
       o.add("evaluation.workers", &evaluation.workers, "Evaluation workers that share them.").within(1, 256));
   evaluating(o.add("evaluation.max_episode_steps", &evaluation.max_episode_steps,
-                   "Ends an evaluation episode in an environment that has no time limit.")
+                   "Ends an evaluation episode that the environment has not.")
                  .within(1, 2e9));
 
   o.add("checkpoint.every_seconds", &checkpoint.every_seconds,

@@ -271,6 +271,10 @@ void Document::read(const Option& option) const {
 std::string Document::print(const std::string& key) const {
   const Given* given = Contents::find(contents_->values, key);
   if (!given) return {};
+  if (!given->node->is_array_of_tables()) {
+    fail<UsageError>("{}: {} must be a list of tables, each headed [[{}]]", given->origin, in_quotes(key),
+                     key);
+  }
   toml::table table;
   given->node->visit([&](const auto& value) { table.insert(key, value); });
   std::ostringstream out;

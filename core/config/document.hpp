@@ -33,7 +33,7 @@ class Document {
   /// Checks the value given for the option, if any, and stores it in the option's field.
   void read(const Option& option) const;
 
-  /// A top-level key with its value, as TOML.
+  /// A top-level list of tables, as TOML; nothing if it was not given.
   std::string print(const std::string& key) const;
 
  private:

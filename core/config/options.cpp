@@ -105,6 +105,7 @@ bool Option::admits(double number) const {
 }
 
 std::string Option::expectation() const {
+  if (low == high) return fmt::format("{}", low);
   if (holds<bool>(field)) return "true or false";
   if (is_path) return holds<std::string>(field) ? "a path" : "a path or a list of paths";
   if (holds<std::string>(field)) return choices.empty() ? "a string" : "one of " + quoted_list(choices);

@@ -12,7 +12,7 @@ class FrameStack final : public Env {
       newest_.push_back(Array::zeros(agent.observation.dtype(), {agent.observation.size()}));
     }
     agents_.resize(newest_.size());
-    stacking_.resize(newest_.size());
+    next_.resize(newest_.size());
   }
 
   EnvSpec spec() const override {
@@ -22,7 +22,7 @@ class FrameStack final : public Env {
   }
 
   void reset(Rng& rng, std::span<Agent> agents) override {
-    stacking_.assign(stacking_.size(), false);
+    std::ranges::fill(next_, Next::fill);
     inner_->reset(rng, lend(agents));
     collect(agents);
   }
@@ -33,6 +33,9 @@ class FrameStack final : public Env {
   }
 
  private:
+  /// What the next frame does to a stack.
+  enum class Next : uint8_t { fill, shift, replace };
+
   /// The caller's agents, with observations that hold one frame.
   std::span<Agent> lend(std::span<const Agent> agents) {
     for (size_t i = 0; i < agents.size(); ++i) {
@@ -42,21 +45,22 @@ class FrameStack final : public Env {
     return agents_;
   }
 
-  /// An agent's stack moves on only when it is shown something. Its first frame fills the stack.
+  /// An agent's stack moves on once for each of its turns, and its first frame fills the stack. While
+  /// it waits, the last place follows the environment, in case a time limit ends its episode there.
   void collect(std::span<Agent> agents) {
     for (size_t i = 0; i < agents.size(); ++i) {
       Agent& agent = agents[i];
       agent.reward = agents_[i].reward;
       agent.status = agents_[i].status;
-      if (agent.status == Status::waiting || agent.status == Status::absent) continue;
       const auto frame = newest_[i].bytes();
       const auto stack = agent.pixels.empty() ? std::as_writable_bytes(agent.observation)
                                               : std::as_writable_bytes(agent.pixels);
-      const size_t kept = stacking_[i] ? stack.size() - frame.size() : 0;
-      std::memmove(stack.data(), stack.data() + frame.size(), kept);
+      const size_t kept = next_[i] == Next::fill ? 0 : stack.size() - frame.size();
+      if (next_[i] == Next::shift) std::memmove(stack.data(), stack.data() + frame.size(), kept);
       for (size_t at = kept; at < stack.size(); at += frame.size())
         std::memcpy(&stack[at], frame.data(), frame.size());
-      stacking_[i] = agent.status == Status::acting;
+      const bool between_turns = agent.status == Status::waiting && next_[i] != Next::fill;
+      next_[i] = agent.status == Status::acting ? Next::shift : between_turns ? Next::replace : Next::fill;
     }
   }
 
@@ -64,7 +68,7 @@ class FrameStack final : public Env {
   size_t frames_;
   std::vector<Array> newest_;
   std::vector<Agent> agents_;
-  std::vector<bool> stacking_;
+  std::vector<Next> next_;
 };
 
 }  // namespace

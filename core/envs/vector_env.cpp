@@ -102,10 +102,15 @@ void VectorEnv::check(size_t env, size_t index) const {
   if (!std::isfinite(agent.reward))
     blame(env, fmt::format("the reward{} is {}", whose(), printable(agent.reward)));
   if (agent.status == Status::waiting || agent.status == Status::absent) return;
+  const std::span<const size_t> choices = described.observation.choices();
   for (size_t i = 0; i < agent.observation.size(); ++i) {
-    if (std::isfinite(agent.observation[i])) continue;
+    const float x = agent.observation[i];
+    if (choices[i] == 0 ? std::isfinite(x)
+                        : x >= 0 && x < static_cast<float>(choices[i]) && x == std::floor(x))
+      continue;
     blame(env,
-          fmt::format("the observation{} has {} at index {}", whose(), printable(agent.observation[i]), i));
+          fmt::format("the observation{} has {} at index {}{}", whose(), printable(x), i,
+                      choices[i] > 0 ? fmt::format(", which is not one of its {} choices", choices[i]) : ""));
   }
   if (described.masked && agent.status == Status::acting && !described.action.leaves_a_choice(agent.mask)) {
     blame(env, fmt::format("the mask{} allows no action", whose()));

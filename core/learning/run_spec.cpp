@@ -164,9 +164,9 @@ void RunSpec::choose_convolutions() {
   if (layers > 0 || side == SIZE_MAX) return;
   // The network of Mnih et al. (2015) wherever it fits.
   const bool large = side >= 36;
-  model.conv_channels = large ? Shape{32, 64, 64} : side >= 5 ? Shape{16, 32} : Shape{16};
-  model.conv_kernels = large ? Shape{8, 4, 3} : side >= 5 ? Shape{3, 3} : Shape{1};
-  model.conv_strides = large ? Shape{4, 2, 1} : side >= 5 ? Shape{2, 1} : Shape{1};
+  model.conv_channels = large ? Shape{32, 64, 64} : side >= 7 ? Shape{16, 32} : Shape{16};
+  model.conv_kernels = large ? Shape{8, 4, 3} : side >= 7 ? Shape{3, 3} : Shape{1};
+  model.conv_strides = large ? Shape{4, 2, 1} : side >= 7 ? Shape{2, 1} : Shape{1};
 }
 
 void RunSpec::choose_backend() {
@@ -184,6 +184,10 @@ void RunSpec::choose_backend() {
     config.refuse("model.backend", "the fused path runs only MLPs on a CPU; set model.backend to \"auto\"");
   }
   if (config.model.backend == "auto") config.model.backend = can_fuse ? "fused" : "torch";
+  if (config.model.backend == "fused" && config.learners.threads > 1) {
+    config.refuse("learners.threads",
+                  "the fused backend has one thread; raise learners.count, or set model.backend = \"torch\"");
+  }
   for (PolicySpec& policy : policies)
     policy.backend = config.model.backend == "fused" ? Backend::fused : Backend::torch;
 }

@@ -10,8 +10,8 @@ namespace troupe {
 Batch record_episodes(const SavedRun& run, const Recording& recording) {
   const RunSpec& spec = *run.spec;
   const PolicySpec& policy = spec.policies.at(recording.policy);
-  Player player(spec, {.behaviour = recording.behaviour,
-                       .default_time_limit = spec.config().evaluation.max_episode_steps});
+  Player player(spec,
+                {.behaviour = recording.behaviour, .most_steps = spec.config().evaluation.max_episode_steps});
   player.load(run.weights);
   const Player::Group& group = player.groups()[recording.policy];
   VectorEnv& env = player.envs();

@@ -30,8 +30,10 @@ class Limiter {
   /// Counts restored steps as paid for, so that a resume brings no burst of updates.
   void add_settled(int64_t env_steps) {
     add(env_steps);
-    drawn_ = due();
+    forgive();
   }
+
+  void forgive() { drawn_ = plan_.replay ? due() : 0; }
 
  private:
   int64_t due() const {

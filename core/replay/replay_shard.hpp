@@ -34,6 +34,9 @@ class ReplayShard {
   /// Whether the learner has dealt with every draw that is due.
   bool settled() const { return in_flight_ == 0 && !draw_due(); }
 
+  /// Gives up the updates that replay owes, so that a run can stop at once.
+  void forgive() { limiter_.forgive(); }
+
   Batch state() const;
   /// Takes over a saved shard's steps. It can take several, when a run resumes with fewer shards.
   void absorb(const Batch& state);

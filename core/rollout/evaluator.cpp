@@ -10,9 +10,10 @@ constexpr size_t idle = SIZE_MAX;
 }  // namespace
 
 Evaluator::Evaluator(const RunSpec& spec, int64_t seed, size_t most_episodes)
-    : seed_(static_cast<uint64_t>(seed)),
+    : spec_(spec),
+      seed_(static_cast<uint64_t>(seed)),
       player_(spec, {.envs = std::clamp<size_t>(most_episodes, 1, spec.config().workers.envs),
-                     .default_time_limit = spec.config().evaluation.max_episode_steps}),
+                     .most_steps = spec.config().evaluation.max_episode_steps}),
       playing_(player_.envs().size(), idle) {}
 
 void Evaluator::begin(const Weights& weights, size_t first_episode, size_t count) {
@@ -20,6 +21,7 @@ void Evaluator::begin(const Weights& weights, size_t first_episode, size_t count
   first_ = first_episode;
   started_ = ended_ = 0;
   episodes_.assign(count, {});
+  metrics_ = {};
   for (size_t env = 0; env < playing_.size(); ++env) start_next(env);
 }
 
@@ -30,14 +32,23 @@ bool Evaluator::advance(double seconds) {
     player_.decide();
     envs.step();
     for (size_t env = 0; env < envs.size(); ++env) {
-      if (playing_[env] == idle || envs.running(env)) continue;
-      episodes_[playing_[env]] = {.total_return = envs.total_return(env), .length = envs.length(env)};
-      ++ended_;
-      start_next(env);
+      if (playing_[env] != idle && !envs.running(env)) end_episode(env);
     }
     if (stopwatch.seconds() >= seconds) break;
   }
   return ended_ == episodes_.size();
+}
+
+void Evaluator::end_episode(size_t env) {
+  const VectorEnv& envs = player_.envs();
+  episodes_[playing_[env]] = {.total_return = envs.total_return(env), .length = envs.length(env)};
+  metrics_.mean("evaluation_return", envs.total_return(env));
+  metrics_.mean("evaluation_length", static_cast<double>(envs.length(env)));
+  for (size_t p = 0; p < spec_.policies.size() && spec_.policies.size() > 1; ++p) {
+    metrics_.mean(spec_.metric_prefix(p) + "evaluation_return", player_.policy_return(env, p));
+  }
+  ++ended_;
+  start_next(env);
 }
 
 void Evaluator::start_next(size_t env) {

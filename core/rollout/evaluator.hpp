@@ -20,10 +20,15 @@ class Evaluator {
 
   /// In the order of their numbers.
   const std::vector<Episode>& episodes() const { return episodes_; }
+  /// Their means: `evaluation_return` and `evaluation_length`, and with several policies, each one's
+  /// part as `POLICY/evaluation_return`.
+  const Metrics& metrics() const { return metrics_; }
 
  private:
+  void end_episode(size_t env);
   void start_next(size_t env);
 
+  const RunSpec& spec_;
   uint64_t seed_;
   Player player_;
   size_t first_ = 0;
@@ -31,6 +36,7 @@ class Evaluator {
   size_t ended_ = 0;
   std::vector<size_t> playing_;  ///< The index in `episodes_` for each environment, or `idle`.
   std::vector<Episode> episodes_;
+  Metrics metrics_;
 };
 
 double mean_return(std::span<const Episode> episodes);

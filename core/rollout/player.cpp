@@ -7,8 +7,8 @@
 namespace troupe {
 namespace {
 
-EnvSpec limited(EnvSpec spec, int64_t default_time_limit) {
-  if (spec.time_limit == 0) spec.time_limit = default_time_limit;
+EnvSpec limited(EnvSpec spec, int64_t most_steps) {
+  if (most_steps > 0 && (spec.time_limit == 0 || spec.time_limit > most_steps)) spec.time_limit = most_steps;
   return spec;
 }
 
@@ -17,7 +17,7 @@ EnvSpec limited(EnvSpec spec, int64_t default_time_limit) {
 Player::Player(const RunSpec& spec, const Seat& seat)
     : spec_(spec),
       behaviour_(seat.behaviour),
-      envs_([&] { return spec.make_env(); }, limited(spec.env, seat.default_time_limit), seat.envs,
+      envs_([&] { return spec.make_env(); }, limited(spec.env, seat.most_steps), seat.envs,
             spec.config().env.id, seat.first_env),
       streams_(seat.envs * spec.env.agents.size()) {
   for (size_t lane = 0; lane < streams_.size(); ++lane) {
@@ -64,6 +64,13 @@ void Player::decide() {
       std::copy_n(decisions.next_states.data() + row * state.size(), state.size(), state.data());
     }
   }
+}
+
+double Player::policy_return(size_t env, size_t policy) const {
+  double total = 0;
+  for (const size_t agent : spec_.policies[policy].agents)
+    total += envs_.agent_return(env * envs_.agent_count() + agent);
+  return total;
 }
 
 void Player::ask(const PolicySpec& policy, Group& group) {

@@ -25,7 +25,7 @@ class Player {
     size_t first_env = 0;  ///< The first environment's number in the run.
     Behaviour behaviour = Behaviour::greedy;
     size_t worker = 0;
-    int64_t default_time_limit = 0;  ///< For an environment that has none.
+    int64_t most_steps = 0;  ///< A time limit beside the environment's own; 0 for none.
   };
 
   /// A policy and its latest decisions. Row `i` was for `lanes[i]`.
@@ -47,6 +47,9 @@ class Player {
 
   /// Chooses an action for every acting agent, with one call to each policy.
   void decide();
+
+  /// The episode's return so far, over one policy's agents.
+  double policy_return(size_t env, size_t policy) const;
 
   Outcome outcome(size_t lane) const {
     return {envs_.agent(lane), envs_.observation(lane), states_[lane].data()};

@@ -118,9 +118,7 @@ void Sampler::record_outcomes() {
 void Sampler::end_episode(size_t env) {
   VectorEnv& envs = player_.envs();
   episodes_.push_back({envs.total_return(env), envs.length(env), static_cast<int64_t>(step_)});
-  for (size_t agent = 0; agent < envs.agent_count(); ++agent) {
-    policy_returns_[spec_.policy_of_agent[agent]] += envs.agent_return(env * envs.agent_count() + agent);
-  }
+  for (size_t p = 0; p < policy_returns_.size(); ++p) policy_returns_[p] += player_.policy_return(env, p);
   call_back(&Callbacks::on_episode_end, env);
   player_.restart(env);
   call_back(&Callbacks::on_episode_start, env);

@@ -60,6 +60,8 @@ CheckpointStore::Search CheckpointStore::newest_whole(Load load) const {
       break;
     } catch (const UsageError&) {
       throw;
+    } catch (const FileError&) {
+      throw;
     } catch (const Error& error) {
       search.skipped.push_back({folder, error.what()});
     }

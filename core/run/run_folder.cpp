@@ -4,6 +4,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "core/data/trajectory.hpp"
+
 namespace troupe {
 namespace {
 
@@ -11,22 +13,69 @@ constexpr const char* config_name = "config.toml";
 constexpr const char* metrics_name = "metrics.jsonl";
 constexpr const char* result_name = "result.json";
 
-/// Refuses settings under which the saved weights would mean something else.
-void check_resumable(const RunSpec& spec, const Checkpoint& checkpoint, const fs::path& folder) {
-  const Config& config = spec.config();
-  const auto saved = Config::parse(checkpoint.config, (folder / config_name).string());
-  for (const char* key : {"env.id", "env.copies", "env.frame_stack", "algorithm.name", "model.hidden",
-                          "model.activation", "model.normalize_observations"}) {
-    const std::string before = saved->options().find(key)->text();
-    if (before == config.options().find(key)->text()) continue;
-    config.refuse(key, "cannot resume from {}, which has {} = {}; set that again, or choose another --out",
-                  folder.string(), key, before);
+/// Refuses settings under which the saved state would mean something else, and logs other changes.
+void check_settings(const Config& config, const Config& saved, const fs::path& folder, const Log& log) {
+  constexpr std::array fixed{"env.id",
+                             "env.copies",
+                             "env.frame_stack",
+                             "algorithm.name",
+                             "model.hidden",
+                             "model.activation",
+                             "model.normalize_observations",
+                             "model.conv_strides",
+                             "model.custom",
+                             "offline.teacher_steps",
+                             "offline.random_steps"};
+  std::vector<std::string> changes;
+  for (const Option& option : config.options()) {
+    const Option* earlier = saved.options().find(option.key);
+    if (!earlier || earlier->text() == option.text()) continue;
+    const auto shown = [](const Option* one) { return one->text().empty() ? "not set" : one->text(); };
+    if (std::ranges::find(fixed, option.key) != fixed.end()) {
+      config.refuse(option.key,
+                    "cannot resume from {}, which has {} = {}; set that again, or choose another --out",
+                    folder.string(), option.key, shown(earlier));
+    }
+    changes.push_back(fmt::format("{} was {} and is now {}", option.key, shown(earlier), shown(&option)));
   }
+  for (const std::string& change : changes) log(Severity::warning, change);
+}
+
+/// Saved shard `i` goes whole to shard `i` modulo their number, and what does not fit there is lost.
+void check_replay(const RunSpec& spec, const Checkpoint& checkpoint, const Log& log) {
+  if (!spec.plan.replay) return;
+  const ReplayPlan& plan = *spec.plan.replay;
+  for (const PolicySpec& policy : spec.policies) {
+    std::vector<size_t> loads(plan.shards);
+    size_t saved = 0;
+    for (size_t i = 0; i < checkpoint.replay.size(); ++i) {
+      const Array* rewards = checkpoint.replay[i].find(policy.name + "/" + column::reward);
+      loads[i % plan.shards] += rewards ? rewards->rows() : 0;
+      saved += rewards ? rewards->rows() : 0;
+    }
+    size_t lost = 0;
+    for (const size_t load : loads) lost += load - std::min(load, plan.shard_capacity());
+    if (lost > 0 && saved <= plan.capacity) {
+      spec.config().refuse(
+          "replay.shards",
+          "{} saved steps would not fit in their shards; set replay.shards = {}, or raise replay.capacity",
+          lost, checkpoint.replay.size());
+    }
+    if (lost > 0)
+      log(Severity::warning, fmt::format("the oldest {} saved steps do not fit in replay.capacity", lost));
+  }
+}
+
+void check_resumable(const RunSpec& spec, const Checkpoint& checkpoint, const fs::path& folder,
+                     const Log& log) {
+  check_settings(spec.config(), *Config::parse(checkpoint.config, (folder / config_name).string()), folder,
+                 log);
   try {
     unpack_weights(spec, checkpoint.learner);
   } catch (const Error& error) {
     fail<UsageError>("cannot resume from {} with this config: {}", folder.string(), error.what());
   }
+  check_replay(spec, checkpoint, log);
 }
 
 }  // namespace
@@ -42,20 +91,28 @@ RunFolder::RunFolder(fs::path path, const RunSpec& spec, Start start, const Log&
   if (!lock_.emplace(path_, File::Mode::read).try_lock()) {
     fail<UsageError>("another process is training in {}; stop it, or choose another --out", path_.string());
   }
-  start == Start::resume ? find_checkpoint(spec, log) : require_unused(path_);
+  start == Start::resume&& holds_run(path_) ? find_checkpoint(spec, log) : require_unused(path_);
 
+  // First, since it is what marks the folder as a run.
+  metrics_.emplace(path_ / metrics_name, File::Mode::append);
   replace_file(path_ / config_name, spec.config().to_toml());
   rewind_metrics(checkpoint_ ? checkpoint_->tally.seconds : -1);
   fs::remove(path_ / result_name);
-  metrics_.emplace(path_ / metrics_name, File::Mode::append);
   events_.emplace(path_, checkpoint_ ? checkpoint_->tally.env_steps + 1 : 0);
 }
 
+bool RunFolder::holds_run(const fs::path& path) {
+  return fs::exists(path / metrics_name) || fs::exists(path / "checkpoints");
+}
+
 void RunFolder::require_unused(const fs::path& path) {
-  for (const char* name : {config_name, metrics_name, result_name, "checkpoints"}) {
-    if (!fs::exists(path / name)) continue;
+  if (holds_run(path)) {
     fail<UsageError>("{} already holds a run; add --resume to go on with it, or choose another --out",
                      path.string());
+  }
+  for (const char* name : {config_name, result_name}) {
+    if (!fs::exists(path / name)) continue;
+    fail<UsageError>("{} has a {} that a run would replace; choose another --out", path.string(), name);
   }
 }
 
@@ -73,7 +130,7 @@ void RunFolder::find_checkpoint(const RunSpec& spec, const Log& log) {
   for (const auto& [folder, reason] : search.skipped) {
     log(Severity::warning, fmt::format("skipping the checkpoint {}: {}", folder.string(), reason));
   }
-  if (search.checkpoint) check_resumable(spec, *search.checkpoint, search.folder);
+  if (search.checkpoint) check_resumable(spec, *search.checkpoint, search.folder, log);
   for (const auto& skipped : search.skipped) CheckpointStore::set_aside(skipped.folder);
   log(Severity::info, search.checkpoint
                           ? fmt::format("resuming from {} at {} env steps", search.folder.string(),

@@ -17,7 +17,8 @@ class RunFolder {
   /// run and the start is fresh, or if its checkpoint does not suit `spec`.
   RunFolder(fs::path path, const RunSpec& spec, Start start, const Log& log);
 
-  /// Throws `UsageError` if the folder holds a run.
+  static bool holds_run(const fs::path& path);
+  /// Throws `UsageError` if the folder holds a run, or files that one would replace.
   static void require_unused(const fs::path& path);
 
   const fs::path& path() const { return path_; }

@@ -52,6 +52,9 @@ std::vector<Batch> load_first_weights(const RunSpec& spec, const Log& log) {
         fail("its model is [{}]; give this run the same", fmt::join(found->model.describe(), "; "));
       }
       weights[p] = saved.weights.policies[static_cast<size_t>(found - theirs.begin())];
+      if (!entry.frozen && config.model.normalize_observations && weights[p].section("filter").empty()) {
+        fail("it was trained on raw observations; set model.normalize_observations = false");
+      }
     } catch (const Error& error) {
       config.refuse("policies." + entry.name + ".from", "cannot start from {}: {}", entry.from, error.what());
     }

@@ -61,8 +61,11 @@ bool File::try_lock() {
 }
 
 void File::fail_to(std::string_view action) const {
-  const std::string reason = std::generic_category().message(errno);
-  fail("cannot {} {}: {}", action, path_.string(), reason);
+  const int code = errno;
+  const std::string text =
+      fmt::format("cannot {} {}: {}", action, path_.string(), std::generic_category().message(code));
+  if (code == ENOENT) throw Error(text);
+  throw FileError(text);
 }
 
 std::string read_text(const fs::path& path, size_t limit) {

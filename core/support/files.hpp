@@ -7,11 +7,20 @@
 #include <string>
 #include <string_view>
 
+#include "core/support/error.hpp"
+
 namespace troupe {
 
 namespace fs = std::filesystem;
 
-/// An open file. Every failure is an `Error` with the path and the system's reason.
+/// The system would not open, read or write a file that may well be sound.
+class FileError : public Error {
+ public:
+  using Error::Error;
+};
+
+/// An open file. Every failure is a `FileError` with the path and the system's reason, except that a
+/// missing file is a plain `Error`.
 class File {
  public:
   enum class Mode : unsigned char { read, overwrite, append };

@@ -19,9 +19,16 @@ int eval(const Arguments& arguments) {
     returns.push_back(episode.total_return);
     lengths.push_back(episode.length);
   }
-  print_result(fmt::format("{{\"episodes\":{},\"episode_return\":{},\"returns\":[{}],\"lengths\":[{}]}}\n",
-                           returns.size(), mean_return(evaluator.episodes()), fmt::join(returns, ","),
-                           fmt::join(lengths, ",")));
+  std::vector<std::string> by_policy;
+  for (size_t p = 0; p < run.spec->policies.size(); ++p) {
+    by_policy.push_back(fmt::format("{}:{}", in_quotes(run.spec->policies[p].name),
+                                    evaluator.metrics()[run.spec->metric_prefix(p) + "evaluation_return"]));
+  }
+  print_result(fmt::format(
+      R"({{"episodes":{},"episode_return":{},"policy_returns":{{{}}},"returns":[{}],"lengths":[{}]}})"
+      "\n",
+      returns.size(), mean_return(evaluator.episodes()), fmt::join(by_policy, ","), fmt::join(returns, ","),
+      fmt::join(lengths, ",")));
   return 0;
 }
 

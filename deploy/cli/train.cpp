@@ -44,7 +44,8 @@ struct Claim {
 
   ~Claim() {
     std::error_code in_use;
-    if (!folder.empty() && fs::is_empty(folder, in_use) && fs::remove(folder, in_use)) fs::remove(folder.parent_path(), in_use);
+    if (!folder.empty() && fs::is_empty(folder, in_use) && fs::remove(folder, in_use))
+      fs::remove(folder.parent_path(), in_use);
   }
 };
 
@@ -88,17 +89,29 @@ std::shared_ptr<const RunSpec> resolve(const fs::path& config, std::span<const s
   return spec;
 }
 
-/// The teacher of an offline run that has no data set yet, on that run's seed; or null.
+/// The teacher of an offline run that has no data set yet, on that run's seed and environment; or null.
 std::shared_ptr<const RunSpec> find_teacher(const RunSpec& spec) {
   const auto& offline = spec.plan.offline;
-  if (!offline || !offline->paths.empty()) return nullptr;
+  if (!offline) return nullptr;
+  if (!offline->paths.empty()) {
+    if (!offline->teacher.empty())
+      print_log(Severity::info, "offline.path is given, so the teacher is not needed");
+    return nullptr;
+  }
   const Config& config = spec.config();
   if (offline->teacher.empty())
     config.refuse("offline", "\"offline.path\" is missing; `troupe record` writes a data set");
-  auto teacher = resolve(offline->teacher, std::array{fmt::format("seed={}", config.seed)});
-  if (teacher->plan.offline || teacher->policies.size() != 1 || teacher->config().env.id != config.env.id) {
-    config.refuse("offline.teacher", "the teacher must train one policy by playing {}", config.env.id);
+  const auto own = Config::load(offline->teacher);
+  if (own->algorithm->offline() || own->env.id != config.env.id) {
+    config.refuse("offline.teacher", "the teacher must learn by playing {}", config.env.id);
   }
+  std::vector<std::string> shared;
+  for (const Option& option : config.options()) {
+    const bool sets_the_scene = option.key == "seed" || option.key.starts_with("env.");
+    if (sets_the_scene && !option.text().empty()) shared.push_back(option.key + "=" + option.text());
+  }
+  auto teacher = resolve(offline->teacher, shared);
+  if (teacher->policies.size() != 1) config.refuse("offline.teacher", "the teacher must have one policy");
   return teacher;
 }
 
@@ -132,6 +145,11 @@ int train(const Arguments& arguments) {
     if (start == Start::fresh) RunFolder::require_unused(folder);
     const fs::path data = folder / "data.safetensors";
     if (!fs::exists(data)) {
+      if (RunFolder::holds_run(folder)) {
+        fail<UsageError>(
+            "the run in {} did not make its own data; give its offline.path, or choose another --out",
+            folder.string());
+      }
       if (const int status = watch_training(teacher, folder / "teacher", start).status; status != 0)
         return status;
       record_teacher(folder / "teacher", *spec, data);

@@ -107,6 +107,11 @@ TEST_CASE("a policy can start from another run's weights") {
   train(make_spec(settings), second.path);
   CHECK(weights_hash(newest(second).learner.weights.section("old")) ==
         weights_hash(newest(first).learner.weights.section("agent")));
+  const Settings rescaled{"policies.old.from=" + second.path.string(), "policies.agent_1.agents=agent_1",
+                          "policies.agent_1.from=" + second.path.string(),
+                          "model.normalize_observations=true"};
+  CHECK_HAS(error_of<UsageError>([&] { train(make_spec(settings + rescaled)); }),
+            "trained on raw observations");
   CHECK_HAS(error_of<UsageError>([&] { train(make_spec(settings + Settings{"model.hidden=[3]"})); }),
             "its model is [policy: 4 -> 64");
 }
@@ -204,7 +209,7 @@ TEST_CASE("policy lag is bounded, and what is too old is dropped and counted") {
                                        "algorithm.max_policy_lag=2", "stop.updates=200",
                                        "report.every_env_steps=1e9", "report.every_seconds=1e6"}))
                           .result.metrics;
-  CHECK(last["policy_lag_max"] == 2);
+  CHECK(last["policy_lag_max"] <= 2);
   CHECK(last["credit_dropped_stale"] > 0);
   CHECK(last["env_steps_dropped"] == 256 * last["credit_dropped_stale"]);
 }

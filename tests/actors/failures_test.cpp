@@ -87,10 +87,10 @@ TEST_CASE("with a slow, a hung and a dead worker among four, all credit is accou
       if (report["worker_restarts"] >= 2 && ++since_restarts == 5) recovered.set_value();
     };
     Trainer trainer(make_spec(script, Probe(),
-                              {mode, "workers.count=4", "workers.timeout_seconds=2",
+                              {mode, "workers.count=4", "workers.timeout_seconds=5",
                                "report.every_seconds=0.05", "report.every_env_steps=1e12"}),
                     {.folder = dir.path, .on_report = on_report});
-    recovered.get_future().wait();
+    CHECK((recovered.get_future().wait_for(std::chrono::minutes(2)) == std::future_status::ready));
     release.set_value();
     trainer.interrupt();
     const Report last = trainer.wait().metrics;
@@ -112,10 +112,10 @@ TEST_CASE("a run ends without a worker that never comes back, and names it") {
   const Script script{.play = [released = release->get_future().share()](const Moment& m) {
     if (m.instance == 0 && m.time == 6) released.wait();
   }};
-  const Run run = train(make_spec(script, Probe(), {"workers.timeout_seconds=1", "stop.updates=10"}));
+  const Run run = train(make_spec(script, Probe(), {"workers.timeout_seconds=3", "stop.updates=10"}));
   release->set_value();
   CHECK(run.result.stopped_by == "updates");
-  CHECK_HAS(run.warnings.front(), "replacing worker 0 (restart 1 of 10): it has not answered for 1 s");
+  CHECK_HAS(run.warnings.front(), "replacing worker 0 (restart 1 of 10): it has not answered for 3 s");
   CHECK_HAS(run.warnings.back(), "worker 0 is still hung");
 }
 

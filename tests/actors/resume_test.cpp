@@ -60,6 +60,37 @@ TEST_CASE("fewer shards take over all that was saved") {
   CHECK(after["replay_size"] == after["env_steps"]);
 }
 
+TEST_CASE("a resume says what has changed, and never loses saved steps silently") {
+  const TempDir dir;
+  const Settings settings = dqn + Settings{"stop.env_steps=600", "replay.capacity=600"};
+  train(make_spec(settings), dir.path);
+  const Settings sharded{"workers.sample_async=true", "workers.count=2", "replay.shards=2"};
+  CHECK_HAS(error_of<UsageError>([&] { train(make_spec(settings + sharded), dir.path, Start::resume); }),
+            "300 saved steps would not fit");
+  CHECK(train(make_spec(settings + Settings{"replay.capacity=500"}), dir.path, Start::resume).warnings ==
+        Settings{"replay.capacity was 600 and is now 500",
+                 "the oldest 100 saved steps do not fit in replay.capacity"});
+}
+
+TEST_CASE("a resume replaces no file in a folder that is not a run") {
+  const TempDir dir;
+  replace_file(dir.path / "config.toml", "mine");
+  CHECK_HAS(error_of<UsageError>(
+                [&] { train(make_spec(dqn + Settings{"stop.updates=1"}), dir.path, Start::resume); }),
+            "that a run would replace");
+  CHECK(read_text(dir.path / "config.toml", 100'000) == "mine");
+}
+
+TEST_CASE("a stop by time does not wait for the updates that replay owes") {
+  // The first round owes a hundred million.
+  const Settings owing{"algorithm.fragment_steps=100000", "algorithm.updates_per_step=1000", "stop.seconds=1",
+                       "evaluation.episodes=1"};
+  const Result result = train(make_spec(dqn + owing)).result;
+  CHECK(result.stopped_by == "seconds");
+  CHECK(result.metrics["updates"] < 5e7);
+  CHECK(result.metrics["evaluation_episodes"] == 1);
+}
+
 TEST_CASE("resuming a finished run changes nothing") {
   const TempDir dir;
   const Spec spec = make_spec(dqn + Settings{"stop.updates=30"});

@@ -109,6 +109,25 @@ TEST_CASE("evaluation gives the same result on any number of workers") {
   CHECK(evaluated("evaluation.workers=9")["evaluation_return"] == one["evaluation_return"]);
 }
 
+TEST_CASE("an evaluation has the weights of a whole round") {
+  // A round takes many draws, and the evaluation comes due as the first one goes out.
+  const Settings settings =
+      small_dqn + Settings{"algorithm.fragment_steps=250", "evaluation.every_env_steps=1000"};
+  const double at_the_end =
+      train(make_spec(settings + Settings{"stop.env_steps=1000"})).result.metrics["evaluation_length"];
+  std::promise<double> first;
+  bool seen = false;
+  const TempDir dir;
+  const Trainer trainer(make_spec(settings + Settings{"stop.env_steps=1e9"}),
+                        {.folder = dir.path, .on_report = [&](const Report& report) {
+                           if (report["evaluation_env_steps"] == 1000 && !std::exchange(seen, true))
+                             first.set_value(report["evaluation_length"]);
+                         }});
+  std::future<double> on_the_way = first.get_future();
+  REQUIRE((on_the_way.wait_for(std::chrono::minutes(2)) == std::future_status::ready));
+  CHECK(on_the_way.get() == at_the_end);
+}
+
 TEST_CASE("a stuck evaluation does not hold up training") {
   // The rollout worker's environment is made first. The evaluator's waits until training is done.
   std::promise<void> trained;

@@ -76,6 +76,24 @@ TEST_CASE("stacked frames keep the last observation, and never reach into anothe
   }
 }
 
+TEST_CASE("in turns, a stack holds an agent's own turns, and then where a time limit found it") {
+  const Script script{.play =
+                          [](const Moment& m) {
+                            m.agent().observation[0] = static_cast<float>(m.time);
+                            m.agent().status = m.time % 3 == 1 ? Status::acting : Status::waiting;
+                          },
+                      .time_limit = 6};
+  Loop loop(make_spec(script, {"algorithm.name=ppo", "algorithm.fragment_steps=6", "env.frame_stack=2"}));
+  CHECK(values(loop.sample().trajectories[0], column::observation) == Floats{1, 1, 1, 4, 4, 6});
+}
+
+TEST_CASE("the default convolutions suit an image of any size") {
+  for (size_t side = 1; side < 90; ++side) {
+    CHECK_NOTHROW(make_spec({.agents = {{"agent", Space::image(1, side, 90), Space::discrete(2)}}},
+                            {"algorithm.name=ppo"}));
+  }
+}
+
 TEST_CASE("a convolution sees pixels from 0 to 1, channel by channel and row by row") {
   const Script script{.play = [](const Moment& m) { m.agent().pixels[1 * 6 + 1 * 3 + 2] = 51; },
                       .agents = {{"agent", Space::image(2, 2, 3), Space::box({-INFINITY}, {INFINITY})}}};
@@ -112,6 +130,10 @@ TEST_CASE("what cannot work together is refused at the start") {
   CHECK_HAS(refusal(pixels + Settings{"model.normalize_observations=true"}), "images are not normalised");
   CHECK_HAS(refusal(pixels + large), "a kernel of 12 and an input of only 11 x 11");
   CHECK_HAS(refusal(pixels + Settings{"model.conv_channels=[4]"}), "lists of one length");
+  CHECK_HAS(refusal(plain + Settings{"model.initial_log_std=-1"}), "has no effect on Discrete(2)");
+  CHECK_HAS(refusal(plain + Settings{"learners.threads=2"}), "the fused backend has one thread");
+  CHECK_HAS(refusal(plain + Settings{"nodes=5"}), "must be a list of tables");
+  CHECK_HAS(refusal(plain + Settings{"weights.wait_seconds=1"}), "must be 0, not 1");
   CHECK_HAS(refusal(plain + large), "need an image");
   CHECK_HAS(refusal(plain + Settings{"algorithm.name=dqn", "model.lstm=8"}), "would be ignored by dqn");
   CHECK_HAS(refusal(plain + Settings{"algorithm.name=a3c", "learners.count=2"}), "so it has one learner");

@@ -119,6 +119,13 @@ TEST_CASE("a leftover step or equal advantages leave the weights finite") {
   }
 }
 
+TEST_CASE("a batch of one step still trains the policy") {
+  Loop loop(make_spec(
+      {"env.id=CartPole-v1", "algorithm.name=a2c", "workers.envs=1", "algorithm.fragment_steps=1"}));
+  loop.round();
+  CHECK(std::abs(loop.path.take_metrics()["policy_loss"]) > 0.1);
+}
+
 TEST_CASE("rewards are scaled by the deviation of returns that run across fragments") {
   const Script script{.play = [](const Moment& m) { m.agent().reward = 8; }, .time_limit = 3};
   Loop loop(make_spec(script, {"algorithm.name=ppo", "algorithm.fragment_steps=2"}));

@@ -98,6 +98,17 @@ TEST_CASE("the conservative term lowers Q off the data, and its multiplier follo
   }
 }
 
+TEST_CASE("the multiplier comes back from beyond its cap") {
+  for (const std::string& backend : backends) {
+    Loop loop =
+        start({noise(1, Space::box({-1}, {1})), {"algorithm.name=cql", "algorithm.target_gap=5"}}, {backend});
+    // With Q = 0 the gap is near log(2).
+    loop.pin({{"log_multiplier", {13}}});
+    CHECK(gradient_of(loop, next_draws(loop).back(), "log_multiplier")[0] ==
+          doctest::Approx(5 + 3 - std::log(2)).epsilon(0.02));
+  }
+}
+
 TEST_CASE("unbounded or discrete actions are refused") {
   for (const Space& action : {Space::discrete(2), Space::box({0}, {INFINITY})}) {
     CHECK_HAS(error_of<UsageError>([&] { make_spec(noise(1, action), sac); }),

@@ -59,7 +59,9 @@ def attempt(programs: Path, name: str, settings: Sequence[str], out: Path | None
     met = score >= scenario.target and used <= scenario.budget
     rival_score = None
     if scenario.must_beat:
-        rival_score = train(programs, ROOT / f"examples/{scenario.must_beat}.toml", settings).result[scenario.score]
+        rival_score = train(programs, ROOT / f"examples/{scenario.must_beat}.toml", settings).result[
+            scenario.score
+        ]
         met = met and score > rival_score
     return Attempt(run, met, score, used, rival_score)
 

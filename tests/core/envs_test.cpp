@@ -102,6 +102,14 @@ TEST_CASE("what an environment gets wrong is reported with its source") {
   CHECK_HAS(fault_of([](Agent&) { throw std::logic_error("the joint broke"); }), "step 3: the joint broke");
 }
 
+TEST_CASE("a last observation outside its choices is the environment's fault, not the learner's") {
+  const Script script{.play = [](const Moment& m) { m.agent().observation[0] = static_cast<float>(m.time); },
+                      .time_limit = 3,
+                      .agents = {{"agent", Space::discrete(3), Space::discrete(2)}}};
+  CHECK_HAS(error_of([&] { Loop(make_spec(script, {"algorithm.name=ppo"})).sample(); }),
+            "step 3: the observation has 3 at index 0, which is not one of its 3 choices");
+}
+
 TEST_CASE("a trial names an observation that leaves its space") {
   const Script script{.play = [](const Moment& m) { m.agent().observation[0] = static_cast<float>(m.time); },
                       .agents = {{"agent", Space::box({0}, {4}), Space::discrete(2)}}};

@@ -65,6 +65,14 @@ TEST_CASE("damage to any file is found, and the older checkpoint is used") {
   }
 }
 
+TEST_CASE("a checkpoint that the system cannot read is not taken for a damaged one") {
+  const TempDir dir;
+  const fs::path file = CheckpointStore(dir.path).save(example(10), 3) / "weights.safetensors";
+  fs::remove(file);
+  fs::create_symlink(file, file);
+  CHECK_HAS(error_of([&] { CheckpointStore(dir.path).newest_whole(Load::weights); }), "Too many levels");
+}
+
 TEST_CASE("a newer format is refused by name, not skipped") {
   const TempDir dir;
   replace_file(CheckpointStore(dir.path).save(example(10), 3) / "manifest.json", R"({"format": 2})");

@@ -52,9 +52,13 @@ def test_act_carries_recurrent_state(troupe, tmp_path):
     let_in, keep, _, let_out = np.split(1 / (1 + np.exp(-gates)), 4)
     cell = keep * state[32:] + let_in * np.tanh(gates[64:96])
     hidden = let_out * np.tanh(cell)
-    reply, fresh, zeros = troupe.act(tmp_path, *({"obs": obs.tolist(), "state": s} for s in [state.tolist(), None, [0] * 64]))
+    reply, fresh, zeros = troupe.act(
+        tmp_path, *({"obs": obs.tolist(), "state": s} for s in [state.tolist(), None, [0] * 64])
+    )
     assert reply["state"] == pytest.approx([*hidden, *cell], abs=1e-5)
-    assert reply["value"] == pytest.approx((weights["critic.0.weight"] @ hidden + weights["critic.0.bias"])[0], abs=1e-5)
+    assert reply["value"] == pytest.approx(
+        (weights["critic.0.weight"] @ hidden + weights["critic.0.bias"])[0], abs=1e-5
+    )
     assert fresh == zeros != reply
 
 
@@ -66,7 +70,9 @@ def test_act_takes_a_policy_nested_lists_and_pixels(troupe, trained, tmp_path):
 
     troupe.train("catch_ppo", tmp_path, stop__updates=1)
     frames = np.random.default_rng(1).integers(256, size=(2, 11, 11))
-    nested, flat, bad = troupe.act(tmp_path, *({"obs": o.tolist()} for o in [frames, frames.ravel(), frames / 255]), status=2)
+    nested, flat, bad = troupe.act(
+        tmp_path, *({"obs": o.tolist()} for o in [frames, frames.ravel(), frames / 255]), status=2
+    )
     assert nested == flat and "pixels are whole numbers" in bad["error"]
 
 
@@ -103,6 +109,12 @@ def test_eval_plays_exactly_the_episodes_asked_for(troupe, trained):
         json.loads(troupe("eval", run, "--episodes", 5, "--seed", 9).stdout)["returns"]
         != result["returns"][:5]
     )
+
+
+def test_eval_gives_each_policys_return(troupe, trained):
+    result = json.loads(troupe("eval", trained("tictactoe_ppo")).stdout)
+    assert result["episode_return"] == 0
+    assert result["policy_returns"]["learner"] == -result["policy_returns"]["opponent"] != 0
 
 
 def test_check_prints_a_config_that_checks_as_itself(troupe, tmp_path):

@@ -20,7 +20,9 @@ def test_a_recording_is_real_play_in_the_environments_units(troupe, trained, tmp
         assert opened.metadata()["format"] == "1"
 
     env = gym.make("Pendulum-v1").unwrapped
-    for obs, action, reward, next_obs in zip(*(data[key] for key in ["obs", "action", "reward", "next_obs"]), strict=True):
+    for obs, action, reward, next_obs in zip(
+        *(data[key] for key in ["obs", "action", "reward", "next_obs"]), strict=True
+    ):
         env.state = np.array([np.arctan2(obs[1], obs[0]), obs[2]])
         expected_obs, expected_reward, *_ = env.step(action)
         np.testing.assert_allclose([*next_obs, reward], [*expected_obs, expected_reward], atol=1e-4)
@@ -57,6 +59,20 @@ def test_bc_learns_from_a_file_written_by_numpy_beside_its_config(troupe, tmp_pa
     assert troupe.act(tmp_path / "run", {"obs": [0, 0, 0.1, 0.5]}) == [{"action": 1}]
 
 
+def test_a_teacher_plays_its_students_environment(troupe, tmp_path):
+    troupe.train(
+        "cartpole_bc",
+        tmp_path,
+        stop__updates=1,
+        env__time_limit=10,
+        env__frame_stack=2,
+        offline__teacher_steps=100,
+    )
+    data = load_file(tmp_path / "data.safetensors")
+    assert data["obs"].shape == (100, 8)
+    assert (data["terminated"] | data["truncated"]).sum() >= 10
+
+
 def test_a_bad_data_set_is_refused_before_anything_starts(troupe, tmp_path):
     write_expert_data(tmp_path / "good")
     write_expert_data(tmp_path / "newer", format="2", troupe="9")
@@ -69,5 +85,8 @@ def test_a_bad_data_set_is_refused_before_anything_starts(troupe, tmp_path):
         ("cartpole_bc", "missing", "No such file"),
         ("pendulum_cql", "good", '"obs" has 2000 rows of 4 numbers, where 2000 rows of 3 are needed'),
     ]:
-        assert expected in troupe("train", troupe.example(example), status=2, cwd=tmp_path, offline__path=name).stderr
+        assert (
+            expected
+            in troupe("train", troupe.example(example), status=2, cwd=tmp_path, offline__path=name).stderr
+        )
         assert not (tmp_path / "runs").exists()

@@ -14,7 +14,15 @@ def test_scenario_meets_its_row(troupe, name):
 
 
 @pytest.mark.parametrize(
-    "name", ["cartpole_dqn", "multi_cartpole_dqn", "pendulum_sac", "multi_pendulum_sac", "cartpole_ppo", "pendulum_cql"]
+    "name",
+    [
+        "cartpole_dqn",
+        "multi_cartpole_dqn",
+        "pendulum_sac",
+        "multi_pendulum_sac",
+        "cartpole_ppo",
+        "pendulum_cql",
+    ],
 )
 def test_two_learners_learn(troupe, name):
     troupe.learns(name, "learners.count=2")

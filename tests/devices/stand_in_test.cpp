@@ -40,6 +40,17 @@ TEST_CASE("every update runs on a device, waits for it once, and is the CPU's up
   });
 }
 
+TEST_CASE("an exchange between learners costs one more wait") {
+  Loop loop(make_spec({"env.id=CartPole-v1", "algorithm.name=a2c", stand_in}));
+  loop.path.begin(next_draws(loop).at(0));
+  const size_t before = host_waits();
+  loop.path.gradients();
+  const Share share = loop.path.take_gradients();
+  loop.path.set_gradients(std::array{share, share});
+  loop.path.apply();
+  CHECK(host_waits() - before == 2);
+}
+
 TEST_CASE("learners take a device each, and a checkpoint moves between devices") {
   const TempDir dir;
   const Settings sac{"env.id=Pendulum-v1", "algorithm.name=sac", "algorithm.warmup_steps=8",
