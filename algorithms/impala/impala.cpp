@@ -4,13 +4,14 @@ namespace troupe {
 
 Impala::Impala() {
   fragment_steps_ = 16;
-  batch_steps_ = 256;
+  batch_steps_ = 128;
   learning_.normalize_rewards = true;
   learning_.optimiser.learning_rate = Schedule(1e-3);
 }
 
 void Impala::set_defaults(Config& config) const {
   config.workers.count = 2;
+  config.workers.envs = 8;
   config.workers.sample_async = true;
 }
 

@@ -37,5 +37,5 @@ lint_sources() {
   configure "$build/lint" -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON
   say "clang-tidy"
   sources '*.cpp' | xargs -P "$(build_jobs)" -n 1 "clang-tidy-$llvm" --quiet -p "$build/lint" 2>&1 |
-    { grep -v 'warnings\? generated\.$' || true; }
+    { grep --line-buffered -v 'warnings\? generated\.$' || true; }
 }

@@ -211,7 +211,7 @@ TEST_CASE("policy lag is bounded, and what is too old is dropped and counted") {
                           .result.metrics;
   CHECK(last["policy_lag_max"] <= 2);
   CHECK(last["credit_dropped_stale"] > 0);
-  CHECK(last["env_steps_dropped"] == 256 * last["credit_dropped_stale"]);
+  CHECK(last["env_steps_dropped"] == 128 * last["credit_dropped_stale"]);
 }
 
 TEST_CASE("each Ape-X worker has an epsilon of its own") {
