@@ -50,7 +50,8 @@ def test_bc_learns_from_a_file_written_by_numpy_beside_its_config(troupe, tmp_pa
     folder.mkdir()
     write_expert_data(folder / "expert.safetensors")
     (folder / "bc.toml").write_text(
-        'env.id = "CartPole-v1"\nalgorithm.name = "bc"\noffline.path = "expert.safetensors"\nstop.updates = 3000\n'
+        'env.id = "CartPole-v1"\nalgorithm.name = "bc"\n'
+        'offline.path = "expert.safetensors"\nstop.updates = 3000\n'
     )
     done = troupe("train", "my data é/bc.toml", "--out", "run", cwd=tmp_path)
     assert "1990 steps in 10 episodes" in done.stderr and "dropped 10 steps" in done.stderr
