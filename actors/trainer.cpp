@@ -43,24 +43,23 @@ struct Trainer::Runtime {
   std::shared_future<Ending> ending;
 };
 
-Trainer::Trainer(std::shared_ptr<const RunSpec> spec, Options options) {
+Trainer::Trainer(const std::shared_ptr<const RunSpec>& spec, Options options) {
   check_memory(*spec);
   spec->check_devices();
   Provisions provisions;
   if (spec->plan.offline) provisions.data_set = load_offline_data(*spec, options.log);
   if (options.start == Start::fresh) provisions.first_weights = load_first_weights(*spec, options.log);
-  auto folder = std::make_shared<RunFolder>(options.folder, *spec, options.start, options.log);
+  const auto folder = std::make_shared<RunFolder>(options.folder, *spec, options.start, options.log);
   provisions.checkpoint = folder->take_checkpoint();
   if (options.start == Start::resume && !provisions.checkpoint)
     provisions.first_weights = load_first_weights(*spec, options.log);
   const auto slot = std::make_shared<EndingSlot>();
   runtime_ = std::make_unique<Runtime>();
   runtime_->ending = slot->future();
-  Host host{std::move(options.log), std::move(options.on_report),
-            [slot](const Result& result, bool stragglers) { slot->set({result, stragglers}); }};
+  const Host host{std::move(options.log), std::move(options.on_report),
+                  [slot](const Result& result, bool stragglers) { slot->set({result, stragglers}); }};
   caf::actor_system& system = runtime_->system;
-  runtime_->coordinator =
-      spawn_coordinator(system, std::move(spec), std::move(folder), std::move(provisions), std::move(host));
+  runtime_->coordinator = spawn_coordinator(system, spec, folder, provisions, host);
   runtime_->coordinator->attach_functor([slot, &system](const caf::error& reason) {
     Result result;
     result.stopped_by = "error";

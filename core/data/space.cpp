@@ -126,6 +126,7 @@ std::string Space::objection(std::span<const float> value) const {
 std::string Space::describe() const {
   constexpr std::array names{"Box", "Image", "Discrete", "MultiDiscrete", "MultiBinary", "Dict", "Tuple"};
   std::vector<std::string> items;
+  items.reserve(parts_.size());
   for (const auto& [name, part] : parts_)
     items.push_back((kind_ == Kind::dict ? name + ": " : "") + part.describe());
   const bool by_choices = kind_ == Kind::discrete || kind_ == Kind::multi_discrete;

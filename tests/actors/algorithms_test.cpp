@@ -193,13 +193,14 @@ TEST_CASE("the learner waits for no worker, neither for its fragments nor to han
     }};
     const TempDir dir;
     bool released = false;
-    Trainer trainer(make_spec(script, {"algorithm.name=" + name, "workers.count=3",
-                                       "workers.timeout_seconds=60", "report.every_env_steps=500"}),
+    Trainer trainer(make_spec(script, {"algorithm.name=" + name, "workers.count=3", "stop.seconds=60",
+                                       "report.every_env_steps=500"}),
                     {.folder = dir.path, .on_report = [&](const Report& report) {
                        if (report["updates"] >= 30 && !std::exchange(released, true)) release.set_value();
                        if (released) throw std::runtime_error("enough");
                      }});
     CHECK(trainer.wait().error == "enough");
+    if (!released) release.set_value();
     CHECK(trainer.wait().metrics["worker_restarts"] == 0);
   }
 }

@@ -111,17 +111,22 @@ TEST_CASE("evaluation gives the same result on any number of workers") {
 
 TEST_CASE("an evaluation has the weights of a whole round") {
   // A round takes many draws, and the evaluation comes due as the first one goes out.
-  const Settings settings =
-      small_dqn + Settings{"algorithm.fragment_steps=250", "evaluation.every_env_steps=1000"};
+  const Settings settings{"env.id=Pendulum-v1",
+                          "algorithm.name=sac",
+                          "replay.selector=prioritized",
+                          "algorithm.warmup_steps=900",
+                          "algorithm.fragment_steps=1000",
+                          "evaluation.every_env_steps=1000",
+                          "evaluation.episodes=1"};
   const double at_the_end =
-      train(make_spec(settings + Settings{"stop.env_steps=1000"})).result.metrics["evaluation_length"];
+      train(make_spec(settings + Settings{"stop.env_steps=1000"})).result.metrics["evaluation_return"];
   std::promise<double> first;
   bool seen = false;
   const TempDir dir;
   const Trainer trainer(make_spec(settings + Settings{"stop.env_steps=1e9"}),
                         {.folder = dir.path, .on_report = [&](const Report& report) {
                            if (report["evaluation_env_steps"] == 1000 && !std::exchange(seen, true))
-                             first.set_value(report["evaluation_length"]);
+                             first.set_value(report["evaluation_return"]);
                          }});
   std::future<double> on_the_way = first.get_future();
   REQUIRE((on_the_way.wait_for(std::chrono::minutes(2)) == std::future_status::ready));
