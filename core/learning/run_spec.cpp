@@ -95,6 +95,7 @@ void RunSpec::assign_policies() {
   constexpr size_t nobody = SIZE_MAX;
   policy_of_agent.assign(env.agents.size(), nobody);
   std::vector<std::string> names;
+  names.reserve(env.agents.size());
   for (const AgentSpec& agent : env.agents) names.push_back(agent.name);
 
   const auto assign = [&](size_t agent, const std::string& key) {

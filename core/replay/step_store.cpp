@@ -8,6 +8,12 @@ namespace {
 constexpr int32_t unlinked = INT32_MAX;
 constexpr int64_t no_step = -1;
 
+/// The slot or tail that a link names.
+size_t index_of(int32_t link) {
+  const int32_t index = link < 0 ? ~link : link;
+  return static_cast<size_t>(index);
+}
+
 void copy_row(const std::byte* from, std::span<std::byte> to, size_t row, size_t size) {
   if (size > 0) std::memcpy(to.data() + row * size, from, size);
 }
@@ -107,7 +113,7 @@ Batch StepStore::gather(std::span<const size_t> slots, size_t n_step, double gam
       at = links[static_cast<size_t>(at)];
     }
     const bool ended = at < 0;
-    const auto index = static_cast<size_t>(ended ? ~at : at);
+    const auto index = index_of(at);
     copy_row(ended ? tail(at) : observations_.row(index), next_observations, row, observation_bytes_);
     copy_row(ended ? tail(at) + observation_bytes_ : masks_.row(index), next_masks, row, mask_size_);
     returns[row] = static_cast<float>(sum);
@@ -146,7 +152,7 @@ Batch StepStore::state() const {
       continue;
     }
     copy_row(tail(link), saved_tails, tails, tail_bytes);
-    saved_kinds[tails] = tail_kinds_[static_cast<size_t>(~link)];
+    saved_kinds[tails] = tail_kinds_[index_of(link)];
     saved_links[row] = ~static_cast<Link>(tails++);
   }
   return state;
@@ -164,7 +170,7 @@ void StepStore::append(const Batch& state) {
   }
   for (size_t row = rows - std::min(rows, static_cast<size_t>(capacity_)); row < rows; ++row) {
     const Link link = links[row];
-    const auto index = static_cast<size_t>(link < 0 ? ~link : link);
+    const auto index = index_of(link);
     if (link < 0 ? index >= kinds.size() : index <= row || index >= rows) {
       fail("step {} of the saved replay table links to nothing", row);
     }
@@ -194,7 +200,7 @@ StepStore::Link StepStore::add_tail(RowKind kind, const std::byte* observation, 
   }
   const Link link = free_tails_.back();
   free_tails_.pop_back();
-  const auto index = static_cast<size_t>(~link);
+  const auto index = index_of(link);
   tail_kinds_[index] = kind;
   std::copy_n(mask, mask_size_, std::copy_n(observation, observation_bytes_, &tails_[index * tail_bytes]));
   return link;

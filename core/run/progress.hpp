@@ -32,7 +32,7 @@ struct Tally {
 /// Turns receipts and metrics into reports, and knows when a stop rule is met.
 class Progress {
  public:
-  Progress(const Config& config, Tally tally);
+  Progress(const Config& config, Tally start);
 
   void add(const Receipt& receipt);
   void add(const Metrics& metrics);

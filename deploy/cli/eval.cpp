@@ -20,6 +20,7 @@ int eval(const Arguments& arguments) {
     lengths.push_back(episode.length);
   }
   std::vector<std::string> by_policy;
+  by_policy.reserve(run.spec->policies.size());
   for (size_t p = 0; p < run.spec->policies.size(); ++p) {
     by_policy.push_back(fmt::format("{}:{}", in_quotes(run.spec->policies[p].name),
                                     evaluator.metrics()[run.spec->metric_prefix(p) + "evaluation_return"]));
