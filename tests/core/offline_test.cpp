@@ -1,3 +1,5 @@
+#include <numeric>
+
 #include "core/offline/data_set.hpp"
 #include "core/replay/step_store.hpp"
 #include "tests/support/cases.hpp"
@@ -26,8 +28,8 @@ Batch three_episodes(const std::map<std::string, Array>& changes = {}) {
 Batch transitions(const DataSet& data) {
   StepStore store(agent, data.steps);
   store.insert(data.trajectory);
-  std::vector<size_t> slots;
-  for (size_t slot = 0; slot < store.size(); ++slot) slots.push_back(slot);
+  std::vector<size_t> slots(store.size());
+  std::iota(slots.begin(), slots.end(), 0);
   return store.gather(slots, 1, 1);
 }
 

@@ -94,6 +94,7 @@ at::Tensor empty(c10::IntArrayRef size, std::optional<at::ScalarType> type, std:
   return empty_strided(size, c10::contiguous_strides(size), type, layout, device, pinned);
 }
 
+// NOLINTBEGIN(bugprone-return-const-ref-from-parameter): the signature is libtorch's.
 const at::Tensor& resize(const at::Tensor& self, c10::IntArrayRef size,
                          std::optional<at::MemoryFormat> /*format*/) {
   if (self.sizes() == size) return self;
@@ -102,6 +103,7 @@ const at::Tensor& resize(const at::Tensor& self, c10::IntArrayRef size,
   self.unsafeGetTensorImpl()->set_sizes_and_strides(fresh.sizes(), fresh.strides(), 0);
   return self;
 }
+// NOLINTEND(bugprone-return-const-ref-from-parameter)
 
 at::Tensor copy_from(const at::Tensor& from, const at::Tensor& to, bool non_blocking) {
   const bool staged = non_blocking && from.storage().data_ptr().get_deleter() == free_pinned;

@@ -191,6 +191,14 @@ double distance(std::span<const float> actual, std::span<const float> expected) 
   return gap / size;
 }
 
+std::string unless_near(const Floats& actual, const Floats& expected) {
+  return distance(actual, expected) < 1e-5 ? "" : fmt::format("[{}]", fmt::join(actual, ", "));
+}
+
+std::string unless_it_has(const std::string& text, const std::string& part) {
+  return text.find(part) != std::string::npos ? "" : in_quotes(text);
+}
+
 size_t heap_bytes() {
   const auto usage = mallinfo2();
   return usage.uordblks + usage.hblkhd;

@@ -66,7 +66,7 @@ Spec make_spec(const Script& script, const Settings& settings);
 /// The real data path, on one thread and without actors.
 struct Loop {
   /// `data_set` is called for an offline algorithm.
-  explicit Loop(Spec spec, const std::function<Batch()>& data_set = {});
+  explicit Loop(Spec given, const std::function<Batch()>& data_set = {});
 
   /// Sets tensors of the first policy, and of its targets. Those not named become 0.
   void pin(const std::map<std::string, Floats>& tensors);
@@ -116,9 +116,10 @@ Floats of_steps(const Batch& trajectory, std::string_view name);
 /// The largest difference, as a share of the largest expected value. Infinite if the sizes differ or
 /// something is not finite.
 double distance(std::span<const float> actual, std::span<const float> expected);
-inline bool near(const Floats& actual, const Floats& expected) {
-  return distance(actual, expected) < 1e-5;
-}
+
+/// Both return nothing if the check holds, and otherwise what was found.
+std::string unless_near(const Floats& actual, const Floats& expected);
+std::string unless_it_has(const std::string& text, const std::string& part);
 
 /// The text of the `Kind` that `action` throws.
 template <class Kind = Error>
@@ -136,14 +137,5 @@ size_t heap_bytes();
 
 }  // namespace troupe::test
 
-#define CHECK_HAS(text, part)                                              \
-  do {                                                                     \
-    const std::string whole_text = (text);                                 \
-    CHECK_MESSAGE(whole_text.find(part) != std::string::npos, whole_text); \
-  } while (false)
-
-#define CHECK_NEAR(actual, ...)                                                                        \
-  do {                                                                                                 \
-    const ::troupe::test::Floats actual_values = (actual);                                             \
-    CHECK_MESSAGE(::troupe::test::near(actual_values, __VA_ARGS__), doctest::toString(actual_values)); \
-  } while (false)
+#define CHECK_HAS(text, part) CHECK(::troupe::test::unless_it_has(text, part) == "")
+#define CHECK_NEAR(actual, ...) CHECK(::troupe::test::unless_near(actual, __VA_ARGS__) == "")
