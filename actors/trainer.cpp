@@ -56,7 +56,7 @@ Trainer::Trainer(const std::shared_ptr<const RunSpec>& spec, Options options) {
   const auto slot = std::make_shared<EndingSlot>();
   runtime_ = std::make_unique<Runtime>();
   runtime_->ending = slot->future();
-  const Host host{std::move(options.log), std::move(options.on_report),
+  const Host host{std::move(options.log), std::move(options.on_report), std::move(options.on_headline),
                   [slot](const Result& result, bool stragglers) { slot->set({result, stragglers}); }};
   caf::actor_system& system = runtime_->system;
   runtime_->coordinator = spawn_coordinator(system, spec, folder, provisions, host);

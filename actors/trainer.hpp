@@ -14,9 +14,11 @@ class Trainer {
   struct Options {
     fs::path folder;
     Start start = Start::fresh;
-    /// Both are called on one of the run's threads, and hold up its credit until they return.
+    /// These are called on one of the run's threads, and hold up its credit until they return.
     Log log = [](Severity, const std::string&) {};
     std::function<void(const Report&)> on_report = [](const Report&) {};
+    /// Ten times a second, with only the counts and the return.
+    std::function<void(const Report&)> on_headline = [](const Report&) {};
   };
 
   /// Starts training. Throws `UsageError` if it lacks memory, a device or its data, or cannot use the folder.

@@ -91,7 +91,10 @@ class Coordinator {
 
   void on_tick() {
     supervisor_.on_tick(seconds_since(last_tick_));
-    if (keep_going()) attend();
+    if (keep_going()) {
+      attend();
+      guarded([&] { host_.on_headline(progress_.headline()); });
+    }
     self_->delayed_send(self_, tick_period, Tick{});
     end_if_closed();
   }

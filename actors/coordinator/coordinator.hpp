@@ -9,6 +9,7 @@ namespace troupe {
 struct Host {
   Log log;
   std::function<void(const Report&)> on_report;
+  std::function<void(const Report&)> on_headline;
   /// Called once, last. `stragglers` is true if a hung actor is still running.
   std::function<void(const Result&, bool stragglers)> on_end;
 };

@@ -58,22 +58,29 @@ bool Progress::has_news() const {
          !evaluation_.entries().empty();
 }
 
-Report Progress::report(const CreditLedger& ledger, const std::function<void(Report&)>& amend) {
+Report Progress::headline() const {
+  double length = 0;
+  for (const Episode& episode : tally.window) length += static_cast<double>(episode.length);
   Report report;
+  report.set("seconds", tally.seconds);
+  report.set("env_steps", static_cast<double>(tally.env_steps));
+  report.set("updates", static_cast<double>(tally.updates));
+  report.set("episodes", static_cast<double>(tally.episodes));
+  report.set("episode_return", window_return_);
+  report.set("episode_length", length / static_cast<double>(tally.window.size()));
+  report.set("worker_restarts", static_cast<double>(tally.worker_restarts));
+  return report;
+}
+
+Report Progress::report(const CreditLedger& ledger, const std::function<void(Report&)>& amend) {
+  Report report = headline();
   const auto count = [&](std::string_view name, int64_t value) {
     report.set(name, static_cast<double>(value));
   };
-  for (const auto& [name, value] : latest_.values()) report.set(name, NAN);
+  // Whatever has been reported before keeps its place, even with no value.
+  for (const auto& [name, value] : latest_.values()) report.set(name, report[name]);
 
-  report.set("seconds", tally.seconds);
-  count("env_steps", tally.env_steps);
-  count("updates", reported_updates_ = tally.updates);
-  count("episodes", tally.episodes);
-  report.set("episode_return", window_return_);
-  double length = 0;
-  for (const Episode& episode : tally.window) length += static_cast<double>(episode.length);
-  report.set("episode_length", length / static_cast<double>(tally.window.size()));
-  count("worker_restarts", tally.worker_restarts);
+  reported_updates_ = tally.updates;
   const auto new_steps =
       static_cast<double>(tally.env_steps - std::exchange(reported_steps_, tally.env_steps));
   report.set("env_steps_per_second",

@@ -42,6 +42,9 @@ class Progress {
   /// The key of the first `[stop]` rule that is met, or nothing.
   std::string_view stop_reason() const;
 
+  /// The counts and the window's means, which open every report.
+  Report headline() const;
+
   bool report_due() const;
   /// Means and maxima cover the time since the last report; sums cover the run.
   /// `amend` may add to it.

@@ -68,7 +68,7 @@ ProgressDisplay::ProgressDisplay(const Config& config) : config_(config), live_(
 void ProgressDisplay::show(const Report& report) {
   const std::scoped_lock lock(mutex_);
   if (std::isfinite(report["evaluation_return"])) evaluated_ = report["evaluation_return"];
-  if (first_ && since_shown_.seconds() < (live_ ? 0.1 : 2.0)) return;
+  if (first_ && since_shown_.seconds() < (live_ ? 0.05 : 2.0)) return;
   if (!first_) first_ = report;
   since_shown_.lap();
   line_ = describe(report, true);

@@ -60,10 +60,9 @@ Ending watch_training(const std::shared_ptr<const RunSpec>& spec, const fs::path
   const HeldSignals signals;
   ProgressDisplay display(config);
   const Log log = [&](Severity severity, const std::string& text) { display.log(severity, text); };
+  const auto show = [&](const Report& report) { display.show(report); };
   Trainer trainer(spec,
-                  {.folder = folder, .start = start, .log = log, .on_report = [&](const Report& report) {
-                     display.show(report);
-                   }});
+                  {.folder = folder, .start = start, .log = log, .on_report = show, .on_headline = show});
   const auto& stop = config.stop;
   const bool endless = !stop.episode_return && !stop.env_steps && !stop.updates && !stop.seconds;
   log(Severity::info, fmt::format("training {} on {} ({} backend) in {}{}", config.algorithm_name,

@@ -164,7 +164,14 @@ def test_progress_is_live_on_a_terminal_and_plain_elsewhere(troupe, tmp_path):
     assert "\r" not in plain and "\x1b" not in plain and "steps/s" in plain
 
     reader, terminal = pty.openpty()
-    command = troupe.command("train", troupe.example("cartpole_ppo"), "--out", tmp_path / "live")
+    # No report falls due, and the line must move all the same.
+    quiet = {
+        "report__every_env_steps": "1e12",
+        "stop__episode_return": 501,
+        "stop__env_steps": "1e9",
+        "stop__seconds": 2,
+    }
+    command = troupe.command("train", troupe.example("cartpole_ppo"), "--out", tmp_path / "live", **quiet)
     with subprocess.Popen(
         command, stdout=subprocess.DEVNULL, stderr=terminal, env={**os.environ, "TERM": "xterm"}
     ):
@@ -175,4 +182,4 @@ def test_progress_is_live_on_a_terminal_and_plain_elsewhere(troupe, tmp_path):
                 shown += chunk
     os.close(reader)
     live = [line for line in shown.decode().split("\r\x1b[K") if line.endswith(" left")]
-    assert live and "return" in live[0] and "steps/s" in live[0]
+    assert len(set(live)) > 1 and "return" in live[0] and "steps/s" in live[0]
