@@ -1,9 +1,10 @@
-#include <cstring>
-#include <limits>
+#include <algorithm>
+#include <cstdio>
 
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
+#include "core/data/space_json.hpp"
 #include "core/kernels/vector_math.hpp"
 #include "core/run/saved_run.hpp"
 #include "deploy/cli/commands.hpp"
@@ -16,62 +17,6 @@ using nlohmann::json;
 
 constexpr size_t line_limit = 16'000'000;
 constexpr int depth_limit = 32;
-
-/// The numbers in nested lists, in order. `true` and `false` count as 1 and 0.
-void flatten(const json& value, std::string_view field, std::vector<float>& into) {
-  if (value.is_array()) {
-    for (const json& item : value) flatten(item, field, into);
-  } else if (value.is_boolean()) {
-    into.push_back(value.get<bool>() ? 1 : 0);
-  } else if (value.is_number() && std::abs(value.get<double>()) <= std::numeric_limits<float>::max()) {
-    into.push_back(value.get<float>());
-  } else {
-    fail("{} must hold only finite numbers, and has {}", in_quotes(field),
-         value.is_number() ? "one too large" : value.type_name());
-  }
-}
-
-std::vector<float> numbers(const json& request, const char* field, size_t expected) {
-  std::vector<float> values;
-  flatten(request.at(field), field, values);
-  if (values.size() != expected)
-    fail("{} has {} numbers, and the policy needs {}", in_quotes(field), values.size(), expected);
-  return values;
-}
-
-/// A Dict is an object with its keys, and a Tuple a list of its parts.
-void read_observation(const json& value, const Space& space, const std::string& field,
-                      std::vector<float>& into) {
-  const bool nested = space.kind() == Space::Kind::dict
-                          ? value.is_object()
-                          : value.is_array() && value.size() == space.parts().size();
-  if (space.parts().empty() || !nested) {
-    const size_t before = into.size();
-    flatten(value, field, into);
-    if (into.size() - before == space.size()) return;
-    fail("{} has {} numbers, and the policy needs {}", in_quotes(field), into.size() - before, space.size());
-  }
-  for (size_t i = 0; i < space.parts().size(); ++i) {
-    const auto& [name, part] = space.parts()[i];
-    if (value.is_object() && !value.contains(name)) fail("{} has no {}", in_quotes(field), in_quotes(name));
-    read_observation(value.is_object() ? value[name] : value[i], part, fmt::format("{}.{}", field, name),
-                     into);
-  }
-}
-
-void read_observation(const json& request, const Space& space, Decisions& decisions) {
-  std::vector<float> values;
-  read_observation(request.at("obs"), space, "obs", values);
-  if (space.dtype() == DType::f32) {
-    std::memcpy(decisions.observations.data(), values.data(), decisions.observations.size());
-    return;
-  }
-  std::ranges::transform(values, decisions.observations.begin(), [](float pixel) {
-    if (pixel < 0 || pixel > 255 || pixel != std::floor(pixel))
-      fail("\"obs\" has {}, and pixels are whole numbers to 255", pixel);
-    return static_cast<std::byte>(pixel);
-  });
-}
 
 std::string as_json(std::span<const float> values, bool as_list) {
   return as_list ? fmt::format("[{}]", fmt::join(values, ",")) : fmt::format("{}", values[0]);
@@ -97,9 +42,11 @@ class Server {
     Policy& policy = *policies_[index];
     Decisions decisions = policy.make_decisions(1);
     decisions.rows = 1;
-    read_observation(request, agent.observation, decisions);
+    std::ranges::copy(value_from_json(request["obs"], agent.observation, "obs").bytes(),
+                      decisions.observations.begin());
     if (given("mask")) read_mask(request, agent.action, decisions);
-    if (given("state")) decisions.states = numbers(request, "state", decisions.states.size());
+    if (given("state"))
+      decisions.states = numbers_from_json(request["state"], decisions.states.size(), "state");
 
     Batch explanation = policy.explain(decisions);
     policy.act(decisions);
@@ -138,7 +85,7 @@ class Server {
   static void read_mask(const json& request, const Space& action, Decisions& decisions) {
     if (action.kind() == Space::Kind::box) fail("continuous actions cannot have a \"mask\"");
     decisions.masks.clear();
-    for (const float flag : numbers(request, "mask", action.total_choices()))
+    for (const float flag : numbers_from_json(request["mask"], action.total_choices(), "mask"))
       decisions.masks.push_back(flag != 0 ? 1 : 0);
     if (!action.leaves_a_choice(decisions.masks)) fail("the \"mask\" allows no action");
   }

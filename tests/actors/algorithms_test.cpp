@@ -183,6 +183,30 @@ TEST_CASE("A3C's workers compute the gradient that a learner would, and a dead o
   CHECK(result.metrics["worker_restarts"] == 1);
 }
 
+/// Holds the first gradient up until the worker's second fragment has begun, or a minute has passed.
+struct AwaitSampling final : Callbacks {
+  static inline std::promise<void> sampling;
+
+  void on_learn_on_batch(const BatchView& /*batch*/, Metrics& metrics) override {
+    if (!std::exchange(first, false)) return;
+    metrics.sum("overlapped",
+                sampling.get_future().wait_for(std::chrono::minutes(1)) == std::future_status::ready ? 1 : 0);
+  }
+
+  bool first = true;
+};
+
+const bool registered = register_callbacks<AwaitSampling>("test:await", "Waits for the sampler.");
+
+TEST_CASE("an A3C worker samples while its last fragment's gradient is computed") {
+  const Script script{
+      .play = [](const Moment& m) { m.time == 5 ? AwaitSampling::sampling.set_value() : void(); }};
+  const Run run =
+      train(make_spec(script, {"algorithm.name=a3c", "workers.count=1", "algorithm.fragment_steps=4",
+                               "callbacks=test:await", "stop.updates=3"}));
+  CHECK(run.result.metrics["overlapped"] == 1);
+}
+
 TEST_CASE("the learner waits for no worker, neither for its fragments nor to hand it weights") {
   for (const std::string name : {"impala", "appo", "a3c", "apex"}) {
     CAPTURE(name);

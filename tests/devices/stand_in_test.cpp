@@ -51,6 +51,19 @@ TEST_CASE("an exchange between learners costs one more wait") {
   CHECK(host_waits() - before == 2);
 }
 
+TEST_CASE("with a device, asynchronous runs report their callbacks and model metrics too") {
+  for (const std::string name : {"a3c", "impala", "appo", "apex"}) {
+    CAPTURE(name);
+    const Result result =
+        train(make_spec({"env.id=CartPole-v1", "algorithm.name=" + name, stand_in, "stop.updates=4",
+                         "callbacks=test:census", "model.custom=test:stateful"}))
+            .result;
+    CHECK(result.stopped_by == "updates");
+    CHECK(result.metrics["batch_reward"] > 0);
+    CHECK(result.metrics["model/mixed_up"] == 0);
+  }
+}
+
 TEST_CASE("learners take a device each, and a checkpoint moves between devices") {
   const TempDir dir;
   const Settings sac{"env.id=Pendulum-v1", "algorithm.name=sac", "algorithm.warmup_steps=8",

@@ -1,0 +1,67 @@
+#include "core/data/space_json.hpp"
+
+#include <limits>
+
+#include <nlohmann/json.hpp>
+
+#include "core/support/error.hpp"
+#include "core/support/text.hpp"
+
+namespace troupe {
+namespace {
+
+using nlohmann::json;
+
+void flatten(const json& value, const std::string& field, std::vector<float>& into) {
+  if (value.is_array()) {
+    for (const json& item : value) flatten(item, field, into);
+  } else if (value.is_boolean()) {
+    into.push_back(value.get<bool>() ? 1 : 0);
+  } else if (value.is_number() && std::abs(value.get<double>()) <= std::numeric_limits<float>::max()) {
+    into.push_back(value.get<float>());
+  } else {
+    fail("{} must hold only finite numbers, and has {}", in_quotes(field),
+         value.is_number() ? "one too large" : value.type_name());
+  }
+}
+
+void read_parts(const json& value, const Space& space, const std::string& field, std::vector<float>& into) {
+  const bool by_parts = space.kind() == Space::Kind::dict
+                            ? value.is_object()
+                            : value.is_array() && value.size() == space.parts().size();
+  if (space.parts().empty() || !by_parts) {
+    std::ranges::copy(numbers_from_json(value, space.size(), field), std::back_inserter(into));
+    return;
+  }
+  for (size_t i = 0; i < space.parts().size(); ++i) {
+    const auto& [name, part] = space.parts()[i];
+    if (value.is_object() && !value.contains(name)) fail("{} has no {}", in_quotes(field), in_quotes(name));
+    read_parts(value.is_object() ? value[name] : value[i], part, fmt::format("{}.{}", field, name), into);
+  }
+}
+
+}  // namespace
+
+std::vector<float> numbers_from_json(const json& value, size_t count, const std::string& field) {
+  std::vector<float> numbers;
+  flatten(value, field, numbers);
+  if (numbers.size() != count)
+    fail("{} has {} numbers, and the policy needs {}", in_quotes(field), numbers.size(), count);
+  return numbers;
+}
+
+Array value_from_json(const json& value, const Space& space, const std::string& field) {
+  std::vector<float> numbers;
+  read_parts(value, space, field, numbers);
+  if (space.dtype() == DType::f32) return Array::of(numbers);
+  Array pixels(DType::u8, {numbers.size()});
+  std::ranges::transform(numbers, pixels.edit<uint8_t>().begin(), [&](float pixel) {
+    if (pixel < 0 || pixel > 255 || pixel != std::floor(pixel)) {
+      fail("{} has {}, and pixels are whole numbers to 255", in_quotes(field), pixel);
+    }
+    return static_cast<uint8_t>(pixel);
+  });
+  return pixels;
+}
+
+}  // namespace troupe
