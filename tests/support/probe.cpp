@@ -41,12 +41,16 @@ struct ProbeLearner final : Learner {
 };
 
 struct ProbeAlgorithm final : Algorithm {
-  void declare(Options& options) override { declare_fragment_steps(options, fragment_steps); }
+  void declare(Options& options) override {
+    declare_fragment_steps(options, fragment_steps);
+    options.add("algorithm.max_policy_lag", &max_policy_lag, "");
+  }
 
   DataPlan plan(const Config& config) const override {
     DataPlan plan;
     plan.fragment_steps = fragment_steps;
     plan.synchronous = !config.workers.sample_async;
+    plan.max_policy_lag = max_policy_lag;
     return plan;
   }
 
@@ -65,6 +69,7 @@ struct ProbeAlgorithm final : Algorithm {
   }
 
   size_t fragment_steps = 4;
+  int64_t max_policy_lag = 1'000'000'000;
   Probe probe;
 };
 
