@@ -32,9 +32,10 @@ lint_sources() {
   "$python_tools/bin/mypy"
   shellcheck -x run .ci/run deploy/setup/*.sh
 
-  # clang cannot read the headers that g++ precompiles, so it gets a configuration without them.
+  # clang cannot read the headers that g++ precompiles, so it gets a configuration without them. The
+  # build judges compiler warnings; clang has some about g++'s own library.
   need_toolchain
-  configure "$build/lint" -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON
+  TROUPE_CMAKE_ARGS="${TROUPE_CMAKE_ARGS:-} -DTROUPE_WERROR=OFF" configure "$build/lint" -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON
   say "clang-tidy"
   sources '*.cpp' | xargs -P "$(build_jobs)" -n 1 "clang-tidy-$llvm" --quiet -p "$build/lint" 2>&1 |
     { grep --line-buffered -v 'warnings\? generated\.$' || true; }
