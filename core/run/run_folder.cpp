@@ -91,7 +91,11 @@ RunFolder::RunFolder(fs::path path, const RunSpec& spec, Start start, const Log&
   if (!lock_.emplace(path_, File::Mode::read).try_lock()) {
     fail<UsageError>("another process is training in {}; stop it, or choose another --out", path_.string());
   }
-  start == Start::resume&& holds_run(path_) ? find_checkpoint(spec, log) : require_unused(path_);
+  if (start == Start::resume && holds_run(path_)) {
+    find_checkpoint(spec, log);
+  } else {
+    require_unused(path_);
+  }
 
   // First, since it is what marks the folder as a run.
   metrics_.emplace(path_ / metrics_name, File::Mode::append);

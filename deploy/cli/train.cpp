@@ -91,15 +91,12 @@ std::shared_ptr<const RunSpec> resolve(const fs::path& config, std::span<const s
 /// The teacher of an offline run that has no data set yet, on that run's seed and environment; or null.
 std::shared_ptr<const RunSpec> find_teacher(const RunSpec& spec) {
   const auto& offline = spec.plan.offline;
-  if (!offline) return nullptr;
+  if (!offline || offline->teacher.empty()) return nullptr;
   if (!offline->paths.empty()) {
-    if (!offline->teacher.empty())
-      print_log(Severity::info, "offline.path is given, so the teacher is not needed");
+    print_log(Severity::info, "offline.path is given, so the teacher is not needed");
     return nullptr;
   }
   const Config& config = spec.config();
-  if (offline->teacher.empty())
-    config.refuse("offline", "\"offline.path\" is missing; `troupe record` writes a data set");
   const auto own = Config::load(offline->teacher);
   if (own->algorithm->offline() || own->env.id != config.env.id) {
     config.refuse("offline.teacher", "the teacher must learn by playing {}", config.env.id);
