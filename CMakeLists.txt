@@ -32,10 +32,17 @@ troupe_precompile(troupe_actors actors/caf.hpp ".")
 # Actors only pass messages on, and CAF's templates take twice as long to compile when fully optimised.
 target_compile_options(troupe_actors PRIVATE $<$<CONFIG:Release>:-O1>)
 
+troupe_library(net)
+target_link_libraries(troupe_net
+  PUBLIC troupe_actors PRIVATE caf::io Boost::headers OpenSSL::SSL nlohmann_json::nlohmann_json)
+troupe_precompile(troupe_net net/asio.hpp "/asio_[^/]*$")
+# g++ takes the way in which Asio recycles coroutine frames for a mistake.
+target_compile_options(troupe_net PRIVATE $<$<CONFIG:Release>:-O1> -Wno-mismatched-new-delete)
+
 # Everything in one name. Environments and algorithms register themselves from files that nothing
 # refers to, which a linker would otherwise leave out.
 add_library(troupe_runtime INTERFACE)
-target_link_libraries(troupe_runtime INTERFACE troupe_actors troupe_algorithms troupe_core)
+target_link_libraries(troupe_runtime INTERFACE troupe_net troupe_actors troupe_algorithms troupe_core)
 target_link_options(troupe_runtime INTERFACE
   LINKER:--whole-archive "$<TARGET_FILE:troupe_algorithms>" "$<TARGET_FILE:troupe_core>" LINKER:--no-whole-archive)
 

@@ -83,10 +83,19 @@ typename State::Handle spawn_actor(caf::actor_system& system, Placement placemen
   return detach ? system.spawn<Shell, caf::detached>(make) : system.spawn<Shell>(make);
 }
 
+/// Lets a message cross the network. `add_message_type` would also compile it as a vector and a stream.
+template <class Message>
+void register_message(caf::actor_system_config& config) {
+  config.type_names_by_rtti.emplace(typeid(Message), typeid(Message).name());
+  config.value_factories_by_name.emplace(typeid(Message).name(), &caf::make_type_erased_value<Message>);
+  config.value_factories_by_rtti.emplace(typeid(Message), &caf::make_type_erased_value<Message>);
+}
+
 /// Why an actor ended.
 inline std::string reason_text(const caf::actor_system& system, const caf::error& reason) {
   if (reason && reason.context().match_elements<std::string>())
     return reason.context().get_as<std::string>(0);
+  if (reason == caf::exit_reason::remote_link_unreachable) return "its link was lost";
   return reason ? system.render(reason) : "it quit";
 }
 

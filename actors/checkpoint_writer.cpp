@@ -13,10 +13,7 @@ class CheckpointWriter {
       : store_(run_folder), keep_(keep) {}
 
   Handle::behavior_type make_behavior() {
-    return {
-        [](const Ping& ping) { return answer_ping(ping); },
-        [this](const Checkpoint& checkpoint) { return write(checkpoint); },
-    };
+    return {[this](const Checkpoint& checkpoint) { return write(checkpoint); }};
   }
 
  private:

@@ -9,17 +9,15 @@ class EvaluationWorker {
  public:
   using Handle = EvaluatorActor;
 
-  EvaluationWorker(Handle::pointer self, std::shared_ptr<const RunSpec> spec, size_t index,
-                   size_t most_episodes, CoordinatorActor coordinator)
+  EvaluationWorker(Handle::pointer self, Workplace place, size_t index, size_t most_episodes)
       : self_(self),
-        spec_(std::move(spec)),
+        place_(std::move(place)),
         index_(index),
-        evaluator_(*spec_, spec_->config().seed, most_episodes),
-        coordinator_(std::move(coordinator)) {}
+        evaluator_(*place_.spec, place_.spec->config().seed, most_episodes) {}
 
   Handle::behavior_type make_behavior() {
     return {
-        [](const Ping& ping) { return answer_ping(ping); },
+        [this](const Ping& ping) { return answer_ping(ping, vitals_); },
         [this](const Evaluate& task) { start(task); },
         [this](Continue) { work(); },
     };
@@ -28,6 +26,8 @@ class EvaluationWorker {
  private:
   void start(const Evaluate& task) {
     serial_ = task.serial;
+    vitals_.queue = static_cast<double>(task.count);
+    vitals_.memory = bytes_of(task.weights);
     evaluator_.begin(task.weights, task.first_episode, task.count);
     if (!playing_) work();
   }
@@ -35,25 +35,25 @@ class EvaluationWorker {
   void work() {
     playing_ = !evaluator_.advance(slice_seconds);
     if (playing_) return self_->send(self_, Continue{});
-    self_->send(coordinator_, Evaluated{serial_, index_, evaluator_.metrics()});
+    vitals_.queue = 0;
+    for (const Episode& episode : evaluator_.episodes()) vitals_.work += static_cast<double>(episode.length);
+    self_->send(place_.coordinator, Evaluated{serial_, index_, evaluator_.metrics()});
   }
 
   Handle::pointer self_;
-  std::shared_ptr<const RunSpec> spec_;
+  Workplace place_;
   size_t index_;
   Evaluator evaluator_;
-  CoordinatorActor coordinator_;
+  Vitals vitals_;
   int64_t serial_ = 0;
   bool playing_ = false;
 };
 
 }  // namespace
 
-EvaluatorActor spawn_evaluation_worker(caf::actor_system& system, const std::shared_ptr<const RunSpec>& spec,
-                                       size_t index, size_t most_episodes,
-                                       const CoordinatorActor& coordinator) {
-  return spawn_actor<EvaluationWorker>(system, Placement::own_thread, spec, index, most_episodes,
-                                       coordinator);
+EvaluatorActor spawn_evaluation_worker(caf::actor_system& system, const Workplace& place, size_t index,
+                                       size_t most_episodes) {
+  return spawn_actor<EvaluationWorker>(system, Placement::own_thread, place, index, most_episodes);
 }
 
 }  // namespace troupe

@@ -9,33 +9,38 @@ class GradientWorker {
  public:
   using Handle = GradientActor;
 
-  GradientWorker(Handle::pointer self, std::shared_ptr<const RunSpec> spec, ReplayActor shard)
+  GradientWorker(Handle::pointer self, Workplace place, ReplayActor shard)
       : self_(self),
-        spec_(std::move(spec)),
-        path_(*spec_, {}, 0, UpdatePath::Site::worker),
+        place_(std::move(place)),
+        path_(*place_.spec, {}, 0, UpdatePath::Site::worker),
         shard_(std::move(shard)) {}
 
   Handle::behavior_type make_behavior() {
     return {
-        [](const Ping& ping) { return answer_ping(ping); },
-        [this](const Differentiate& task) {
-          self_->send(shard_, path_.differentiate(task.fragment, task.weights));
-        },
+        [this](const Ping& ping) { return answer_ping(ping, vitals_); },
+        [this](const Differentiate& task) { work(task); },
     };
   }
 
  private:
+  void work(const Differentiate& task) {
+    post(self_, place_.courier, shard_, path_.differentiate(task.fragment, task.weights));
+    vitals_.work += static_cast<double>(task.fragment.env_steps);
+    vitals_.memory = bytes_of(task.weights);
+  }
+
   Handle::pointer self_;
-  std::shared_ptr<const RunSpec> spec_;
+  Workplace place_;
   UpdatePath path_;
   ReplayActor shard_;
+  Vitals vitals_;
 };
 
 }  // namespace
 
-GradientActor spawn_gradient_worker(caf::actor_system& system, const std::shared_ptr<const RunSpec>& spec,
+GradientActor spawn_gradient_worker(caf::actor_system& system, const Workplace& place,
                                     const ReplayActor& shard) {
-  return spawn_actor<GradientWorker>(system, Placement::own_thread, spec, shard);
+  return spawn_actor<GradientWorker>(system, Placement::own_thread, place, shard);
 }
 
 }  // namespace troupe

@@ -1,7 +1,10 @@
 #include "actors/learner.hpp"
 
+#include <algorithm>
 #include <deque>
 #include <map>
+
+#include "actors/broadcaster.hpp"
 
 namespace troupe {
 namespace {
@@ -10,24 +13,26 @@ class LearningActor {
  public:
   using Handle = LearnerActor;
 
-  LearningActor(Handle::pointer self, std::shared_ptr<const RunSpec> spec, size_t rank, int64_t generation,
-                CoordinatorActor coordinator)
+  LearningActor(Handle::pointer self, Workplace place, size_t rank, int64_t generation)
       : self_(self),
-        spec_(std::move(spec)),
+        place_(std::move(place)),
+        spec_(*place_.spec),
         rank_(rank),
-        path_(*spec_, {rank, spec_->config().learners.count}, generation),
-        coordinator_(std::move(coordinator)) {}
+        path_(spec_, {rank, spec_.config().total_learners()}, generation),
+        broadcaster_(self, place_, [this] { return path_.publish(); }) {}
 
   Handle::behavior_type make_behavior() {
     return {
-        [](const Ping& ping) { return answer_ping(ping); },
+        [this](const Ping& ping) { return answer_ping(ping, vitals()); },
         [this](const Join& join) { start(join); },
         [this](const Draw& draw) { take(draw); },
         [this](const GradientShare& share) { take(share); },
-        [this](WeightsTaken) { on_weights_taken(); },
+        [this](const Audience& audience) { broadcaster_.set_audience(audience), work(); },
+        [this](const WeightsTaken& taken) { broadcaster_.on_taken(taken), work(); },
+        [this](Tick) { broadcaster_.on_tick(), work(); },
         [this](Continue) { on_continue(); },
-        [this](Poll) { return LearnerReport{path_.clock(), path_.take_metrics()}; },
-        [this](Save) { return save(); },
+        [this](Poll) { return LearnerReport{path_.clock(), take_metrics()}; },
+        [this](Save) { save(); },
         [this](WantWeights) { on_want_weights(); },
     };
   }
@@ -37,12 +42,26 @@ class LearningActor {
 
   bool leads() const { return rank_ == 0; }
 
+  Vitals vitals() const {
+    size_t parameters = 0;
+    for (const PolicySpec& policy : spec_.policies) parameters += policy.model.size();
+    return {static_cast<double>(path_.clock().updates - first_update_), static_cast<double>(draws_.size()),
+            lag_, static_cast<double>(sizeof(float) * parameters)};
+  }
+
+  Metrics take_metrics() {
+    Metrics metrics = path_.take_metrics();
+    metrics.merge(broadcaster_.take_metrics());
+    return metrics;
+  }
+
   void start(const Join& join) {
     learners_ = join.learners;
     shards_ = join.shards;
-    relay_ = join.relay;
     join.state.weights.empty() ? path_.load(join.first_weights) : path_.restore(join.state);
-    if (leads()) publish();
+    first_update_ = path_.clock().updates;
+    if (leads()) broadcaster_.publish();
+    self_->send(place_.coordinator, Ready{});
   }
 
   void take(const Draw& draw) {
@@ -63,9 +82,9 @@ class LearningActor {
   }
 
   /// The shards have drained, so no round is under way, even one that they cut short.
-  LearnerSaved save() {
+  void save() {
     end_round();
-    return {path_.state(), path_.take_metrics()};
+    post(self_, place_.courier, place_.coordinator, LearnerSaved{path_.state(), take_metrics()});
   }
 
   void on_want_weights() {
@@ -75,7 +94,8 @@ class LearningActor {
 
   void end_round() {
     in_round_ = false;
-    for (; weights_wanted_ > 0; --weights_wanted_) self_->send(coordinator_, path_.weights());
+    for (; weights_wanted_ > 0; --weights_wanted_)
+      post(self_, place_.courier, place_.coordinator, path_.weights());
   }
 
   void work() {
@@ -90,7 +110,12 @@ class LearningActor {
   bool advance() {
     if (draws_.empty()) return false;
     if (phase_ == Phase::exchanging) return combine();
-    if (phase_ == Phase::between_draws) path_.begin(draws_.front());
+    if (phase_ == Phase::between_draws) {
+      if (broadcaster_.holds_learner()) return false;
+      if (const std::vector<int64_t>& sampled_at = draws_.front().sampled_at; !sampled_at.empty())
+        lag_ = static_cast<double>(path_.clock().updates - std::ranges::min(sampled_at));
+      path_.begin(draws_.front());
+    }
     phase_ = Phase::between_updates;
     if (!path_.pending()) {
       finish_draw();
@@ -128,59 +153,47 @@ class LearningActor {
     if (!leads()) return;
     // At the limit no weights go out, so a synchronous run cannot start another round.
     if (path_.at_limit()) {
-      const bool by_updates = path_.clock().updates >= spec_->config().stop.updates.value_or(INT64_MAX);
-      self_->send(coordinator_, LimitReached{by_updates ? "updates" : "env_steps"});
+      const bool by_updates = path_.clock().updates >= spec_.config().stop.updates.value_or(INT64_MAX);
+      self_->send(place_.coordinator, LimitReached{by_updates ? "updates" : "env_steps"});
     } else if (draw.publish) {
-      publish();
+      broadcaster_.publish();
     }
     self_->send(shards_.at(draw.shard), std::move(feedback));
-    if (draw.publish || spec_->plan.offline) end_round();
-  }
-
-  /// Never waits: while a version is on its way, later ones give way to the newest.
-  void publish() {
-    if (spec_->plan.synchronous) return self_->send(relay_, path_.publish());
-    unpublished_ = offer_pending_;
-    if (!std::exchange(offer_pending_, true)) self_->send(relay_, OfferedWeights{path_.publish()});
-  }
-
-  void on_weights_taken() {
-    offer_pending_ = false;
-    if (unpublished_) publish();
+    if (draw.publish || spec_.plan.offline) end_round();
   }
 
   template <class Message>
   void send_to_others(const Message& message) {
     for (size_t rank = 0; rank < learners_.size(); ++rank) {
-      if (rank != rank_) self_->send(learners_[rank], message);
+      if (rank != rank_) post(self_, place_.courier, learners_[rank], message);
     }
   }
 
   Handle::pointer self_;
-  std::shared_ptr<const RunSpec> spec_;
+  Workplace place_;
+  const RunSpec& spec_;
   size_t rank_;
   UpdatePath path_;
-  CoordinatorActor coordinator_;
+  Broadcaster broadcaster_;
   std::vector<LearnerActor> learners_;
   std::vector<ReplayActor> shards_;
-  RelayActor relay_;
 
   std::deque<Draw> draws_;  ///< The shards bound it: each has at most two under way.
   /// By update, then rank. No learner is more than one update ahead of another.
   std::map<int64_t, std::map<size_t, Share>> shares_;
   Phase phase_ = Phase::between_draws;
+  int64_t first_update_ = 0;
+  double lag_ = NAN;
   int weights_wanted_ = 0;
   bool in_round_ = false;
   bool yielded_ = false;
-  bool offer_pending_ = false;
-  bool unpublished_ = false;
 };
 
 }  // namespace
 
-LearnerActor spawn_learner(caf::actor_system& system, const std::shared_ptr<const RunSpec>& spec, size_t rank,
-                           int64_t generation, const CoordinatorActor& coordinator) {
-  return spawn_actor<LearningActor>(system, Placement::own_thread, spec, rank, generation, coordinator);
+LearnerActor spawn_learner(caf::actor_system& system, const Workplace& place, size_t rank,
+                           int64_t generation) {
+  return spawn_actor<LearningActor>(system, Placement::own_thread, place, rank, generation);
 }
 
 }  // namespace troupe

@@ -9,21 +9,16 @@ class ReplayBuffer {
  public:
   using Handle = ReplayActor;
 
-  ReplayBuffer(Handle::pointer self, std::shared_ptr<const RunSpec> spec, size_t index, LearnerActor learner,
-               CoordinatorActor coordinator)
-      : self_(self),
-        spec_(std::move(spec)),
-        index_(index),
-        shard_(*spec_, index),
-        learner_(std::move(learner)),
-        coordinator_(std::move(coordinator)) {}
+  ReplayBuffer(Handle::pointer self, Workplace place, size_t index)
+      : self_(self), place_(std::move(place)), index_(index), shard_(*place_.spec, index) {}
 
   Handle::behavior_type make_behavior() {
     return {
-        [](const Ping& ping) { return answer_ping(ping); },
+        [this](const Ping& ping) { return answer_ping(ping, vitals()); },
         [this](const Fragment& fragment) { take(fragment); },
         [this](const Feedback& feedback) { take(feedback); },
         [this](const StartShard& given) { start(given); },
+        [this](const Roll& roll) { shard_.set_roll(roll.workers), pump(); },
         [this](const Pause& pause) { drain(pause); },
         [this](Resume) { enter(Mode::open); },
     };
@@ -32,20 +27,32 @@ class ReplayBuffer {
  private:
   enum class Mode : unsigned char { open, draining, paused };
 
+  Vitals vitals() const {
+    return {.work = env_steps_, .queue = static_cast<double>(shard_.waiting()), .memory = shard_.memory()};
+  }
+
+  void report(std::optional<Receipt> receipt) {
+    if (!receipt) return;
+    env_steps_ += static_cast<double>(receipt->env_steps);
+    self_->send(place_.coordinator, std::move(*receipt));
+  }
+
   void take(const Fragment& fragment) {
-    if (auto refusal = shard_.offer(fragment)) self_->send(coordinator_, std::move(*refusal));
+    report(shard_.offer(fragment));
     pump();
   }
 
   void take(const Feedback& feedback) {
-    if (auto receipt = shard_.learned(feedback)) self_->send(coordinator_, std::move(*receipt));
+    report(shard_.learned(feedback));
     pump();
   }
 
   void start(const StartShard& given) {
+    learner_ = given.learner;
     shard_.set_clock(given.clock);
     if (!given.data_set.empty()) shard_.hold(given.data_set);
     for (const Batch& state : given.states) shard_.absorb(state);
+    self_->send(place_.coordinator, Ready{});
   }
 
   void drain(const Pause& pause) {
@@ -64,32 +71,30 @@ class ReplayBuffer {
       std::optional<Receipt> receipt = mode_ == Mode::open ? shard_.admit() : std::nullopt;
       std::optional<Draw> draw = shard_.draw();
       moved = receipt || draw;
-      if (draw) self_->send(learner_, std::move(*draw));
-      if (receipt) self_->send(coordinator_, std::move(*receipt));
+      if (draw) post(self_, place_.courier, learner_, std::move(*draw));
+      report(std::move(receipt));
     }
     if (mode_ == Mode::draining && shard_.settled()) {
-      self_->send(coordinator_, ShardSaved{index_, shard_.state()});
+      post(self_, place_.courier, place_.coordinator, ShardSaved{index_, shard_.state()});
       mode_ = Mode::paused;
     }
   }
 
   Handle::pointer self_;
-  std::shared_ptr<const RunSpec> spec_;
+  Workplace place_;
   size_t index_;
   ReplayShard shard_;
-  LearnerActor learner_;
-  CoordinatorActor coordinator_;
+  caf::typed_actor<Takes<Draw>> learner_;
+  double env_steps_ = 0;
   Mode mode_ = Mode::paused;
 };
 
 }  // namespace
 
-ReplayActor spawn_replay_buffer(caf::actor_system& system, const std::shared_ptr<const RunSpec>& spec,
-                                size_t index, const LearnerActor& learner,
-                                const CoordinatorActor& coordinator) {
+ReplayActor spawn_replay_buffer(caf::actor_system& system, const Workplace& place, size_t index) {
   // In a synchronous run nothing else works while the shard does, so a thread would only add wake-ups.
-  const Placement placement = spec->plan.synchronous ? Placement::shared : Placement::own_thread;
-  return spawn_actor<ReplayBuffer>(system, placement, spec, index, learner, coordinator);
+  const Placement placement = place.spec->plan.synchronous ? Placement::shared : Placement::own_thread;
+  return spawn_actor<ReplayBuffer>(system, placement, place, index);
 }
 
 }  // namespace troupe

@@ -1,12 +1,10 @@
 #pragma once
 
-#include "actors/protocols/coordination.hpp"
+#include "actors/workplace.hpp"
 
 namespace troupe {
 
-/// One `ReplayShard`: fragments in, draws to `learner`, receipts to `coordinator`.
-ReplayActor spawn_replay_buffer(caf::actor_system& system, const std::shared_ptr<const RunSpec>& spec,
-                                size_t index, const LearnerActor& learner,
-                                const CoordinatorActor& coordinator);
+/// One `ReplayShard`: fragments in, draws to the learner, receipts to the coordinator.
+ReplayActor spawn_replay_buffer(caf::actor_system& system, const Workplace& place, size_t index);
 
 }  // namespace troupe

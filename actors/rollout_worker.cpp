@@ -9,25 +9,38 @@ class RolloutWorker {
  public:
   using Handle = WorkerActor;
 
-  RolloutWorker(Handle::pointer self, std::shared_ptr<const RunSpec> spec, const WorkerId& id,
-                ReplayActor shard, GradientActor gradients)
+  RolloutWorker(Handle::pointer self, Workplace place, const WorkerId& id, ReplayActor shard,
+                GradientActor gradients)
       : self_(self),
-        spec_(std::move(spec)),
-        sampler_(*spec_, id),
+        place_(std::move(place)),
+        index_(id.index),
+        sampler_(*place_.spec, id),
         shard_(std::move(shard)),
         gradients_(std::move(gradients)) {}
 
   Handle::behavior_type make_behavior() {
     return {
-        [](const Ping& ping) { return answer_ping(ping); },
+        [this](const Ping& ping) { return answer_ping(ping, vitals()); },
         [this](const Sample& sample) { take(sample); },
+        [this](const Refresh& refresh) {
+          return newest_ = refresh.weights, Refreshed{index_, newest_.version};
+        },
         [this](Continue) { work(); },
     };
   }
 
  private:
+  Vitals vitals() const {
+    return {env_steps_, static_cast<double>(credits_.size()), lag_, bytes_of(in_use_)};
+  }
+
   void take(const Sample& sample) {
     newest_ = sample.weights;
+    // Credit comes back when a fragment is admitted, with the weights of that moment.
+    if (!sampled_at_.empty()) {
+      lag_ = static_cast<double>(newest_.clock.updates - sampled_at_.front());
+      sampled_at_.pop_front();
+    }
     credits_.push_back(sample.credit);
     if (credits_.size() == 1) work();
   }
@@ -36,8 +49,11 @@ class RolloutWorker {
   void work() {
     if (!std::exchange(sampling_, true)) sampler_.begin(credits_.front(), in_use_ = newest_);
     if (sampler_.advance(slice_seconds)) {
-      gradients_ ? self_->send(gradients_, Differentiate{sampler_.finish(), in_use_})
-                 : self_->send(shard_, sampler_.finish());
+      Fragment fragment = sampler_.finish();
+      sampled_at_.push_back(fragment.sampled_at.updates);
+      env_steps_ += static_cast<double>(fragment.env_steps);
+      gradients_ ? self_->send(gradients_, Differentiate{std::move(fragment), in_use_})
+                 : post(self_, place_.courier, shard_, std::move(fragment));
       credits_.pop_front();
       sampling_ = false;
     }
@@ -45,22 +61,25 @@ class RolloutWorker {
   }
 
   Handle::pointer self_;
-  std::shared_ptr<const RunSpec> spec_;
+  Workplace place_;
+  size_t index_;
   Sampler sampler_;
   ReplayActor shard_;
   GradientActor gradients_;
   Weights in_use_;
   Weights newest_;  ///< Taken up between fragments, never inside one.
   std::deque<Credit> credits_;
+  std::deque<int64_t> sampled_at_;  ///< Of the fragments whose credit has not come back.
+  double lag_ = NAN;
+  double env_steps_ = 0;
   bool sampling_ = false;
 };
 
 }  // namespace
 
-WorkerActor spawn_rollout_worker(caf::actor_system& system, const std::shared_ptr<const RunSpec>& spec,
-                                 const WorkerId& id, const ReplayActor& shard,
-                                 const GradientActor& gradients) {
-  return spawn_actor<RolloutWorker>(system, Placement::own_thread, spec, id, shard, gradients);
+WorkerActor spawn_rollout_worker(caf::actor_system& system, const Workplace& place, const WorkerId& id,
+                                 const ReplayActor& shard, const GradientActor& gradients) {
+  return spawn_actor<RolloutWorker>(system, Placement::own_thread, place, id, shard, gradients);
 }
 
 }  // namespace troupe

@@ -1,14 +1,12 @@
 #pragma once
 
-#include "actors/protocols/replay.hpp"
-#include "actors/protocols/sampling.hpp"
+#include "actors/workplace.hpp"
 #include "core/rollout/sampler.hpp"
 
 namespace troupe {
 
 /// Samples a fragment for each credit and sends it to `shard`, or to `gradients` if that is given.
-WorkerActor spawn_rollout_worker(caf::actor_system& system, const std::shared_ptr<const RunSpec>& spec,
-                                 const WorkerId& id, const ReplayActor& shard,
-                                 const GradientActor& gradients);
+WorkerActor spawn_rollout_worker(caf::actor_system& system, const Workplace& place, const WorkerId& id,
+                                 const ReplayActor& shard, const GradientActor& gradients);
 
 }  // namespace troupe

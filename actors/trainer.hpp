@@ -22,7 +22,7 @@ class Trainer {
   };
 
   /// Starts training. Throws `UsageError` if it lacks memory, a device or its data, or cannot use the folder.
-  Trainer(const std::shared_ptr<const RunSpec>& spec, Options options);
+  Trainer(const std::shared_ptr<const RunSpec>& spec, const Options& options);
   /// Interrupts the run if it is still going, and waits for it.
   ~Trainer();
 

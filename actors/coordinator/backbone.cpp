@@ -1,50 +1,55 @@
 #include "actors/coordinator/backbone.hpp"
 
 #include "actors/checkpoint_writer.hpp"
-#include "actors/learner.hpp"
-#include "actors/replay_buffer.hpp"
-#include "actors/weights_relay.hpp"
+#include "core/replay/resharding.hpp"
 
 namespace troupe {
-namespace {
 
-/// Generous, since a replay table of many gigabytes may be going to a slow disk.
-constexpr double write_timeout_seconds = 3600;
+Backbone::Backbone(const CrewContext& context, const fs::path& run_folder, Provisions provisions)
+    : context_(context),
+      self_(context.self),
+      provisions_(std::move(provisions)),
+      learners_(context.spec->config().total_learners()),
+      shards_(context.spec->plan.shards()),
+      writer_(spawn_checkpoint_writer(self_->system(), run_folder, context.spec->config().checkpoint.keep)) {
+  self_->monitor(writer_);
+}
 
-}  // namespace
+Backbone::~Backbone() {
+  caf::anon_send_exit(writer_, caf::exit_reason::user_shutdown);
+}
 
-Backbone::Backbone(const CrewContext& context, const fs::path& run_folder, int64_t generation,
-                   const Provisions& provisions, const Supervisor::OnFailure& on_failure)
-    : self_(context.self), config_(context.spec->config().to_toml()) {
-  caf::actor_system& system = self_->system();
-  const Config& config = context.spec->config();
-  relay_ = spawn_weights_relay(system);
-  writer_ = spawn_checkpoint_writer(system, run_folder, config.checkpoint.keep);
-  for (size_t rank = 0; rank < config.learners.count; ++rank) {
-    learners_.push_back(spawn_learner(system, context.spec, rank, generation, self_));
-  }
-  for (size_t index = 0; index < context.spec->plan.shards(); ++index) {
-    shards_.push_back(spawn_replay_buffer(system, context.spec, index, learner(), self_));
-  }
+void Backbone::hire(const std::function<void()>& on_hired,
+                    const std::function<void(const Failure&)>& on_failure) {
+  const auto hire_one = [&]<class Handle>(Handle& slot, const std::string& node, Role role, size_t index) {
+    const auto keep = [this, &slot, on_hired](const SupervisedActor& actor) {
+      slot = caf::actor_cast<Handle>(actor);
+      if (++hired_ < learners_.size() + shards_.size()) return;
+      provide();
+      on_hired();
+    };
+    Job job;
+    job.role = role;
+    job.index = index;
+    job.generation = context_.generation;
+    context_.staff.hire(*context_.roster.find(node), job, {keep, on_failure});
+  };
+  for (size_t rank = 0; rank < learners_.size(); ++rank)
+    hire_one(learners_[rank], context_.spec->learner_node(rank), Role::learner, rank);
+  for (size_t index = 0; index < shards_.size(); ++index)
+    hire_one(shards_[index], context_.spec->shard_node(index), Role::replay, index);
+}
 
-  // Each is watched after its first message, so its first answer means that it is ready.
-  const Checkpoint restored = provisions.checkpoint.value_or(Checkpoint());
-  const double timeout = config.learners.timeout_seconds;
-  for (size_t rank = 0; rank < learners_.size(); ++rank) {
-    self_->send(learners_[rank],
-                Join{learners_, shards_, relay_, restored.learner, provisions.first_weights});
-    context.supervisor.watch(learners_[rank], fmt::format("learner {}", rank), timeout, on_failure);
-  }
+void Backbone::provide() {
+  const Provisions given = std::exchange(provisions_, {});
+  const Checkpoint restored = given.checkpoint.value_or(Checkpoint());
+  for (const LearnerActor& learner : learners_)
+    post(self_, context_.courier, learner, Join{learners_, shards_, restored.learner, given.first_weights});
   for (size_t index = 0; index < shards_.size(); ++index) {
-    StartShard start{restored.learner.clock, {}, provisions.data_set};
-    for (size_t i = index; i < restored.replay.size(); i += shards_.size())
-      start.states.push_back(restored.replay[i]);
-    self_->send(shards_[index], std::move(start));
-    context.supervisor.watch(shards_[index], fmt::format("replay shard {}", index), timeout, on_failure);
+    post(self_, context_.courier, shards_[index],
+         StartShard{learner(), restored.learner.clock, share_of_saved(*context_.spec, restored.replay, index),
+                    given.data_set});
   }
-  context.supervisor.watch(relay_, "the weights relay", timeout, on_failure);
-  context.supervisor.watch(writer_, "the checkpoint writer", write_timeout_seconds, on_failure,
-                           write_timeout_seconds);
 }
 
 void Backbone::begin_save(Pause::Debt debt) {
@@ -58,8 +63,9 @@ void Backbone::on_shard_saved(const ShardSaved& saved) {
 }
 
 void Backbone::write(const LearnerState& learner, const Tally& tally) {
-  Checkpoint checkpoint{.config = config_, .tally = tally, .learner = learner, .replay = {}};
+  Checkpoint checkpoint{context_.spec->config().to_toml(), tally, learner, {}};
   for (auto& [index, state] : std::exchange(shard_states_, {})) checkpoint.replay.push_back(std::move(state));
+  writing_ = true;
   self_->send(writer_, std::move(checkpoint));
 }
 

@@ -1,13 +1,11 @@
 #include "actors/coordinator/coordinator.hpp"
 
-#include "actors/coordinator/backbone.hpp"
-#include "actors/coordinator/evaluation_crew.hpp"
-#include "actors/coordinator/sampling_crew.hpp"
+#include "actors/coordinator/company.hpp"
 
 namespace troupe {
 namespace {
 
-constexpr std::chrono::milliseconds tick_period{100};
+constexpr int ticks_per_status = 5;
 
 Tally next_generation(const std::optional<Checkpoint>& restored) {
   if (!restored) return {};
@@ -20,31 +18,39 @@ class Coordinator {
  public:
   using Handle = CoordinatorActor;
 
-  Coordinator(Handle::pointer self, const std::shared_ptr<const RunSpec>& spec,
-              std::shared_ptr<RunFolder> folder, const Provisions& provisions, Host host)
+  Coordinator(Handle::pointer self, Workplace place, std::shared_ptr<RunFolder> folder,
+              const Provisions& provisions, CoordinatorHooks hooks)
       : self_(self),
-        config_(spec->config()),
+        place_(std::move(place)),
+        config_(place_.spec->config()),
         folder_(std::move(folder)),
-        host_(std::move(host)),
-        callbacks_(spec->make_callbacks()),
+        hooks_(std::move(hooks)),
+        callbacks_(place_.spec->make_callbacks()),
         progress_(config_, next_generation(provisions.checkpoint)),
         tally_(progress_.tally),
-        supervisor_(self),
-        context_{self, spec, supervisor_, [this](const Failure& failure) { return may_restart(failure); }},
-        backbone_(context_, folder_->path(), tally_.generation, provisions,
-                  [this](const Failure& failure) { abort(failure); }),
-        samplers_(context_, tally_.generation, backbone_.shards(), backbone_.relay()),
+        company_(self, place_, folder_->path(), provisions, tally_, folder_->restarts, hooks_.log,
+                 {[this](const std::string& text) { fail_run(text); },
+                  [this](const std::string& text) { abort(text); },
+                  [this](const Restart& loss) { roll_back(loss); },
+                  [this](const std::string& hub) { let_go(hub); }}),
+        backbone_(company_.backbone()),
+        samplers_(company_.samplers()),
+        evaluators_(company_.evaluators()),
         last_tick_(self->clock().now()),
         saved_at_(tally_.seconds),
-        evaluated_at_(tally_.env_steps) {
-    if (config_.evaluation.enabled) evaluators_.emplace(context_);
-  }
+        evaluated_at_(tally_.env_steps) {}
 
   Handle::behavior_type make_behavior() {
-    self_->set_down_handler([this](const caf::down_msg& down) { on_down(down); });
+    self_->set_down_handler([this](const caf::down_msg& down) { company_.on_down(down), move_on(); });
     self_->delayed_send(self_, tick_period, Tick{});
     return {
-        [this](const Pong& pong) { on_pong(pong); },
+        [this](const Enlist& request) { company_.on_enlist(request); },
+        [this](Linked) { company_.on_linked(), move_on(); },
+        [this](Leaving) { company_.on_leaving(), move_on(); },
+        [this](const NodeReport& report) { company_.on_report(report); },
+        [this](const Hired& hired) { company_.on_hired(hired), move_on(); },
+        [this](const JobFailed& failed) { company_.on_failed(failed); },
+        [this](Ready) { backbone_.on_ready(), move_on(); },
         [this](const Receipt& receipt) { on_receipt(receipt); },
         [this](const LearnerReport& report) { on_learner_report(report); },
         [this](const LimitReached& limit) { stop(limit.key); },
@@ -62,18 +68,24 @@ class Coordinator {
   enum class Phase : unsigned char {
     starting,
     training,
-    stopping,    ///< Waiting for an earlier checkpoint to be written.
+    stopping,    ///< Waiting for the learners to start, or for an earlier checkpoint to be written.
     draining,    ///< Gathering the last checkpoint. Training time still counts.
     writing,     ///< Writing it.
     evaluating,  ///< The last evaluation.
-    closing,     ///< Waiting for the other actors to quit.
+    closing,     ///< Waiting for the nodes to go.
   };
 
   // Training.
 
-  void on_pong(const Pong& pong) {
-    supervisor_.on_pong(pong);
-    if (phase_ != Phase::starting || !supervisor_.all_started()) return;
+  /// Enters the next phase if what this one waits for has come.
+  void move_on() {
+    if (phase_ == Phase::starting && company_.ready_to_train()) return begin_training();
+    if (phase_ == Phase::stopping && !company_.has_hubs() && config_.nodes.clustered()) return close();
+    if (phase_ == Phase::stopping && backbone_.ready() && !backbone_.saving()) return drain();
+    if (phase_ == Phase::closing && company_.disbanded()) end();
+  }
+
+  void begin_training() {
     phase_ = Phase::training;
     counted_until_ = self_->clock().now();
     if (!keep_going()) return;
@@ -90,13 +102,28 @@ class Coordinator {
   }
 
   void on_tick() {
-    supervisor_.on_tick(seconds_since(last_tick_));
+    // A long gap means that the whole process was stopped, which is no other node's fault.
+    company_.on_tick(std::min(seconds_since(last_tick_), 1.0));
     if (keep_going()) {
       attend();
-      guarded([&] { host_.on_headline(progress_.headline()); });
+      guarded([&] { hooks_.on_headline(progress_.headline()); });
     }
+    if (hooks_.on_status && ticks_++ % ticks_per_status == 0) show_status();
     self_->delayed_send(self_, tick_period, Tick{});
-    end_if_closed();
+    move_on();
+  }
+
+  void show_status() {
+    RunStatus status{phase_ > Phase::training ? "" : company_.awaited(phase_ == Phase::training),
+                     progress_.latest(), company_.status()};
+    if (status.state.empty())
+      status.state = phase_ == Phase::starting   ? "starting"
+                     : phase_ == Phase::training ? "training"
+                                                 : "stopping";
+    const Report headline = progress_.headline();
+    for (const auto& [name, value] : headline.values()) status.metrics.set(name, value);
+    folder_->restarts.report(status.metrics);
+    hooks_.on_status(status);
   }
 
   /// Brings the time up to date and applies the stop rules.
@@ -135,10 +162,11 @@ class Coordinator {
 
   void write_report() {
     const Report report = progress_.report(samplers_.ledger(), [this](Report& draft) {
+      folder_->restarts.report(draft);
       for (const auto& callbacks : callbacks_) guarded([&] { callbacks->on_train_result(draft); });
     });
     guarded([&] { folder_->write(report); });
-    guarded([&] { host_.on_report(report); });
+    guarded([&] { hooks_.on_report(report); });
   }
 
   // Evaluation.
@@ -151,7 +179,7 @@ class Coordinator {
 
   void on_weights(const Weights& weights) {
     --weights_wanted_;
-    if (evaluators_) evaluators_->begin(weights);
+    if (evaluators_ && phase_ != Phase::closing) evaluators_->begin(weights);
   }
 
   void on_evaluated(const Evaluated& share) {
@@ -181,34 +209,15 @@ class Coordinator {
     saved_at_ = tally_.seconds;
     if (!written.error.empty()) {
       const std::string text = "no checkpoint was saved, and older ones are kept: " + written.error;
-      phase_ == Phase::writing ? record_error(text) : host_.log(Severity::warning, text);
+      phase_ == Phase::writing ? record_error(text) : hooks_.log(Severity::warning, text);
     }
-    if (phase_ == Phase::stopping) return drain();
-    if (phase_ != Phase::writing) return;
-    if (!evaluators_ || interrupted_ || !result_.error.empty()) return close();
+    if (phase_ != Phase::writing) return move_on();
+    if (!evaluators_ || interrupted_ || ending_.roll_back || !result_.error.empty()) return close();
     phase_ = Phase::evaluating;
     evaluate();
   }
 
   // Failures.
-
-  void on_down(const caf::down_msg& down) {
-    supervisor_.on_down(down);
-    end_if_closed();
-  }
-
-  bool may_restart(const Failure& failure) {
-    const int64_t budget = config_.workers.max_restarts;
-    if (restarts_ == budget) {
-      fail_run(fmt::format("{} failed, and the {} restarts of workers.max_restarts are spent: {}",
-                           failure.name, budget, failure.text));
-      return false;
-    }
-    ++tally_.worker_restarts;
-    host_.log(Severity::warning, fmt::format("replacing {} (restart {} of {}): {}", failure.name, ++restarts_,
-                                             budget, failure.text));
-    return true;
-  }
 
   /// For a failure that leaves the learner sound, so that its state is still saved.
   void fail_run(const std::string& text) {
@@ -216,10 +225,33 @@ class Coordinator {
     phase_ == Phase::evaluating ? close() : stop("error");
   }
 
-  void abort(const Failure& failure) {
-    record_error(fmt::format("{} failed: {}", failure.name, failure.text));
-    samplers_.stop();
+  void abort(const std::string& text) {
+    record_error(text);
     close();
+  }
+
+  void roll_back(const Restart& loss) {
+    const std::string what = loss.actor.empty() ? loss.node : loss.actor + " on " + loss.node;
+    const std::string text = fmt::format("{} was lost: {}", what, loss.text);
+    // The last checkpoint is in the writer's hands, so at most the last evaluation is missed.
+    if (phase_ >= Phase::writing && !ending_.roll_back) return hooks_.log(Severity::warning, text), close();
+    if (interrupted_ || !result_.error.empty() || !config_.nodes.clustered()) return abort(text);
+    if (folder_->restarts.recent_rollbacks() >= config_.cluster.max_restarts) {
+      return abort(fmt::format("{}; the {} rollbacks of cluster.max_restarts are spent", text,
+                               config_.cluster.max_restarts));
+    }
+    folder_->restarts.add(loss);
+    hooks_.log(Severity::warning, text + "; going back to the last checkpoint");
+    ending_.roll_back = true;
+    close();
+  }
+
+  /// A hub that is asked to stop stays until a checkpoint is saved, so nothing is lost.
+  void let_go(const std::string& hub) {
+    if (phase_ > Phase::training) return;
+    hooks_.log(Severity::info, hub + " is leaving; saving a checkpoint, and waiting for it to come back");
+    ending_.roll_back = true;
+    stop("signal");
   }
 
   void record_error(const std::string& text) {
@@ -247,37 +279,46 @@ class Coordinator {
     result_.stopped_by = reason;
     phase_ = Phase::stopping;
     samplers_.stop();
-    if (!backbone_.saving()) drain();
+    move_on();
   }
 
   void drain() {
     phase_ = Phase::draining;
     // The other rules must finish the round, so that a synchronous run repeats.
-    const bool hurried = interrupted_ || result_.stopped_by == "seconds";
+    const bool hurried = interrupted_ || ending_.roll_back || result_.stopped_by == "seconds";
     backbone_.begin_save(hurried ? Pause::Debt::forgiven : Pause::Debt::paid);
   }
 
   void close() {
+    if (phase_ == Phase::closing) return;
     count_time();
     phase_ = Phase::closing;
-    supervisor_.dismiss_all();
+    ending_.roll_back = ending_.roll_back && !interrupted_ && result_.error.empty();
+    // After a signal the other nodes stay, since the coordinator may only be moving.
+    company_.disband(ending_.roll_back ? Farewell{Farewell::Then::rejoin, "the run is being rolled back"}
+                     : !result_.error.empty()
+                         ? Farewell{Farewell::Then::finish, "the run failed: " + result_.error}
+                     : interrupted_ ? Farewell{Farewell::Then::rejoin, "the coordinator was stopped"}
+                                    : Farewell{Farewell::Then::finish, "the run is over"});
   }
 
-  void end_if_closed() {
-    if (phase_ != Phase::closing || !supervisor_.all_gone()) return;
-    const std::vector<std::string> stragglers = supervisor_.remaining();
-    for (const std::string& name : stragglers) {
-      host_.log(Severity::warning, name + " is still hung; its thread is left behind");
-    }
+  void end() {
+    ending_.roll_back = ending_.roll_back && !interrupted_;
+    if (!ending_.roll_back) write_result();
+    folder_.reset();
+    hooks_.on_end(ending_);
+    self_->quit();
+  }
+
+  void write_result() {
     progress_.has_news() ? write_report() : static_cast<void>(progress_.report(samplers_.ledger()));
     result_.metrics = progress_.latest();
+    folder_->restarts.report(result_.metrics);
+    if (result_.stopped_by.empty()) result_.stopped_by = "signal";
     const auto settle = [this] { result_.stopped_by = result_.error.empty() ? result_.stopped_by : "error"; };
     settle();
     guarded([&] { folder_->write(result_); });
     settle();
-    folder_.reset();
-    host_.on_end(result_, !stragglers.empty());
-    self_->quit();
   }
 
   // Time.
@@ -292,25 +333,26 @@ class Coordinator {
   }
 
   Handle::pointer self_;
+  Workplace place_;
   const Config& config_;
   std::shared_ptr<RunFolder> folder_;
-  Host host_;
+  CoordinatorHooks hooks_;
   CallbackList callbacks_;
   Progress progress_;
   Tally& tally_;
-  Supervisor supervisor_;
-  CrewContext context_;
-  Backbone backbone_;
-  SamplingCrew samplers_;
-  std::optional<EvaluationCrew> evaluators_;
+  Company company_;
+  Backbone& backbone_;
+  SamplingCrew& samplers_;
+  std::optional<EvaluationCrew>& evaluators_;
 
   Phase phase_ = Phase::starting;
-  Result result_;
+  Ending ending_;
+  Result& result_ = ending_.result;
   caf::actor_clock::time_point last_tick_;
   std::optional<caf::actor_clock::time_point> counted_until_;
   double saved_at_;
   int64_t evaluated_at_;
-  int64_t restarts_ = 0;
+  int64_t ticks_ = 0;
   int weights_wanted_ = 0;
   bool polling_ = false;
   bool interrupted_ = false;
@@ -318,10 +360,10 @@ class Coordinator {
 
 }  // namespace
 
-CoordinatorActor spawn_coordinator(caf::actor_system& system, const std::shared_ptr<const RunSpec>& spec,
+CoordinatorActor spawn_coordinator(caf::actor_system& system, const Workplace& place,
                                    const std::shared_ptr<RunFolder>& folder, const Provisions& provisions,
-                                   const Host& host) {
-  return spawn_actor<Coordinator>(system, Placement::shared, spec, folder, provisions, host);
+                                   const CoordinatorHooks& hooks) {
+  return spawn_actor<Coordinator>(system, Placement::shared, place, folder, provisions, hooks);
 }
 
 }  // namespace troupe

@@ -5,19 +5,27 @@
 
 namespace troupe {
 
+struct Ending {
+  Result result;
+  /// A hub was lost or has left, so the run is not over: it should be resumed with new actors.
+  bool roll_back = false;
+};
+
 /// How the coordinator reaches the program that started it. All are called on its thread.
-struct Host {
+struct CoordinatorHooks {
   Log log;
   std::function<void(const Report&)> on_report;
   std::function<void(const Report&)> on_headline;
-  /// Called once, last. `stragglers` is true if a hung actor is still running.
-  std::function<void(const Result&, bool stragglers)> on_end;
+  /// Twice a second; it may be empty.
+  std::function<void(const RunStatus&)> on_status;
+  /// Called once, last.
+  std::function<void(const Ending&)> on_end;
 };
 
-/// Starts a whole run: it spawns and supervises the other actors, issues credit, writes reports,
-/// gathers checkpoints and decides when to stop. No step or update passes through it.
-CoordinatorActor spawn_coordinator(caf::actor_system& system, const std::shared_ptr<const RunSpec>& spec,
+/// Runs a training: it has the nodes that enlist start the other actors, issues credit, writes
+/// reports, gathers checkpoints and decides when to stop. No step or update passes through it.
+CoordinatorActor spawn_coordinator(caf::actor_system& system, const Workplace& place,
                                    const std::shared_ptr<RunFolder>& folder, const Provisions& provisions,
-                                   const Host& host);
+                                   const CoordinatorHooks& hooks);
 
 }  // namespace troupe

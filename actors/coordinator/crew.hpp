@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "actors/coordinator/supervisor.hpp"
+#include "actors/coordinator/staff.hpp"
 
 namespace troupe {
 
@@ -13,11 +13,14 @@ struct Provisions {
   Batch data_set;
 };
 
-/// What the coordinator lends to the parts that manage workers for it.
+/// What the coordinator lends to the parts that manage actors for it.
 struct CrewContext {
   CoordinatorActor::pointer self;
   std::shared_ptr<const RunSpec> spec;
-  Supervisor& supervisor;
+  CourierActor courier;
+  const Roster& roster;
+  Staff& staff;
+  int64_t generation;
   /// Spends one restart of the budget on a failed worker. False if there is none left.
   std::function<bool(const Failure&)> may_restart;
 };

@@ -1,30 +1,32 @@
 #include "actors/coordinator/evaluation_crew.hpp"
 
-#include "actors/evaluation_worker.hpp"
-
 namespace troupe {
 
-EvaluationCrew::EvaluationCrew(CrewContext context)
-    : context_(std::move(context)), members_(context_.spec->config().evaluation.workers) {
-  for (size_t index = 0; index < members_.size(); ++index) spawn(index);
+EvaluationCrew::EvaluationCrew(const CrewContext& context)
+    : context_(context),
+      workers_(context.spec->config().evaluation.workers,
+               {{}, 0, {}, {}, Backoff(context.spec->config().workers.backoff_seconds)}) {}
+
+void EvaluationCrew::follow_roster() {
+  for (size_t index = 0; index < workers_.size(); ++index) place(index, 0);
 }
 
 void EvaluationCrew::begin(const Weights& weights) {
   weights_ = weights;
   ++serial_;
-  for (size_t index = 0; index < members_.size(); ++index) {
-    members_[index].results.reset();
-    context_.self->send(members_[index].actor, task(index));
+  for (size_t index = 0; index < workers_.size(); ++index) {
+    workers_[index].results.reset();
+    send_task(index);
   }
 }
 
 std::optional<Metrics> EvaluationCrew::collect(const Evaluated& share) {
   if (share.serial != serial_ || !weights_) return std::nullopt;
-  members_.at(share.evaluator).results = share.metrics;
+  workers_.at(share.evaluator).results = share.metrics;
   Metrics metrics;
-  for (const Member& member : members_) {
-    if (!member.results) return std::nullopt;
-    metrics.merge(*member.results);
+  for (const Worker& worker : workers_) {
+    if (!worker.results) return std::nullopt;
+    metrics.merge(*worker.results);
   }
   metrics.max("evaluation_episodes", metrics.entries().at(0).weight);
   metrics.max("evaluation_env_steps", static_cast<double>(weights_->clock.env_steps));
@@ -33,22 +35,39 @@ std::optional<Metrics> EvaluationCrew::collect(const Evaluated& share) {
 }
 
 Evaluate EvaluationCrew::task(size_t index) const {
-  const Shard share{index, members_.size()};
+  const Shard share{index, workers_.size()};
   const size_t episodes = context_.spec->config().evaluation.episodes;
   return {serial_, weights_.value_or(Weights()), share.begin(episodes),
           share.end(episodes) - share.begin(episodes)};
 }
 
-void EvaluationCrew::spawn(size_t index) {
-  Member& member = members_[index];
-  member.actor = spawn_evaluation_worker(context_.self->system(), context_.spec, index, task(index).count,
-                                         context_.self);
-  context_.supervisor.watch(member.actor, fmt::format("evaluation worker {}", index),
-                            context_.spec->config().workers.timeout_seconds,
-                            [this, index](const Failure& failure) {
-                              if (context_.may_restart(failure)) spawn(index);
-                            });
-  if (busy() && !member.results) context_.self->send(member.actor, task(index));
+void EvaluationCrew::place(size_t index, double delay_seconds) {
+  std::vector<const Member*> nodes = context_.roster.linked_with(Role::evaluator);
+  if (nodes.empty()) nodes = context_.roster.linked_with(Role::coordinator);
+  const Member& node = *nodes.at(index % nodes.size());
+  Worker& worker = workers_[index];
+  if (std::exchange(worker.node_serial, node.serial) == node.serial) return;
+
+  const auto on_hired = [this, index](const SupervisedActor& actor) {
+    workers_[index].actor = caf::actor_cast<EvaluatorActor>(actor);
+    send_task(index);
+  };
+  const auto on_failure = [this, index](const Failure& failure) {
+    Worker& failed = workers_[index];
+    failed.actor = nullptr;
+    failed.node_serial.reset();
+    if (context_.may_restart(failure)) place(index, failed.backoff.next());
+  };
+  context_.staff.dismiss(worker.job);
+  worker.actor = nullptr;
+  worker.job =
+      context_.staff.hire(node, {Role::evaluator, index, context_.generation, 0, task(index).count, {}},
+                          {on_hired, on_failure}, delay_seconds);
+}
+
+void EvaluationCrew::send_task(size_t index) {
+  if (busy() && !workers_[index].results)
+    post(context_.self, context_.courier, workers_[index].actor, task(index));
 }
 
 }  // namespace troupe

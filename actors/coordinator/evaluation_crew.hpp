@@ -4,6 +4,7 @@
 
 #include "actors/coordinator/crew.hpp"
 #include "actors/protocols/evaluation.hpp"
+#include "core/support/backoff.hpp"
 
 namespace troupe {
 
@@ -11,7 +12,10 @@ namespace troupe {
 /// one that fails goes to its replacement.
 class EvaluationCrew {
  public:
-  explicit EvaluationCrew(CrewContext context);
+  explicit EvaluationCrew(const CrewContext& context);
+
+  /// Spreads the workers over the linked evaluator nodes; with none, they run beside the coordinator.
+  void follow_roster();
 
   /// Gives up any evaluation that is under way.
   void begin(const Weights& weights);
@@ -21,16 +25,20 @@ class EvaluationCrew {
   std::optional<Metrics> collect(const Evaluated& share);
 
  private:
-  struct Member {
+  struct Worker {
+    std::optional<size_t> node_serial;
+    int64_t job = 0;
     EvaluatorActor actor;
     std::optional<Metrics> results;
+    Backoff backoff;
   };
 
   Evaluate task(size_t index) const;
-  void spawn(size_t index);
+  void place(size_t index, double delay_seconds);
+  void send_task(size_t index);
 
-  CrewContext context_;
-  std::vector<Member> members_;
+  const CrewContext& context_;
+  std::vector<Worker> workers_;
   std::optional<Weights> weights_;
   int64_t serial_ = 0;
 };

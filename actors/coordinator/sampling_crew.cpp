@@ -1,88 +1,142 @@
 #include "actors/coordinator/sampling_crew.hpp"
 
-#include "actors/gradient_worker.hpp"
-#include "actors/rollout_worker.hpp"
+#include <algorithm>
+#include <ranges>
+#include <set>
 
 namespace troupe {
 
-SamplingCrew::SamplingCrew(CrewContext context, int64_t generation, std::vector<ReplayActor> shards,
-                           RelayActor relay)
-    : context_(std::move(context)),
-      shards_(std::move(shards)),
-      relay_(std::move(relay)),
-      version_{generation, 0} {
-  const size_t count = context_.spec->plan.offline ? 0 : context_.spec->config().workers.count;
-  for (size_t index = 0; index < count; ++index) {
-    workers_.push_back({{.index = index, .generation = generation}, {}, {}});
-    spawn(index);
+SamplingCrew::SamplingCrew(const CrewContext& context, const Backbone& backbone)
+    : context_(context), backbone_(backbone), version_{context.generation, 0} {}
+
+void SamplingCrew::follow_roster() {
+  if (stopped_ || context_.spec->plan.offline) return;
+  std::set<std::string> staffed;
+  for (const Worker& worker : std::views::values(workers_)) staffed.insert(worker.node);
+  Audience audience;
+  for (const Member* node : context_.roster.linked_with(Role::worker)) {
+    audience.relays[node->serial] = node->relay;
+    if (staffed.contains(node->entry.name)) continue;
+    const size_t first = first_index(node->entry.name);
+    for (size_t index = first; index < first + context_.spec->config().workers.count; ++index) {
+      workers_[index].node = node->entry.name;
+      workers_[index].relay = node->relay;
+      seats_.try_emplace(index, Seat{Backoff(context_.spec->config().workers.backoff_seconds)});
+      hire(index, 0);
+    }
   }
+  context_.self->send(backbone_.learner(), std::move(audience));
+}
+
+size_t SamplingCrew::lose(const std::string& node, const std::string& drop_reason) {
+  for (const auto& [index, worker] : workers_) {
+    if (worker.node == node) retire(index, drop_reason);
+  }
+  const size_t lost = std::erase_if(workers_, [&](const auto& entry) { return entry.second.node == node; });
+  muster(false);
+  return lost;
+}
+
+bool SamplingCrew::all_hired() const {
+  return std::ranges::count(std::views::values(workers_), State::hiring, &Worker::state) == 0;
 }
 
 void SamplingCrew::start() {
-  for (size_t i = 0; i < context_.spec->plan.credit; ++i) {
-    for (size_t index = 0; index < workers_.size(); ++index) grant(index);
-  }
+  started_ = true;
+  muster(true);
 }
 
 std::vector<size_t> SamplingCrew::settle(const Receipt& receipt) {
-  const bool synchronous = context_.spec->plan.synchronous;
-  const bool ends_round = synchronous && receipt.drop_reason.empty();
-  if (ends_round) ++version_.publication;
   std::vector<size_t> due;
   for (const Credit& credit : receipt.credits) {
     // Credit that was written off has been issued again already.
-    const bool was_outstanding = ledger_.settle(credit, receipt.drop_reason);
-    if (synchronous ? ends_round : was_outstanding) due.push_back(credit.worker);
+    if (ledger_.settle(credit, receipt.drop_reason)) due.push_back(credit.worker);
   }
-  return due;
+  if (!context_.spec->plan.synchronous) return due;
+  if (!receipt.drop_reason.empty()) return {};
+  ++version_.publication;
+  return sampling();
 }
 
 void SamplingCrew::renew(std::span<const size_t> workers) {
+  if (context_.spec->plan.synchronous && !workers.empty()) muster(true);
   for (const size_t index : workers) grant(index);
 }
 
 void SamplingCrew::stop() {
-  for (const Worker& worker : workers_) {
-    dismiss(worker);
-    ledger_.write_off(worker.id.index, "stopping");
-  }
+  stopped_ = true;
+  for (const size_t index : std::views::keys(workers_)) retire(index, "stopping");
+  workers_.clear();
 }
 
-void SamplingCrew::spawn(size_t index) {
-  caf::actor_system& system = context_.self->system();
-  const ReplayActor& shard = shards_[index % shards_.size()];
-  const auto watch = [&](const SupervisedActor& actor, const char* role) {
-    context_.supervisor.watch(actor, fmt::format("{} {}", role, index),
-                              context_.spec->config().workers.timeout_seconds,
-                              [this, index](const Failure& failure) { replace(index, failure); });
+size_t SamplingCrew::first_index(const std::string& node) const {
+  const Config& config = context_.spec->config();
+  const std::vector<std::string> listed = config.nodes.with(Role::worker);
+  auto place = static_cast<size_t>(std::ranges::find(listed, node) - listed.begin());
+  while (workers_.contains(place * config.workers.count)) ++place;
+  return place * config.workers.count;
+}
+
+void SamplingCrew::hire(size_t index, double delay_seconds) {
+  const auto on_hired = [this, index](const SupervisedActor& actor) {
+    workers_.at(index).actor = caf::actor_cast<WorkerActor>(actor);
+    workers_.at(index).state = State::ready;
+    muster(false);
   };
-  Worker& worker = workers_[index];
-  if (context_.spec->plan.worker_gradients) {
-    worker.gradients = spawn_gradient_worker(system, context_.spec, shard);
-    watch(worker.gradients, "gradient worker");
-  }
-  worker.actor = spawn_rollout_worker(system, context_.spec, worker.id, shard, worker.gradients);
-  watch(worker.actor, "worker");
+  const std::vector<ReplayActor>& shards = backbone_.shards();
+  const Job job{
+      Role::worker, index, context_.generation, seats_.at(index).lives++, 0, shards[index % shards.size()]};
+  Worker& worker = workers_.at(index);
+  worker.job = context_.staff.hire(
+      *context_.roster.find(worker.node), job,
+      {on_hired, [this, index](const Failure& failure) { replace(index, failure); }}, delay_seconds);
 }
 
-void SamplingCrew::dismiss(const Worker& worker) {
-  context_.supervisor.dismiss(worker.actor);
-  if (worker.gradients) context_.supervisor.dismiss(worker.gradients);
+void SamplingCrew::retire(size_t index, const std::string& drop_reason) {
+  Worker& worker = workers_.at(index);
+  worker.state = State::hiring;
+  context_.staff.dismiss(worker.job);
+  context_.self->send(worker.relay, Release{index});
+  ledger_.write_off(index, drop_reason);
 }
 
 void SamplingCrew::replace(size_t index, const Failure& failure) {
-  const std::vector<Credit> lost = ledger_.write_off(index, failure.hung ? "worker_hung" : "worker_failed");
-  dismiss(workers_[index]);
+  retire(index, failure.hung ? "worker_hung" : "worker_failed");
   if (!context_.may_restart(failure)) return;
-  ++workers_[index].id.restarts;
-  spawn(index);
-  for (const Credit& credit : lost) {
-    if (credit.version == version_) grant(index);
+  if (workers_.contains(index)) hire(index, seats_.at(index).backoff.next());
+  muster(false);
+}
+
+/// Sets ready workers sampling. A round that is under way is not made to wait for them.
+void SamplingCrew::muster(bool between_rounds) {
+  if (!started_ || stopped_) return;
+  const DataPlan& plan = context_.spec->plan;
+  std::vector<size_t> newcomers;
+  if (!plan.synchronous || between_rounds || sampling().empty()) {
+    for (auto& [index, worker] : workers_) {
+      if (worker.state != State::ready) continue;
+      worker.state = State::sampling;
+      newcomers.push_back(index);
+    }
+  }
+  if (plan.synchronous && std::exchange(roll_, sampling()) != roll_)
+    context_.self->send(backbone_.shards().front(), Roll{*roll_});
+  for (size_t i = 0; i < plan.credit; ++i) {
+    for (const size_t index : newcomers) grant(index);
   }
 }
 
+std::vector<size_t> SamplingCrew::sampling() const {
+  std::vector<size_t> indices;
+  for (const auto& [index, worker] : workers_) {
+    if (worker.state == State::sampling) indices.push_back(index);
+  }
+  return indices;
+}
+
 void SamplingCrew::grant(size_t index) {
-  context_.self->send(relay_, Grant{ledger_.issue(index, version_), workers_[index].actor});
+  const Worker& worker = workers_.at(index);
+  context_.self->send(worker.relay, Grant{ledger_.issue(index, version_), worker.actor});
 }
 
 }  // namespace troupe

@@ -1,16 +1,26 @@
 #pragma once
 
-#include "actors/coordinator/crew.hpp"
-#include "core/rollout/sampler.hpp"
+#include "actors/coordinator/backbone.hpp"
 #include "core/run/credit_ledger.hpp"
+#include "core/support/backoff.hpp"
 
 namespace troupe {
 
-/// The rollout workers and their credit. A failed worker is replaced, and its credit is written off
-/// and issued again.
+/// The rollout workers and their credit. Each worker node has `workers.count` of them, a listed node
+/// always under the same numbers. The credit of one that fails or is lost is written off, and rounds go
+/// on without it until it is back.
 class SamplingCrew {
  public:
-  SamplingCrew(CrewContext context, int64_t generation, std::vector<ReplayActor> shards, RelayActor relay);
+  SamplingCrew(const CrewContext& context, const Backbone& backbone);
+
+  /// Hires workers for the linked nodes that have none, and tells the learner where they all are.
+  void follow_roster();
+  /// For a node that is no longer on the roster. Returns how many workers it had.
+  size_t lose(const std::string& node, const std::string& drop_reason);
+
+  bool all_hired() const;
+  /// Whether a run that samples has no worker to do it.
+  bool deserted() const { return workers_.empty() && !context_.spec->plan.offline; }
 
   /// Issues the first credit.
   void start();
@@ -24,23 +34,39 @@ class SamplingCrew {
   const CreditLedger& ledger() const { return ledger_; }
 
  private:
+  enum class State : uint8_t { hiring, ready, sampling };
+
   struct Worker {
-    WorkerId id;
+    std::string node;
+    RelayActor relay;
+    int64_t job = 0;
     WorkerActor actor;
-    GradientActor gradients;  ///< Only where workers compute them. The two fail together.
+    State state = State::hiring;
   };
 
-  void spawn(size_t index);
-  void dismiss(const Worker& worker);
+  /// What outlasts a worker and its node.
+  struct Seat {
+    Backoff backoff;
+    int64_t lives = 0;
+  };
+
+  size_t first_index(const std::string& node) const;
+  void hire(size_t index, double delay_seconds);
+  void retire(size_t index, const std::string& drop_reason);
   void replace(size_t index, const Failure& failure);
+  void muster(bool between_rounds);
+  std::vector<size_t> sampling() const;
   void grant(size_t index);
 
-  CrewContext context_;
-  std::vector<ReplayActor> shards_;
-  RelayActor relay_;
-  std::vector<Worker> workers_;
+  const CrewContext& context_;
+  const Backbone& backbone_;
+  std::map<size_t, Worker> workers_;
+  std::map<size_t, Seat> seats_;
   CreditLedger ledger_;
   Version version_;  ///< What new credit names: in a synchronous run, the round being sampled.
+  std::optional<std::vector<size_t>> roll_;
+  bool started_ = false;
+  bool stopped_ = false;
 };
 
 }  // namespace troupe

@@ -1,9 +1,48 @@
 #pragma once
 
+#include "actors/protocols/hosting.hpp"
 #include "actors/protocols/learning.hpp"
 #include "actors/protocols/saving.hpp"
 
 namespace troupe {
+
+/// A node asks to take part.
+struct Enlist {
+  std::string node;
+  HostActor host;
+  RelayActor relay;
+  auto fields() { return std::tie(node, host, relay); }
+};
+
+/// The sender's node has the links that `Dial` asked for.
+struct Linked {};
+
+/// The sender's node has been told to stop.
+struct Leaving {};
+
+/// Once a second, from each host of a cluster.
+struct NodeReport {
+  ProcessUsage usage;
+  std::vector<ActorStatus> actors;
+  auto fields() { return std::tie(usage, actors); }
+};
+
+struct Hired {
+  int64_t id = 0;
+  SupervisedActor actor;
+  auto fields() { return std::tie(id, actor); }
+};
+
+struct JobFailed {
+  int64_t id = 0;
+  std::string actor;
+  std::string text;
+  bool hung = false;
+  auto fields() { return std::tie(id, actor, text, hung); }
+};
+
+/// A learner or shard has dealt with its first message.
+struct Ready {};
 
 /// A paused shard's state.
 struct ShardSaved {
@@ -28,12 +67,18 @@ struct Evaluated {
 /// Save a checkpoint and end the run.
 struct Interrupt {};
 
-/// The coordinator's own timer.
-struct Tick {};
-
 using CoordinatorActor =
-    caf::typed_actor<Takes<Pong>, Takes<Receipt>, Takes<LearnerReport>, Takes<LimitReached>,
-                     Takes<ShardSaved>, Takes<LearnerSaved>, Takes<CheckpointWritten>, Takes<Weights>,
-                     Takes<Evaluated>, Takes<Interrupt>, Takes<Tick>>;
+    caf::typed_actor<Takes<Enlist>, Takes<Linked>, Takes<Leaving>, Takes<NodeReport>, Takes<Hired>,
+                     Takes<JobFailed>, Takes<Ready>, Takes<Receipt>, Takes<LearnerReport>,
+                     Takes<LimitReached>, Takes<ShardSaved>, Takes<LearnerSaved>, Takes<CheckpointWritten>,
+                     Takes<Weights>, Takes<Evaluated>, Takes<Interrupt>, Takes<Tick>>;
+
+/// The answer to `Greet`.
+struct Greeting {
+  std::string node;
+  CourierActor courier;
+  CoordinatorActor coordinator;  ///< Null unless the node has enlisted with it.
+  auto fields() { return std::tie(node, courier, coordinator); }
+};
 
 }  // namespace troupe

@@ -25,6 +25,7 @@ struct LearnerReport {
   auto fields() { return std::tie(clock, metrics); }
 };
 
+/// Send the coordinator `LearnerSaved`.
 struct Save {};
 
 struct LearnerSaved {
@@ -36,21 +37,25 @@ struct LearnerSaved {
 /// Send the coordinator the weights, for evaluation, as soon as the draw or round under way is over.
 struct WantWeights {};
 
-/// Only the learner of rank 0 deals with shards, the relay and the coordinator. It passes each draw
+/// The relays of the nodes that have workers, each under a number that no other has had.
+struct Audience {
+  std::map<size_t, RelayActor> relays;
+  auto fields() { return std::tie(relays); }
+};
+
+/// Only the learner of rank 0 deals with shards, relays and the coordinator. It passes each draw
 /// on to the others, so that all see them in one order.
-using LearnerActor =
-    SupervisedActor::extend<Takes<Join>, Takes<Draw>, Takes<GradientShare>, Takes<WeightsTaken>,
-                            Takes<Continue>, Answers<Poll, LearnerReport>, Answers<Save, LearnerSaved>,
-                            Takes<WantWeights>>;
+using LearnerActor = SupervisedActor::extend<Takes<Join>, Takes<Draw>, Takes<GradientShare>, Takes<Audience>,
+                                             Takes<WeightsTaken>, Takes<Tick>, Takes<Continue>,
+                                             Answers<Poll, LearnerReport>, Takes<Save>, Takes<WantWeights>>;
 
 /// A learner's first message: who it works with, and the state to start from unless that is empty.
 struct Join {
   std::vector<LearnerActor> learners;
   std::vector<ReplayActor> shards;
-  RelayActor relay;
   LearnerState state;
   std::vector<Batch> first_weights;  ///< For a fresh start: see `UpdatePath::load`.
-  auto fields() { return std::tie(learners, shards, relay, state, first_weights); }
+  auto fields() { return std::tie(learners, shards, state, first_weights); }
 };
 
 }  // namespace troupe

@@ -13,7 +13,19 @@ struct Sample {
   auto fields() { return std::tie(credit, weights); }
 };
 
-using WorkerActor = SupervisedActor::extend<Takes<Sample>, Takes<Continue>>;
+/// Weights without credit, for a learner that waits until every worker has them.
+struct Refresh {
+  Weights weights;
+  auto fields() { return std::tie(weights); }
+};
+
+struct Refreshed {
+  size_t worker = 0;
+  Version version;
+  auto fields() { return std::tie(worker, version); }
+};
+
+using WorkerActor = SupervisedActor::extend<Takes<Sample>, Answers<Refresh, Refreshed>, Takes<Continue>>;
 
 /// Turn a fragment into gradients at the weights that sampled it.
 struct Differentiate {
@@ -31,18 +43,31 @@ struct Grant {
   auto fields() { return std::tie(credit, worker); }
 };
 
-/// The relay has the last weights that were sent, so the next may follow.
-struct WeightsTaken {};
-
-/// New weights whose sender wants to hear when they have arrived.
-struct OfferedWeights {
-  Weights weights;
-  auto fields() { return std::tie(weights); }
+/// This worker has been dismissed: drop its credit, and wait for it no longer.
+struct Release {
+  size_t worker = 0;
+  auto fields() { return std::tie(worker); }
 };
 
-/// Keeps a node's newest weights. A synchronous run sends bare `Weights`, since its rounds already
-/// keep them from piling up.
-using RelayActor =
-    SupervisedActor::extend<Takes<Grant>, Takes<Weights>, Answers<OfferedWeights, WeightsTaken>>;
+struct WeightsTaken {
+  enum class By : uint8_t { relay, workers };
+  size_t relay = 0;
+  Version version;
+  By by = By::relay;
+  auto fields() { return std::tie(relay, version, by); }
+};
+
+using WeightsSender = caf::typed_actor<Takes<WeightsTaken>>;
+
+struct OfferedWeights {
+  Weights weights;  ///< A policy that has not changed since the last offer is empty.
+  size_t relay = 0;
+  WeightsSender sender;                              ///< Null if it wants no answer.
+  WeightsTaken::By until = WeightsTaken::By::relay;  ///< The last answer that it wants.
+  auto fields() { return std::tie(weights, relay, sender, until); }
+};
+
+/// Keeps a node's newest weights.
+using RelayActor = caf::typed_actor<Takes<Grant>, Takes<Release>, Takes<OfferedWeights>, Takes<Refreshed>>;
 
 }  // namespace troupe

@@ -10,6 +10,6 @@ struct CheckpointWritten {
   auto fields() { return std::tie(error); }
 };
 
-using WriterActor = SupervisedActor::extend<Answers<Checkpoint, CheckpointWritten>>;
+using WriterActor = caf::typed_actor<Answers<Checkpoint, CheckpointWritten>>;
 
 }  // namespace troupe

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "actors/wire.hpp"
+#include "core/run/status.hpp"
 
 namespace troupe {
 
@@ -12,7 +13,8 @@ struct Ping {
 
 struct Pong {
   size_t child = 0;
-  auto fields() { return std::tie(child); }
+  Vitals vitals;
+  auto fields() { return std::tie(child, vitals); }
 };
 
 /// An actor's note to itself to go on with long work. It works in slices, so that pings, polls and
@@ -21,11 +23,16 @@ struct Continue {};
 
 constexpr double slice_seconds = 0.02;
 
-/// What every actor under the coordinator can do.
+/// An actor's own timer.
+struct Tick {};
+
+constexpr std::chrono::milliseconds tick_period{100};
+
+/// What every actor under a node's host can do.
 using SupervisedActor = caf::typed_actor<Answers<Ping, Pong>>;
 
-inline Pong answer_ping(const Ping& ping) {
-  return {ping.child};
+inline Pong answer_ping(const Ping& ping, const Vitals& vitals = {}) {
+  return {ping.child, vitals};
 }
 
 }  // namespace troupe

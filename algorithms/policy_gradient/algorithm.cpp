@@ -19,7 +19,9 @@ DataPlan PolicyGradientAlgorithm::round_plan(const Config& config) const {
   DataPlan plan;
   plan.fragment_steps = fragment_steps_;
   plan.synchronous = !config.workers.sample_async;
-  plan.batch_steps = static_cast<int64_t>(config.workers.count * config.workers.envs * fragment_steps_);
+  // A synchronous round is one batch, however many workers took part in it.
+  if (!plan.synchronous)
+    plan.batch_steps = static_cast<int64_t>(config.total_workers() * config.workers.envs * fragment_steps_);
   return plan;
 }
 

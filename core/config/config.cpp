@@ -10,7 +10,6 @@
 namespace troupe {
 namespace {
 
-/// Read by the commands that launch a cluster, and only carried along by the rest.
 constexpr const char* nodes_key = "nodes";
 
 std::string_view table_of(std::string_view key) {
@@ -110,7 +109,7 @@ Config::~Config() = default;
 void Config::read(std::unique_ptr<Document> document) {
   document_ = std::move(document);
   evaluation.enabled = evaluation.enabled || document_->has_table("evaluation");
-  nodes_ = document_->print(nodes_key);
+  nodes_text_ = document_->print(nodes_key);
   for (const Option& option : options_) document_->read(option);
   for (const std::string& key : document_->keys()) {
     const Option* option = options_.find(key);
@@ -126,6 +125,12 @@ void Config::read(std::unique_ptr<Document> document) {
     if (std::ranges::find(tables, table) != tables.end()) continue;
     refuse(table, "unknown table {}; did you mean {}?", in_quotes(table), in_quotes(nearest(table, tables)));
   }
+}
+
+void Config::spread() {
+  nodes = Nodes(*document_);
+  if (!cluster.http.empty() && !Address::parse(cluster.http))
+    refuse("cluster.http", "\"cluster.http\" must be HOST:PORT, such as \"127.0.0.1:9464\"");
 }
 
 void Config::refuse_unknown(const std::string& key) const {
@@ -169,7 +174,7 @@ std::string Config::to_toml() const {
     }
     if (!lines.empty()) text += table.empty() ? lines : fmt::format("\n[{}]\n{}", table, lines);
   }
-  return nodes_.empty() ? text : text + "\n" + nodes_;
+  return lists_nodes() ? text + "\n" + nodes_text_ : text;
 }
 
 }  // namespace troupe

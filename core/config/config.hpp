@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "core/config/nodes.hpp"
 #include "core/config/options.hpp"
 #include "core/support/error.hpp"
 #include "core/support/files.hpp"
@@ -36,6 +37,16 @@ class Config {
   const Options& options() const { return options_; }
   /// Every setting that has an effect, as TOML that gives this config again.
   std::string to_toml() const;
+
+  bool lists_nodes() const { return !nodes_text_.empty(); }
+  /// Lays the run out over its `[[nodes]]`, which are otherwise ignored. Throws `UsageError`.
+  void spread();
+
+  /// Over all listed nodes. Where none has the worker role, one that joins is counted on.
+  size_t total_workers() const {
+    return workers.count * std::max<size_t>(nodes.with(Role::worker).size(), 1);
+  }
+  size_t total_learners() const { return learners.count * nodes.with(Role::learner).size(); }
 
   /// Refuses the config because of one key, naming the line that gave it.
   template <class... Args>
@@ -79,6 +90,7 @@ class Config {
     size_t envs = 16;
     bool sample_async = false;
     int64_t max_restarts = 10;
+    double backoff_seconds = 5;
     double timeout_seconds = 120;
   } workers;
 
@@ -119,15 +131,31 @@ class Config {
     std::optional<double> seconds;
   } stop;
 
+  struct {
+    std::string secret_file;
+    std::string tls;
+    std::string http;
+    double timeout_seconds = 15;
+    double gather_seconds = 30;
+    double patience_seconds = 600;
+    double stall_seconds = 180;
+    int64_t max_restarts = 10;
+    double log_megabytes = 10;
+    size_t log_files = 3;
+  } cluster;
+
+  Nodes nodes;
+
  private:
   void declare_options();
+  void declare_cluster_options();
   void read(std::unique_ptr<Document> document);
   [[noreturn]] void refuse_unknown(const std::string& key) const;
   std::string origin(std::string_view key) const;
 
   Options options_;
   std::unique_ptr<Document> document_;
-  std::string nodes_;
+  std::string nodes_text_;
 };
 
 }  // namespace troupe

@@ -55,7 +55,8 @@ void Config::declare_options() {
         .as_path();
   }
 
-  online(o.add("workers.count", &workers.count, "Rollout workers, each on a thread of its own.")
+  online(o.add("workers.count", &workers.count,
+               "Rollout workers on each node that has the role, with a thread each.")
              .within(1, 1024));
   o.add("workers.envs", &workers.envs, "Environments that each worker steps together.").within(1, 65536);
   online(o.add(
@@ -66,24 +67,29 @@ void Config::declare_options() {
        "How many failed rollout or evaluation workers are replaced before the run fails. Counted afresh on a "
        "resume.")
       .at_least(0);
+  o.add("workers.backoff_seconds", &workers.backoff_seconds,
+        "A worker that keeps failing waits longer before each restart, up to this.")
+      .within(0, 1e6);
   o.add("workers.timeout_seconds", &workers.timeout_seconds,
         "A worker that spends this long in one step counts as hung, and is replaced.")
       .above(0, 1e6);
 
   o.add("learners.count", &learners.count,
-        "Learners that share each minibatch. It changes the speed, not the update.")
+        "Learners on each node that has the role. All share each minibatch, so it changes the speed, not the "
+        "update.")
       .within(1, 64);
   o.add("learners.device", &learners.device, "Where the learners train.");
   o.add("learners.threads", &learners.threads,
-        "Threads that libtorch may use in each learner. The fused backend has one.")
+        "Threads that libtorch may use in each learner, within the CPU limit. The fused backend has one.")
       .within(1, 256);
   o.add("learners.timeout_seconds", &learners.timeout_seconds,
-        "A learner that spends this long on one update fails the run.")
+        "A learner that spends this long on one update counts as hung.")
       .above(0, 1e6);
 
   o.add("weights.wait_seconds", &weights.wait_seconds,
-        "How long a broadcast may wait for the workers. It never does, so this must be 0.")
-      .within(0, 0);
+        "How long the learner waits, after each broadcast, for every worker to have the weights.")
+      .at_least(0)
+      .or_infinite();
 
   const auto evaluating = [&](Option& option) {
     option.only_with("an [evaluation] table", [this] { return evaluation.enabled; });
@@ -120,6 +126,42 @@ void Config::declare_options() {
       .at_least(1);
   o.add("stop.updates", &stop.updates, "Stop after exactly this many updates.").at_least(1);
   o.add("stop.seconds", &stop.seconds, "Stop after this much training time, summed over resumes.").above(0);
+
+  declare_cluster_options();
+}
+
+void Config::declare_cluster_options() {
+  const auto add = [this](const char* key, Option::Field field, const char* help) -> Option& {
+    return options_.add(key, field, help).only_with("[[nodes]]", [this] { return lists_nodes(); });
+  };
+  add("cluster.secret_file", &cluster.secret_file,
+      "Holds the secret that all nodes share. `TROUPE_SECRET` can give it instead.")
+      .as_path();
+  add("cluster.tls", &cluster.tls,
+      "A folder with `ca.crt`, and this node's `tls.crt` and `tls.key`. With it, every link uses mutual TLS.")
+      .as_path();
+  add("cluster.http", &cluster.http, "`HOST:PORT` where the coordinator serves `/metrics` and `/healthz`.");
+  add("cluster.timeout_seconds", &cluster.timeout_seconds,
+      "A node that is silent for this long counts as lost.")
+      .within(1, 1e6);
+  add("cluster.gather_seconds", &cluster.gather_seconds,
+      "How long the start waits for listed worker and evaluator nodes, once the others are there.")
+      .at_least(0)
+      .or_infinite();
+  add("cluster.patience_seconds", &cluster.patience_seconds,
+      "How long a node waits for those that it cannot do without, before it gives up.")
+      .above(0)
+      .or_infinite();
+  add("cluster.stall_seconds", &cluster.stall_seconds,
+      "`/healthz` fails when no step or update has been counted for this long.")
+      .above(0, 1e6);
+  add("cluster.max_restarts", &cluster.max_restarts,
+      "Rollbacks, and restarts of any one node by `troupe cluster`, that are allowed within ten minutes.")
+      .at_least(0);
+  add("cluster.log_megabytes", &cluster.log_megabytes, "A node's log file is rotated at this size.")
+      .above(0, 1e6);
+  add("cluster.log_files", &cluster.log_files, "How many rotated logs are kept for each node.")
+      .within(1, 1000);
 }
 
 }  // namespace troupe

@@ -212,6 +212,8 @@ Document::Document(std::string_view text, std::string name, std::span<const std:
   for (const std::string& assignment : overrides) contents_->take_override(assignment);
 }
 
+Document::Document() : contents_(std::make_unique<Contents>()) {}
+
 Document::~Document() = default;
 
 std::vector<std::string> Document::keys() const {
@@ -280,6 +282,19 @@ std::string Document::print(const std::string& key) const {
   std::ostringstream out;
   out << table << '\n';
   return out.str();
+}
+
+std::vector<std::unique_ptr<Document>> Document::entries(const std::string& key) const {
+  std::vector<std::unique_ptr<Document>> tables;
+  const Given* list = Contents::find(contents_->values, key);
+  if (!list || !list->node->is_array_of_tables()) return tables;
+  for (const toml::node& table : *list->node->as_array()) {
+    Contents& contents = *tables.emplace_back(new Document)->contents_;
+    contents.name = contents_->name;
+    contents.take({key, &table, list->origin, "", list->overridden}, 1);
+    contents.name = contents.tables.front().origin;
+  }
+  return tables;
 }
 
 }  // namespace troupe

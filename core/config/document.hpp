@@ -36,7 +36,12 @@ class Document {
   /// A top-level list of tables, as TOML; nothing if it was not given.
   std::string print(const std::string& key) const;
 
+  /// The tables of such a list. Their keys start with the list's, and they must not outlive this.
+  std::vector<std::unique_ptr<Document>> entries(const std::string& key) const;
+
  private:
+  Document();
+
   struct Contents;
   std::unique_ptr<Contents> contents_;
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/envs/wrappers.hpp"
+#include "core/support/machine.hpp"
 
 namespace troupe {
 namespace {
@@ -47,7 +48,21 @@ CallbackList RunSpec::make_callbacks() const {
   return callbacks;
 }
 
+std::string RunSpec::learner_node(size_t rank) const {
+  return config_->nodes.with(Role::learner).at(rank / config_->learners.count);
+}
+
+std::string RunSpec::shard_node(size_t index) const {
+  const std::vector<std::string> nodes = config_->nodes.with(Role::replay);
+  return nodes[index % nodes.size()];
+}
+
+size_t RunSpec::learner_threads() const {
+  return std::clamp<size_t>(cpu_limit() / config_->learners.count, 1, config_->learners.threads);
+}
+
 std::string RunSpec::device(size_t rank) const {
+  rank %= config_->learners.count;
   const std::vector<std::string>& devices = config_->learners.device;
   if (devices.size() > 1) return devices.at(rank);
   const bool numbered = devices[0] == "cpu" || devices[0].find(':') != std::string::npos;
@@ -200,7 +215,7 @@ void RunSpec::check_plan() const {
     config.refuse("callbacks", "no callbacks are registered as {}; this program has [{}]", in_quotes(name),
                   quoted_list(Registry<Callbacks>::names()));
   }
-  if (plan.worker_gradients && config.learners.count > 1) {
+  if (plan.worker_gradients && config.total_learners() > 1) {
     config.refuse("learners.count", "the workers of {} compute its gradients, so it has one learner",
                   config.algorithm_name);
   }
@@ -212,9 +227,14 @@ void RunSpec::check_plan() const {
     config.refuse("replay.shards",
                   "a synchronous run has one replay shard; set workers.sample_async = true for more");
   }
-  if (plan.shards() > config.workers.count) {
-    config.refuse("replay.shards", "{} replay shards need as many workers, and workers.count is {}",
-                  plan.shards(), config.workers.count);
+  if (plan.shards() > config.total_workers()) {
+    config.refuse("replay.shards", "{} replay shards need as many workers, and workers.count gives {}",
+                  plan.shards(), config.total_workers());
+  }
+  if (const size_t nodes = config.nodes.with(Role::replay).size(); nodes > plan.shards()) {
+    config.refuse("nodes", "{} nodes have the role \"replay\", and the run has {} for them; {}", nodes,
+                  plan.shards() == 1 ? "one shard" : fmt::format("{} shards", plan.shards()),
+                  plan.replay && !plan.offline ? "raise replay.shards" : "give it to one");
   }
 }
 

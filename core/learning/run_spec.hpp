@@ -26,10 +26,16 @@ class RunSpec {
   /// New instances of the config's callbacks, for one actor.
   CallbackList make_callbacks() const;
 
-  /// A learner's device, such as `cpu` or `cuda:1`.
+  /// The node that a learner or a replay shard runs on.
+  std::string learner_node(size_t rank) const;
+  std::string shard_node(size_t index) const;
+
+  /// A learner's device on its node, such as `cpu` or `cuda:1`.
   std::string device(size_t rank) const;
   /// Throws `UsageError` unless this machine has them all. Only training needs them.
   void check_devices() const;
+  /// `learners.threads`, or fewer if this process's learners would otherwise pass its CPU limit.
+  size_t learner_threads() const;
 
   /// What goes before the names of one policy's metrics: nothing when it is the only one.
   std::string metric_prefix(size_t policy) const {

@@ -55,7 +55,7 @@ UpdatePath::UpdatePath(const RunSpec& spec, Shard shard, int64_t generation, Sit
                                                      .rng = Rng(seed, Stream::learner, {p}),
                                                      .shard = shard,
                                                      .device = on_learner ? spec.device(shard.rank) : "cpu",
-                                                     .threads = on_learner ? config.learners.threads : 1});
+                                                     .threads = on_learner ? spec.learner_threads() : 1});
     if (!on_learner) continue;
     trainee.learner->set_parameters(
         trainee.spec.model.initial_parameters(Rng(seed, Stream::initial_weights, {p})));

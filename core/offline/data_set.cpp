@@ -4,8 +4,8 @@
 #include <limits>
 
 #include "core/data/trajectory.hpp"
-#include "core/run/memory_estimate.hpp"
 #include "core/run/safetensors.hpp"
+#include "core/support/machine.hpp"
 
 namespace troupe {
 namespace {

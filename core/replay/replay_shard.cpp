@@ -1,9 +1,11 @@
 #include "core/replay/replay_shard.hpp"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include "core/data/trajectory.hpp"
+#include "core/replay/step_store.hpp"
 #include "core/support/stopwatch.hpp"
 
 namespace troupe {
@@ -41,6 +43,8 @@ ReplayShard::ReplayShard(const RunSpec& spec, size_t index)
       rng_(static_cast<uint64_t>(spec.config().seed), Stream::replay, {index}) {
   for (const PolicySpec& policy : spec.policies)
     tables_.push_back(policy.frozen ? nullptr : make_table(plan_, policy.agent));
+  roll_.resize(spec.config().total_workers());
+  std::iota(roll_.begin(), roll_.end(), 0);
   clear_news();
 }
 
@@ -69,10 +73,10 @@ std::optional<Receipt> ReplayShard::admit() {
     const bool first = !news_.new_observations.empty() && news_.new_observations[0].count() > 0;
     offline_draw_ = first ? 0 : minibatches_per_draw(spec_);
   }
-  const size_t count = plan_.synchronous ? spec_.config().workers.count : 1;
   // A replay table may fill while the learner is busy. A queue's steps would only grow stale.
   const bool learner_has_room = in_flight_ < most_in_flight() || (plan_.replay && !plan_.synchronous);
-  if (waiting_.size() < count || draw_due() || !learner_has_room) return std::nullopt;
+  if (waiting_.empty() || draw_due() || !learner_has_room) return std::nullopt;
+  if (plan_.synchronous && !round_is_whole()) return std::nullopt;
 
   // The learner is idle now, and its next update is on this fragment's batch, so the lag is exact.
   if (clock_.updates - waiting_.front().sampled_at.updates > plan_.max_policy_lag) {
@@ -82,10 +86,8 @@ std::optional<Receipt> ReplayShard::admit() {
   }
 
   const Stopwatch stopwatch;
-  if (plan_.synchronous) {
-    std::ranges::sort(waiting_, {}, worker_of);
-    ++round_;
-  }
+  if (plan_.synchronous) ++round_;
+  const size_t count = plan_.synchronous ? waiting_.size() : 1;
   Receipt receipt;
   for (size_t i = 0; i < count; ++i) {
     insert(waiting_.front(), receipt);
@@ -129,6 +131,14 @@ std::optional<Receipt> ReplayShard::learned(const Feedback& feedback) {
   return receipt;
 }
 
+double ReplayShard::memory() const {
+  size_t bytes = 0;
+  for (size_t p = 0; p < tables_.size() && plan_.replay; ++p) {
+    if (tables_[p]) bytes += tables_[p]->size() * StepStore::step_bytes(spec_.policies[p].agent);
+  }
+  return static_cast<double>(bytes);
+}
+
 Batch ReplayShard::state() const {
   Batch state;
   if (!plan_.replay) return state;
@@ -148,6 +158,14 @@ void ReplayShard::absorb(const Batch& state) {
     const Batch saved = state.section(spec_.policies[p].name);
     if (tables_[p] && !saved.empty()) tables_[p]->append(saved);
   }
+}
+
+/// Leaves a whole round in the workers' order.
+bool ReplayShard::round_is_whole() {
+  if (waiting_.size() < roll_.size()) return false;
+  std::ranges::sort(waiting_, {}, worker_of);
+  return std::ranges::all_of(
+      roll_, [this](size_t worker) { return std::ranges::binary_search(waiting_, worker, {}, worker_of); });
 }
 
 bool ReplayShard::draw_due() const {

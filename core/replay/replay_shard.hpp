@@ -22,6 +22,9 @@ class ReplayShard {
   /// Fills an offline run's table. From then on each `admit` makes another draw due.
   void hold(const Batch& data_set);
 
+  /// The workers whose fragments make a synchronous round. At first, all that the config lists.
+  void set_roll(std::vector<size_t> workers) { roll_ = std::move(workers); }
+
   /// Returns a receipt only if it turns the fragment down.
   std::optional<Receipt> offer(const Fragment& fragment);
   /// Inserts what is waiting, if there is room for it, or drops a fragment that has grown stale.
@@ -37,12 +40,17 @@ class ReplayShard {
   /// Gives up the updates that replay owes, so that a run can stop at once.
   void forgive() { limiter_.forgive(); }
 
+  size_t waiting() const { return waiting_.size(); }
+  /// The bytes of the steps in a replay table.
+  double memory() const;
+
   Batch state() const;
-  /// Takes over a saved shard's steps. It can take several, when a run resumes with fewer shards.
+  /// Takes over a saved shard's steps. It can take parts of several: see `share_of_saved`.
   void absorb(const Batch& state);
   void set_clock(const Clock& clock) { clock_ = clock; }
 
  private:
+  bool round_is_whole();
   bool draw_due() const;
   size_t most_in_flight() const;
   void insert(const Fragment& fragment, Receipt& receipt);
@@ -56,6 +64,7 @@ class ReplayShard {
   Rng rng_;
   Clock clock_;  ///< The learner's, at its last feedback.
   std::deque<Fragment> waiting_;
+  std::vector<size_t> roll_;
   int64_t round_ = 0;
   Draw news_;  ///< What the learner has yet to be told.
   size_t in_flight_ = 0;

@@ -180,6 +180,45 @@ void StepStore::append(const Batch& state) {
   }
 }
 
+Batch StepStore::slice(const Batch& state, size_t begin, size_t end) {
+  const auto links = state.view<Link>("next");
+  const Array& tails = state["tails"];
+  const auto kinds = state.view<RowKind>("tail_kinds");
+  Batch part;
+  for (const auto& [name, array] : state.columns()) {
+    if (name == "next" || name.starts_with("tail")) continue;
+    if (array.rows() != links.size()) fail("the saved replay table's parts do not fit together");
+    Shape shape = array.shape();
+    shape.at(0) = end - begin;
+    part.add(name, array.part(begin * array.row_bytes(), array.type(), shape));
+  }
+
+  std::vector<std::byte> new_tails;
+  std::vector<RowKind> new_kinds;
+  const auto copy = [&](const Array* from, size_t row) {
+    if (from && row >= from->rows()) fail("a step of the saved replay table links to nothing");
+    if (from) new_tails.insert(new_tails.end(), from->row(row), from->row(row) + from->row_bytes());
+  };
+  const auto new_links = part.add<Link>("next", {end - begin});
+  for (size_t row = begin; row < end; ++row) {
+    const size_t index = index_of(links[row]);
+    const bool ended = links[row] < 0;
+    if (!ended && index < end) {
+      new_links[row - begin] = static_cast<Link>(index - begin);
+      continue;
+    }
+    copy(ended ? &tails : &state[column::observation], index);
+    if (!ended) copy(state.find(column::mask), index);
+    new_links[row - begin] = ~static_cast<Link>(new_kinds.size());
+    new_kinds.push_back(ended && index < kinds.size() ? kinds[index] : RowKind::cut);
+  }
+  const auto bytes = part.add("tails", tails.with_rows(new_kinds.size())).edit_bytes();
+  if (bytes.size() != new_tails.size()) fail("the saved replay table's parts do not fit together");
+  std::ranges::copy(new_tails, bytes.begin());
+  part.add("tail_kinds", Array::of(new_kinds));
+  return part;
+}
+
 int64_t StepStore::add_step(const Source& from, size_t row) {
   const size_t slot = slot_of(end_key_);
   if (end_key_ >= capacity_) set_link(end_key_, unlinked);

@@ -40,6 +40,8 @@ class StepStore {
   Batch state() const;
   /// Adds saved contents as the newest steps, as many as fit.
   void append(const Batch& state);
+  /// Some rows of saved contents. A step whose successor is left out gets its observation as a tail.
+  static Batch slice(const Batch& state, size_t begin, size_t end);
 
  private:
   /// A slot where it is 0 or more, and otherwise the complement of a tail's index.

@@ -24,10 +24,12 @@ Player::Player(const RunSpec& spec, const Seat& seat)
     states_.emplace_back(
         spec.policies[spec.policy_of_agent[lane % envs_.agent_count()]].model.trunk().state_size());
   }
+  // The workers of a node that is not listed explore as the listed ones do.
+  const size_t workers = spec.config().total_workers();
   for (const PolicySpec& policy : spec.policies) {
     Group& group = groups_.emplace_back();
     group.policy = spec.algorithm().make_policy(
-        {policy, behaviour_ == Behaviour::explore, seat.worker, spec.config().workers.count});
+        {policy, behaviour_ == Behaviour::explore, seat.worker % workers, workers});
     group.lanes.resize(seat.envs * policy.agents.size());
     group.decisions = group.policy->make_decisions(group.lanes.size());
   }

@@ -29,6 +29,7 @@ std::vector<Credit> CreditLedger::write_off(size_t worker, const std::string& re
     written_off_[credit.ticket] = reason;
     ++dropped_[reason];
   }
+  while (written_off_.size() > 10'000) written_off_.erase(written_off_.begin());
   return lost;
 }
 

@@ -29,7 +29,7 @@ class CreditLedger {
   int64_t issued_ = 0;
   int64_t accepted_ = 0;
   std::map<int64_t, Credit> outstanding_;
-  std::map<int64_t, std::string> written_off_;  ///< Few: the restart budget bounds them.
+  std::map<int64_t, std::string> written_off_;  ///< The latest, which a shard may yet settle.
   std::map<std::string, int64_t> dropped_;
 };
 

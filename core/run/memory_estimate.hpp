@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/learning/run_spec.hpp"
+#include "core/run/log.hpp"
 
 namespace troupe {
 
@@ -14,12 +15,11 @@ struct MemoryEstimate {
   double total() const { return models + fragments + replay + checkpoint; }
 };
 
-MemoryEstimate estimate_memory(const RunSpec& spec);
+/// For the actors that one node runs.
+MemoryEstimate estimate_memory(const RunSpec& spec, const NodeEntry& node);
 
-/// The machine's memory in bytes, or its container's limit where that is lower.
-double memory_limit();
-
-/// Throws `UsageError`, naming the setting that costs most, if the run cannot fit in this machine.
-void check_memory(const RunSpec& spec);
+/// Throws `UsageError`, naming the setting, if this machine lacks the memory or the devices for a node.
+/// Warns `log`, if that is given, of threads that pass the CPU limit.
+void check_machine(const RunSpec& spec, const NodeEntry& node, const Log& log = {});
 
 }  // namespace troupe

@@ -41,26 +41,20 @@ void check_settings(const Config& config, const Config& saved, const fs::path& f
   for (const std::string& change : changes) log(Severity::warning, change);
 }
 
-/// Saved shard `i` goes whole to shard `i` modulo their number, and what does not fit there is lost.
 void check_replay(const RunSpec& spec, const Checkpoint& checkpoint, const Log& log) {
   if (!spec.plan.replay) return;
   const ReplayPlan& plan = *spec.plan.replay;
   for (const PolicySpec& policy : spec.policies) {
-    std::vector<size_t> loads(plan.shards);
+    const bool reshared = checkpoint.replay.size() != plan.shards;
     size_t saved = 0;
-    for (size_t i = 0; i < checkpoint.replay.size(); ++i) {
-      const Array* rewards = checkpoint.replay[i].find(policy.name + "/" + column::reward);
-      loads[i % plan.shards] += rewards ? rewards->rows() : 0;
-      saved += rewards ? rewards->rows() : 0;
-    }
     size_t lost = 0;
-    for (const size_t load : loads) lost += load - std::min(load, plan.shard_capacity());
-    if (lost > 0 && saved <= plan.capacity) {
-      spec.config().refuse(
-          "replay.shards",
-          "{} saved steps would not fit in their shards; set replay.shards = {}, or raise replay.capacity",
-          lost, checkpoint.replay.size());
+    for (const Batch& shard : checkpoint.replay) {
+      const Array* rewards = shard.find(policy.name + "/" + column::reward);
+      const size_t steps = rewards ? rewards->rows() : 0;
+      saved += steps;
+      lost += steps - std::min(steps, plan.shard_capacity());
     }
+    if (reshared) lost = saved - std::min(saved, plan.shard_capacity() * plan.shards);
     if (lost > 0)
       log(Severity::warning, fmt::format("the oldest {} saved steps do not fit in replay.capacity", lost));
   }
@@ -81,28 +75,40 @@ void check_resumable(const RunSpec& spec, const Checkpoint& checkpoint, const fs
 }  // namespace
 
 RunFolder::RunFolder(fs::path path, const RunSpec& spec, Start start, const Log& log)
-    : path_(std::move(path)) {
+    : restarts(path), path_(std::move(path)) {
   try {
     create_folder(path_);
   } catch (const Error& error) {
     if (fs::exists(path_)) fail<UsageError>("{} is not a folder; choose another --out", path_.string());
     throw;
   }
-  if (!lock_.emplace(path_, File::Mode::read).try_lock()) {
-    fail<UsageError>("another process is training in {}; stop it, or choose another --out", path_.string());
-  }
-  if (start == Start::resume && holds_run(path_)) {
-    find_checkpoint(spec, log);
-  } else {
-    require_unused(path_);
-  }
+  const auto lock = [this](File& file) {
+    if (!file.try_lock())
+      fail<UsageError>("another process is training in {}; stop it, or choose another --out", path_.string());
+  };
+  lock(lock_.emplace(path_, File::Mode::read));
+  const bool resuming = start == Start::resume && holds_run(path_);
+  if (!resuming) require_unused(path_);
+  // First, since it marks the folder as a run. Over NFS, only a file's lock is seen by other machines.
+  lock(metrics_.emplace(path_ / metrics_name, File::Mode::append));
+  if (resuming) find_checkpoint(spec, log);
 
-  // First, since it is what marks the folder as a run.
-  metrics_.emplace(path_ / metrics_name, File::Mode::append);
   replace_file(path_ / config_name, spec.config().to_toml());
   rewind_metrics(checkpoint_ ? checkpoint_->tally.seconds : -1);
   fs::remove(path_ / result_name);
   events_.emplace(path_, checkpoint_ ? checkpoint_->tally.env_steps + 1 : 0);
+
+  if (!spec.config().nodes.clustered()) return;
+  marker_ = path_ / ".coordinating";
+  if (fs::exists(marker_))
+    restarts.add(
+        {"coordinator_lost", spec.config().nodes.head().name, "", "its process ended without a word"});
+  const File marked(marker_, File::Mode::append);
+}
+
+RunFolder::~RunFolder() {
+  std::error_code ignored;
+  if (!marker_.empty()) fs::remove(marker_, ignored);
 }
 
 bool RunFolder::holds_run(const fs::path& path) {

@@ -5,6 +5,7 @@
 #include "core/run/checkpoint_store.hpp"
 #include "core/run/event_file.hpp"
 #include "core/run/log.hpp"
+#include "core/run/restart_log.hpp"
 
 namespace troupe {
 
@@ -16,6 +17,7 @@ class RunFolder {
   /// Throws `UsageError`, leaving the folder's contents as they were, if it is in use, if it holds a
   /// run and the start is fresh, or if its checkpoint does not suit `spec`.
   RunFolder(fs::path path, const RunSpec& spec, Start start, const Log& log);
+  ~RunFolder();
 
   static bool holds_run(const fs::path& path);
   /// Throws `UsageError` if the folder holds a run, or files that one would replace.
@@ -29,11 +31,14 @@ class RunFolder {
   void write(const Report& report);
   void write(const Result& result) const;
 
+  RestartLog restarts;
+
  private:
   void find_checkpoint(const RunSpec& spec, const Log& log);
   void rewind_metrics(double seconds) const;
 
   fs::path path_;
+  fs::path marker_;  ///< A file that only a cluster's coordinator that dies leaves behind.
   std::optional<File> lock_;
   std::optional<Checkpoint> checkpoint_;
   std::optional<File> metrics_;

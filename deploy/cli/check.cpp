@@ -11,10 +11,12 @@
 namespace troupe::cli {
 
 int check(const Arguments& arguments) {
-  const auto spec = RunSpec::resolve(Config::load(arguments.path, arguments.overrides));
-  check_memory(*spec);
+  auto loaded = Config::load(arguments.path, arguments.overrides);
+  if (loaded->lists_nodes()) loaded->spread();
+  const auto spec = RunSpec::resolve(std::move(loaded));
   const Config& config = spec->config();
-  spec->check_devices();
+  // A cluster's nodes each check their own machine.
+  if (!config.nodes.clustered()) check_machine(*spec, config.nodes.head(), print_log);
   if (spec->plan.offline && (!spec->plan.offline->paths.empty() || spec->plan.offline->teacher.empty()))
     load_offline_data(*spec, print_log);
   load_first_weights(*spec, print_log);
@@ -41,11 +43,14 @@ int check(const Arguments& arguments) {
   }
   note(config.model.backend == "fused" ? "backend: fused, on " + kernels::instruction_sets().front()
                                        : "backend: torch");
-  const MemoryEstimate memory = estimate_memory(*spec);
-  note(fmt::format(
-      "memory: about {} beside the program (models {}, fragments {}, replay {}, and {} while saving)",
-      byte_size(memory.total()), byte_size(memory.models), byte_size(memory.fragments),
-      byte_size(memory.replay), byte_size(memory.checkpoint)));
+  for (const NodeEntry& node : config.nodes.listed()) {
+    const MemoryEstimate memory = estimate_memory(*spec, node);
+    note(fmt::format(
+        "{}memory: about {} beside the program (models {}, fragments {}, replay {}, and {} while saving)",
+        config.nodes.clustered() ? fmt::format("node {} ({}), ", node.name, node.role_names()) : "",
+        byte_size(memory.total()), byte_size(memory.models), byte_size(memory.fragments),
+        byte_size(memory.replay), byte_size(memory.checkpoint)));
+  }
   print_result(text);
   return 0;
 }

@@ -15,6 +15,9 @@ struct Arguments {
   std::vector<std::string> overrides;
   std::string out;
   bool resume = false;
+  std::string name;
+  std::string log;
+  bool json = false;
   size_t episodes = 100;
   std::optional<int64_t> seed;
   std::optional<size_t> steps;
@@ -27,6 +30,9 @@ struct Arguments {
 
 /// Each returns an exit status, or throws.
 int train(const Arguments& arguments);
+int node(const Arguments& arguments);
+int cluster(const Arguments& arguments);
+int status(const Arguments& arguments);
 int eval(const Arguments& arguments);
 int act(const Arguments& arguments);
 int record(const Arguments& arguments);

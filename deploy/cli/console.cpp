@@ -5,11 +5,13 @@
 #include <cstdio>
 #include <system_error>
 
+#include <fmt/chrono.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "core/learning/algorithm.hpp"
 #include "core/support/text.hpp"
+#include "deploy/cli/rotating_log.hpp"
 
 namespace troupe::cli {
 namespace {
@@ -20,11 +22,19 @@ void write_to_terminal(std::string_view text) {
   std::fwrite(text.data(), 1, text.size(), stderr);
 }
 
-/// Texts from environments and files could otherwise break the line or drive the terminal.
-void print_line(std::string_view prefix, std::string_view text) {
-  std::string line(prefix);
-  for (const char c : text) line += static_cast<unsigned char>(c) < 0x20 || c == 0x7f ? ' ' : c;
-  write_to_terminal(line + '\n');
+struct {
+  std::mutex mutex;
+  std::string node;
+  std::optional<RotatingLog> file;
+} target;
+
+void print_line(std::string_view prefix, std::string_view text, bool urgent = false) {
+  const std::scoped_lock lock(target.mutex);
+  const std::string label =
+      target.node.empty() ? "" : fmt::format("{:%FT%TZ} {}: ", fmt::gmtime(std::time(nullptr)), target.node);
+  const std::string line = fmt::format("{}{}{}\n", label, prefix, printable(text));
+  if (target.file) target.file->write(line);
+  if (!target.file || urgent) write_to_terminal(line);
 }
 
 size_t terminal_width() {
@@ -34,8 +44,10 @@ size_t terminal_width() {
 
 bool is_live_terminal() {
   const char* term = std::getenv("TERM");
-  return isatty(STDERR_FILENO) != 0 && (!term || std::string_view(term) != "dumb");
+  return !target.file && isatty(STDERR_FILENO) != 0 && (!term || std::string_view(term) != "dumb");
 }
+
+}  // namespace
 
 std::string duration(double seconds) {
   if (seconds < 60) return fmt::format("{:.1f}s", seconds);
@@ -48,7 +60,20 @@ std::string count(double number) {
   return std::isfinite(number) ? with_commas(std::llround(number)) : "-";
 }
 
-}  // namespace
+/// Texts from environments and files could otherwise break the line or drive the terminal.
+std::string printable(std::string_view text) {
+  std::string line;
+  for (const char c : text) line += static_cast<unsigned char>(c) < 0x20 || c == 0x7f ? ' ' : c;
+  return line;
+}
+
+void label_log(const std::string& node) {
+  target.node = node;
+}
+
+void log_to_file(const fs::path& file, const Config& config) {
+  target.file.emplace(file, config);
+}
 
 void print_result(std::string_view text) {
   if (std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0) return;
@@ -56,7 +81,7 @@ void print_result(std::string_view text) {
 }
 
 void print_error(std::string_view text) {
-  print_line("troupe: ", text);
+  print_line("troupe: ", text, true);
 }
 
 void print_log(Severity severity, const std::string& text) {
@@ -69,7 +94,7 @@ void ProgressDisplay::show(const Report& report) {
   const std::scoped_lock lock(mutex_);
   if (std::isfinite(report["evaluation_return"])) evaluated_ = report["evaluation_return"];
   if (first_ && since_shown_.seconds() < (live_ ? 0.05 : 2.0)) return;
-  if (!first_) first_ = report;
+  if (!first_ || report["seconds"] < (*first_)["seconds"]) first_ = report;
   since_shown_.lap();
   line_ = describe(report, true);
   live_ ? draw() : print_line("", line_);

@@ -18,6 +18,18 @@ void print_result(std::string_view text);
 void print_error(std::string_view text);
 void print_log(Severity severity, const std::string& text);
 
+/// From now on those lines start with the time and a node's name. Call it before any thread starts.
+void label_log(const std::string& node);
+/// From now on they go to this file. Errors also go to standard error.
+void log_to_file(const fs::path& file, const Config& config);
+
+/// Such as `1m05s`.
+std::string duration(double seconds);
+/// Rounded, with commas; `-` if it is not finite.
+std::string count(double number);
+/// With control characters made harmless.
+std::string printable(std::string_view text);
+
 /// A run's progress on standard error: one live line on a terminal, and plain lines elsewhere.
 class ProgressDisplay {
  public:

@@ -24,13 +24,33 @@ class CommandLine {
 
     CLI::App& train =
         add_with_config("train", "Train from a config, with every actor in this process", cli::train);
-    train.add_option("--out", arguments_.out, "The run folder (default: runs/CONFIG-DATE-TIME)")
-        ->type_name("DIR");
-    train.add_flag("--resume", arguments_.resume,
-                   "Go on from the newest whole checkpoint in --out, or else in this config's latest run");
+    add_folder_options(train);
     train.footer(
         "Example:  troupe train examples/cartpole_ppo.toml --set seed=2 --set workers.count=2\n"
         "Ctrl-C saves a checkpoint and stops; a second Ctrl-C stops at once. The result is printed as JSON.");
+
+    CLI::App& cluster = add_with_config(
+        "cluster", "Train with a supervised process for each of the config's nodes", cli::cluster);
+    add_folder_options(cluster);
+    cluster.footer(
+        "Example:  troupe cluster examples/cluster_impala.toml\n"
+        "It restarts a node that dies or freezes. Logs and process ids are in the run's nodes folder.");
+
+    CLI::App& node = add_with_config("node", "Run one node of a cluster", cli::node);
+    node.add_option("--name", arguments_.name, "Which of [[nodes]]; any other name joins as a worker node")
+        ->required()
+        ->type_name("NAME");
+    add_folder_options(node);
+    node.add_option("--log", arguments_.log, "Log to this file, and rotate it")->type_name("FILE");
+    node.footer(
+        "Example:  TROUPE_SECRET=... troupe node cluster.toml --name head --out runs/big --resume\n"
+        "Nodes start in any order. Only the coordinator's writes to the run folder.");
+
+    CLI::App& status =
+        add_with_path(add("status", "Show the nodes and actors of a live cluster", cli::status), "CLUSTER",
+                      "Its config, or its run folder");
+    status.add_flag("--json", arguments_.json, "Print JSON in place of a table");
+    status.footer("Example:  troupe status runs/big");
 
     CLI::App& eval =
         add_with_run("eval", "Play episodes with a trained policy and print their returns", cli::eval);
@@ -118,6 +138,13 @@ class CommandLine {
   CLI::App& add_with_run(const std::string& name, const std::string& summary, Command command) {
     return add_with_path(add(name, summary, command), "RUN",
                          "A run folder (its newest whole checkpoint), or one checkpoint");
+  }
+
+  void add_folder_options(CLI::App& command) {
+    command.add_option("--out", arguments_.out, "The run folder (default: runs/CONFIG-DATE-TIME)")
+        ->type_name("DIR");
+    command.add_flag("--resume", arguments_.resume,
+                     "Go on from the newest whole checkpoint in --out, or else in this config's latest run");
   }
 
   void add_episode_options(CLI::App& command) {

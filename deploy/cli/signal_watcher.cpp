@@ -12,9 +12,6 @@ namespace {
 /// Wakes the watcher when it is no longer needed. It is harmless from anywhere else.
 constexpr int wake_up = SIGURG;
 
-/// `timeout` and some shells signal both the process and its group, which is one request, not two.
-constexpr double repeat_seconds = 0.25;
-
 }  // namespace
 
 HeldSignals::HeldSignals() {

@@ -7,6 +7,9 @@
 
 namespace troupe::cli {
 
+/// `timeout` and some shells signal both the process and its group, which is one request, not two.
+constexpr double repeat_seconds = 0.25;
+
 /// Holds back SIGINT, SIGTERM and SIGHUP from this thread and from every thread that it starts
 /// later, so that a `SignalWatcher` gets them. Under `nohup`, SIGHUP stays ignored.
 class HeldSignals {
@@ -31,8 +34,8 @@ class SignalWatcher {
   SignalWatcher& operator=(const SignalWatcher&) = delete;
   ~SignalWatcher();
 
-  /// The first signal's number, or 0.
-  int received() const { return received_; }
+  /// 128 plus the first signal's number, or 0.
+  int exit_status() const { return received_ != 0 ? 128 + received_ : 0; }
 
  private:
   std::atomic<int> received_ = 0;

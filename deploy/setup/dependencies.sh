@@ -4,7 +4,7 @@
 torch_version=2.14.1
 cuda_version=13.0.3 # What that version's wheel is linked against.
 build_packages=(g++ cmake ninja-build ccache libcaf-dev libboost1.81-dev libfmt-dev doctest-dev
-  libtomlplusplus-dev libcli11-dev libhwy-dev libprotozero-dev nlohmann-json3-dev libxxhash-dev)
+  libtomlplusplus-dev libcli11-dev libhwy-dev libprotozero-dev nlohmann-json3-dev libxxhash-dev libssl-dev)
 
 # Without apt nothing is installed, and whatever is missing is named when it is first needed.
 need_packages() {

@@ -158,7 +158,8 @@ TEST_CASE("threads and descriptors do not grow with restarts") {
     descriptors.push_back(count_entries("/proc/self/fd"));
     threads.push_back(count_entries("/proc/self/task"));
   }};
-  const Run run = train(make_spec(script, probe, {"stop.updates=100", "workers.max_restarts=1000"}));
+  const Run run = train(make_spec(
+      script, probe, {"stop.updates=100", "workers.max_restarts=1000", "workers.backoff_seconds=0"}));
   CHECK(run.result.metrics["worker_restarts"] >= 99);
   // A few threads that have just failed may still be on their way out. A leak would add seventy.
   CHECK(std::ranges::min(std::span(threads).last(30)) <= std::ranges::min(std::span(threads).first(30)) + 20);

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <optional>
+
+#include "actors/workplace.hpp"
+#include "core/support/stopwatch.hpp"
+
+namespace troupe {
+
+/// Gets a learner's weights to the relay of every node that has workers. Each has one version on its
+/// way at a time, so a slow node skips to the newest and holds nobody up.
+class Broadcaster {
+ public:
+  /// `take` makes the next version. It is called only when somebody can be sent it.
+  Broadcaster(LearnerActor::pointer self, const Workplace& place, std::function<Weights()> take);
+
+  void set_audience(const Audience& audience);
+  /// The weights have changed.
+  void publish();
+  void on_taken(const WeightsTaken& taken);
+
+  /// Whether `weights.wait_seconds` still holds the learner. It is sent `Tick` when the time is up.
+  bool holds_learner();
+  void on_tick() { timer_set_ = false; }
+
+  Metrics take_metrics() { return std::exchange(metrics_, {}); }
+
+ private:
+  struct Listener {
+    RelayActor relay;
+    std::optional<Weights> sent;
+    bool in_flight = false;
+    bool awaited = false;
+  };
+
+  void offer_to_all();
+  void offer(size_t id, Listener& listener);
+
+  LearnerActor::pointer self_;
+  const Workplace& place_;
+  std::function<Weights()> take_;
+  double wait_seconds_;
+  std::map<size_t, Listener> listeners_;
+  std::optional<Weights> newest_;
+  bool outdated_ = false;
+  Stopwatch since_publication_;
+  bool timer_set_ = false;
+  Metrics metrics_;
+};
+
+}  // namespace troupe

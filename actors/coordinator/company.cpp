@@ -1,0 +1,195 @@
+#include "actors/coordinator/company.hpp"
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+namespace troupe {
+namespace {
+
+/// A little longer than a host gives its actors to quit.
+constexpr double parting_seconds = 5;
+
+}  // namespace
+
+Company::Company(CoordinatorActor::pointer self, const Workplace& place, const fs::path& run_folder,
+                 Provisions provisions, Tally& tally, RestartLog& restarts, Log log, Troubles troubles)
+    : self_(self),
+      config_(place.spec->config()),
+      tally_(tally),
+      restarts_(restarts),
+      log_(std::move(log)),
+      troubles_(std::move(troubles)),
+      roster_(self, config_.nodes),
+      staff_(self),
+      context_{self,
+               place.spec,
+               place.courier,
+               roster_,
+               staff_,
+               tally.generation,
+               [this](const Failure& failure) { return may_restart(failure); }},
+      backbone_(context_, run_folder, std::move(provisions)),
+      samplers_(context_, backbone_) {
+  if (config_.evaluation.enabled) evaluators_.emplace(context_);
+}
+
+void Company::on_linked() {
+  Member* member = sender();
+  if (!member || disbanding_) return;
+  member->linked = true;
+  if (!member->entry.has(Role::coordinator))
+    log_(Severity::info, fmt::format("{} has joined as {}", member->entry.name, member->entry.role_names()));
+  if (has_hubs_ || !roster_.missing(true).empty()) return staff_nodes();
+  has_hubs_ = true;
+  seconds_ = 0;
+  backbone_.hire([this] { has_backbone_ = true, staff_nodes(); },
+                 [this](const Failure& failure) { on_backbone_failure(failure); });
+}
+
+void Company::on_leaving() {
+  const Member* member = sender();
+  if (!member || disbanding_) return;
+  if (member->entry.is_hub()) return troubles_.on_hub_leaving(member->entry.name);
+  log_(Severity::info, member->entry.name + " has left");
+  drop(*member, {}, "node_left");
+}
+
+void Company::on_report(const NodeReport& report) {
+  Member* member = sender();
+  if (!member) return;
+  member->report = report;
+  member->silent_seconds = 0;
+}
+
+void Company::on_down(const caf::down_msg& down) {
+  const std::string why = reason_text(self_->system(), down.reason);
+  if (down.source == backbone_.writer().address()) {
+    backbone_.on_written();
+    return troubles_.on_fatal("the checkpoint writer failed: " + why);
+  }
+  const Member* member = roster_.find(down.source);
+  if (member) disbanding_ ? roster_.remove(*member, {}) : lose(*member, why);
+}
+
+void Company::on_tick(double seconds) {
+  seconds_ += seconds;
+  staff_.on_tick(seconds);
+  if (disbanding_ || !config_.nodes.clustered()) return;
+
+  deserted_seconds_ = has_backbone_ && samplers_.deserted() ? deserted_seconds_ + seconds : 0;
+  const double patience = config_.cluster.patience_seconds;
+  if (!has_hubs_ && seconds_ > patience)
+    return troubles_.on_fatal(fmt::format("gave up after {} s of {}", patience, awaited(false)));
+  if (deserted_seconds_ > patience)
+    return troubles_.on_spent(fmt::format("there has been no worker node for {} s", patience));
+
+  // A silent link is cut much sooner. This is for a host that is stuck behind a link that is alive.
+  const double timeout = std::max(config_.learners.timeout_seconds, config_.cluster.timeout_seconds);
+  for (Member& member : roster_.members()) {
+    if ((member.silent_seconds += seconds) > timeout)
+      return lose(member, fmt::format("it has not reported for {} s", timeout));
+  }
+}
+
+bool Company::ready_to_train() const {
+  return backbone_.ready() && samplers_.all_hired() && !samplers_.deserted() &&
+         (seconds_ >= config_.cluster.gather_seconds || roster_.missing(false).empty());
+}
+
+std::string Company::awaited(bool training) const {
+  const std::vector<std::string> missing = roster_.missing(!has_hubs_);
+  if (!missing.empty() && (!training || samplers_.deserted()))
+    return fmt::format("waiting for {}", fmt::join(missing, ", "));
+  return has_backbone_ && samplers_.deserted() ? "waiting for a worker node" : "";
+}
+
+std::vector<NodeStatus> Company::status() const {
+  std::vector<NodeStatus> nodes;
+  const auto add = [&](const NodeEntry& entry, const Member* member) {
+    const NodeReport report = member ? member->report : NodeReport();
+    nodes.push_back({entry.name, entry.role_names(),
+                     !member          ? "missing"
+                     : member->linked ? "up"
+                                      : "joining",
+                     restarts_.of_node(entry.name), report.usage, report.actors});
+    for (ActorStatus& actor : nodes.back().actors) actor.restarts = restarts_.of_actor(actor.name);
+  };
+  for (const NodeEntry& entry : config_.nodes.listed()) add(entry, roster_.find(entry.name));
+  for (const Member& member : roster_.members()) {
+    if (!config_.nodes.lists(member.entry.name)) add(member.entry, &member);
+  }
+  return nodes;
+}
+
+void Company::disband(const Farewell& farewell) {
+  disbanding_ = true;
+  seconds_ = 0;
+  samplers_.stop();
+  staff_.dismiss_all();
+  roster_.send_all_away(farewell);
+}
+
+bool Company::disbanded() const {
+  const bool own_node_is_there = roster_.find(config_.nodes.head().name) != nullptr;
+  return !backbone_.writing() &&
+         (roster_.members().empty() || (!own_node_is_there && seconds_ > parting_seconds));
+}
+
+Member* Company::sender() {
+  return roster_.find(caf::actor_cast<caf::actor_addr>(self_->current_sender()));
+}
+
+void Company::staff_nodes() {
+  if (!has_backbone_) return;
+  samplers_.follow_roster();
+  if (evaluators_) evaluators_->follow_roster();
+}
+
+void Company::lose(const Member& member, const std::string& why) {
+  const Restart restart{member.entry.is_hub() ? "rollback" : "node_lost", member.entry.name, "", why};
+  const Farewell farewell{Farewell::Then::rejoin, why};
+  if (member.entry.is_hub()) {
+    roster_.remove(member, farewell);
+    return troubles_.on_hub_lost(restart);
+  }
+  log_(Severity::warning, fmt::format("going on without {}: {}", restart.node, why));
+  if (member.linked) restarts_.add(restart);
+  tally_.worker_restarts += static_cast<int64_t>(drop(member, farewell, "node_lost"));
+}
+
+size_t Company::drop(const Member& member, const Farewell& farewell, const std::string& drop_reason) {
+  const size_t workers = samplers_.lose(member.entry.name, drop_reason);
+  roster_.remove(member, farewell);
+  staff_nodes();
+  return workers;
+}
+
+bool Company::may_restart(const Failure& failure) {
+  const int64_t budget = config_.workers.max_restarts;
+  if (worker_restarts_ == budget) {
+    troubles_.on_spent(fmt::format("{} failed, and the {} restarts of workers.max_restarts are spent: {}",
+                                   name_of(failure), budget, failure.text));
+    return false;
+  }
+  ++tally_.worker_restarts;
+  restarts_.add({failure.hung ? "hung" : "failed", failure.node, failure.actor, failure.text});
+  log_(Severity::warning, fmt::format("replacing {} (restart {} of {}): {}", name_of(failure),
+                                      ++worker_restarts_, budget, failure.text));
+  // Only a new process is rid of a hung thread, and that of a node without state costs nothing.
+  if (const Member* node = roster_.find(failure.node); failure.hung && node && !node->entry.is_hub())
+    drop(*node, {Farewell::Then::rejoin, failure.actor + " is hung"}, "worker_hung");
+  return true;
+}
+
+void Company::on_backbone_failure(const Failure& failure) {
+  if (failure.hung && config_.nodes.clustered())
+    return troubles_.on_hub_lost({"rollback", failure.node, failure.actor, failure.text});
+  troubles_.on_fatal(fmt::format("{} failed: {}", name_of(failure), failure.text));
+}
+
+std::string Company::name_of(const Failure& failure) const {
+  return config_.nodes.clustered() ? fmt::format("{} on {}", failure.actor, failure.node) : failure.actor;
+}
+
+}  // namespace troupe

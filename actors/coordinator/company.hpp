@@ -1,0 +1,81 @@
+#pragma once
+
+#include "actors/coordinator/evaluation_crew.hpp"
+#include "actors/coordinator/sampling_crew.hpp"
+#include "core/run/log.hpp"
+#include "core/run/restart_log.hpp"
+
+namespace troupe {
+
+/// Who is in the run: its nodes, and the actors on them. It brings them together at the start, and
+/// deals with every loss that training can go on through. The others are the coordinator's to decide.
+class Company {
+ public:
+  struct Troubles {
+    /// Past the restart budget. The learner is sound, so its state can still be saved.
+    std::function<void(const std::string&)> on_spent;
+    /// A learner or shard has thrown, or hubs never came. Trying again would not help.
+    std::function<void(const std::string&)> on_fatal;
+    /// The state of a learner or shard is gone.
+    std::function<void(const Restart&)> on_hub_lost;
+    std::function<void(const std::string& node)> on_hub_leaving;
+  };
+
+  Company(CoordinatorActor::pointer self, const Workplace& place, const fs::path& run_folder,
+          Provisions provisions, Tally& tally, RestartLog& restarts, Log log, Troubles troubles);
+
+  void on_enlist(const Enlist& request) { roster_.enlist(request); }
+  void on_linked();
+  void on_leaving();
+  void on_report(const NodeReport& report);
+  void on_hired(const Hired& hired) { staff_.on_hired(hired); }
+  void on_failed(const JobFailed& failed) { staff_.on_failed(failed); }
+  void on_down(const caf::down_msg& down);
+  void on_tick(double seconds);
+
+  /// Whether every hub has come, so that there will be a learner to save.
+  bool has_hubs() const { return has_hubs_; }
+  bool ready_to_train() const;
+  /// Who is being waited for; nothing if nobody is.
+  std::string awaited(bool training) const;
+  std::vector<NodeStatus> status() const;
+
+  void disband(const Farewell& farewell);
+  /// Whether every node has gone since, or has had its time to.
+  bool disbanded() const;
+
+  Backbone& backbone() { return backbone_; }
+  SamplingCrew& samplers() { return samplers_; }
+  std::optional<EvaluationCrew>& evaluators() { return evaluators_; }
+
+ private:
+  Member* sender();
+  void staff_nodes();
+  void lose(const Member& member, const std::string& why);
+  size_t drop(const Member& member, const Farewell& farewell, const std::string& drop_reason);
+  bool may_restart(const Failure& failure);
+  void on_backbone_failure(const Failure& failure);
+  std::string name_of(const Failure& failure) const;
+
+  CoordinatorActor::pointer self_;
+  const Config& config_;
+  Tally& tally_;
+  RestartLog& restarts_;
+  Log log_;
+  Troubles troubles_;
+  Roster roster_;
+  Staff staff_;
+  CrewContext context_;
+  Backbone backbone_;
+  SamplingCrew samplers_;
+  std::optional<EvaluationCrew> evaluators_;
+
+  int64_t worker_restarts_ = 0;
+  double seconds_ = 0;  ///< Since the start, then since the hubs came, then since it was disbanded.
+  double deserted_seconds_ = 0;
+  bool has_hubs_ = false;
+  bool has_backbone_ = false;
+  bool disbanding_ = false;
+};
+
+}  // namespace troupe

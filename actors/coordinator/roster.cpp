@@ -1,0 +1,84 @@
+#include "actors/coordinator/roster.hpp"
+
+#include <algorithm>
+
+#include "core/support/text.hpp"
+
+namespace troupe {
+
+void Roster::enlist(const Enlist& request) {
+  if (!request.host || !request.relay) return;
+  if (find(request.node)) {
+    return self_->send(request.host, Farewell{Farewell::Then::rejoin, fmt::format("another node is called {}",
+                                                                                  in_quotes(request.node))});
+  }
+  Member& member = members_.emplace_back();
+  member.entry = nodes_[request.node];
+  member.serial = next_serial_++;
+  member.host = request.host;
+  member.relay = request.relay;
+  self_->monitor(request.host);
+  closed_ ? self_->send(request.host, *closed_) : start_dialling();
+}
+
+void Roster::remove(const Member& member, const Farewell& farewell) {
+  self_->send(member.host, farewell);
+  members_.remove_if([serial = member.serial](const Member& one) { return one.serial == serial; });
+}
+
+void Roster::send_all_away(const Farewell& farewell) {
+  closed_ = farewell;
+  for (const Member& member : members_) self_->send(member.host, farewell);
+}
+
+Member* Roster::find(const caf::actor_addr& host) {
+  const auto found =
+      std::ranges::find_if(members_, [&](const Member& one) { return one.host.address() == host; });
+  return found == members_.end() ? nullptr : &*found;
+}
+
+const Member* Roster::find(const std::string& name) const {
+  const auto found =
+      std::ranges::find_if(members_, [&](const Member& one) { return one.entry.name == name; });
+  return found == members_.end() ? nullptr : &*found;
+}
+
+std::vector<const Member*> Roster::linked_with(Role role) const {
+  std::vector<const Member*> found;
+  for (const std::string& name : nodes_.with(role)) {
+    if (const Member* member = find(name); member && member->linked) found.push_back(member);
+  }
+  for (const Member& member : members_) {
+    if (member.linked && member.entry.has(role) && !nodes_.lists(member.entry.name)) found.push_back(&member);
+  }
+  return found;
+}
+
+std::vector<std::string> Roster::missing(bool hubs) const {
+  std::vector<std::string> absent;
+  std::vector<std::string> unlinked;
+  for (const NodeEntry& node : nodes_.listed()) {
+    if (node.is_hub() != hubs) continue;
+    const Member* member = find(node.name);
+    if (!member) absent.push_back(node.name);
+    if (!member || !member->linked) unlinked.push_back(node.name);
+  }
+  return hubs && !absent.empty() ? absent : unlinked;
+}
+
+void Roster::start_dialling() {
+  std::vector<std::string> hubs;
+  for (const NodeEntry& node : nodes_.listed()) {
+    if (node.is_hub() && !find(node.name)) return;
+    if (node.is_hub() && !node.has(Role::coordinator)) hubs.push_back(node.name);
+  }
+  for (Member& member : members_) {
+    if (std::exchange(member.dialling, true)) continue;
+    // Every node has dialled the coordinator's already.
+    const auto end =
+        member.entry.has(Role::coordinator) ? hubs.begin() : std::ranges::find(hubs, member.entry.name);
+    self_->send(member.host, Dial{{hubs.begin(), end}});
+  }
+}
+
+}  // namespace troupe

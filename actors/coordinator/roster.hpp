@@ -1,0 +1,56 @@
+#pragma once
+
+#include <list>
+
+#include "actors/workplace.hpp"
+
+namespace troupe {
+
+/// A node that has enlisted.
+struct Member {
+  NodeEntry entry;
+  size_t serial = 0;  ///< A node that comes back has a new one.
+  HostActor host;
+  RelayActor relay;
+  NodeReport report;
+  double silent_seconds = 0;
+  bool dialling = false;
+  bool linked = false;  ///< Only then is it given work.
+};
+
+/// The nodes of a run. Once every hub has enlisted, it has each node dial the hubs: a hub those listed
+/// before it, so that no pair dials in both directions.
+class Roster {
+ public:
+  Roster(CoordinatorActor::pointer self, const Nodes& nodes) : self_(self), nodes_(nodes) {}
+
+  /// A name that is taken is turned away, to try again.
+  void enlist(const Enlist& request);
+  /// Sends the node away, if it is still there, and forgets it.
+  void remove(const Member& member, const Farewell& farewell);
+  /// From now on newcomers are sent away too.
+  void send_all_away(const Farewell& farewell);
+
+  /// Null if there is no such member.
+  Member* find(const caf::actor_addr& host);
+  const Member* find(const std::string& name) const;
+  std::list<Member>& members() { return members_; }
+  const std::list<Member>& members() const { return members_; }
+
+  /// The linked nodes that have a role: those that are listed in that order, and then the rest.
+  std::vector<const Member*> linked_with(Role role) const;
+  /// The listed nodes that are not linked yet; hubs, or the others. While some hubs have not even
+  /// enlisted, only those.
+  std::vector<std::string> missing(bool hubs) const;
+
+ private:
+  void start_dialling();
+
+  CoordinatorActor::pointer self_;
+  const Nodes& nodes_;
+  std::list<Member> members_;
+  size_t next_serial_ = 0;
+  std::optional<Farewell> closed_;
+};
+
+}  // namespace troupe

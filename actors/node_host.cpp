@@ -1,0 +1,210 @@
+#include "actors/node_host.hpp"
+
+#include <set>
+
+#include "actors/evaluation_worker.hpp"
+#include "actors/gradient_worker.hpp"
+#include "actors/learner.hpp"
+#include "actors/replay_buffer.hpp"
+#include "actors/rollout_worker.hpp"
+#include "actors/supervisor.hpp"
+#include "actors/weights_relay.hpp"
+
+namespace troupe {
+namespace {
+
+constexpr int ticks_per_report = 5;
+
+/// The coordinator should see a hub's loss before this node's, which only follows from it.
+constexpr std::chrono::seconds lost_hub_delay{1};
+
+class NodeHost {
+ public:
+  using Handle = HostActor;
+
+  NodeHost(Handle::pointer self, std::shared_ptr<const RunSpec> spec, std::string name, CourierActor courier,
+           HostHooks hooks)
+      : self_(self),
+        name_(std::move(name)),
+        hooks_(std::move(hooks)),
+        place_{std::move(spec), std::move(courier), {}},
+        relay_(spawn_weights_relay(self->system())),
+        supervisor_(
+            self, [this](int64_t job) { on_started(job); },
+            [this](const JobFailed& failed) { on_failed(failed); }),
+        last_tick_(self->clock().now()) {}
+
+  ~NodeHost() {
+    supervisor_.dismiss_all();
+    caf::anon_send_exit(relay_, caf::exit_reason::user_shutdown);
+    caf::anon_send_exit(place_.courier, caf::exit_reason::user_shutdown);
+  }
+
+  Handle::behavior_type make_behavior() {
+    self_->set_down_handler([this](const caf::down_msg& down) { on_down(down); });
+    self_->monitor(relay_);
+    self_->monitor(place_.courier);
+    self_->delayed_send(self_, tick_period, Tick{});
+    return {
+        [this](const Dialled& dialled) { greet(dialled); },
+        [this](const Greet& greet) { return answer(greet); },
+        [this](const Greeting& greeting) { on_greeting(greeting); },
+        [this](const Dial& dial) { link(dial.nodes); },
+        [this](const Hire& hire) { start(hire.id, hire.job); },
+        [this](const Dismiss& dismiss) { stop(dismiss.id); },
+        [this](const Farewell& farewell) { part(farewell); },
+        [this](Leave) { place_.coordinator ? self_->send(place_.coordinator, Leaving{}) : part({}); },
+        [this](const Pong& pong) { supervisor_.on_pong(pong); },
+        [this](Tick) { on_tick(); },
+    };
+  }
+
+ private:
+  // Links.
+
+  void greet(const Dialled& dialled) {
+    dialled_[dialled.host.address()] = dialled.node;
+    self_->monitor(dialled.host);
+    self_->send(dialled.host, Greet{place_.courier});
+  }
+
+  Greeting answer(const Greet& greet) {
+    self_->send(place_.courier, Meet{greet.courier});
+    return {name_, place_.courier, place_.coordinator};
+  }
+
+  void on_greeting(const Greeting& greeting) {
+    self_->send(place_.courier, Meet{greeting.courier});
+    if (place_.coordinator) {
+      if (unlinked_.erase(greeting.node) > 0) report_if_linked();
+    } else if (greeting.coordinator) {
+      place_.coordinator = greeting.coordinator;
+      self_->monitor(place_.coordinator);
+      self_->send(place_.coordinator, Enlist{name_, self_, relay_});
+    } else {
+      part({Farewell::Then::rejoin, "the coordinator has stopped"});
+    }
+  }
+
+  void link(const std::vector<std::string>& nodes) {
+    unlinked_ = {nodes.begin(), nodes.end()};
+    for (const std::string& node : nodes) hooks_.dial(node);
+    report_if_linked();
+  }
+
+  void report_if_linked() {
+    linked_ = unlinked_.empty();
+    if (linked_) self_->send(place_.coordinator, Linked{});
+  }
+
+  // Jobs.
+
+  void start(int64_t id, const Job& job) {
+    if (farewell_) return;
+    caf::actor_system& system = self_->system();
+    const Config& config = place_.spec->config();
+    const auto watch = [&](const SupervisedActor& actor, double timeout_seconds) {
+      supervisor_.watch(id, starting_[id] = actor, job.name(), timeout_seconds);
+    };
+    if (job.role == Role::learner)
+      return watch(spawn_learner(system, place_, job.index, job.generation), config.learners.timeout_seconds);
+    if (job.role == Role::replay)
+      return watch(spawn_replay_buffer(system, place_, job.index), config.learners.timeout_seconds);
+    if (job.role == Role::evaluator)
+      return watch(spawn_evaluation_worker(system, place_, job.index, job.episodes),
+                   config.workers.timeout_seconds);
+    GradientActor gradients;
+    if (place_.spec->plan.worker_gradients) {
+      gradients = spawn_gradient_worker(system, place_, job.shard);
+      supervisor_.watch(id, gradients, "gradient " + job.name(), config.workers.timeout_seconds);
+    }
+    watch(
+        spawn_rollout_worker(system, place_, {job.index, job.generation, job.restarts}, job.shard, gradients),
+        config.workers.timeout_seconds);
+  }
+
+  void stop(int64_t job) {
+    starting_.erase(job);
+    supervisor_.dismiss(job);
+  }
+
+  void on_started(int64_t job) {
+    self_->send(place_.coordinator, Hired{job, starting_.extract(job).mapped()});
+  }
+
+  void on_failed(const JobFailed& failed) {
+    starting_.erase(failed.id);
+    self_->send(place_.coordinator, failed);
+  }
+
+  void on_tick() {
+    const auto previous = std::exchange(last_tick_, self_->clock().now());
+    // A long gap means that the whole process was stopped, which is no actor's fault.
+    supervisor_.on_tick(std::min(std::chrono::duration<double>(last_tick_ - previous).count(), 1.0));
+    if (place_.coordinator && place_.spec->config().nodes.clustered() && ticks_++ % ticks_per_report == 0)
+      self_->send(place_.coordinator, NodeReport{ProcessUsage::read(), supervisor_.status()});
+    self_->delayed_send(self_, tick_period, Tick{});
+    end_if_parted();
+  }
+
+  // Ending.
+
+  void on_down(const caf::down_msg& down) {
+    if (supervisor_.on_down(down)) return end_if_parted();
+    const auto peer = dialled_.find(down.source);
+    if (peer != dialled_.end()) {
+      const Farewell lost{Farewell::Then::rejoin, fmt::format("the link to {} was lost", peer->second)};
+      self_->delayed_send(self_, lost_hub_delay, lost);
+    } else if (down.source == place_.coordinator.address()) {
+      part({Farewell::Then::rejoin, "the coordinator was lost"});
+    } else {
+      part({Farewell::Then::rejoin, reason_text(self_->system(), down.reason)});
+    }
+  }
+
+  void part(const Farewell& farewell) {
+    if (!farewell_) farewell_ = farewell;
+    supervisor_.dismiss_all();
+    end_if_parted();
+  }
+
+  void end_if_parted() {
+    if (!farewell_ || !supervisor_.all_gone()) return;
+    const std::vector<std::string> stragglers = supervisor_.remaining();
+    for (const std::string& name : stragglers)
+      hooks_.log(Severity::warning, name + " is still hung; its thread is left behind");
+    hooks_.on_end({*farewell_, linked_, !stragglers.empty()});
+    self_->quit(caf::make_error(caf::sec::runtime_error, farewell_->reason));
+  }
+
+  Handle::pointer self_;
+  std::string name_;
+  HostHooks hooks_;
+  Workplace place_;
+  RelayActor relay_;
+  Supervisor supervisor_;
+  std::map<int64_t, SupervisedActor> starting_;
+  std::map<caf::actor_addr, std::string> dialled_;
+  std::set<std::string> unlinked_;
+  std::optional<Farewell> farewell_;
+  caf::actor_clock::time_point last_tick_;
+  int64_t ticks_ = 0;
+  bool linked_ = false;
+};
+
+}  // namespace
+
+std::string Job::name() const {
+  const char* kind = role == Role::learner     ? "learner"
+                     : role == Role::replay    ? "replay shard"
+                     : role == Role::evaluator ? "evaluation worker"
+                                               : "worker";
+  return fmt::format("{} {}", kind, index);
+}
+
+HostActor spawn_node_host(caf::actor_system& system, const std::shared_ptr<const RunSpec>& spec,
+                          const std::string& name, const CourierActor& courier, const HostHooks& hooks) {
+  return spawn_actor<NodeHost>(system, Placement::shared, spec, name, courier, hooks);
+}
+
+}  // namespace troupe

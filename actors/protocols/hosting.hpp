@@ -1,0 +1,72 @@
+#pragma once
+
+#include "actors/protocols/carrying.hpp"
+#include "actors/protocols/replay.hpp"
+
+namespace troupe {
+
+struct Dialled;
+struct Greet;
+struct Greeting;
+
+/// An actor for a node to run.
+struct Job {
+  Role role = Role::worker;
+  size_t index = 0;
+  int64_t generation = 0;
+  int64_t restarts = 0;  ///< A worker's earlier lives.
+  size_t episodes = 0;   ///< The most that an evaluation worker is given at once.
+  ReplayActor shard;     ///< Where a worker sends its fragments.
+
+  /// Such as `worker 3`.
+  std::string name() const;
+  auto fields() { return std::tie(role, index, generation, restarts, episodes, shard); }
+};
+
+/// Start a job, and send `Hired` when it is ready or `JobFailed` whenever it dies or hangs.
+struct Hire {
+  int64_t id = 0;
+  Job job;
+  auto fields() { return std::tie(id, job); }
+};
+
+struct Dismiss {
+  int64_t id = 0;
+  auto fields() { return std::tie(id); }
+};
+
+/// Link to these nodes, and then send `Linked`.
+struct Dial {
+  std::vector<std::string> nodes;
+  auto fields() { return std::tie(nodes); }
+};
+
+/// Dismiss every job and quit.
+struct Farewell {
+  enum class Then : uint8_t { finish, rejoin };
+  Then then = Then::finish;
+  std::string reason;
+  auto fields() { return std::tie(then, reason); }
+};
+
+/// Ask the coordinator for a `Farewell`.
+struct Leave {};
+
+using HostActor =
+    caf::typed_actor<Takes<Dialled>, Answers<Greet, Greeting>, Takes<Greeting>, Takes<Dial>, Takes<Hire>,
+                     Takes<Dismiss>, Takes<Farewell>, Takes<Leave>, Takes<Pong>, Takes<Tick>>;
+
+/// This node has opened a link, and that is the host at its other end.
+struct Dialled {
+  std::string node;
+  HostActor host;
+  auto fields() { return std::tie(node, host); }
+};
+
+/// The first message on a link.
+struct Greet {
+  CourierActor courier;
+  auto fields() { return std::tie(courier); }
+};
+
+}  // namespace troupe

@@ -1,0 +1,64 @@
+#include "actors/run.hpp"
+
+#include "actors/courier.hpp"
+#include "core/offline/data_set.hpp"
+#include "core/run/memory_estimate.hpp"
+#include "core/run/saved_run.hpp"
+
+namespace troupe {
+namespace {
+
+/// The first value counts: an actor's own last word, or else its death.
+template <class T>
+class Slot {
+ public:
+  std::shared_future<T> future() { return promise_.get_future(); }
+
+  void set(T value) {
+    std::call_once(once_, [&] { promise_.set_value(std::move(value)); });
+  }
+
+ private:
+  std::promise<T> promise_;
+  std::once_flag once_;
+};
+
+}  // namespace
+
+Run::Run(caf::actor_system& system, const std::shared_ptr<const RunSpec>& spec,
+         const Trainer::Options& options, std::function<void(const RunStatus&)> on_status,
+         std::function<void()> on_end) {
+  const NodeEntry& node = spec->config().nodes.head();
+  check_machine(*spec, node);
+  Provisions provisions;
+  if (spec->plan.offline) provisions.data_set = load_offline_data(*spec, options.log);
+  if (options.start == Start::fresh) provisions.first_weights = load_first_weights(*spec, options.log);
+  const auto folder = std::make_shared<RunFolder>(options.folder, *spec, options.start, options.log);
+  provisions.checkpoint = folder->take_checkpoint();
+  if (options.start == Start::resume && !provisions.checkpoint)
+    provisions.first_weights = load_first_weights(*spec, options.log);
+
+  const auto ending = std::make_shared<Slot<Ending>>();
+  const auto stragglers = std::make_shared<Slot<bool>>();
+  ending_ = ending->future();
+  stragglers_ = stragglers->future();
+  const CourierActor courier = spawn_courier(system);
+  coordinator_ = spawn_coordinator(system, {spec, courier, {}}, folder, provisions,
+                                   {options.log, options.on_report, options.on_headline, std::move(on_status),
+                                    [ending](const Ending& own) { ending->set(own); }});
+  host_ = spawn_node_host(
+      system, spec, node.name, courier,
+      {options.log, {}, [stragglers](const Parting& parting) { stragglers->set(parting.stragglers); }});
+  caf::anon_send(host_, Greeting{node.name, courier, coordinator_});
+
+  host_->attach_functor([stragglers] { stragglers->set(true); });
+  coordinator_->attach_functor([ending, &system, on_end = std::move(on_end)](const caf::error& reason) {
+    Ending death;
+    death.result.stopped_by = "error";
+    death.result.error = "the coordinator failed: " + reason_text(system, reason);
+    ending->set(std::move(death));
+    if (on_end) on_end();
+  });
+}
+
+}  // namespace troupe

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <future>
+
+#include "actors/coordinator/coordinator.hpp"
+#include "actors/node_host.hpp"
+#include "actors/trainer.hpp"
+
+namespace troupe {
+
+/// A coordinator and the host of its own node, in an actor system that somebody else owns.
+class Run {
+ public:
+  /// Throws `UsageError` as `Trainer` does, before it spawns anything.
+  Run(caf::actor_system& system, const std::shared_ptr<const RunSpec>& spec, const Trainer::Options& options,
+      std::function<void(const RunStatus&)> on_status = {}, std::function<void()> on_end = {});
+
+  /// What other nodes link to.
+  const HostActor& host() const { return host_; }
+
+  /// Any thread may call it.
+  void interrupt() const { caf::anon_send(coordinator_, Interrupt{}); }
+  const Ending& wait() const { return ending_.get(); }
+  /// Waits too. Whether a hung actor is still running, which keeps its system from being destroyed.
+  bool has_stragglers() const { return stragglers_.get(); }
+
+ private:
+  CoordinatorActor coordinator_;
+  HostActor host_;
+  std::shared_future<Ending> ending_;
+  std::shared_future<bool> stragglers_;
+};
+
+}  // namespace troupe

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "actors/protocols/coordination.hpp"
+#include "core/learning/run_spec.hpp"
+
+namespace troupe {
+
+/// What a node gives each of its actors.
+struct Workplace {
+  std::shared_ptr<const RunSpec> spec;
+  CourierActor courier;
+  CoordinatorActor coordinator;
+};
+
+/// The bytes of the parameters in some weights.
+inline double bytes_of(const Weights& weights) {
+  size_t bytes = 0;
+  for (const Batch& policy : weights.policies) {
+    for (const Column& column : policy.columns()) bytes += column.array.bytes().size();
+  }
+  return static_cast<double>(bytes);
+}
+
+}  // namespace troupe

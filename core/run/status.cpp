@@ -1,0 +1,32 @@
+#include "core/run/status.hpp"
+
+#include <nlohmann/json.hpp>
+
+namespace troupe {
+
+std::string RunStatus::to_json() const {
+  using Json = nlohmann::ordered_json;
+  Json all{{"state", state}, {"metrics", Json::parse(metrics.to_json())}, {"nodes", Json::array()}};
+  for (const NodeStatus& node : nodes) {
+    Json actors = Json::array();
+    for (const ActorStatus& actor : node.actors) {
+      actors.push_back({{"name", actor.name},
+                        {"rate", actor.rate},
+                        {"lag", actor.vitals.lag},
+                        {"queue", actor.vitals.queue},
+                        {"restarts", actor.restarts},
+                        {"memory", actor.vitals.memory}});
+    }
+    all["nodes"].push_back({{"name", node.name},
+                            {"roles", node.roles},
+                            {"state", node.state},
+                            {"restarts", node.restarts},
+                            {"memory", node.usage.memory},
+                            {"threads", node.usage.threads},
+                            {"descriptors", node.usage.descriptors},
+                            {"actors", std::move(actors)}});
+  }
+  return all.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+}  // namespace troupe

@@ -1,0 +1,77 @@
+#include "core/support/machine.hpp"
+
+#include <cmath>
+#include <fstream>
+
+#include <sched.h>
+#include <unistd.h>
+
+namespace troupe {
+namespace {
+
+void tighten(std::optional<double>& limit, double value) {
+  if (value > 0) limit = std::min(limit.value_or(value), value);
+}
+
+/// 0 where the file is missing or says `max`.
+double number_in(const fs::path& file) {
+  double number = 0;
+  return std::ifstream(file) >> number ? number : 0;
+}
+
+void read_group(const fs::path& group, ContainerLimits& limits) {
+  double quota = 0;
+  double period = 0;
+  if (!(std::ifstream(group / "cpu.max") >> quota >> period)) {
+    quota = number_in(group / "cpu.cfs_quota_us");
+    period = number_in(group / "cpu.cfs_period_us");
+  }
+  if (period > 0) tighten(limits.cpus, quota / period);
+  tighten(limits.memory, number_in(group / "memory.max"));
+  tighten(limits.memory, number_in(group / "memory.limit_in_bytes"));
+}
+
+int64_t count_entries(const char* folder) {
+  std::error_code missing;
+  return std::distance(fs::directory_iterator(folder, missing), fs::directory_iterator());
+}
+
+}  // namespace
+
+ContainerLimits ContainerLimits::read(const fs::path& root) {
+  ContainerLimits limits;
+  std::ifstream groups(root / "proc/self/cgroup");
+  // Each line is `ID:CONTROLLERS:PATH`. In a container, the mount may begin part of the way down that path.
+  for (std::string id, controllers, path; std::getline(groups, id, ':') &&
+                                          std::getline(groups, controllers, ':') &&
+                                          std::getline(groups, path);) {
+    fs::path group = root / "sys/fs/cgroup" / controllers;
+    read_group(group, limits);
+    for (const fs::path& part : fs::path(path).relative_path()) read_group(group /= part, limits);
+  }
+  return limits;
+}
+
+double memory_limit() {
+  const double physical =
+      static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(sysconf(_SC_PAGESIZE));
+  return std::min(physical, ContainerLimits::read().memory.value_or(physical));
+}
+
+size_t cpu_limit() {
+  cpu_set_t allowed;
+  const auto cores = static_cast<double>(sched_getaffinity(0, sizeof allowed, &allowed) == 0
+                                             ? CPU_COUNT(&allowed)
+                                             : sysconf(_SC_NPROCESSORS_ONLN));
+  return static_cast<size_t>(std::ceil(std::min(cores, ContainerLimits::read().cpus.value_or(cores))));
+}
+
+ProcessUsage ProcessUsage::read() {
+  double pages = 0;
+  double resident = 0;
+  std::ifstream("/proc/self/statm") >> pages >> resident;
+  return {resident * static_cast<double>(sysconf(_SC_PAGESIZE)), count_entries("/proc/self/task"),
+          count_entries("/proc/self/fd")};
+}
+
+}  // namespace troupe

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <optional>
+
+#include "core/support/files.hpp"
+
+namespace troupe {
+
+/// The tightest limits of this process's control group and of those above it, under version 1 or 2.
+struct ContainerLimits {
+  std::optional<double> cpus;
+  std::optional<double> memory;  ///< In bytes.
+
+  /// `root` stands for `/`.
+  static ContainerLimits read(const fs::path& root = "/");
+};
+
+/// The machine's memory in bytes, or its container's limit where that is lower.
+double memory_limit();
+
+/// The cores that this process may run on, or its container's limit, rounded up, where that is lower.
+size_t cpu_limit();
+
+/// What this process holds now.
+struct ProcessUsage {
+  double memory = 0;  ///< Resident, in bytes.
+  int64_t threads = 0;
+  int64_t descriptors = 0;
+
+  static ProcessUsage read();
+  auto fields() { return std::tie(memory, threads, descriptors); }
+};
+
+}  // namespace troupe

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "core/learning/run_spec.hpp"
+
+namespace troupe::net {
+
+using SharedSettings = std::map<std::string, std::string>;
+
+/// What every node of a run must have the same. It leaves out what only the coordinator reads, and what
+/// belongs to one machine, such as paths, addresses and devices.
+SharedSettings shared_settings(const RunSpec& spec);
+
+/// Names the first few differences; nothing if there is none.
+std::string differences(const std::string& one, const SharedSettings& ones, const std::string& other,
+                        const SharedSettings& others);
+
+}  // namespace troupe::net

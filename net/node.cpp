@@ -1,0 +1,276 @@
+#include "net/node.hpp"
+
+#include <condition_variable>
+#include <deque>
+
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "actors/courier.hpp"
+#include "actors/run.hpp"
+#include "core/run/memory_estimate.hpp"
+#include "core/support/backoff.hpp"
+#include "net/agreement.hpp"
+#include "net/linked_system.hpp"
+#include "net/status_board.hpp"
+#include "net/switchboard.hpp"
+
+namespace troupe::net {
+namespace {
+
+constexpr double most_backoff_seconds = 10;
+
+}  // namespace
+
+class Node::Sessions {
+ public:
+  Sessions(std::shared_ptr<const RunSpec> spec, const std::string& name, const Secret& secret,
+           Trainer::Options options)
+      : spec_(std::move(spec)),
+        config_(spec_->config()),
+        node_(config_.nodes[name]),
+        settings_(shared_settings(*spec_)),
+        options_(std::move(options)),
+        board_(config_.cluster.stall_seconds),
+        switchboard_(secret, config_.cluster.tls, config_.cluster.timeout_seconds, options_.log) {
+    check_machine(*spec_, node_, options_.log);
+    if (node_.bind) {
+      switchboard_.listen(*node_.bind, {[this](const Hello& hello) { return decide(hello); },
+                                        [this](int descriptor) { take_link(descriptor); }});
+    }
+    if (node_.has(Role::coordinator) && !config_.cluster.http.empty())
+      http_.emplace(*Address::parse(config_.cluster.http),
+                    [this](std::string_view path) { return board_.page(path); });
+  }
+
+  Outcome run() { return node_.has(Role::coordinator) ? lead() : follow(); }
+
+  void interrupt() {
+    tell([this] { interrupted_ = true; });
+  }
+
+ private:
+  /// The part of a session that callers are linked to. It takes hung actors to their end with it.
+  class Session {
+   public:
+    explicit Session(Sessions& owner)
+        : owner_(owner), linked_(std::make_unique<LinkedSystem>(owner.config_.cluster.timeout_seconds)) {}
+    Session(const Session&) = delete;
+
+    ~Session() {
+      owner_.tell([this] { owner_.open_ = {}; });
+      owner_.switchboard_.cut_links();
+      // The system cannot be destroyed before its last actor ends, and a hung one may never.
+      if (stragglers) std::thread([linked = std::move(linked_)] {}).detach();
+    }
+
+    LinkedSystem& linked() { return *linked_; }
+    void open(const HostActor& host) {
+      owner_.tell([&] { owner_.open_ = {linked_.get(), host}; });
+    }
+
+    bool stragglers = false;
+
+   private:
+    Sessions& owner_;
+    std::unique_ptr<LinkedSystem> linked_;
+  };
+
+  // The coordinator's node.
+
+  Outcome lead() {
+    for (Backoff backoff(most_backoff_seconds);; options_.start = Start::resume) {
+      const auto [ending, stragglers] = coordinate();
+      if (!ending.roll_back) return {ending.result, false};
+      if (stragglers) return {std::nullopt, true};
+      board_.post("going back to the last checkpoint");
+      rest(backoff.next());
+    }
+  }
+
+  std::pair<Ending, bool> coordinate() {
+    Session session(*this);
+    bool ended = false;
+    const Run run(
+        session.linked().system(), spec_, options_, [this](const RunStatus& status) { on_status(status); },
+        [&] { tell([&] { ended = true; }); });
+    session.open(run.host());
+    await([&] { return ended || interrupted_; });
+    run.interrupt();
+    await([&] { return ended; });
+    session.stragglers = run.has_stragglers();
+    return {run.wait(), session.stragglers};
+  }
+
+  void on_status(const RunStatus& status) {
+    board_.post(status);
+    if (status.state.starts_with("waiting")) say(status.state);
+  }
+
+  // The other nodes.
+
+  Outcome follow() {
+    const NodeEntry& head = config_.nodes.head();
+    Backoff backoff(most_backoff_seconds);
+    Stopwatch alone;
+    for (std::string problem; !interrupted_;) {
+      if (alone.seconds() > config_.cluster.patience_seconds)
+        fail("gave up on joining the run after {} s: {}", config_.cluster.patience_seconds, problem);
+      int descriptor = -1;
+      try {
+        descriptor = call(head.name);
+      } catch (const Refusal&) {
+        throw;
+      } catch (const Error& error) {
+        say(problem = error.what());
+        rest(std::min(0.1 + alone.seconds() / 10, 1.0));
+        continue;
+      }
+      const Parting parting = take_part(descriptor);
+      say(problem = parting.farewell.reason);
+      if (parting.farewell.then == Farewell::Then::finish || interrupted_) break;
+      if (parting.stragglers) return {std::nullopt, true};
+      parting.took_part ? static_cast<void>(alone.lap()) : rest(backoff.next());
+    }
+    return {};
+  }
+
+  Parting take_part(int descriptor) {
+    Session session(*this);
+    caf::actor_system& system = session.linked().system();
+    std::deque<std::string> to_dial;
+    std::optional<Parting> parting;
+    const auto on_end = [&](const Parting& how) { tell([&] { parting = parting.value_or(how); }); };
+    const HostActor host = spawn_node_host(
+        system, spec_, node_.name, spawn_courier(system),
+        {options_.log, [&](const std::string& name) { tell([&] { to_dial.push_back(name); }); }, on_end});
+    bool gone = false;
+    host->attach_functor([&] { tell([&] { gone = true; }); });
+    session.open(host);
+
+    const auto link = [&](const std::string& name, const std::function<int()>& connect) {
+      try {
+        caf::anon_send(host, Dialled{name, session.linked().connect(connect())});
+      } catch (const Error& error) {
+        caf::anon_send(host, Farewell{Farewell::Then::rejoin, error.what()});
+      }
+    };
+    link(config_.nodes.head().name, [&] { return descriptor; });
+    say("linked to " + config_.nodes.head().name);
+    for (bool leaving = false;;) {
+      std::optional<std::string> name;
+      const bool over = await([&] { return gone || !to_dial.empty() || interrupted_ != leaving; },
+                              [&] {
+                                if (!to_dial.empty()) name = to_dial.front(), to_dial.pop_front();
+                                return gone;
+                              });
+      if (over) break;
+      if (name) link(*name, [&] { return call(*name); });
+      if (interrupted_ && !std::exchange(leaving, true)) caf::anon_send(host, Leave{});
+    }
+    const Parting how = parting.value_or(Parting{{Farewell::Then::rejoin, "its host failed"}, false, true});
+    session.stragglers = how.stragglers;
+    return how;
+  }
+
+  int call(const std::string& name) {
+    const Address address = config_.nodes[name].address.value();
+    try {
+      return switchboard_.call(address, {"link", node_.name, name, settings_}).descriptor;
+    } catch (const Refusal& refusal) {
+      fail<Refusal>("cannot join {} at {}: {}", name, address.text(), refusal.what());
+    } catch (const Error& error) {
+      fail("waiting for {} at {}: {}", name, address.text(), error.what());
+    }
+  }
+
+  // Callers, on the switchboard's thread.
+
+  Reply decide(const Hello& hello) {
+    if (hello.to != node_.name)
+      return {Reply::Verdict::never,
+              fmt::format("the node at that address is {}, not {:.200}", node_.name, hello.to)};
+    if (hello.purpose == "status") return {Reply::Verdict::answer, board_.json()};
+    if (const std::string text = differences(node_.name, settings_, hello.from, hello.settings);
+        !text.empty())
+      return {Reply::Verdict::never, "the configs differ: " + text};
+    const std::scoped_lock lock(mutex_);
+    return open_.linked ? Reply{Reply::Verdict::link, ""} : Reply{Reply::Verdict::later, "it is not ready"};
+  }
+
+  void take_link(int descriptor) {
+    const std::scoped_lock lock(mutex_);
+    if (open_.linked) return open_.linked->accept(descriptor, open_.host);
+    ::shutdown(descriptor, SHUT_RDWR);
+    ::close(descriptor);
+  }
+
+  // Between threads.
+
+  /// Logs a state when it changes.
+  void say(const std::string& state) {
+    if (state.empty() || std::exchange(said_, state) == state) return;
+    if (!node_.has(Role::coordinator)) board_.post(state);
+    options_.log(Severity::info, state);
+  }
+
+  void tell(const std::function<void()>& change) {
+    const std::scoped_lock lock(mutex_);
+    change();
+    changed_.notify_all();
+  }
+
+  /// Waits for a condition, and calls `then` before anything can change again.
+  bool await(
+      const std::function<bool()>& condition, const std::function<bool()>& then = [] { return true; }) {
+    std::unique_lock lock(mutex_);
+    changed_.wait(lock, condition);
+    return then();
+  }
+
+  void rest(double seconds) {
+    std::unique_lock lock(mutex_);
+    changed_.wait_for(lock, std::chrono::duration<double>(seconds), [this] { return interrupted_.load(); });
+  }
+
+  std::shared_ptr<const RunSpec> spec_;
+  const Config& config_;
+  NodeEntry node_;
+  SharedSettings settings_;
+  Trainer::Options options_;
+  StatusBoard board_;
+  std::string said_;
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::atomic<bool> interrupted_ = false;
+  struct {
+    LinkedSystem* linked = nullptr;
+    HostActor host;
+  } open_;
+
+  // Last, since their threads use the rest.
+  Switchboard switchboard_;
+  std::optional<HttpServer> http_;
+};
+
+Node::Node(std::shared_ptr<const RunSpec> spec, const std::string& name, const Secret& secret,
+           Trainer::Options options)
+    : sessions_(std::make_unique<Sessions>(std::move(spec), name, secret, std::move(options))) {}
+
+Node::~Node() = default;
+
+Node::Outcome Node::run() {
+  return sessions_->run();
+}
+
+void Node::interrupt() {
+  sessions_->interrupt();
+}
+
+std::string ask_status(const Config& config, const NodeEntry& node, const Secret& secret) {
+  Switchboard switchboard(secret, config.cluster.tls, config.cluster.timeout_seconds, {});
+  return switchboard.call(node.address.value(), {"status", "", node.name, {}}).answer;
+}
+
+}  // namespace troupe::net

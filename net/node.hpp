@@ -1,0 +1,43 @@
+#pragma once
+
+#include <optional>
+
+#include "actors/trainer.hpp"
+#include "net/secret.hpp"
+
+namespace troupe::net {
+
+/// One process of a cluster. It works in *sessions*, each with an actor system and links of its own.
+/// Whenever a link that it needs is lost, it ends the session and begins another: on the coordinator's
+/// node, from the last checkpoint.
+class Node {
+ public:
+  struct Outcome {
+    std::optional<Result> result;  ///< On the coordinator's node, once the run has ended.
+    /// A hung thread has been left behind and the run is not over: start the node again in a new process.
+    bool needs_new_process = false;
+  };
+
+  /// Opens the node's ports. Only the coordinator's node uses more of `options` than the log, which
+  /// is called from several threads. Throws `UsageError`.
+  Node(std::shared_ptr<const RunSpec> spec, const std::string& name, const Secret& secret,
+       Trainer::Options options);
+  ~Node();
+
+  /// Takes part until the run is over or the node has left. Throws `UsageError` if it is refused, and
+  /// `Error` when `cluster.patience_seconds` run out.
+  Outcome run();
+
+  /// Makes `run` return: the coordinator's after a checkpoint, a hub's once its state is saved. Any
+  /// thread may call it.
+  void interrupt();
+
+ private:
+  class Sessions;
+  std::unique_ptr<Sessions> sessions_;
+};
+
+/// What a node says of the run, as JSON; only the coordinator's knows the other nodes. Throws `Error`.
+std::string ask_status(const Config& config, const NodeEntry& node, const Secret& secret);
+
+}  // namespace troupe::net
