@@ -138,6 +138,7 @@ class NodeHost {
   }
 
   void on_tick() {
+    if (hooks_.on_tick) hooks_.on_tick();
     const auto previous = std::exchange(last_tick_, self_->clock().now());
     // A long gap means that the whole process was stopped, which is no actor's fault.
     supervisor_.on_tick(std::min(std::chrono::duration<double>(last_tick_ - previous).count(), 1.0));

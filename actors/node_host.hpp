@@ -18,6 +18,8 @@ struct HostHooks {
   /// Open a link to a node, and send `Dialled`, or `Farewell` if that fails. One process never needs it.
   std::function<void(const std::string& node)> dial;
   std::function<void(const Parting&)> on_end;
+  /// Ten times a second, unless the scheduler is stuck. It may be empty.
+  std::function<void()> on_tick;
 };
 
 /// Runs and supervises the actors that the coordinator wants on one node. It enlists when it hears

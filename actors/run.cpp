@@ -48,7 +48,7 @@ Run::Run(caf::actor_system& system, const std::shared_ptr<const RunSpec>& spec,
                                     [ending](const Ending& own) { ending->set(own); }});
   host_ = spawn_node_host(
       system, spec, node.name, courier,
-      {options.log, {}, [stragglers](const Parting& parting) { stragglers->set(parting.stragglers); }});
+      {options.log, {}, [stragglers](const Parting& parting) { stragglers->set(parting.stragglers); }, {}});
   caf::anon_send(host_, Greeting{node.name, courier, coordinator_});
 
   host_->attach_functor([stragglers] { stragglers->set(true); });

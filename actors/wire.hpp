@@ -40,6 +40,9 @@ caf::error transfer(Stream& stream, T& value) {
     std::apply([&](auto&... fields) { static_cast<void>((!(error = transfer(stream, fields)) && ...)); },
                value.fields());
     return error;
+  } else if constexpr (std::same_as<T, caf::message> && Stream::writes_state) {
+    // `apply` would lose the error.
+    return value.load(stream);
   } else if constexpr (std::same_as<T, double>) {
     return stream.apply_raw(sizeof value, &value);
   } else if constexpr (std::same_as<T, std::string>) {

@@ -49,6 +49,11 @@ class Node::Sessions {
     tell([this] { interrupted_ = true; });
   }
 
+  bool responsive() {
+    const std::scoped_lock lock(mutex_);
+    return !open_.linked || since_tick_.seconds() < config_.learners.timeout_seconds;
+  }
+
  private:
   /// The part of a session that callers are linked to. It takes hung actors to their end with it.
   class Session {
@@ -67,6 +72,7 @@ class Node::Sessions {
     LinkedSystem& linked() { return *linked_; }
     void open(const HostActor& host) {
       owner_.tell([&] { owner_.open_ = {linked_.get(), host}; });
+      owner_.on_tick();
     }
 
     bool stragglers = false;
@@ -103,6 +109,7 @@ class Node::Sessions {
   }
 
   void on_status(const RunStatus& status) {
+    on_tick();
     board_.post(status);
     if (status.state.starts_with("waiting")) say(status.state);
   }
@@ -143,7 +150,8 @@ class Node::Sessions {
     const auto on_end = [&](const Parting& how) { tell([&] { parting = parting.value_or(how); }); };
     const HostActor host = spawn_node_host(
         system, spec_, node_.name, spawn_courier(system),
-        {options_.log, [&](const std::string& name) { tell([&] { to_dial.push_back(name); }); }, on_end});
+        {options_.log, [&](const std::string& name) { tell([&] { to_dial.push_back(name); }); }, on_end,
+         [this] { on_tick(); }});
     bool gone = false;
     host->attach_functor([&] { tell([&] { gone = true; }); });
     session.open(host);
@@ -207,6 +215,11 @@ class Node::Sessions {
 
   // Between threads.
 
+  void on_tick() {
+    const std::scoped_lock lock(mutex_);
+    since_tick_.lap();
+  }
+
   /// Logs a state when it changes.
   void say(const std::string& state) {
     if (state.empty() || std::exchange(said_, state) == state) return;
@@ -244,6 +257,7 @@ class Node::Sessions {
   std::mutex mutex_;
   std::condition_variable changed_;
   std::atomic<bool> interrupted_ = false;
+  Stopwatch since_tick_;
   struct {
     LinkedSystem* linked = nullptr;
     HostActor host;
@@ -266,6 +280,10 @@ Node::Outcome Node::run() {
 
 void Node::interrupt() {
   sessions_->interrupt();
+}
+
+bool Node::responsive() const {
+  return sessions_->responsive();
 }
 
 std::string ask_status(const Config& config, const NodeEntry& node, const Secret& secret) {

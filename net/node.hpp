@@ -32,6 +32,10 @@ class Node {
   /// thread may call it.
   void interrupt();
 
+  /// False once the thread that runs the coordinator and the host has been stuck for
+  /// `learners.timeout_seconds`. Any thread may call it.
+  bool responsive() const;
+
  private:
   class Sessions;
   std::unique_ptr<Sessions> sessions_;

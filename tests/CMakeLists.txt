@@ -24,7 +24,7 @@ function(troupe_suite name)
   endforeach()
 endfunction()
 
-troupe_suite(troupe_tests core/*.cpp algorithms/*.cpp actors/*.cpp)
+troupe_suite(troupe_tests core/*.cpp algorithms/*.cpp actors/*.cpp net/*.cpp)
 troupe_precompile(troupe_tests tests/support/harness.hpp "^(core|algorithms|actors)/")
 # libtorch allows one kind of accelerator in a process, so the stand-in has a program of its own.
 troupe_suite(device_tests devices/*.cpp)
@@ -32,7 +32,10 @@ troupe_suite(device_tests devices/*.cpp)
 troupe_program(env_trace tools/env_trace.cpp)
 target_link_libraries(env_trace PRIVATE "$<LINK_LIBRARY:WHOLE_ARCHIVE,troupe_core>")
 
+troupe_program(faulty_troupe tools/faulty_troupe.cpp)
+target_link_libraries(faulty_troupe PRIVATE troupe_deploy)
+
 troupe_program(fma_peak bench/fma_peak.cpp)
 target_link_libraries(fma_peak PRIVATE hwy::hwy fmt::fmt)
 
-add_custom_target(tests DEPENDS troupe_tests device_tests env_trace fma_peak)
+add_custom_target(tests DEPENDS troupe_tests device_tests env_trace faulty_troupe fma_peak)

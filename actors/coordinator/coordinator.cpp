@@ -79,7 +79,11 @@ class Coordinator {
 
   /// Enters the next phase if what this one waits for has come.
   void move_on() {
-    if (phase_ == Phase::starting && company_.ready_to_train()) return begin_training();
+    if (phase_ == Phase::starting) {
+      // A run that was over already needs no workers.
+      const bool over = backbone_.ready() && !progress_.stop_reason().empty();
+      if (over || company_.ready_to_train()) return begin_training();
+    }
     if (phase_ == Phase::stopping && !company_.has_hubs() && config_.nodes.clustered()) return close();
     if (phase_ == Phase::stopping && backbone_.ready() && !backbone_.saving()) return drain();
     if (phase_ == Phase::closing && company_.disbanded()) end();
@@ -209,7 +213,7 @@ class Coordinator {
     saved_at_ = tally_.seconds;
     if (!written.error.empty()) {
       const std::string text = "no checkpoint was saved, and older ones are kept: " + written.error;
-      phase_ == Phase::writing ? record_error(text) : hooks_.log(Severity::warning, text);
+      !result_.weights_hash.empty() ? record_error(text) : hooks_.log(Severity::warning, text);
     }
     if (phase_ != Phase::writing) return move_on();
     if (!evaluators_ || interrupted_ || ending_.roll_back || !result_.error.empty()) return close();
@@ -236,11 +240,12 @@ class Coordinator {
     // The last checkpoint is in the writer's hands, so at most the last evaluation is missed.
     if (phase_ >= Phase::writing && !ending_.roll_back) return hooks_.log(Severity::warning, text), close();
     if (interrupted_ || !result_.error.empty() || !config_.nodes.clustered()) return abort(text);
-    if (folder_->restarts.recent_rollbacks() >= config_.cluster.max_restarts) {
+    // Until every hub has come there is nothing to lose, and `cluster.patience_seconds` is the limit.
+    if (company_.has_hubs() && folder_->restarts.recent_rollbacks() >= config_.cluster.max_restarts) {
       return abort(fmt::format("{}; the {} rollbacks of cluster.max_restarts are spent", text,
                                config_.cluster.max_restarts));
     }
-    folder_->restarts.add(loss);
+    if (company_.has_hubs()) folder_->restarts.add(loss);
     hooks_.log(Severity::warning, text + "; going back to the last checkpoint");
     ending_.roll_back = true;
     close();
@@ -303,7 +308,7 @@ class Coordinator {
   }
 
   void end() {
-    ending_.roll_back = ending_.roll_back && !interrupted_;
+    ending_.roll_back = ending_.roll_back && !interrupted_ && result_.error.empty();
     if (!ending_.roll_back) write_result();
     folder_.reset();
     hooks_.on_end(ending_);

@@ -64,9 +64,11 @@ void SamplingCrew::renew(std::span<const size_t> workers) {
 }
 
 void SamplingCrew::stop() {
-  stopped_ = true;
+  if (std::exchange(stopped_, true)) return;
   for (const size_t index : std::views::keys(workers_)) retire(index, "stopping");
   workers_.clear();
+  // A learner that waits for workers to have its weights must not wait for these.
+  if (started_) context_.self->send(backbone_.learner(), Audience{});
 }
 
 size_t SamplingCrew::first_index(const std::string& node) const {

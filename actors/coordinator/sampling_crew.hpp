@@ -20,7 +20,7 @@ class SamplingCrew {
 
   bool all_hired() const;
   /// Whether a run that samples has no worker to do it.
-  bool deserted() const { return workers_.empty() && !context_.spec->plan.offline; }
+  bool deserted() const { return workers_.empty() && !stopped_ && !context_.spec->plan.offline; }
 
   /// Issues the first credit.
   void start();

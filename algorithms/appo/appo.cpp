@@ -8,7 +8,7 @@ namespace {
 class Appo final : public Impala {
  public:
   Appo() {
-    batch_steps_ = 512;
+    batch_steps_per_worker_ = 256;
     learning_.clip = Schedule(0.3);
     learning_.epochs = 2;
     learning_.minibatch_size = 256;

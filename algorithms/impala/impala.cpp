@@ -4,7 +4,7 @@ namespace troupe {
 
 Impala::Impala() {
   fragment_steps_ = 16;
-  batch_steps_ = 128;
+  batch_steps_per_worker_ = 64;
   learning_.normalize_rewards = true;
   learning_.optimiser.learning_rate = Schedule(1e-3);
 }

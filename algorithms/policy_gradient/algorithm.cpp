@@ -30,7 +30,8 @@ DataPlan PolicyGradientAlgorithm::stream_plan(const Config& config) const {
   plan.fragment_steps = fragment_steps_;
   plan.synchronous = false;
   plan.credit = config.workers.sample_async ? 2 : 1;
-  plan.batch_steps = batch_steps_;
+  const size_t by_workers = batch_steps_per_worker_ * std::max<size_t>(config.total_workers(), 2);
+  plan.batch_steps = batch_steps_.value_or(std::max<size_t>(by_workers, 1));
   plan.max_policy_lag = max_policy_lag_;
   return plan;
 }
@@ -45,7 +46,9 @@ void PolicyGradientAlgorithm::declare_policy_lag(Options& options) {
 void PolicyGradientAlgorithm::declare_batch_steps(Options& options) {
   options
       .add("algorithm.batch_steps", &batch_steps_,
-           "A batch is the first whole fragments that reach this many env steps.")
+           fmt::format("A batch is the first whole fragments that reach this many env steps. Without it, {} "
+                       "for each of two workers or more, so that lag does not grow with their number.",
+                       batch_steps_per_worker_))
       .within(1, 1e8);
 }
 

@@ -32,7 +32,8 @@ class PolicyGradientAlgorithm : public TwoBackendAlgorithm {
   void declare_batch_steps(Options& options);
 
   size_t fragment_steps_ = 64;
-  int64_t batch_steps_ = 1;
+  std::optional<int64_t> batch_steps_;
+  size_t batch_steps_per_worker_ = 0;
   int64_t max_policy_lag_ = 50;
   PolicyGradientOptions learning_;
   ActorCriticOptions model_;

@@ -277,8 +277,10 @@ std::string Document::print(const std::string& key) const {
     fail<UsageError>("{}: {} must be a list of tables, each headed [[{}]]", given->origin, in_quotes(key),
                      key);
   }
-  toml::table table;
-  given->node->visit([&](const auto& value) { table.insert(key, value); });
+  // Inline tables would print as a key of whichever table came before.
+  toml::array list = *given->node->as_array();
+  for (toml::node& entry : list) entry.as_table()->is_inline(false);
+  const toml::table table{{key, std::move(list)}};
   std::ostringstream out;
   out << table << '\n';
   return out.str();

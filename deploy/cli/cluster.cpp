@@ -53,7 +53,7 @@ class Cluster {
     // A long gap means that this process was stopped, which is no node's fault.
     const double seconds = std::min(since_step_.lap(), 0.5);
     for (NodeProcess& node : nodes_) {
-      if (const auto death = node.attend(seconds); death && !status_) on_death(node, *death);
+      if (const auto death = node.attend(seconds); death) on_death(node, *death);
     }
   }
 
@@ -63,24 +63,26 @@ class Cluster {
       since_signal_.emplace();
       if (!status_) stop(128 + signal, signal);
     } else if (signal == SIGINT && since_signal_->seconds() > repeat_seconds) {
+      impatient_ = true;
       for (const NodeProcess& node : nodes_) node.signal(SIGKILL);
     }
   }
 
   void on_death(NodeProcess& node, const NodeProcess::Death& death) {
     const bool exited = death.exit.signal == 0;
+    if (status_) {
+      const bool unsaved = death.exit.status == exit_failed || (death.exit.signal == SIGKILL && !impatient_);
+      if (&node == head_ && unsaved && status_ > 128) status_ = exit_failed;
+      return;
+    }
     const bool refused = exited && death.exit.status == exit_usage;
     if (refused && node.in_first_life()) return stop(exit_usage);
     if (&node == head_ && exited && !refused) return stop(death.exit.status);
-    // It has been told that the run is over.
-    if (exited && death.exit.status == 0) return finished_.push_back(&node);
-    if (!node.restart_later(death.text)) {
-      failure_ =
-          fmt::format("{} has spent the restarts of cluster.max_restarts: {}", node.name(), death.text);
-      return stop(exit_failed);
-    }
-    if (&node != head_) return;
-    for (NodeProcess* other : std::exchange(finished_, {})) other->start();
+    // It has been told that the run is over. It is needed again only if the coordinator dies before it exits.
+    if (exited && death.exit.status == 0) return node.start_in(exit_seconds);
+    if (node.restart_later(death.text)) return;
+    failure_ = fmt::format("{} has spent the restarts of cluster.max_restarts: {}", node.name(), death.text);
+    stop(exit_failed);
   }
 
   /// The coordinator goes first, since its last checkpoint needs the others.
@@ -94,11 +96,11 @@ class Cluster {
   Descriptor signals_;
   std::deque<NodeProcess> nodes_;
   NodeProcess* head_ = nullptr;
-  std::vector<NodeProcess*> finished_;
   Stopwatch since_step_;
   std::optional<Stopwatch> since_signal_;
   std::optional<int> status_;
   std::string failure_;
+  bool impatient_ = false;
 };
 
 /// A secret that lasts as long as the cluster, unless the user has given one.

@@ -3,36 +3,28 @@
 #include <algorithm>
 #include <condition_variable>
 #include <csignal>
-#include <string>
 
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
 
 namespace troupe::cli {
-namespace {
 
-void beat(const std::stop_token& stop, const std::string& name, std::chrono::microseconds period) {
+void notify_supervisor(std::string_view message) {
+  const char* given = std::getenv("NOTIFY_SOCKET");
+  const std::string_view name = given ? given : "";
   sockaddr_un address{AF_UNIX, {}};
-  if (name.size() >= sizeof address.sun_path) return;
+  if (name.empty() || name.size() >= sizeof address.sun_path) return;
   std::ranges::copy(name, address.sun_path);
   if (name.starts_with('@')) address.sun_path[0] = 0;
-  const auto size = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + name.size());
   const int socket = ::socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-  constexpr std::string_view alive = "READY=1\nWATCHDOG=1";
-  std::mutex mutex;
-  std::unique_lock lock(mutex);
-  for (std::condition_variable_any never; !stop.stop_requested();
-       never.wait_for(lock, stop, period, [] { return false; }))
-    ::sendto(socket, alive.data(), alive.size(), 0, reinterpret_cast<const sockaddr*>(&address), size);
+  ::sendto(socket, message.data(), message.size(), 0, reinterpret_cast<const sockaddr*>(&address),
+           static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + name.size()));
   ::close(socket);
 }
 
-}  // namespace
-
-Heartbeat::Heartbeat() {
-  const char* name = std::getenv("NOTIFY_SOCKET");
-  if (!name) return;
+Heartbeat::Heartbeat(std::function<bool()> healthy) {
+  if (!std::getenv("NOTIFY_SOCKET")) return;
   const char* limit = std::getenv("WATCHDOG_USEC");
   const std::chrono::microseconds period(
       std::clamp((limit ? std::atoll(limit) : 0) / 8, 100'000LL, 1'000'000LL));
@@ -41,7 +33,15 @@ Heartbeat::Heartbeat() {
   sigset_t previous;
   sigfillset(&all);
   pthread_sigmask(SIG_BLOCK, &all, &previous);
-  thread_ = std::jthread(beat, std::string(name), period);
+  thread_ = std::jthread([period, healthy = std::move(healthy)](const std::stop_token& stop) {
+    std::mutex mutex;
+    std::unique_lock lock(mutex);
+    std::condition_variable_any until_stopped;
+    while (!stop.stop_requested()) {
+      if (healthy()) notify_supervisor(alive_message);
+      until_stopped.wait_for(lock, stop, period, [] { return false; });
+    }
+  });
   pthread_sigmask(SIG_SETMASK, &previous, nullptr);
 }
 

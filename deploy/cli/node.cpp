@@ -19,6 +19,7 @@ namespace {
   std::vector<std::string> words = node_command(arguments);
   std::vector<char*> pointers(words.size() + 1);
   std::ranges::transform(words, pointers.begin(), [](std::string& word) { return word.data(); });
+  notify_supervisor(reloading_message);
   ::close_range(3, ~0U, CLOSE_RANGE_CLOEXEC);
   ::execv(this_program, pointers.data());
   fail("cannot start a new process: {}", std::generic_category().message(errno));
@@ -31,6 +32,7 @@ std::optional<int> serve(const std::shared_ptr<const RunSpec>& spec, const Argum
   ProgressDisplay display(spec->config());
   const Trainer::Options options = options_for(arguments.out, arguments.resume, display);
   net::Node node(spec, arguments.name, secret, options);
+  const Heartbeat heartbeat([&] { return node.responsive(); });
   const bool coordinates = spec->config().nodes[arguments.name].has(Role::coordinator);
   if (coordinates) announce(*spec, options);
   const SignalWatcher watcher(signals, [&] {
@@ -54,7 +56,7 @@ int node(const Arguments& arguments) {
   ::prctl(PR_SET_NAME, "troupe");
   label_log(arguments.name);
   ignore_write_signals();
-  const Heartbeat heartbeat;
+  std::optional<Heartbeat> while_preparing(std::in_place);
   auto spec = resolve(arguments.path, arguments.overrides, Layout::nodes);
   if (!arguments.log.empty()) log_to_file(arguments.log, spec->config());
   const net::Secret secret = require_secret(
@@ -72,6 +74,7 @@ int node(const Arguments& arguments) {
     own.out = folder.emplace(arguments).path().string();
     if (const int status = teacher.teach(spec, own, own.out); status != 0) return status;
   }
+  while_preparing.reset();
   if (const std::optional<int> status = serve(spec, own, secret)) return *status;
   own.resume = true;
   start_afresh(own);

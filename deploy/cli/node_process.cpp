@@ -11,6 +11,7 @@
 #include "core/run/restart_log.hpp"
 #include "deploy/cli/console.hpp"
 #include "deploy/cli/folders.hpp"
+#include "deploy/cli/heartbeat.hpp"
 
 namespace troupe::cli {
 namespace {
@@ -82,8 +83,8 @@ std::optional<NodeProcess::Death> NodeProcess::attend(double seconds) {
   if (!running()) return std::nullopt;
   copy_output();
   silence_left_ -= seconds;
-  for (char beat = 0; ::recv(heartbeats_.get(), &beat, 1, 0) >= 0;)
-    silence_left_ = config_.cluster.timeout_seconds;
+  for (std::string word(reloading_message); ::recv(heartbeats_.get(), word.data(), word.size(), 0) >= 0;)
+    silence_left_ = config_.cluster.timeout_seconds + (word == reloading_message ? start_seconds : 0);
   if (silence_left_ <= 0 && !std::exchange(frozen_, true)) signal(SIGKILL);
   const std::optional<Process::Exit> exit = process_->wait();
   if (!exit) return std::nullopt;

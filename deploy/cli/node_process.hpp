@@ -40,6 +40,8 @@ class NodeProcess {
 
   /// False if `cluster.max_restarts` is spent.
   bool restart_later(const std::string& reason);
+  /// Without a word in the log, or any cost to the budget.
+  void start_in(double seconds) { restart_in_ = seconds; }
   void cancel_restart() { restart_in_.reset(); }
 
  private:

@@ -100,3 +100,24 @@ need_python_tools() {
   "$python_tools/bin/python" -c '' 2>/dev/null || rm -f "$python_tools/.installed"
   locked "$cache" install_once "$python_tools" "$(cksum <"$root/tests/requirements.txt")" install_python_tools
 }
+
+# Unpacked and not installed, since Debian's package would start a Prometheus server.
+install_promtool() {
+  need_space "$1" 200 promtool
+  (
+    cd "$1" || exit
+    apt-get download prometheus >/dev/null 2>&1 || {
+      step "updating the package lists" apt-get update
+      step "downloading promtool" apt-get download prometheus
+    }
+    dpkg-deb --fsys-tarfile prometheus_*.deb | tar -x --strip-components=3 ./usr/bin/promtool
+    rm prometheus_*.deb
+  )
+}
+
+# Sets promtool.
+need_promtool() {
+  promtool=$(command -v promtool) && return
+  promtool=$cache/promtool/promtool
+  locked "$cache" install_once "$cache/promtool" 1 install_promtool
+}

@@ -230,13 +230,20 @@ TEST_CASE("the learner waits for no worker, neither for its fragments nor to han
 }
 
 TEST_CASE("policy lag is bounded, and what is too old is dropped and counted") {
-  const Report last = train(make_spec({"env.id=CartPole-v1", "algorithm.name=impala", "workers.count=6",
-                                       "algorithm.max_policy_lag=2", "stop.updates=200",
-                                       "report.every_env_steps=1e9", "report.every_seconds=1e6"}))
-                          .result.metrics;
+  const Report last =
+      train(make_spec({"env.id=CartPole-v1", "algorithm.name=impala", "workers.count=6",
+                       "algorithm.max_policy_lag=2", "algorithm.batch_steps=128", "stop.updates=200",
+                       "report.every_env_steps=1e9", "report.every_seconds=1e6"}))
+          .result.metrics;
   CHECK(last["policy_lag_max"] <= 2);
   CHECK(last["credit_dropped_stale"] > 0);
   CHECK(last["env_steps_dropped"] == 128 * last["credit_dropped_stale"]);
+}
+
+TEST_CASE("a batch grows with the workers unless its size is given") {
+  const Settings impala{"env.id=CartPole-v1", "algorithm.name=impala", "workers.count=6"};
+  CHECK(make_spec(impala)->plan.batch_steps == 384);
+  CHECK(make_spec(impala + Settings{"algorithm.batch_steps=5"})->plan.batch_steps == 5);
 }
 
 TEST_CASE("each Ape-X worker has an epsilon of its own") {

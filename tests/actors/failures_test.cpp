@@ -25,6 +25,9 @@ TEST_CASE("past the restart budget a run fails with the environment's own words,
         "step 10: the {joint} broke");
   CHECK(run.result.metrics["worker_restarts"] == 2);
   CHECK(run.warnings.size() == 2);
+  CHECK(run.result.metrics["restarts_failed"] == 2);
+  CHECK(RestartLog(dir.path).of_actor("worker 0") == 2);
+  CHECK(run.result.metrics["seconds"] >= 0.05);  // The second restart backs off.
   CHECK(CheckpointStore(dir.path).newest_whole(Load::weights).checkpoint.value().learner.clock.updates == 6);
   CHECK_HAS(read_text(dir.path / "result.json", 10'000), "the {joint} broke");
 }

@@ -2,11 +2,12 @@
 
 #include <limits>
 
-#include <caf/binary_serializer.hpp>
+#include <caf/all.hpp>
 #include <caf/scheduler/test_coordinator.hpp>
 
-#include "actors/protocols/coordination.hpp"
-#include "actors/protocols/evaluation.hpp"
+#include "actors/learner.hpp"
+#include "actors/message_types.hpp"
+#include "actors/protocols/all.hpp"
 #include "actors/weights_relay.hpp"
 #include "tests/support/harness.hpp"
 
@@ -15,7 +16,10 @@ namespace {
 
 struct Stage {
   struct Testing : caf::actor_system_config {
-    Testing() { set("scheduler.policy", caf::atom("testing")); }
+    Testing() {
+      set("scheduler.policy", caf::atom("testing"));
+      register_messages(*this);
+    }
   } config;
   caf::actor_system system{config};
 
@@ -36,6 +40,8 @@ struct Filler {
       value = awkward[static_cast<size_t>(count++) % awkward.size()];
     } else if constexpr (std::is_same_v<T, Array>) {
       value = Array::of(Floats{NAN, INFINITY, -INFINITY, 1e-44F, static_cast<float>(count++)});
+    } else if constexpr (std::is_same_v<T, caf::message>) {
+      value = caf::make_message(Ping{7});
     } else if constexpr (std::is_same_v<T, std::string>) {
       value = fmt::format("é{}", count++);
     } else if constexpr (std::is_same_v<T, std::map<std::string, double>>) {
@@ -60,6 +66,8 @@ std::string bits(T& value) {
   } else if constexpr (std::is_same_v<T, Array>) {
     text = fmt::format("{} {} {}", name_of(value.type()), fmt::join(value.shape(), ","),
                        fmt::join(value.bytes(), ","));
+  } else if constexpr (std::is_same_v<T, caf::message>) {
+    text = bits(value.template get_mutable_as<Ping>(0));
   } else if constexpr (std::is_same_v<T, std::string>) {
     text = value;
   } else if constexpr (std::is_same_v<T, std::map<std::string, double>>) {
@@ -98,28 +106,9 @@ void round_trip(caf::actor_system& system) {
   }
 }
 
-template <class... In, class... Out>
-void round_trip_entry(caf::actor_system& system,
-                      caf::typed_mpi<caf::detail::type_list<In...>, caf::output_tuple<Out...>> /*entry*/) {
-  (round_trip<In>(system), ...);
-  (round_trip<std::conditional_t<std::is_void_v<Out>, Continue, Out>>(system), ...);
-}
-
-template <class... Entries>
-void round_trip_protocol(caf::actor_system& system, const caf::typed_actor<Entries...>& /*protocol*/) {
-  (round_trip_entry(system, Entries()), ...);
-}
-
 TEST_CASE("every message of every protocol survives serialisation, NaN and infinity included") {
   Stage stage;
-  round_trip_protocol(stage.system, CoordinatorActor());
-  round_trip_protocol(stage.system, WorkerActor());
-  round_trip_protocol(stage.system, GradientActor());
-  round_trip_protocol(stage.system, RelayActor());
-  round_trip_protocol(stage.system, ReplayActor());
-  round_trip_protocol(stage.system, LearnerActor());
-  round_trip_protocol(stage.system, EvaluatorActor());
-  round_trip_protocol(stage.system, WriterActor());
+  for_each_message_type([&]<class T>(std::type_identity<T>) { round_trip<T>(stage.system); });
 }
 
 struct Listener {
@@ -130,7 +119,7 @@ struct Listener {
   Handle::behavior_type make_behavior() const {
     return {[](const Ping& ping) { return answer_ping(ping); },
             [this](const Sample& sample) { heard->push_back(sample.weights.clock.updates); },
-            [](Continue) {}};
+            [](const Refresh& refresh) { return Refreshed{0, refresh.weights.version}; }, [](Continue) {}};
   }
 
   std::vector<int64_t>* heard;
@@ -142,7 +131,7 @@ TEST_CASE("the relay holds credit for the weights that it names, and passes on o
   const RelayActor relay = spawn_weights_relay(stage.system);
   const WorkerActor worker = spawn_actor<Listener>(stage.system, Placement::own_thread, &heard);
   const auto publish = [&](Version version, int64_t updates) {
-    caf::anon_send(relay, Weights{version, {0, updates}, {}});
+    caf::anon_send(relay, OfferedWeights{{version, {0, updates}, {}}});
     stage.run();
   };
   const auto grant = [&](Version version) {
@@ -165,6 +154,37 @@ TEST_CASE("the relay holds credit for the weights that it names, and passes on o
 
   caf::anon_send_exit(relay, caf::exit_reason::kill);
   caf::anon_send_exit(worker, caf::exit_reason::kill);
+  stage.run();
+}
+
+TEST_CASE("a slow relay has one version on its way, and then skips to the newest") {
+  Stage stage;
+  const caf::scoped_actor slow(stage.system);
+  const Spec spec = make_spec(noise(1, Space::discrete(2)), {"algorithm.name=impala"});
+  const auto sink = stage.system.spawn([](caf::event_based_actor* self) {
+    self->set_default_handler([](caf::scheduled_actor*, caf::message_view&) { return caf::message(); });
+    return caf::behavior([](int) {});
+  });
+  const LearnerActor learner =
+      spawn_learner(stage.system, {spec, {}, caf::actor_cast<CoordinatorActor>(sink)}, 0, 0);
+  caf::anon_send(learner, Join{{learner}, {caf::actor_cast<ReplayActor>(sink)}});
+  caf::anon_send(learner, Audience{{{5, caf::actor_cast<RelayActor>(caf::actor(slow))}}});
+  const auto offered_steps = [&] {
+    stage.run();
+    std::vector<int64_t> steps;
+    while (slow->has_next_message())
+      slow->receive([&](const OfferedWeights& offer) { steps.push_back(offer.weights.clock.env_steps); });
+    return steps;
+  };
+  for (int i = 0; i < 10; ++i) caf::anon_send(learner, Draw{.new_env_steps = 1, .publish = true});
+  CHECK(offered_steps() == std::vector<int64_t>{0});
+  caf::anon_send(learner, WeightsTaken{5});
+  CHECK(offered_steps() == std::vector<int64_t>{10});
+  caf::anon_send(learner, WeightsTaken{5});
+  CHECK(offered_steps().empty());
+
+  caf::anon_send_exit(learner, caf::exit_reason::kill);
+  caf::anon_send_exit(sink, caf::exit_reason::kill);
   stage.run();
 }
 

@@ -65,8 +65,9 @@ TEST_CASE("a resume says what has changed, and never loses saved steps silently"
   const Settings settings = dqn + Settings{"stop.env_steps=600", "replay.capacity=600"};
   train(make_spec(settings), dir.path);
   const Settings sharded{"workers.sample_async=true", "workers.count=2", "replay.shards=2"};
-  CHECK_HAS(error_of<UsageError>([&] { train(make_spec(settings + sharded), dir.path, Start::resume); }),
-            "300 saved steps would not fit");
+  train(make_spec(settings + sharded), dir.path, Start::resume);
+  for (const Batch& shard : newest(dir).replay) CHECK(shard["agent/reward"].rows() == 300);
+  train(make_spec(settings), dir.path, Start::resume);
   CHECK(train(make_spec(settings + Settings{"replay.capacity=500"}), dir.path, Start::resume).warnings ==
         Settings{"replay.capacity was 600 and is now 500",
                  "the oldest 100 saved steps do not fit in replay.capacity"});

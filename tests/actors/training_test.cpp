@@ -79,6 +79,29 @@ TEST_CASE("every worker, a restarted one too, samples with weights no older than
   }
 }
 
+TEST_CASE("with weights.wait_seconds the learner waits for a stuck worker, until the time is up") {
+  for (const std::string wait : {"0", "0.01", "inf"}) {
+    CAPTURE(wait);
+    // The first worker is stuck until it is replaced, or the others have finished the run.
+    std::promise<void> release;
+    const Script script{.play = [released = release.get_future().share()](const Moment& m) {
+      if (m.instance == 0 && m.time == 1) released.wait();
+    }};
+    const TempDir dir;
+    std::once_flag once;
+    const auto let_go = [&] { std::call_once(once, [&] { release.set_value(); }); };
+    const Probe probe{[&](const Batch&, float updates) { updates == 29 ? let_go() : void(); }};
+    const Run run = train(
+        make_spec(script, probe,
+                  {"workers.count=2", "workers.sample_async=true", "stop.updates=30",
+                   "weights.wait_seconds=" + wait, wait == "inf" ? "workers.timeout_seconds=2" : "seed=1"}));
+    let_go();
+    CHECK(run.result.stopped_by == "updates");
+    CHECK(run.result.metrics["worker_restarts"] == (wait == "inf" ? 1 : 0));
+    if (wait == "0.01") CHECK(run.result.metrics["seconds"] >= 0.25);
+  }
+}
+
 TEST_CASE("each stop rule ends a run and is named") {
   const Settings ppo{"env.id=CartPole-v1", "algorithm.name=ppo", "workers.envs=2",
                      "algorithm.fragment_steps=10"};

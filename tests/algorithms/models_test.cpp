@@ -133,7 +133,6 @@ TEST_CASE("what cannot work together is refused at the start") {
   CHECK_HAS(refusal(plain + Settings{"model.initial_log_std=-1"}), "has no effect on Discrete(2)");
   CHECK_HAS(refusal(plain + Settings{"learners.threads=2"}), "the fused backend has one thread");
   CHECK_HAS(refusal(plain + Settings{"nodes=5"}), "must be a list of tables");
-  CHECK_HAS(refusal(plain + Settings{"weights.wait_seconds=1"}), "must be 0, not 1");
   CHECK_HAS(refusal(plain + large), "need an image");
   CHECK_HAS(refusal(plain + Settings{"algorithm.name=dqn", "model.lstm=8"}), "would be ignored by dqn");
   CHECK_HAS(refusal(plain + Settings{"algorithm.name=a3c", "learners.count=2"}), "so it has one learner");

@@ -37,12 +37,12 @@ def chosen(names: Sequence[str], known: Iterable[str]) -> list[str]:
 
 
 def train(
-    programs: Path, config: Path, settings: Sequence[str], cores: int | None = None, out: Path | None = None
+    programs: Path, config: Path, settings: Sequence[str], cores: int | None = None, out: Path | None = None, verb: str = "train"
 ) -> Run:
-    """Runs the ordinary `troupe train`, on so many cores if that is given."""
+    """Runs the ordinary command, on so many cores if that is given."""
     with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryFile("w+") as log:
         folder = out or Path(scratch)
-        command = [str(programs / "troupe"), "train", str(config), "--out", str(folder)]
+        command = [str(programs / "troupe"), verb, str(config), "--out", str(folder)]
         allowed = sorted(os.sched_getaffinity(0))[:cores]
         start = time.perf_counter()
         process = subprocess.Popen(

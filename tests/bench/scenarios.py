@@ -19,6 +19,7 @@ class Scenario:
     score: str = "episode_return"
     unit: str = "env_steps"
     must_beat: str | None = None
+    command: str = "train"
 
 
 @dataclass
@@ -46,6 +47,7 @@ SCENARIOS = {
     "stateless_cartpole_ppo": Scenario(350, 1_000_000),
     "pendulum_cql": Scenario(-300, 30_000, "evaluation_return", "updates", must_beat="pendulum_bc"),
     "cartpole_bc": Scenario(450, 5_000, "evaluation_return", "updates"),
+    "cluster_impala": Scenario(450, 1_000_000, command="cluster"),
     "catch_ppo": Scenario(0.9, 200_000),
     "tictactoe_ppo": Scenario(0.8, 307_200, "learner/episode_return"),
 }
@@ -54,7 +56,7 @@ SCENARIOS = {
 def attempt(programs: Path, name: str, settings: Sequence[str], out: Path | None = None) -> Attempt:
     """A rival with the same teacher and seed learns from the same data."""
     scenario = SCENARIOS[name]
-    run = train(programs, ROOT / f"examples/{name}.toml", settings, out=out)
+    run = train(programs, ROOT / f"examples/{name}.toml", settings, out=out, verb=scenario.command)
     score, used = run.result[scenario.score], run.result[scenario.unit]
     met = score >= scenario.target and used <= scenario.budget
     rival_score = None

@@ -2,6 +2,7 @@
 #include <set>
 
 #include "core/replay/priority_tree.hpp"
+#include "core/replay/resharding.hpp"
 #include "core/replay/step_store.hpp"
 #include "tests/support/harness.hpp"
 
@@ -54,6 +55,46 @@ TEST_CASE("n-step windows end with their episode, however it was cut into fragme
       CHECK(targets == (end == Status::terminated ? Floats{3, 4, 4, 3, 4, 4} : Floats{4, 6, 8, 4, 6, 8}));
     }
   }
+}
+
+TEST_CASE("saved steps keep their successors and priorities when they are shared among more shards") {
+  const Script script = numbered(7);
+  const Settings settings{"algorithm.name=dqn", "replay.selector=prioritized", "algorithm.warmup_steps=1000",
+                          "workers.envs=2", "algorithm.fragment_steps=5"};
+  Loop loop(make_spec(script, settings));
+  for (int round = 0; round < 5; ++round) loop.round();
+  const std::vector<Batch> saved{loop.shard.state(), loop.shard.state()};
+  const Spec three = make_spec(
+      script, settings + Settings{"workers.sample_async=true", "workers.count=3", "replay.shards=3"});
+  std::vector<size_t> sizes;
+  std::multiset<float> observations;
+  for (size_t shard = 0; shard < 3; ++shard) {
+    StepStore store(script.agents[0], 34);
+    for (const Batch& part : share_of_saved(*three, saved, shard)) {
+      store.append(part.section("agent"));
+      CHECK(part["agent/priority"].rows() == part["agent/reward"].rows());
+    }
+    const Batch windows = all_windows(store, 1, 1);
+    Floats next = values(windows, column::observation);
+    observations.insert(next.begin(), next.end());
+    for (float& x : next) ++x;
+    CHECK(values(windows, column::next_observation) == next);
+    sizes.push_back(store.size());
+  }
+  CHECK(sizes == std::vector<size_t>{34, 33, 33});
+  for (const float x : from_to(1, 25)) CHECK(observations.count(x) == 4);
+}
+
+TEST_CASE("a round waits for the workers on its roll, and for no other") {
+  Loop loop(make_spec(numbered(7), {"algorithm.name=a2c", "workers.count=3"}));
+  loop.shard.offer(loop.sample(2));
+  loop.shard.offer(loop.sample(0));
+  CHECK(!loop.shard.admit());
+  loop.shard.set_roll({0, 1});
+  CHECK(!loop.shard.admit());
+  loop.shard.set_roll({0});
+  CHECK(loop.shard.admit().value().credits.size() == 2);
+  CHECK(loop.shard.draw().value().publish);
 }
 
 TEST_CASE("no window crosses the write position or another environment's steps") {

@@ -8,7 +8,7 @@ import pytest
 from scenarios import SCENARIOS
 
 
-@pytest.mark.parametrize("name", SCENARIOS)
+@pytest.mark.parametrize("name", [name for name, scenario in SCENARIOS.items() if scenario.command == "train"])
 def test_scenario_meets_its_row(troupe, name):
     troupe.learns(name)
 

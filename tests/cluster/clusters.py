@@ -1,0 +1,169 @@
+"""Runs real clusters for the tests and the fault suite."""
+
+import json
+import os
+import random
+import re
+import socket
+import subprocess
+import time
+import urllib.error
+import urllib.request
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+T = TypeVar("T")
+SECRET = "a secret that only the tests know"
+DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+# Below the ports that the system gives to outgoing connections, and different in each process.
+PORTS = iter(random.Random().sample(range(10_000, 30_000), 5_000))
+
+
+def free_address() -> str:
+    for port in PORTS:
+        with socket.socket() as probe:
+            try:
+                probe.bind(("127.0.0.1", port))
+            except OSError:
+                continue
+        return f"127.0.0.1:{port}"
+    raise RuntimeError("no port is free")
+
+
+def is_running(pid: int) -> bool:
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except OSError:
+        return False
+
+
+class Cluster:
+    """A config with its run folder, and the processes that were started from it."""
+
+    def __init__(
+        self,
+        program: Path,
+        folder: Path,
+        roles: Mapping[str, Sequence[str]],
+        settings: Mapping[str, object],
+        address: Callable[[str], str] = lambda _name: free_address(),
+        http: str | None = None,
+    ) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        self.program = program
+        self.folder = folder
+        self.run = folder / "the run"
+        self.config = folder / "cluster.toml"
+        self.http = http or free_address()
+        self.addresses = {name: address(name) for name in roles}
+        self.environment = {**os.environ, "TROUPE_SECRET": SECRET, "TROUPE_FAULTS": str(folder)}
+        self.processes: dict[str, subprocess.Popen[bytes]] = {}
+        self.started: list[subprocess.Popen[bytes]] = []
+        self.while_waiting: Callable[[], None] = lambda: None
+        lines = [
+            f"{key} = {json.dumps(value)}" for key, value in {**settings, "cluster.http": self.http}.items()
+        ]
+        for name, own in roles.items():
+            lines += ["[[nodes]]", f'name = "{name}"', f'address = "{self.addresses[name]}"']
+            lines += [f"roles = {json.dumps(list(own))}"]
+        self.config.write_text("\n".join(lines) + "\n")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for process in self.started:
+            process.kill()
+            process.wait()
+
+    def launch(
+        self, label: str, words: Sequence[object], prefix: Sequence[str] = (), **variables: str
+    ) -> None:
+        command = [*prefix, str(self.program), *map(str, words), str(self.config), "--out", str(self.run)]
+        with (self.folder / f"{label}.log").open("ab") as log:
+            process = subprocess.Popen(command, stdout=log, stderr=log, env=self.environment | variables)
+        self.processes[label] = process
+        self.started.append(process)
+
+    def start(self, name: str, *words: object, prefix: Sequence[str] = (), **variables: str) -> None:
+        self.launch(name, ["node", "--name", name, "--resume", *words], prefix, **variables)
+
+    def supervise(self, *words: object) -> None:
+        del self.environment["TROUPE_SECRET"]
+        self.launch("cluster", ["cluster", *words])
+
+    def pid(self, name: str) -> int:
+        if name in self.processes:
+            return self.processes[name].pid
+        file = self.run / "nodes" / f"{name}.pid"
+        return int(self.wait(f"{name} has a pid", lambda: file.read_text() if file.exists() else None))
+
+    def log(self, label: str) -> str:
+        return (self.folder / f"{label}.log").read_text(errors="replace")
+
+    def get(self, path: str) -> tuple[int, str]:
+        """Status 0 is for no answer."""
+        try:
+            with DIRECT.open(f"http://{self.http}{path}", timeout=2) as response:
+                return response.status, response.read().decode()
+        except urllib.error.HTTPError as error:
+            return error.code, error.read().decode()
+        except OSError:
+            return 0, ""
+
+    def samples(self) -> dict[str, float]:
+        found = re.findall(r"^troupe_(.*) (\S+)$", self.get("/metrics")[1], re.MULTILINE)
+        return {name: float(value) for name, value in found}
+
+    def sample(self, name: str) -> float:
+        return self.samples().get(name, 0)
+
+    def wait(self, what: str, condition: Callable[[], T | None], seconds: float = 120) -> T:
+        deadline = time.monotonic() + seconds
+        while not (found := condition()):
+            if time.monotonic() > deadline:
+                logs = "".join(f"\n--- {label}\n{self.log(label)[-3000:]}" for label in self.processes)
+                raise TimeoutError(f"still not true after {seconds} s: {what}{logs}")
+            self.while_waiting()
+            time.sleep(0.05)
+        return found
+
+    def wait_for_steps(self, more: int = 1) -> None:
+        """Until the count has risen by this much, over one unbroken stretch of training."""
+        lowest = float("inf")
+
+        def risen() -> bool:
+            nonlocal lowest
+            steps = self.samples().get("env_steps", lowest)
+            lowest = min(lowest, steps)
+            return steps - lowest >= more
+
+        self.wait(f"{more} more steps", risen)
+
+    def wait_until_up(self, *names: str) -> None:
+        def all_up() -> bool:
+            samples = self.samples()
+            return all(samples.get(f'node_up{{node="{name}"}}') for name in names or self.addresses)
+
+        self.wait("the nodes are up", all_up)
+
+    def exit_status(self, label: str, seconds: float = 120) -> int:
+        self.wait(f"{label} has exited", lambda: self.processes[label].poll() is not None, seconds)
+        return self.processes[label].returncode
+
+    def result(self) -> dict[str, Any]:
+        return dict(json.loads((self.run / "result.json").read_text()))
+
+    def lines(self, name: str) -> list[dict[str, Any]]:
+        file = self.run / name
+        return [json.loads(line) for line in file.read_text().split("\n")[:-1]] if file.exists() else []
+
+    def saved_steps(self) -> int:
+        """In the newest checkpoint."""
+        while folders := sorted(path for path in self.run.glob("checkpoints/*") if path.name.isdigit()):
+            try:
+                return int(json.loads((folders[-1] / "progress.json").read_text())["tally"]["env_steps"])
+            except FileNotFoundError:
+                continue
+        return 0

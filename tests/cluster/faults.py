@@ -1,0 +1,212 @@
+"""Kills, freezes and cuts off each role of real clusters. Every run must still reach its return."""
+
+import argparse
+import os
+import random
+import signal
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from clusters import Cluster
+from hosts import Hosts, enter_own_network
+from runs import ROOT, print_heading, print_row
+
+ROLES = {
+    "head": ["coordinator"],
+    "learner-a": ["learner"],
+    "learner-b": ["learner"],
+    "replay": ["replay"],
+    "worker-a": ["worker"],
+    "worker-b": ["worker"],
+    "evaluator": ["evaluator"],
+}
+SETTINGS = {
+    "env.id": "CartPole-v1",
+    "callbacks": ["test:faults"],
+    "workers.count": 2,
+    "workers.envs": 4,
+    "workers.timeout_seconds": 5,
+    "workers.max_restarts": 100,
+    "learners.timeout_seconds": 6,
+    "evaluation.every_env_steps": 5000,
+    "evaluation.episodes": 2,
+    "checkpoint.every_seconds": 1,
+    "report.every_env_steps": 1000,
+    "stop.episode_return": 450,
+    "stop.env_steps": 3_000_000,
+    "cluster.timeout_seconds": 3,
+    "cluster.gather_seconds": 5,
+    "cluster.max_restarts": 100,
+}
+ALGORITHMS: dict[str, dict[str, object]] = {
+    "ppo": {"algorithm.fragment_steps": 64},
+    "impala": {},
+    "apex": {
+        "algorithm.epsilon_base": 0.1,
+        "replay.shards": 2,
+        "stop.episode_return": 400,
+        "stop.window": 20,
+    },
+}
+
+
+@dataclass(frozen=True)
+class Fault:
+    kind: str
+    node: str
+    other: str = ""
+
+    def costs_state(self) -> bool:
+        return not self.node.startswith(("worker", "evaluator"))
+
+
+def on_each_role(*kinds: str) -> list[Fault]:
+    return [
+        Fault(kind, node)
+        for kind in kinds
+        for node in ["head", "learner-a", "replay", "worker-a", "evaluator"]
+    ]
+
+
+ON_HOSTS = [
+    *on_each_role("kill", "freeze", "cut"),
+    Fault("kill", "learner-b"),
+    Fault("throw", "worker-b"),
+    Fault("hang", "worker-b"),
+    Fault("hang", "learner-b"),
+    Fault("separate", "worker-a", "replay"),
+    Fault("separate", "learner-b", "learner-a"),
+]
+SUPERVISED = [*on_each_role("kill", "freeze"), Fault("hang", "head")]
+
+
+class Trial:
+    """One run. On hosts this restarts a node that has died, as systemd would; else `troupe cluster` does."""
+
+    def __init__(self, cluster: Cluster, hosts: Hosts | None) -> None:
+        self.cluster = cluster
+        self.hosts = hosts
+        self.held_down = ""
+        (cluster.folder / "brake").touch()
+        if hosts:
+            for name in reversed(ROLES):
+                cluster.start(name, prefix=hosts.prefix(name))
+            cluster.while_waiting = self.restart_the_dead
+        else:
+            cluster.supervise()
+        self.settle()
+
+    def restart_the_dead(self) -> None:
+        for name, process in list(self.cluster.processes.items()):
+            if self.hosts and name != self.held_down and process.poll() == -signal.SIGKILL:
+                self.cluster.start(name, prefix=self.hosts.prefix(name))
+
+    def settle(self) -> None:
+        self.cluster.wait_until_up()
+        self.cluster.wait_for_steps(500)
+        self.cluster.wait_until_up()
+
+    def restarts(self) -> int:
+        return len(self.cluster.lines("restarts.jsonl"))
+
+    def strike(self, fault: Fault) -> None:
+        pid = self.cluster.pid(fault.node)
+        if fault.kind in ("kill", "freeze"):
+            os.kill(pid, signal.SIGKILL if fault.kind == "kill" else signal.SIGSTOP)
+        elif fault.kind in ("throw", "hang"):
+            (self.cluster.folder / f"{pid}.{ROLES[fault.node][0]}.{fault.kind}").touch()
+        elif self.hosts:
+            self.hosts.separate(fault.node, fault.other) if fault.other else self.hosts.cut(fault.node)
+
+    def suffer(self, fault: Fault) -> None:
+        cluster = self.cluster
+        before, saved = self.restarts(), cluster.saved_steps()
+        pid = cluster.pid(fault.node)
+        self.held_down = "" if fault.costs_state() else fault.node
+        self.strike(fault)
+        if self.hosts and fault == Fault("freeze", "head"):
+            # It cannot notice anything itself, so the others have to.
+            heard = cluster.log("replay").count("was lost")
+            cluster.wait("the coordinator is missed", lambda: cluster.log("replay").count("was lost") > heard)
+        else:
+            cluster.wait(f"{fault} is counted", lambda: self.restarts() > before)
+        if not fault.costs_state():
+            cluster.wait_for_steps(500)
+            reasons = {entry["reason"] for entry in cluster.lines("restarts.jsonl")[before:]}
+            assert reasons <= {"node_lost", "failed", "hung"}, f"{fault} led to {reasons}"
+        self.held_down = ""
+        if self.hosts:
+            self.hosts.heal()
+            if fault.kind == "freeze":
+                os.kill(pid, signal.SIGCONT)
+        cluster.wait(f"{fault} is counted", lambda: self.restarts() > before)
+        self.settle()
+        assert cluster.saved_steps() >= saved, f"{fault} lost more than the work since the last checkpoint"
+
+    def finish(self) -> dict[str, float]:
+        cluster = self.cluster
+        (cluster.folder / "brake").unlink()
+        for label in cluster.processes:
+            assert cluster.exit_status(label, 600) == 0, cluster.log(label)
+        assert cluster.result()["stopped_by"] == "episode_return", cluster.result()
+        steps = [report["env_steps"] for report in cluster.lines("metrics.jsonl")]
+        assert steps == sorted(steps), "metrics.jsonl goes backwards"
+        return cluster.result()
+
+
+def run_trial(programs: Path, name: str, faults: list[Fault], hosts: Hosts | None, seed: int) -> None:
+    settings = {**SETTINGS, "algorithm.name": name, "seed": seed, **ALGORITHMS[name]}
+    started = time.monotonic()
+    with tempfile.TemporaryDirectory() as folder:
+        arguments = (programs / "faulty_troupe", Path(folder), ROLES, settings)
+        with (
+            Cluster(*arguments, lambda node: f"{hosts.address(node)}:7001", f"{hosts.address('head')}:9464")
+            if hosts
+            else Cluster(*arguments)
+        ) as cluster:
+            trial = Trial(cluster, hosts)
+            for fault in faults:
+                print(f"{name}: {fault.kind} {fault.node} {fault.other}", file=sys.stderr)
+                trial.suffer(fault)
+            result = trial.finish()
+    counts = [
+        f"{key.removeprefix('restarts_')} {n}" for key, n in result.items() if key.startswith("restarts_")
+    ]
+    print_row(
+        name,
+        "`node`, a host each" if hosts else "`cluster`",
+        len(faults),
+        ", ".join(sorted(counts)),
+        f"{result['episode_return']:.0f} at {result['env_steps'] / 1000:.0f}k",
+        f"{time.monotonic() - started:.0f} s",
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--bin", type=Path, default=ROOT / "build/bin", help="the folder of the built programs"
+    )
+    parser.add_argument("--seed", type=int, default=1, help="decides the order of the faults")
+    parser.add_argument("--short", action="store_true", help="only a few faults, in two runs")
+    given = parser.parse_args()
+    enter_own_network()
+    hosts = Hosts(list(ROLES))
+    rng = random.Random(given.seed)
+    plan: list[tuple[str, list[Fault], Hosts | None]] = [(name, ON_HOSTS, hosts) for name in ALGORITHMS]
+    plan += [("ppo", SUPERVISED, None), ("impala", SUPERVISED, None)]
+    if given.short:
+        on_hosts = [Fault("cut", "worker-a"), Fault("cut", "replay"), Fault("hang", "worker-b")]
+        supervised = [Fault("kill", "head"), Fault("freeze", "worker-a"), Fault("kill", "learner-a")]
+        plan = [("ppo", [*on_hosts, rng.choice(ON_HOSTS)], hosts), ("impala", supervised, None)]
+    print_heading("Algorithm", "Started by", "Faults", "Restarts counted", "Return and steps", "Time")
+    for name, faults, where in plan:
+        run_trial(given.bin, name, rng.sample(faults, len(faults)), where, given.seed)
+    print(f"\n{sum(len(faults) for _, faults, _ in plan)} faults; every run reached its return")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,80 @@
+"""Runs asynchronous A3C with 8 workers again and again. No worker may restart, and memory must stay flat."""
+
+import argparse
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from clusters import Cluster
+from runs import ROOT, print_heading, print_row
+
+ROLES = {"head": ["coordinator", "learner"], "worker-a": ["worker"], "worker-b": ["worker"]}
+SETTINGS = {
+    "env.id": "CartPole-v1",
+    "algorithm.name": "a3c",
+    "workers.count": 4,
+    "workers.sample_async": True,
+    "stop.env_steps": 500_000,
+}
+MOST_GROWTH = 0.05
+
+
+def megabytes(pids: list[int]) -> float | None:
+    """Resident, over all these processes; nothing once one has ended."""
+    try:
+        pages = [int(Path(f"/proc/{pid}/statm").read_text().split()[1]) for pid in pids]
+    except OSError:
+        return None
+    return sum(pages) * 4096 / 1e6 if all(pages) else None
+
+
+def watch(cluster: Cluster, pids: list[int]) -> list[float]:
+    """The memory from the first tenth of the steps on."""
+    cluster.wait(
+        "it trains", lambda: any(line["env_steps"] >= 50_000 for line in cluster.lines("metrics.jsonl"))
+    )
+    sizes = []
+    while not (cluster.run / "checkpoints").exists() and (size := megabytes(pids)):
+        sizes.append(size)
+        time.sleep(0.01)
+    return sizes
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--bin", type=Path, default=ROOT / "build/bin", help="the folder of the built programs"
+    )
+    parser.add_argument("--runs", type=int, default=20)
+    given = parser.parse_args()
+    print_heading("Command", "Runs", "Worker restarts", "Memory at 50k steps", "Most growth after that")
+    status = 0
+    for command in ["train", "cluster"]:
+        restarts, starts, growth = 0, [], 0.0
+        for seed in range(1, given.runs + 1):
+            with (
+                tempfile.TemporaryDirectory() as folder,
+                Cluster(given.bin / "troupe", Path(folder), ROLES, SETTINGS | {"seed": seed}) as cluster,
+            ):
+                cluster.launch(command, [command, *(["--set=workers.count=8"] if command == "train" else [])])
+                sizes = watch(
+                    cluster, [cluster.pid(name) for name in ([command] if command == "train" else ROLES)]
+                )
+                assert cluster.exit_status(command) == 0, cluster.log(command)
+                restarts += cluster.result()["worker_restarts"]
+                starts.append(sizes[0])
+                growth = max(growth, max(sizes) / sizes[0] - 1)
+        print_row(
+            f"`{command}`",
+            given.runs,
+            restarts,
+            f"{min(starts):.0f} to {max(starts):.0f} MB",
+            f"{growth:.1%}",
+        )
+        status |= restarts > 0 or growth > MOST_GROWTH
+    return status
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,145 @@
+"""What is learnt across nodes is what is learnt in one process."""
+
+import json
+import signal
+import subprocess
+
+import numpy as np
+import pytest
+from clusters import free_address
+from safetensors.numpy import load_file
+
+APART = {
+    "head": ["coordinator"],
+    "learner-a": ["learner"],
+    "learner-b": ["learner"],
+    "replay": ["replay"],
+    "worker-a": ["worker"],
+    "worker-b": ["worker", "evaluator"],
+}
+
+
+def finish(cluster, *words):
+    cluster.supervise(*words)
+    assert cluster.exit_status("cluster") == 0, cluster.log("cluster")
+    return cluster.result()
+
+
+def in_one_process(cluster, *settings):
+    out = cluster.folder / "alone"
+    command = [cluster.program, "train", cluster.config, "--out", out, *(f"--set={one}" for one in settings)]
+    return json.loads(
+        subprocess.run(command, env=cluster.environment, capture_output=True, check=True).stdout
+    ), out
+
+
+def saved(run, name):
+    return load_file(max(run.glob("checkpoints/*")) / f"{name}.safetensors")
+
+
+def test_the_example_meets_its_row(troupe, tmp_path):
+    example = troupe.example("cluster_impala").read_text()
+    config = tmp_path / "example.toml"
+    config.write_text(
+        example.replace("127.0.0.1:7001", free_address()).replace("127.0.0.1:7002", free_address())
+    )
+    results = (json.loads(troupe("cluster", config, cwd=tmp_path, seed=seed).stdout) for seed in range(1, 5))
+    assert any(result["stopped_by"] == "episode_return" for result in results)
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "settings"),
+    [
+        ("ppo", {"model__normalize_observations": True, "stop__env_steps": 10_000}),
+        ("a2c", {"env__copies": 2, "stop__env_steps": 5000}),
+        ("dqn", {"replay__selector": "prioritized", "stop__env_steps": 2000}),
+        ("sac", {"env__id": "Pendulum-v1", "algorithm__warmup_steps": 100, "stop__env_steps": 400}),
+        # Weights, gradients and checkpoints of 9 MB, which travel in pieces.
+        ("ppo", {"model__hidden": [1024, 1024], "algorithm__fragment_steps": 2, "stop__updates": 12}),
+    ],
+)
+def test_a_synchronous_run_has_the_same_weights_and_targets(make_cluster, algorithm, settings):
+    cluster = make_cluster(APART, algorithm, workers__count=2, evaluation__episodes=2, **settings)
+    spread = finish(cluster)
+    alone, out = in_one_process(cluster, "workers.count=4", "learners.count=2")
+    assert spread["updates"] > 0
+    for key in ["weights_hash", "env_steps", "updates", "episode_return", "evaluation_return"]:
+        assert spread[key] == alone[key]
+    assert_same_optimiser(cluster.run, out, algorithm)
+
+
+def assert_same_optimiser(run, other, algorithm):
+    state, expected = saved(run, "optimiser"), saved(other, "optimiser")
+    assert state.keys() == expected.keys()
+    assert all(np.array_equal(state[name], expected[name]) for name in state)
+    if algorithm in ("dqn", "sac", "cql"):
+        assert state["agent/targets_moved_at"] > 0
+
+
+@pytest.mark.parametrize("algorithm", ["cql", "bc"])
+def test_an_offline_run_has_the_same_weights_and_targets(troupe, trained, make_cluster, tmp_path, algorithm):
+    data = tmp_path / "data.safetensors"
+    troupe("record", trained("pendulum_ppo"), "--steps", 100_000, "-o", data)
+    roles = {name: APART[name] for name in ["head", "learner-a", "learner-b", "replay"]}
+    settings = {"env__id": "Pendulum-v1", "offline__path": str(data), "stop__updates": 50}
+    cluster = make_cluster(roles, algorithm, **settings)
+    alone, out = in_one_process(cluster, "learners.count=2")
+    assert finish(cluster)["weights_hash"] == alone["weights_hash"]
+    assert_same_optimiser(cluster.run, out, algorithm)
+
+
+@pytest.mark.parametrize("algorithm", ["a3c", "impala", "appo", "apex"])
+def test_an_asynchronous_algorithm_learns(make_cluster, algorithm):
+    roles = {name: own for name, own in APART.items() if (algorithm, name) != ("a3c", "learner-b")}
+    cluster = make_cluster(
+        roles,
+        algorithm,
+        workers__count=1,
+        stop__episode_return=100,
+        stop__window=20,
+        stop__env_steps=3_000_000,
+        **({"replay__shards": 2} if algorithm == "apex" else {}),
+    )
+    result = finish(cluster)
+    assert (result["stopped_by"], result["worker_restarts"]) == ("episode_return", 0)
+
+
+def test_weights_go_once_to_a_node_and_only_those_that_changed(make_cluster):
+    roles = {"head": ["coordinator", "learner"], "a": ["worker"], "b": ["worker"]}
+    policies = {
+        "policies__new__agents": "agent_0",
+        "policies__old__agents": "agent_1",
+        "policies__old__frozen": True,
+    }
+    cluster = make_cluster(roles, "a2c", env__copies=2, workers__count=4, stop__updates=20, **policies)
+    result = finish(cluster)
+    acting = 4 * ((4 + 1) * 64 + (64 + 1) * 64 + (64 + 1) * 2)
+    assert result["weights_transfers"] == 2 * 20
+    assert result["weights_bytes_sent"] == 2 * (20 + 1) * acting
+
+
+def test_a_frozen_node_is_sent_one_version_and_holds_nobody_up(make_cluster):
+    roles = {"head": ["coordinator", "learner", "worker"], "sampler": ["worker"]}
+    cluster = make_cluster(roles, cluster__timeout_seconds=600, report__every_env_steps=1000)
+    cluster.start("head")
+    cluster.start("sampler")
+    cluster.wait_for_steps()
+    cluster.processes["sampler"].send_signal(signal.SIGSTOP)
+    cluster.wait_for_steps(20_000)
+    before = cluster.samples()
+    cluster.wait_for_steps(200_000)
+    after = cluster.samples()
+    transfers, memory = 'metric{name="weights_transfers"}', 'node_memory_bytes{node="head"}'
+    assert after[transfers] == before[transfers]
+    assert after[memory] < before[memory] + 10e6
+    cluster.processes["sampler"].send_signal(signal.SIGCONT)
+    cluster.wait("it gets weights again", lambda: cluster.sample(transfers) > after[transfers] + 10)
+
+
+def test_a_run_resumes_on_a_cluster_of_another_shape(make_cluster):
+    common = {"algorithm": "apex", "replay__capacity": 6000, "algorithm__updates_per_step": 0.01}
+    first = finish(make_cluster(replay__shards=1, stop__env_steps=8000, **common))
+    roles = APART | {"worker-b": ["worker", "replay"]}
+    cluster = make_cluster(roles, replay__shards=3, stop__env_steps=first["env_steps"] + 1, **common)
+    assert finish(cluster, "--resume")["updates"] >= first["updates"]
+    assert [len(saved(cluster.run, f"replay-{i}")["agent/reward"]) for i in range(3)] == [2000] * 3

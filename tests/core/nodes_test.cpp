@@ -1,0 +1,112 @@
+// How a run is laid out over nodes, and what it knows of its machine.
+
+#include "core/run/memory_estimate.hpp"
+#include "core/support/backoff.hpp"
+#include "core/support/machine.hpp"
+#include "tests/support/harness.hpp"
+
+namespace troupe::test {
+namespace {
+
+const std::string head =
+    "env.id = 'CartPole-v1'\nalgorithm.name = 'apex'\n"
+    "[[nodes]]\nname = 'head'\naddress = '[::1]:7001'\nroles = ['coordinator', 'Learner']\n";
+
+Spec spread(const std::string& text, const Settings& settings = {}) {
+  auto config = Config::parse(text, "run.toml", settings);
+  config->spread();
+  return RunSpec::resolve(std::move(config));
+}
+
+TEST_CASE("counts are for each node, and one process ignores the nodes") {
+  const std::string text = head +
+                           "[[nodes]]\nname = 'b'\naddress = 'b:1'\nroles = ['learner', 'worker']\n"
+                           "[[nodes]]\nname = 'c'\nroles = ['worker', 'evaluation']\n";
+  const Settings settings{"learners.count=2", "learners.device=cuda", "workers.count=3"};
+  const Spec spec = spread(text, settings);
+  CHECK(spec->config().total_workers() == 6);
+  CHECK(spec->config().total_learners() == 4);
+  CHECK(spec->learner_node(3) == "b");
+  CHECK(spec->device(3) == "cuda:1");
+  CHECK(spec->shard_node(0) == "head");
+  const Nodes& nodes = spec->config().nodes;
+  CHECK(nodes.head().bind.value().text() == "[::1]:7001");
+  CHECK(nodes["c"].role_names() == "worker, evaluator");
+  CHECK(nodes["stranger"].role_names() == "worker");
+  CHECK(estimate_memory(*spec, nodes["c"]).replay == 0);
+  CHECK(estimate_memory(*spec, nodes.head()).replay > 0);
+  CHECK(Config::parse(text, "run.toml", settings)->total_workers() == 3);
+  CHECK(spread(spec->config().to_toml())->config().to_toml() == spec->config().to_toml());
+  const Spec inline_nodes =
+      spread(text, {"nodes=[{name='x', address='x:1', roles=['coordinator', 'learner']}]"});
+  CHECK(spread(inline_nodes->config().to_toml())->config().nodes.head().name == "x");
+}
+
+TEST_CASE("a bad node is refused with its line") {
+  const auto refusal = [](const std::string& node, const Settings& settings = {}) {
+    return error_of<UsageError>([&] { spread(head + "[[nodes]]\n" + node, settings); });
+  };
+  CHECK(refusal("name = 'b'\nrole = ['worker']") ==
+        "run.toml:9: unknown key \"nodes.role\"; did you mean \"roles\"?");
+  CHECK(refusal("name = 'b'\nroles = ['wroker']") ==
+        "run.toml:9: unknown role \"wroker\"; did you mean \"worker\"?");
+  CHECK_HAS(refusal("name = 'b'"), "run.toml:7: the node \"b\" needs roles");
+  CHECK_HAS(refusal("name = '../b'\nroles = 'worker'"), "run.toml:8: a node's name is");
+  CHECK_HAS(refusal("name = 'head'\nroles = 'worker'"), "run.toml:8: the node \"head\" has this name too");
+  CHECK_HAS(refusal("name = 'b'\nroles = 'worker'\naddress = '[::1]:7001'"), "has this address too");
+  CHECK_HAS(refusal("name = 'b'\nroles = 'learner'"), "needs an address");
+  CHECK_HAS(refusal("name = 'b'\nroles = 'coordinator'\naddress = 'b:1'"), "and 2 have it");
+  for (const std::string address : {"b", "b:", ":1", "b:0", "b:65536", "b:1x", "::1:1", "http://b:1"})
+    CHECK_HAS(refusal("name = 'b'\nroles = 'worker'\naddress = '" + address + "'"),
+              "run.toml:10: \"nodes.address\" must be HOST:PORT");
+  CHECK_HAS(refusal("name = 'b'\nroles = 'worker'", {"cluster.http=9464"}), "must be HOST:PORT");
+  CHECK_HAS(refusal("name = 'b'\nroles = 'learner'\naddress = 'b:1'", {"algorithm.name=a3c"}),
+            "it has one learner");
+  CHECK_HAS(refusal("name = 'b'\nroles = 'replay'\naddress = 'b:1'\n[[nodes]]\nname = 'c'\nroles = "
+                    "'replay'\naddress = 'c:1'",
+                    {"replay.shards=1"}),
+            "raise replay.shards");
+}
+
+TEST_CASE("a container's limits are the tightest on the way to its group, in either version") {
+  const auto limits = [](const std::map<std::string, std::string>& files) {
+    const TempDir root;
+    for (const auto& [name, text] : files) {
+      create_folder((root.path / name).parent_path());
+      replace_file(root.path / name, text);
+    }
+    const ContainerLimits found = ContainerLimits::read(root.path);
+    return std::vector{found.cpus.value_or(0), found.memory.value_or(0)};
+  };
+  CHECK(limits({{"proc/self/cgroup", "0::/a/b\n"},
+                {"sys/fs/cgroup/a/cpu.max", "150000 100000\n"},
+                {"sys/fs/cgroup/a/memory.max", "max\n"},
+                {"sys/fs/cgroup/a/b/cpu.max", "max 100000\n"},
+                {"sys/fs/cgroup/a/b/memory.max", "4096\n"}}) == std::vector{1.5, 4096.0});
+  CHECK(limits({{"proc/self/cgroup", "4:memory:/docker/x\n3:cpu,cpuacct:/docker/x\n"},
+                {"sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "200000\n"},
+                {"sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us", "100000\n"},
+                {"sys/fs/cgroup/memory/memory.limit_in_bytes", "8192\n"}}) == std::vector{2.0, 8192.0});
+  CHECK(limits({{"proc/self/cgroup", "1:cpu:/\n"},
+                {"sys/fs/cgroup/cpu/cpu.cfs_quota_us", "-1\n"},
+                {"sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000\n"}}) == std::vector{0.0, 0.0});
+}
+
+TEST_CASE("learners take no more threads than the CPU limit, and say so") {
+  const Spec spec = make_spec({"env.id=CartPole-v1", "algorithm.name=ppo", "model.backend=torch",
+                               "learners.count=64", "learners.threads=256"});
+  CHECK(spec->learner_threads() == std::max<size_t>(cpu_limit() / 64, 1));
+  std::string said;
+  check_machine(*spec, spec->config().nodes.head(), [&](Severity, const std::string& text) { said += text; });
+  CHECK_HAS(said, "learners.threads is 256");
+}
+
+TEST_CASE("a backoff begins with no wait, and doubles up to its limit") {
+  Backoff backoff(100);
+  std::vector<double> waits(10);
+  std::ranges::generate(waits, [&] { return backoff.next(); });
+  CHECK(waits == std::vector<double>{0, 1, 2, 4, 8, 16, 32, 64, 100, 100});
+}
+
+}  // namespace
+}  // namespace troupe::test

@@ -1,0 +1,121 @@
+// Two actor systems in this process, joined by a socket pair.
+
+#include <future>
+
+#include <caf/all.hpp>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "actors/courier.hpp"
+#include "actors/protocols/coordination.hpp"
+#include "core/support/process.hpp"
+#include "net/agreement.hpp"
+#include "net/linked_system.hpp"
+#include "net/status_board.hpp"
+#include "tests/support/harness.hpp"
+
+namespace troupe::test {
+namespace {
+
+constexpr std::chrono::minutes patience{2};
+
+struct TestNode {
+  net::LinkedSystem linked{1000};
+  CourierActor courier = spawn_courier(linked.system());
+  caf::scoped_actor self{linked.system()};
+
+  ~TestNode() { caf::anon_send_exit(courier, caf::exit_reason::kill); }
+};
+
+Weights weights_of(size_t count, int64_t publication) {
+  Weights weights{{0, publication}, {}, {Batch(), Batch()}};
+  Rng rng(count);
+  for (Batch& policy : weights.policies) {
+    for (float& x : policy.add<float>("parameters", {count})) x = rng.normal();
+    policy.add("filter/count", Array::scalar(NAN));
+  }
+  return weights;
+}
+
+TEST_CASE("a large message arrives whole and in order, and a plain one gets past it") {
+  TestNode near;
+  TestNode far;
+  // CAF's own names for two systems on one machine differ only in their last bytes.
+  CHECK(to_string(near.linked.system().node()).substr(0, 16) !=
+        to_string(far.linked.system().node()).substr(0, 16));
+  auto [one, other] = Descriptor::socket_pair();
+  const Descriptor tap(::dup(one.get()));
+  // The far side publishes this test's own actor in place of its host.
+  far.linked.accept(other.release(), caf::actor_cast<HostActor>(caf::actor(far.self)));
+  const auto receiver = caf::actor_cast<caf::actor>(near.linked.connect(one.release()));
+  const auto too_late = caf::after(patience) >> [] { FAIL("nothing came"); };
+  near.self->send(receiver, Greet{near.courier});
+  far.self->receive(
+      [&](const Greet& greet) {
+        far.self->send(far.courier, Meet{greet.courier});
+        return Meet{far.courier};
+      },
+      too_late);
+  near.self->receive([&](const Meet& meet) { near.self->send(near.courier, meet); }, too_late);
+
+  // Nothing is acknowledged while the far courier's thread is held.
+  std::promise<void> release;
+  std::promise<void> held;
+  far.linked.system().spawn([&] { held.set_value(), release.get_future().wait(); });
+  held.get_future().wait();
+  const std::vector<Weights> sent{weights_of(3 * piece_bytes + 5, 1), weights_of(3, 2),
+                                  weights_of(piece_bytes / 4, 3)};
+  const size_t heap_before = heap_bytes();
+  for (const Weights& weights : sent) post(near.self.ptr(), near.courier, receiver, weights);
+  near.self->request(near.courier, patience, Meet{})
+      .receive([] {}, [](const caf::error&) { FAIL("no courier"); });
+  near.self->send(receiver, Ping{7});
+  far.self->receive([](const Ping& ping) { CHECK(ping.child == 7); },
+                    [](const Weights&) { FAIL("it came whole"); }, too_late);
+  CHECK(heap_bytes() < heap_before + 4 * pieces_in_flight * piece_bytes);
+
+  release.set_value();
+  for (const Weights& expected : sent) {
+    far.self->receive(
+        [&](const Weights& weights) {
+          CHECK((weights.version == expected.version));
+          CHECK((weights.policies == expected.policies));
+        },
+        too_late);
+  }
+  ::shutdown(tap.get(), SHUT_RDWR);
+}
+
+TEST_CASE("nodes must agree on what they compute, and on nothing that is one machine's own") {
+  const auto settings = [](const Settings& more) {
+    auto config =
+        Config::parse("[[nodes]]\nname = 'a'\naddress = 'a:1'\nroles = ['coordinator', 'learner']", "c.toml",
+                      Settings{"env.id=CartPole-v1", "algorithm.name=dqn", "model.backend=torch"} + more);
+    config->spread();
+    return net::shared_settings(*RunSpec::resolve(std::move(config)));
+  };
+  const auto differences = [&](const Settings& more) {
+    return net::differences("a", settings({}), "b", settings(more));
+  };
+  CHECK(differences({"learners.device=cuda", "learners.threads=4", "stop.env_steps=5", "cluster.tls=x",
+                     "nodes=[{name='a', address='b:2', roles=['learner', 'replay', 'coordinator']}]"}) == "");
+  CHECK(differences({"stop.updates=5", "seed=2"}) ==
+        "seed is 1 on a and 2 on b; stop.updates is not set on a and 5 on b");
+  CHECK_HAS(differences({"nodes=[{name='a', address='a:1', roles=['learner', 'worker', 'coordinator']}]"}),
+            "the roles of a is [coordinator, learner, replay] on a and [coordinator, learner, replay, "
+            "worker] on b");
+}
+
+TEST_CASE("a metric's name stays text in a Prometheus label") {
+  net::StatusBoard board(1);
+  RunStatus status;
+  status.metrics.set("a\"} 1\n\\\xff", 2);
+  status.metrics.set("unknown", NAN);
+  board.post(status);
+  const std::string text = board.page("/metrics").text;
+  CHECK_HAS(text, "troupe_metric{name=\"a\\\"} 1\\n\\\\\uFFFD\"} 2\n");
+  CHECK(text.find("unknown") == std::string::npos);
+}
+
+}  // namespace
+}  // namespace troupe::test
