@@ -32,10 +32,16 @@ troupe_precompile(troupe_actors actors/caf.hpp ".")
 # Actors only pass messages on, and CAF's templates take twice as long to compile when fully optimised.
 target_compile_options(troupe_actors PRIVATE $<$<CONFIG:Release>:-O1>)
 
-troupe_library(net)
+# For simulators, which need nothing else of Troupe.
+add_library(troupe_client STATIC net/client/simulator_client.cpp)
+troupe_options(troupe_client)
+target_link_libraries(troupe_client PRIVATE OpenSSL::Crypto)
+
+troupe_library(net EXCLUDE net/client/simulator_client.cpp)
 target_link_libraries(troupe_net
   PUBLIC troupe_actors PRIVATE caf::io Boost::headers OpenSSL::SSL nlohmann_json::nlohmann_json)
 troupe_precompile(troupe_net net/asio.hpp "/asio_[^/]*$")
+troupe_embed_python(troupe_net net/python/launch.py net/python/troupe)
 # g++ takes the way in which Asio recycles coroutine frames for a mistake.
 target_compile_options(troupe_net PRIVATE $<$<CONFIG:Release>:-O1> -Wno-mismatched-new-delete)
 
@@ -44,7 +50,7 @@ target_compile_options(troupe_net PRIVATE $<$<CONFIG:Release>:-O1> -Wno-mismatch
 add_library(troupe_runtime INTERFACE)
 target_link_libraries(troupe_runtime INTERFACE troupe_net troupe_actors troupe_algorithms troupe_core)
 target_link_options(troupe_runtime INTERFACE
-  LINKER:--whole-archive "$<TARGET_FILE:troupe_algorithms>" "$<TARGET_FILE:troupe_core>" LINKER:--no-whole-archive)
+  LINKER:--whole-archive "$<TARGET_FILE:troupe_net>" "$<TARGET_FILE:troupe_algorithms>" "$<TARGET_FILE:troupe_core>" LINKER:--no-whole-archive)
 
 troupe_library(deploy EXCLUDE deploy/cli/entry.cpp)
 target_link_libraries(troupe_deploy PUBLIC troupe_runtime PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
@@ -52,6 +58,9 @@ target_compile_options(troupe_deploy PRIVATE $<$<CONFIG:Release>:-O1>)
 
 troupe_program(troupe deploy/cli/entry.cpp)
 target_link_libraries(troupe PRIVATE troupe_deploy)
+
+troupe_program(cartpole_simulator examples/simulator/cartpole.cpp)
+target_link_libraries(cartpole_simulator PRIVATE troupe_client)
 
 if(TROUPE_TESTS)
   enable_testing()

@@ -14,7 +14,7 @@ class RolloutWorker {
       : self_(self),
         place_(std::move(place)),
         index_(id.index),
-        sampler_(*place_.spec, id),
+        sampler_(FragmentSource::make(*place_.spec, id)),
         shard_(std::move(shard)),
         gradients_(std::move(gradients)) {}
 
@@ -47,9 +47,9 @@ class RolloutWorker {
 
   /// While there is credit, exactly one `Continue` is on its way.
   void work() {
-    if (!std::exchange(sampling_, true)) sampler_.begin(credits_.front(), in_use_ = newest_);
-    if (sampler_.advance(slice_seconds)) {
-      Fragment fragment = sampler_.finish();
+    if (!std::exchange(sampling_, true)) sampler_->begin(credits_.front(), in_use_ = newest_);
+    if (sampler_->advance(slice_seconds)) {
+      Fragment fragment = sampler_->finish();
       sampled_at_.push_back(fragment.sampled_at.updates);
       env_steps_ += static_cast<double>(fragment.env_steps);
       gradients_ ? self_->send(gradients_, Differentiate{std::move(fragment), in_use_})
@@ -63,7 +63,7 @@ class RolloutWorker {
   Handle::pointer self_;
   Workplace place_;
   size_t index_;
-  Sampler sampler_;
+  std::unique_ptr<FragmentSource> sampler_;
   ReplayActor shard_;
   GradientActor gradients_;
   Weights in_use_;

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "actors/workplace.hpp"
-#include "core/rollout/sampler.hpp"
+#include "core/rollout/fragment_source.hpp"
 
 namespace troupe {
 

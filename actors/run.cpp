@@ -1,7 +1,7 @@
 #include "actors/run.hpp"
 
 #include "actors/courier.hpp"
-#include "core/offline/data_set.hpp"
+#include "core/offline/loading.hpp"
 #include "core/run/memory_estimate.hpp"
 #include "core/run/saved_run.hpp"
 

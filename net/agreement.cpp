@@ -19,6 +19,7 @@ bool is_shared(const Option& option, const RunSpec& spec) {
                              "evaluation.every_env_steps",
                              "learners.device",
                              "learners.threads",
+                             "env.listen",
                              "workers.max_restarts",
                              "workers.backoff_seconds"};
   return !option.is_path && option.applies() &&

@@ -34,8 +34,8 @@ awaitable<void> answer(std::shared_ptr<Visit> visit, const std::function<Page(st
 
 HttpServer::HttpServer(const Address& address, std::function<Page(std::string_view)> serve)
     : serve_(std::move(serve)), reactor_(std::make_unique<Reactor>()) {
-  reactor_->listen(address,
-                   [this](std::shared_ptr<Visit> visit) { return answer(std::move(visit), serve_); });
+  listen(reactor_->context(), address,
+         [this](std::shared_ptr<Visit> visit) { return answer(std::move(visit), serve_); });
 }
 
 HttpServer::~HttpServer() = default;

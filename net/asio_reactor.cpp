@@ -9,12 +9,14 @@
 namespace troupe::net {
 namespace {
 
+constexpr double visit_seconds = 10;
+constexpr size_t most_visits = 256;
+
 auto duration_of(double seconds) {
   return std::chrono::duration_cast<asio::steady_timer::duration>(std::chrono::duration<double>(seconds));
 }
 
-awaitable<void> accept_visits(Reactor& reactor, tcp::acceptor acceptor,
-                              std::function<awaitable<void>(std::shared_ptr<Visit>)> serve) {
+awaitable<void> accept_visits(tcp::acceptor acceptor, Serve serve) {
   std::deque<std::weak_ptr<Visit>> visits;
   while (true) {
     boost::system::error_code error;
@@ -24,15 +26,15 @@ awaitable<void> accept_visits(Reactor& reactor, tcp::acceptor acceptor,
       return !visit || !visit->on_trial();
     });
     // The usual error is that descriptors have run out.
-    if ((error && !visits.empty()) || visits.size() >= Reactor::most_visits) visits.front().lock()->expire();
+    if ((error && !visits.empty()) || visits.size() >= most_visits) visits.front().lock()->expire();
     if (error) {
       co_await sleep_for(0.02);
       continue;
     }
     prepare(socket);
-    auto visit = Visit::begin(std::move(socket), Reactor::visit_seconds);
+    auto visit = Visit::begin(std::move(socket), visit_seconds);
     visits.push_back(visit);
-    reactor.spawn(serve(std::move(visit)));
+    asio::co_spawn(acceptor.get_executor(), serve(std::move(visit)), asio::detached);
   }
 }
 
@@ -65,12 +67,12 @@ Reactor::~Reactor() {
   thread_.join();
 }
 
-void Reactor::listen(const Address& address, std::function<awaitable<void>(std::shared_ptr<Visit>)> serve) {
+void listen(asio::io_context& context, const Address& address, Serve serve) {
   try {
-    const auto endpoints = tcp::resolver(context_).resolve(address.host, std::to_string(address.port));
-    tcp::acceptor acceptor(context_, *endpoints.begin());
+    const auto endpoints = tcp::resolver(context).resolve(address.host, std::to_string(address.port));
+    tcp::acceptor acceptor(context, *endpoints.begin());
     ::fcntl(acceptor.native_handle(), F_SETFD, FD_CLOEXEC);
-    spawn(accept_visits(*this, std::move(acceptor), std::move(serve)));
+    asio::co_spawn(context, accept_visits(std::move(acceptor), std::move(serve)), asio::detached);
   } catch (const boost::system::system_error& error) {
     fail<UsageError>("cannot listen on {}: {}", address.text(), error.code().message());
   }

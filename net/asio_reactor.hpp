@@ -30,10 +30,6 @@ class Visit : public std::enable_shared_from_this<Visit> {
 /// One thread that runs coroutines until it is destroyed.
 class Reactor {
  public:
-  /// Strangers get this long to prove themselves, and only this many at once: the oldest makes room.
-  static constexpr double visit_seconds = 10;
-  static constexpr size_t most_visits = 256;
-
   Reactor();
   ~Reactor();
 
@@ -41,14 +37,17 @@ class Reactor {
   /// Whatever the task throws ends only the task.
   void spawn(awaitable<void> task) { asio::co_spawn(context_, std::move(task), asio::detached); }
 
-  /// Throws `UsageError` if it cannot listen there.
-  void listen(const Address& address, std::function<awaitable<void>(std::shared_ptr<Visit>)> serve);
-
  private:
   asio::io_context context_{1};
   asio::executor_work_guard<asio::io_context::executor_type> guard_{context_.get_executor()};
   std::thread thread_;
 };
+
+using Serve = std::function<awaitable<void>(std::shared_ptr<Visit>)>;
+
+/// Strangers get some seconds to prove themselves, and only so many at once: the oldest makes room.
+/// Throws `UsageError` if it cannot listen there.
+void listen(asio::io_context& context, const Address& address, Serve serve);
 
 awaitable<void> sleep_for(double seconds);
 

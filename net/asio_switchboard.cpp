@@ -84,7 +84,8 @@ class Switchboard::Lines {
 
   void listen(const Address& address, Operator answering) {
     operator_ = std::move(answering);
-    reactor_.listen(address, [this](std::shared_ptr<Visit> visit) { return answer(std::move(visit)); });
+    net::listen(reactor_.context(), address,
+                [this](std::shared_ptr<Visit> visit) { return answer(std::move(visit)); });
   }
 
   Call call(const Address& address, const Hello& hello) {

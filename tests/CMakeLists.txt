@@ -38,4 +38,4 @@ target_link_libraries(faulty_troupe PRIVATE troupe_deploy)
 troupe_program(fma_peak bench/fma_peak.cpp)
 target_link_libraries(fma_peak PRIVATE hwy::hwy fmt::fmt)
 
-add_custom_target(tests DEPENDS troupe_tests device_tests env_trace faulty_troupe fma_peak)
+add_custom_target(tests DEPENDS cartpole_simulator troupe_tests device_tests env_trace faulty_troupe fma_peak)

@@ -1,6 +1,7 @@
 #include "actors/coordinator/backbone.hpp"
 
 #include "actors/checkpoint_writer.hpp"
+#include "core/envs/spec_json.hpp"
 #include "core/replay/resharding.hpp"
 
 namespace troupe {
@@ -63,7 +64,8 @@ void Backbone::on_shard_saved(const ShardSaved& saved) {
 }
 
 void Backbone::write(const LearnerState& learner, const Tally& tally) {
-  Checkpoint checkpoint{context_.spec->config().to_toml(), tally, learner, {}};
+  Checkpoint checkpoint{
+      context_.spec->config().to_toml(), tally, learner, {}, env_spec_to_json(context_.spec->env)};
   for (auto& [index, state] : std::exchange(shard_states_, {})) checkpoint.replay.push_back(std::move(state));
   writing_ = true;
   self_->send(writer_, std::move(checkpoint));

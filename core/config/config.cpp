@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "core/config/document.hpp"
-#include "core/envs/env.hpp"
+#include "core/envs/adapter.hpp"
 #include "core/learning/algorithm.hpp"
 #include "core/support/text.hpp"
 
@@ -24,7 +24,7 @@ std::string_view leaf_of(std::string_view key) {
 /// Whether leaving the option out says the same as its value does.
 bool unset(const Option& option) {
   const std::string text = option.text();
-  return text.empty() || text == "\"\"" || (text == "[]" && option.key != "model.hidden");
+  return text.empty() || text == "\"\"" || text == "{}" || (text == "[]" && option.key != "model.hidden");
 }
 
 /// The registered name that the document gives under `key`.
@@ -42,6 +42,32 @@ std::string choose(const Document& document, const std::string& key) {
   fail<UsageError>("{}: {} is missing; under [{}], set {} to {}",
                    document.origin(misspelt ? similar : table_of(key)), in_quotes(key), table_of(key),
                    leaf_of(key), option.expectation());
+}
+
+std::string choose_env(const Document& document) {
+  std::string id;
+  std::string callable;
+  document.read(Option("env.id", &id, ""));
+  document.read(Option("env.factory", &callable, ""));
+  if (!callable.empty()) {
+    const size_t colon = callable.find(':');
+    if (colon == 0 || colon == std::string::npos || colon + 1 == callable.size())
+      fail<UsageError>("{}: \"env.factory\" must be \"module:name\", not {}", document.origin("env.factory"),
+                       in_quotes(callable));
+    if (!id.empty())
+      fail<UsageError>("{}: give env.id or env.factory, not both", document.origin("env.factory"));
+    return callable;
+  }
+  const std::string_view prefix = EnvAdapter::gymnasium_prefix;
+  if (id.size() > prefix.size() && equal_ignoring_case(id.substr(0, prefix.size()), prefix))
+    return std::string(prefix) + id.substr(prefix.size());
+  if (equal_ignoring_case(id, EnvAdapter::external)) return EnvAdapter::external;
+  try {
+    return choose<EnvFactory>(document, "env.id");
+  } catch (const UsageError& error) {
+    fail<UsageError>("{} For one of Gymnasium's, write \"{}{:.100}\".",
+                     error.what() + std::string(id.empty() ? "." : ""), prefix, id.empty() ? "ID" : id);
+  }
 }
 
 std::vector<std::string> policy_names(const Document& document) {
@@ -78,7 +104,7 @@ std::unique_ptr<Config> Config::load(const fs::path& file, std::span<const std::
 std::unique_ptr<Config> Config::parse(std::string_view text, const std::string& name,
                                       std::span<const std::string> overrides) {
   auto document = std::make_unique<Document>(text, name, overrides);
-  const std::string env_id = choose<EnvFactory>(*document, "env.id");
+  const std::string env_id = choose_env(*document);
   const std::string algorithm_name = choose<Algorithm>(*document, "algorithm.name");
   auto config = std::make_unique<Config>(algorithm_name, env_id, policy_names(*document));
   config->read(std::move(document));
@@ -92,6 +118,14 @@ Config::Config(std::string_view algorithm_name, std::string_view env_id,
     : algorithm_name(algorithm_name) {
   env.id = env_id;
   if (const auto* entry = Registry<EnvFactory>::find(env_id)) env.factory = entry->make();
+  if (!env.factory && !env_id.empty()) {
+    env.adapter = env_id == EnvAdapter::external ? EnvAdapter::external : EnvAdapter::python;
+    const auto* entry = Registry<EnvAdapter>::find(env.adapter);
+    if (!entry) fail<UsageError>("this program was built without {} environments", env.adapter);
+    std::unique_ptr<EnvAdapter> adapter = entry->make();
+    adapter->config = this;
+    env.factory = std::move(adapter);
+  }
   if (const auto* entry = Registry<Algorithm>::find(algorithm_name)) algorithm = entry->make();
   if (algorithm && algorithm->offline()) {
     // There are no training episodes, so evaluation is the only measure. The clock counts updates.
@@ -100,11 +134,20 @@ Config::Config(std::string_view algorithm_name, std::string_view env_id,
     report.every_env_steps = 1000;
   }
   if (algorithm) algorithm->set_defaults(*this);
+  if (env.is_external()) workers.count = 1;
   for (const std::string& name : policy_names) policies.emplace_back().name = name;
   declare_options();
 }
 
 Config::~Config() = default;
+
+bool Config::EnvSettings::is_python() const {
+  return adapter == EnvAdapter::python;
+}
+
+bool Config::EnvSettings::is_external() const {
+  return adapter == EnvAdapter::external;
+}
 
 void Config::read(std::unique_ptr<Document> document) {
   document_ = std::move(document);
@@ -112,19 +155,28 @@ void Config::read(std::unique_ptr<Document> document) {
   nodes_text_ = document_->print(nodes_key);
   for (const Option& option : options_) document_->read(option);
   for (const std::string& key : document_->keys()) {
-    const Option* option = options_.find(key);
+    const Option* option = option_for(key);
     if (!option && key != nodes_key) refuse_unknown(key);
     if (option && !option->applies()) {
       refuse(key, "{} has an effect only with {}; remove it, or set that too", in_quotes(key),
              option->condition);
     }
   }
+  if (!env.callable.empty() && env.python_path.empty()) env.python_path = {document_->folder().string()};
   std::vector<std::string> tables{"env.args", "policies"};
   for (const Option& option : options_) tables.emplace_back(table_of(option.key));
   for (const std::string& table : document_->empty_tables()) {
-    if (std::ranges::find(tables, table) != tables.end()) continue;
+    if (std::ranges::find(tables, table) != tables.end() || option_for(table)) continue;
     refuse(table, "unknown table {}; did you mean {}?", in_quotes(table), in_quotes(nearest(table, tables)));
   }
+}
+
+const Option* Config::option_for(const std::string& key) const {
+  for (const Option& option : options_) {
+    const bool within = std::holds_alternative<FreeTable*>(option.field) && key.starts_with(option.key + ".");
+    if (within || option.key == key) return &option;
+  }
+  return nullptr;
 }
 
 void Config::spread() {

@@ -57,12 +57,20 @@ class Config {
   int64_t seed = 1;
   std::vector<std::string> callbacks;
 
-  struct {
-    std::string id;
+  struct EnvSettings {
+    std::string id;  ///< With `callable`, the same as that.
+    std::string callable;
+    std::string python;
+    std::vector<std::string> python_path;
+    double clip_rewards = infinity;
     size_t copies = 1;
     size_t frame_stack = 1;
     std::optional<int64_t> time_limit;
     std::unique_ptr<EnvFactory> factory;
+    std::string adapter;  ///< The name of the `EnvAdapter` that the factory is, if it is one.
+
+    bool is_python() const;
+    bool is_external() const;
   } env;
 
   std::string algorithm_name;
@@ -148,8 +156,10 @@ class Config {
 
  private:
   void declare_options();
+  void declare_env_options();
   void declare_cluster_options();
   void read(std::unique_ptr<Document> document);
+  const Option* option_for(const std::string& key) const;
   [[noreturn]] void refuse_unknown(const std::string& key) const;
   std::string origin(std::string_view key) const;
 

@@ -14,16 +14,7 @@ void Config::declare_options() {
     option.only_with("an algorithm that samples", [this] { return !algorithm || !algorithm->offline(); });
   };
 
-  o.add("env.id", &env.id, "A built-in or registered environment. Required.");
-  o.add("env.copies", &env.copies,
-        "Independent copies played side by side as that many agents. The episode's return is their sum.")
-      .within(1, 1024);
-  o.add("env.frame_stack", &env.frame_stack, "An agent observes this many of its latest observations.")
-      .within(1, 64);
-  o.add("env.time_limit", &env.time_limit,
-        "Steps after which an episode is truncated. Without it, the environment's own limit applies.")
-      .within(1, 2e9);
-  if (env.factory) env.factory->declare(o);
+  declare_env_options();
 
   o.add("algorithm.name", &algorithm_name, "Required.");
   if (algorithm) algorithm->declare(o);
@@ -58,7 +49,9 @@ void Config::declare_options() {
   online(o.add("workers.count", &workers.count,
                "Rollout workers on each node that has the role, with a thread each.")
              .within(1, 1024));
-  o.add("workers.envs", &workers.envs, "Environments that each worker steps together.").within(1, 65536);
+  o.add("workers.envs", &workers.envs,
+        "Environments that each worker steps together. With external simulators, it only sizes a fragment.")
+      .within(1, 65536);
   online(o.add(
       "workers.sample_async", &workers.sample_async,
       "Keep sampling while gradients are computed. An algorithm that has rounds then goes without them."));
@@ -128,6 +121,43 @@ void Config::declare_options() {
   o.add("stop.seconds", &stop.seconds, "Stop after this much training time, summed over resumes.").above(0);
 
   declare_cluster_options();
+}
+
+void Config::declare_env_options() {
+  Options& o = options_;
+  const auto stepped = [this](Option& option) {
+    option.only_with("an environment that Troupe steps", [this] { return !env.is_external(); });
+  };
+  o.add("env.id", &env.id,
+        "A built-in or registered environment, `gymnasium:ID`, or `external`. Required, unless there is a "
+        "factory.")
+      .condition_holds = [this] { return env.callable.empty(); };
+  o.add("env.factory", &env.callable,
+        "`module:name`, a Python callable that returns a Gymnasium or PettingZoo environment.");
+  o.add("env.python", &env.python, "The interpreter. Without it, `TROUPE_PYTHON`, or else `python3`.")
+      .as_program()
+      .only_with("a Python environment or an offline algorithm",
+                 [this] { return env.is_python() || (algorithm && algorithm->offline()); });
+  o.add(
+       "env.python_path", &env.python_path,
+       "Folders to import from, before those of `PYTHONPATH`. Without it, a factory's is that of the config.")
+      .as_path()
+      .only_with("a Python environment", [this] { return env.is_python(); });
+  stepped(
+      o.add("env.copies", &env.copies,
+            "Independent copies played side by side as that many agents. The episode's return is their sum.")
+          .within(1, 1024));
+  stepped(
+      o.add("env.frame_stack", &env.frame_stack, "An agent observes this many of its latest observations.")
+          .within(1, 64));
+  stepped(o.add("env.time_limit", &env.time_limit,
+                "Steps after which an episode is truncated. Without it, the environment's own limit applies.")
+              .within(1, 2e9));
+  o.add("env.clip_rewards", &env.clip_rewards,
+        "Rewards are learnt from as if no larger than this, either way. Returns are reported unclipped.")
+      .above(0)
+      .or_infinite();
+  if (env.factory) env.factory->declare(o);
 }
 
 void Config::declare_cluster_options() {

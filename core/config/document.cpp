@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 #include <sstream>
 
 #include <toml++/toml.h>
@@ -19,6 +20,7 @@ struct Given {
   std::string origin;
   std::string bare_text;  ///< For an override, the value as typed.
   bool overridden = false;
+  std::vector<std::string> path;  ///< The parts of `key`, which may themselves have dots.
 };
 
 /// Converts a node to an option's type. Each `into` is false where the value does not fit.
@@ -58,7 +60,9 @@ struct Conversion {
   bool into(const toml::node& node, std::string& field) const {
     if (!node.is_string()) return false;
     field = node.as_string()->get();
-    if (option.is_path && !field.empty()) field = fs::absolute(base / field).lexically_normal().string();
+    const bool looked_up = option.is_program && field.find('/') == std::string::npos;
+    if (option.is_path && !looked_up && !field.empty())
+      field = fs::absolute(base / field).lexically_normal().string();
     for (const std::string& choice : option.choices) {
       if (!equal_ignoring_case(choice, field)) continue;
       field = choice;
@@ -86,6 +90,9 @@ struct Conversion {
     field = Schedule(std::move(points));
     return true;
   }
+
+  /// A table's values have keys of their own, so this is only ever given something else.
+  static bool into(const toml::node& /*node*/, FreeTable& /*field*/) { return false; }
 
   template <class T>
   bool into(const toml::node& node, std::optional<T>& field) const {
@@ -119,6 +126,30 @@ std::string shown(const toml::node& node) {
   std::ostringstream out;
   node.visit([&](const auto& value) { out << value; });
   return out.str();
+}
+
+/// On one line.
+std::string spelt(const toml::node& node, bool as_json) {
+  std::string items;
+  const auto add = [&](const std::string& item) { items += (items.empty() ? "" : ", ") + item; };
+  if (const toml::table* table = node.as_table()) {
+    for (const auto& [key, value] : *table)
+      add(in_quotes(key.str()) + (as_json ? ": " : " = ") + spelt(value, as_json));
+    return "{" + items + "}";
+  }
+  if (const toml::array* array = node.as_array()) {
+    for (const toml::node& item : *array) add(spelt(item, as_json));
+    return "[" + items + "]";
+  }
+  if (node.is_string()) return in_quotes(node.as_string()->get());
+  const std::string text = shown(node);
+  if (!node.is_floating_point())
+    return as_json && !node.is_integer() && !node.is_boolean() ? in_quotes(text)
+           : node.is_integer()                                 ? std::to_string(node.as_integer()->get())
+                                                               : text;
+  const double number = node.as_floating_point()->get();
+  if (std::isfinite(number)) return text.find_first_of(".e") == std::string::npos ? text + ".0" : text;
+  return !as_json ? text : std::isnan(number) ? "NaN" : number > 0 ? "Infinity" : "-Infinity";
 }
 
 /// toml++ recurses once for each part of a dotted key, so the length of a line bounds its stack.
@@ -166,7 +197,9 @@ struct Document::Contents {
     for (const auto& [key, node] : *table) {
       const std::string path =
           depth > 0 ? fmt::format("{}.{}", given.key, key.str()) : std::string(key.str());
-      take({path, &node, given.origin, "", given.overridden}, depth + 1);
+      Given inner{path, &node, given.origin, "", given.overridden, given.path};
+      inner.path.emplace_back(key.str());
+      take(std::move(inner), depth + 1);
     }
   }
 
@@ -187,7 +220,28 @@ struct Document::Contents {
       root.clear();
     }
     if (root.size() != 1) root = toml::table{{"value", value}};
-    take({key, root.get("value"), origin, value, true}, 1);
+    Given given{key, root.get("value"), origin, value, true, {}};
+    for (const auto part : std::views::split(key, '.')) given.path.emplace_back(part.begin(), part.end());
+    take(std::move(given), 1);
+  }
+
+  /// All that was given under a key, with later values in place of earlier ones.
+  toml::table gather(const std::string& key) const {
+    const auto depth = static_cast<size_t>(std::ranges::count(key, '.')) + 1;
+    toml::table all;
+    for (const std::vector<Given>* list : {&tables, &values}) {
+      for (const Given& given : *list) {
+        if (!given.key.starts_with(key + ".") || given.path.size() <= depth) continue;
+        toml::table* table = &all;
+        for (size_t i = depth; i < given.path.size() - (list == &values ? 1 : 0); ++i) {
+          if (!(*table)[given.path[i]].is_table()) table->insert_or_assign(given.path[i], toml::table());
+          table = (*table)[given.path[i]].as_table();
+        }
+        if (list == &values)
+          given.node->visit([&](const auto& value) { table->insert_or_assign(given.path.back(), value); });
+      }
+    }
+    return all;
   }
 
   static const Given* find(const std::vector<Given>& among, std::string_view key) {
@@ -206,7 +260,7 @@ Document::Document(std::string_view text, std::string name, std::span<const std:
                      error.description());
   }
   contents_->name = std::move(name);
-  contents_->take({"", &contents_->roots.front(), "", "", false}, 0);
+  contents_->take({"", &contents_->roots.front(), "", "", false, {}}, 0);
   std::ranges::stable_sort(contents_->values, {},
                            [](const Given& given) { return given.node->source().begin.line; });
   for (const std::string& assignment : overrides) contents_->take_override(assignment);
@@ -237,6 +291,10 @@ std::vector<std::string> Document::empty_tables() const {
   return keys;
 }
 
+fs::path Document::folder() const {
+  return fs::absolute(contents_->name).lexically_normal().parent_path();
+}
+
 std::string Document::origin(std::string_view key) const {
   const Given* given = Contents::find(contents_->values, key);
   if (!given) given = Contents::find(contents_->tables, key);
@@ -245,6 +303,11 @@ std::string Document::origin(std::string_view key) const {
 
 void Document::read(const Option& option) const {
   const Given* given = Contents::find(contents_->values, option.key);
+  if (auto* const* free = std::get_if<FreeTable*>(&option.field); free && !given) {
+    const toml::table table = contents_->gather(option.key);
+    **free = {spelt(table, false), spelt(table, true)};
+    return;
+  }
   if (!given) {
     if (!Contents::find(contents_->tables, option.key)) return;
     fail<UsageError>("{}: {} must be {}, not a table", origin(option.key), in_quotes(option.key),
@@ -293,7 +356,7 @@ std::vector<std::unique_ptr<Document>> Document::entries(const std::string& key)
   for (const toml::node& table : *list->node->as_array()) {
     Contents& contents = *tables.emplace_back(new Document)->contents_;
     contents.name = contents_->name;
-    contents.take({key, &table, list->origin, "", list->overridden}, 1);
+    contents.take({key, &table, list->origin, "", list->overridden, {key}}, 1);
     contents.name = contents.tables.front().origin;
   }
   return tables;

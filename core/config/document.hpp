@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/config/options.hpp"
+#include "core/support/files.hpp"
 
 namespace troupe {
 
@@ -26,6 +27,9 @@ class Document {
   bool has_table(std::string_view key) const;
   /// Tables that were given with nothing in them.
   std::vector<std::string> empty_tables() const;
+
+  /// Where its relative paths start.
+  fs::path folder() const;
 
   /// `run.toml:12` or `--set key=value`; for a key that was not given, the document's name.
   std::string origin(std::string_view key) const;

@@ -24,6 +24,9 @@ std::string to_toml(double value) {
 std::string to_toml(const std::string& value) {
   return in_quotes(value);
 }
+std::string to_toml(const FreeTable& table) {
+  return table.toml;
+}
 std::string to_toml(const Schedule::Point& point) {
   return fmt::format("[{}, {}]", point.env_steps, to_toml(point.value));
 }
@@ -88,6 +91,11 @@ Option& Option::as_path() {
   return *this;
 }
 
+Option& Option::as_program() {
+  is_program = true;
+  return as_path();
+}
+
 Option& Option::one_of(std::vector<std::string> allowed) {
   choices = std::move(allowed);
   return *this;
@@ -107,6 +115,8 @@ bool Option::admits(double number) const {
 std::string Option::expectation() const {
   if (low == high) return fmt::format("{}", low);
   if (holds<bool>(field)) return "true or false";
+  if (holds<FreeTable>(field)) return "a table";
+  if (is_program) return "a program";
   if (is_path) return holds<std::string>(field) ? "a path" : "a path or a list of paths";
   if (holds<std::string>(field)) return choices.empty() ? "a string" : "one of " + quoted_list(choices);
   if (holds<std::vector<std::string>>(field)) return "a string or a list of strings";

@@ -15,12 +15,18 @@ namespace troupe {
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
 
+/// A table with whatever keys its user gives it.
+struct FreeTable {
+  std::string toml = "{}";  ///< Inline.
+  std::string json = "{}";  ///< With `Infinity` and `NaN` as Python spells them.
+};
+
 /// One setting, bound to the field that holds it. The field's value at first is its default.
 /// Parsing, checking, the resolved config, `troupe list` and the reference page all come from this.
 struct Option {
   using Field = std::variant<bool*, int64_t*, size_t*, double*, std::string*, Schedule*,
                              std::optional<int64_t>*, std::optional<double>*, std::vector<size_t>*,
-                             std::vector<double>*, std::vector<std::string>*>;
+                             std::vector<double>*, std::vector<std::string>*, FreeTable*>;
 
   Option(std::string key, Field field, std::string help)
       : key(std::move(key)), field(field), help(std::move(help)) {}
@@ -35,6 +41,8 @@ struct Option {
   Option& of_length(size_t items);
   /// Relative paths in a config file start from that file's folder, and are stored in full.
   Option& as_path();
+  /// A path if it has a slash, and otherwise a name to look up.
+  Option& as_program();
   Option& one_of(std::vector<std::string> allowed);
   /// The setting has an effect only while `holds`, and giving it otherwise is an error.
   Option& only_with(std::string description, std::function<bool()> holds);
@@ -54,6 +62,7 @@ struct Option {
   bool excludes_low = false;
   bool may_be_infinite = false;
   bool is_path = false;
+  bool is_program = false;
   size_t length = 0;
   std::vector<std::string> choices;
   std::string condition;

@@ -21,6 +21,7 @@ Space Space::box(std::vector<float> low, std::vector<float> high) {
   }
   Space space;
   space.choices_.resize(low.size());
+  space.starts_.resize(low.size());
   space.low_ = std::move(low);
   space.high_ = std::move(high);
   return space;
@@ -46,6 +47,7 @@ Space Space::multi_discrete(const std::vector<size_t>& choices) {
   Space space;
   space.kind_ = Kind::multi_discrete;
   space.choices_ = choices;
+  space.starts_.resize(choices.size());
   for (const size_t count : choices) {
     if (count < 1 || count > exact_in_a_float) {
       fail("a discrete number has from 1 to {} choices, not {}", exact_in_a_float, count);
@@ -72,6 +74,7 @@ Space Space::dict(std::vector<Part> parts) {
     if (std::ranges::count(parts, name, &Part::name) > 1) fail("a Dict has two parts {}", in_quotes(name));
     space.low_.insert(space.low_.end(), part.low_.begin(), part.low_.end());
     space.high_.insert(space.high_.end(), part.high_.begin(), part.high_.end());
+    space.starts_.insert(space.starts_.end(), part.starts_.begin(), part.starts_.end());
     space.choices_.insert(space.choices_.end(), part.choices_.begin(), part.choices_.end());
   }
   space.parts_ = std::move(parts);
@@ -90,6 +93,32 @@ Space Space::tuple(const std::vector<Space>& parts) {
 Space Space::stacked(size_t count) const {
   if (kind_ == Kind::image) return image(count * image_shape_[0], image_shape_[1], image_shape_[2]);
   return tuple(std::vector<Space>(count, *this));
+}
+
+Space Space::starting_at(std::vector<float> starts) const {
+  if (starts.size() != size() || !parts_.empty() || total_choices() == 0)
+    fail("only choices have a start, one each");
+  Space space = *this;
+  space.starts_ = std::move(starts);
+  return space;
+}
+
+void Space::shift(std::span<float> values, float sign) const {
+  if (std::ranges::count(starts_, 0) == std::ssize(starts_)) return;
+  for (size_t i = 0; i < values.size(); ++i) values[i] += sign * starts_[i % starts_.size()];
+}
+
+std::string Space::why_unusable(std::span<const float> value, size_t index) const {
+  size_t first = 0;
+  for (const auto& [name, part] : parts_) {
+    if (kind_ == Kind::dict && index < first + part.size())
+      return fmt::format("has a part {} that {}", in_quotes(name),
+                         part.why_unusable(value.subspan(first), index - first));
+    first += part.size();
+  }
+  return fmt::format(
+      "has {} at index {}{}", std::isnan(value[index]) ? NAN : value[index] + starts_[index], index,
+      choices_[index] > 0 ? fmt::format(", which is not one of its {} choices", choices_[index]) : "");
 }
 
 size_t Space::total_choices() const {
@@ -116,7 +145,8 @@ std::string Space::objection(std::span<const float> value) const {
     const float x = value[i];
     if (!std::isfinite(x)) return fmt::format("has {} at index {}", std::isnan(x) ? NAN : x, i);
     if (x < low_[i] || x > high_[i])
-      return fmt::format("has {} at index {}, outside [{}, {}]", x, i, low_[i], high_[i]);
+      return fmt::format("has {} at index {}, outside [{}, {}]", x + starts_[i], i, low_[i] + starts_[i],
+                         high_[i] + starts_[i]);
     if (choices_[i] > 0 && x != std::floor(x))
       return fmt::format("has {} at index {}, not a whole number", x, i);
   }

@@ -42,6 +42,14 @@ class Space {
   std::span<const size_t> choices() const { return choices_; }
   size_t total_choices() const;
 
+  /// What the environment calls each number's first choice; 0 where it is continuous. A choice is stored
+  /// as its index all the same.
+  std::span<const float> starts() const { return starts_; }
+  Space starting_at(std::vector<float> starts) const;
+  /// Between the environment's numbering and the stored one, for any number of values in a row.
+  void remove_starts(std::span<float> values) const { shift(values, -1); }
+  void add_starts(std::span<float> values) const { shift(values, 1); }
+
   /// Those of a Dict, or of a Tuple, where they are named 0, 1 and so on.
   const std::vector<Part>& parts() const { return parts_; }
 
@@ -64,6 +72,18 @@ class Space {
   /// Why `value` lies outside the space, naming the part; or nothing if it lies inside.
   std::string objection(std::span<const float> value) const;
 
+  /// The first number that no model could take, being infinite or none of its choices; or else the size.
+  /// Continuous observations often stray past their stated bounds, which does no harm.
+  size_t first_unusable(std::span<const float> value) const {
+    const auto usable = [this](float x, size_t i) {
+      return choices_[i] == 0 ? std::isfinite(x) : x >= 0 && x <= high_[i] && x == std::floor(x);
+    };
+    size_t i = 0;
+    while (i < value.size() && usable(value[i], i)) ++i;
+    return i;
+  }
+  std::string why_unusable(std::span<const float> value, size_t index) const;
+
   /// Such as `Box(3)` or `Dict(goal: Discrete(2))`.
   std::string describe() const;
 
@@ -72,8 +92,10 @@ class Space {
  private:
   bool scaled(size_t i) const { return choices_[i] == 0 && std::isfinite(high_[i] - low_[i]); }
 
+  void shift(std::span<float> values, float sign) const;
+
   Kind kind_ = Kind::box;
-  std::vector<float> low_, high_;
+  std::vector<float> low_, high_, starts_;
   std::vector<size_t> choices_;
   Shape image_shape_;
   std::vector<Part> parts_;

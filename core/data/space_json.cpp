@@ -53,6 +53,7 @@ std::vector<float> numbers_from_json(const json& value, size_t count, const std:
 Array value_from_json(const json& value, const Space& space, const std::string& field) {
   std::vector<float> numbers;
   read_parts(value, space, field, numbers);
+  space.remove_starts(numbers);
   if (space.dtype() == DType::f32) return Array::of(numbers);
   Array pixels(DType::u8, {numbers.size()});
   std::ranges::transform(numbers, pixels.edit<uint8_t>().begin(), [&](float pixel) {

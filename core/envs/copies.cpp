@@ -7,8 +7,8 @@ namespace {
 
 class Copies final : public Env {
  public:
-  Copies(const EnvFactory& factory, size_t count) {
-    for (size_t i = 0; i < count; ++i) copies_.push_back(factory.make());
+  Copies(const EnvMaker& make, size_t count) {
+    for (size_t i = 0; i < count; ++i) copies_.push_back(make());
   }
 
   EnvSpec spec() const override {
@@ -28,14 +28,30 @@ class Copies final : public Env {
   }
 
   void step(Rng& rng, std::span<Agent> agents) override {
-    const auto present = [](const Agent& agent) { return agent.status != Status::absent; };
     for (size_t i = 0; i < copies_.size(); ++i) {
       if (std::ranges::any_of(share(agents, i), present)) copies_[i]->step(rng, share(agents, i));
     }
   }
 
+  void announce(std::span<const Agent> agents) override {
+    for (size_t i = 0; i < copies_.size(); ++i) {
+      if (std::ranges::any_of(share(agents, i), present)) copies_[i]->announce(share(agents, i));
+    }
+  }
+
+  void reseed() override {
+    for (const auto& copy : copies_) copy->reseed();
+  }
+
+  void log(Metrics& metrics) override {
+    for (const auto& copy : copies_) copy->log(metrics);
+  }
+
  private:
-  std::span<Agent> share(std::span<Agent> agents, size_t copy) const {
+  static bool present(const Agent& agent) { return agent.status != Status::absent; }
+
+  template <class T>
+  std::span<T> share(std::span<T> agents, size_t copy) const {
     const size_t each = agents.size() / copies_.size();
     return agents.subspan(copy * each, each);
   }
@@ -45,8 +61,8 @@ class Copies final : public Env {
 
 }  // namespace
 
-std::unique_ptr<Env> make_env(const EnvFactory& factory, size_t copies) {
-  return copies == 1 ? factory.make() : std::make_unique<Copies>(factory, copies);
+std::unique_ptr<Env> make_env(const EnvMaker& make, size_t copies) {
+  return copies == 1 ? make() : std::make_unique<Copies>(make, copies);
 }
 
 }  // namespace troupe

@@ -1,12 +1,14 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "core/config/options.hpp"
+#include "core/data/metrics.hpp"
 #include "core/data/space.hpp"
 #include "core/support/registry.hpp"
 #include "core/support/rng.hpp"
@@ -23,6 +25,8 @@ struct AgentSpec {
 struct EnvSpec {
   std::vector<AgentSpec> agents;
   int64_t time_limit = 0;  ///< Steps after which the caller truncates an episode; 0 for no limit.
+  double reward_limit =
+      infinity;  ///< The caller clips rewards to this size, once it has added them to returns.
 };
 
 enum class Status : uint8_t {
@@ -66,7 +70,17 @@ class Env {
   /// Carries out the actions, and writes rewards, observations and any change of status. An agent
   /// that finishes gets its true last observation.
   virtual void step(Rng& rng, std::span<Agent> agents) = 0;
+
+  /// For environments that are stepped together elsewhere: all of a batch are shown their actions
+  /// before the first of them is stepped.
+  virtual void announce(std::span<const Agent> /*agents*/) {}
+  /// The next `reset` has a new random stream, and must owe nothing to the last.
+  virtual void reseed() {}
+  /// Once for each fragment. It reaches `metrics.jsonl`.
+  virtual void log(Metrics& /*metrics*/) {}
 };
+
+using EnvMaker = std::function<std::unique_ptr<Env>()>;
 
 /// Holds one run's `env.args` and makes its environments, from many threads at once.
 class EnvFactory {
@@ -74,6 +88,10 @@ class EnvFactory {
   virtual ~EnvFactory() = default;
   virtual void declare(Options& options) = 0;
   virtual std::unique_ptr<Env> make() const = 0;
+  /// For `count` environments that one thread will step together.
+  virtual EnvMaker maker(size_t /*count*/) const {
+    return [this] { return make(); };
+  }
 };
 
 namespace detail {

@@ -32,6 +32,10 @@ class FrameStack final : public Env {
     collect(agents);
   }
 
+  void announce(std::span<const Agent> agents) override { inner_->announce(agents); }
+  void reseed() override { inner_->reseed(); }
+  void log(Metrics& metrics) override { inner_->log(metrics); }
+
  private:
   /// What the next frame does to a stack.
   enum class Next : uint8_t { fill, shift, replace };

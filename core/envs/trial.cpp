@@ -21,8 +21,8 @@ void random_action(const Space& space, std::span<const uint8_t> mask, Rng& rng, 
   }
 }
 
-Trial try_env(const std::function<std::unique_ptr<Env>()>& make, const EnvSpec& spec, const std::string& name,
-              size_t steps, uint64_t seed) {
+Trial try_env(const EnvMaker& make, const EnvSpec& spec, const std::string& name, size_t steps,
+              uint64_t seed) {
   VectorEnv env(make, spec, 1, name);
   Rng rng(seed);
   env.seed(0, rng.split());

@@ -17,8 +17,7 @@ float printable(float x) {
 
 }  // namespace
 
-VectorEnv::VectorEnv(const std::function<std::unique_ptr<Env>()>& make, EnvSpec spec, size_t count,
-                     std::string name, size_t first_index)
+VectorEnv::VectorEnv(const EnvMaker& make, EnvSpec spec, size_t count, std::string name, size_t first_index)
     : spec_(std::move(spec)),
       name_(std::move(name)),
       first_index_(first_index),
@@ -37,6 +36,15 @@ VectorEnv::VectorEnv(const std::function<std::unique_ptr<Env>()>& make, EnvSpec 
     agents_[i].mask = lane.mask;
     agents_[i].status = Status::absent;
   }
+}
+
+void VectorEnv::seed(size_t env, const Rng& rng) {
+  slots_[env].rng = rng;
+  slots_[env].env->reseed();
+}
+
+void VectorEnv::log(Metrics& metrics) {
+  for (Slot& slot : slots_) slot.env->log(metrics);
 }
 
 void VectorEnv::reset(size_t env) {
@@ -59,11 +67,14 @@ void VectorEnv::reset(size_t env) {
 
 void VectorEnv::step() {
   for (size_t env = 0; env < size(); ++env) {
-    Slot& slot = slots_[env];
     for (Agent& agent : agents_of(env)) {
       agent.reward = 0;
       if (!in_play(agent)) agent.status = Status::absent;
     }
+    if (slots_[env].running) slots_[env].env->announce(agents_of(env));
+  }
+  for (size_t env = 0; env < size(); ++env) {
+    Slot& slot = slots_[env];
     if (!slot.running) continue;
     ++slot.length;
     try {
@@ -84,6 +95,7 @@ double VectorEnv::total_return(size_t env) const {
 void VectorEnv::settle(size_t env) {
   Slot& slot = slots_[env];
   const bool out_of_time = spec_.time_limit > 0 && slot.length >= spec_.time_limit;
+  const auto reward_limit = static_cast<float>(spec_.reward_limit);
   slot.running = false;
   for (size_t i = 0; i < agent_count(); ++i) {
     const size_t lane = env * agent_count() + i;
@@ -91,6 +103,7 @@ void VectorEnv::settle(size_t env) {
     if (out_of_time && in_play(agent)) agent.status = Status::truncated;
     check(env, i);
     lanes_[lane].episode_return += agent.reward;
+    agent.reward = std::clamp(agent.reward, -reward_limit, reward_limit);
     slot.running = slot.running || in_play(agent);
   }
 }
@@ -102,16 +115,9 @@ void VectorEnv::check(size_t env, size_t index) const {
   if (!std::isfinite(agent.reward))
     blame(env, fmt::format("the reward{} is {}", whose(), printable(agent.reward)));
   if (agent.status == Status::waiting || agent.status == Status::absent) return;
-  const std::span<const size_t> choices = described.observation.choices();
-  for (size_t i = 0; i < agent.observation.size(); ++i) {
-    const float x = agent.observation[i];
-    if (choices[i] == 0 ? std::isfinite(x)
-                        : x >= 0 && x < static_cast<float>(choices[i]) && x == std::floor(x))
-      continue;
-    blame(env,
-          fmt::format("the observation{} has {} at index {}{}", whose(), printable(x), i,
-                      choices[i] > 0 ? fmt::format(", which is not one of its {} choices", choices[i]) : ""));
-  }
+  if (const size_t i = described.observation.first_unusable(agent.observation); i < agent.observation.size())
+    blame(env, fmt::format("the observation{} {}", whose(),
+                           described.observation.why_unusable(agent.observation, i)));
   if (described.masked && agent.status == Status::acting && !described.action.leaves_a_choice(agent.mask)) {
     blame(env, fmt::format("the mask{} allows no action", whose()));
   }

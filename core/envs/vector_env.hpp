@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -16,17 +15,18 @@ namespace troupe {
 class VectorEnv {
  public:
   /// `name` and `first_index` say which environment is meant in errors.
-  VectorEnv(const std::function<std::unique_ptr<Env>()>& make, EnvSpec spec, size_t count, std::string name,
-            size_t first_index = 0);
+  VectorEnv(const EnvMaker& make, EnvSpec spec, size_t count, std::string name, size_t first_index = 0);
 
   size_t size() const { return slots_.size(); }
   size_t agent_count() const { return spec_.agents.size(); }
 
-  void seed(size_t env, const Rng& rng) { slots_[env].rng = rng; }
+  void seed(size_t env, const Rng& rng);
   /// Starts an episode. After one has ended, its last observations stay until this is called.
   void reset(size_t env);
   /// Steps every environment that is in an episode.
   void step();
+
+  void log(Metrics& metrics);
 
   bool running(size_t env) const { return slots_[env].running; }
   int64_t length(size_t env) const { return slots_[env].length; }

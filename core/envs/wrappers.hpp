@@ -8,7 +8,7 @@ namespace troupe {
 
 /// One environment, or with `copies` above 1 that many side by side as one: agent `a` of copy `i`
 /// is called `a_i`, and the episode lasts until the last copy's does.
-std::unique_ptr<Env> make_env(const EnvFactory& factory, size_t copies);
+std::unique_ptr<Env> make_env(const EnvMaker& make, size_t copies);
 
 /// Each agent observes its last `frames` observations, oldest first.
 std::unique_ptr<Env> stack_frames(std::unique_ptr<Env> env, size_t frames);

@@ -31,6 +31,10 @@ void ReplayPlan::declare(Options& o) {
 
 void OfflinePlan::declare(Options& o) {
   o.add("offline.path", &paths, "The data sets to learn from.").as_path();
+  o.add("offline.columns", &columns,
+        "What another library's file calls a column, such as `{ reward = \"r\" }`.");
+  o.add("offline.clip_actions", &clip_actions,
+        "Continuous actions beyond their bounds are clipped, not refused.");
   o.add("offline.teacher", &teacher,
         "Without a path: a config that is trained first, and then recorded to make the data set.")
       .as_path();

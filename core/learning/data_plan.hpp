@@ -33,6 +33,8 @@ struct ReplayPlan {
 /// Where the steps of an algorithm that samples none come from.
 struct OfflinePlan {
   std::vector<std::string> paths;
+  FreeTable columns;
+  bool clip_actions = false;
   /// Without paths, `troupe train` makes a data set with these before it starts.
   std::string teacher;
   size_t teacher_steps = 20'000;

@@ -14,10 +14,11 @@ bool matches(std::string_view pattern, std::string_view name) {
 
 }  // namespace
 
-std::shared_ptr<const RunSpec> RunSpec::resolve(std::unique_ptr<Config> config) {
+std::shared_ptr<const RunSpec> RunSpec::resolve(std::unique_ptr<Config> config,
+                                                std::optional<EnvSpec> known) {
   auto spec = std::make_shared<RunSpec>();
   spec->config_ = std::move(config);
-  spec->read_env();
+  spec->read_env(std::move(known));
   spec->assign_policies();
   spec->choose_convolutions();
   for (PolicySpec& policy : spec->policies)
@@ -28,8 +29,11 @@ std::shared_ptr<const RunSpec> RunSpec::resolve(std::unique_ptr<Config> config) 
   return spec;
 }
 
-std::unique_ptr<Env> RunSpec::make_env() const {
-  return stack_frames(troupe::make_env(*config_->env.factory, config_->env.copies), config_->env.frame_stack);
+EnvMaker RunSpec::env_maker(size_t count) const {
+  const auto& settings = config_->env;
+  return [&settings, make = settings.factory->maker(count * settings.copies)] {
+    return stack_frames(make_env(make, settings.copies), settings.frame_stack);
+  };
 }
 
 size_t RunSpec::policy_named(std::string_view name) const {
@@ -80,17 +84,23 @@ void RunSpec::check_devices() const {
   }
 }
 
-void RunSpec::read_env() {
+void RunSpec::read_env(std::optional<EnvSpec> known) {
   Config& config = *config_;
   try {
-    env = make_env()->spec();
+    env = known ? std::move(*known) : env_maker(1)()->spec();
+  } catch (const UsageError&) {
+    throw;
   } catch (const std::exception& error) {
-    config.refuse("env.id", "cannot make {}: {}", config.env.id, error.what());
+    config.refuse(config.env.callable.empty() ? "env.id" : "env.factory", "cannot make {}: {}", config.env.id,
+                  error.what());
   }
   if (env.agents.empty()) config.refuse("env.id", "{} has no agents", config.env.id);
+  env.reward_limit = config.env.clip_rewards;
   if (config.env.time_limit) env.time_limit = *config.env.time_limit;
   if (env.time_limit > 0) config.env.time_limit = env.time_limit;
   for (const AgentSpec& agent : env.agents) {
+    if (std::ranges::count(env.agents, agent.name, &AgentSpec::name) > 1)
+      config.refuse("env.id", "{} has two agents called {}", config.env.id, in_quotes(agent.name));
     if (agent.action.kind() == Space::Kind::image || !agent.action.parts().empty()) {
       config.refuse("env.id", "an action must be a Box, Discrete or MultiDiscrete, and {} has {}",
                     config.env.id, agent.action.describe());

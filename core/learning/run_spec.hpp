@@ -13,12 +13,14 @@ namespace troupe {
 class RunSpec {
  public:
   /// Makes one environment to learn its spaces, and checks the settings against them and against
-  /// each other. Throws `UsageError`.
-  static std::shared_ptr<const RunSpec> resolve(std::unique_ptr<Config> config);
+  /// each other. Throws `UsageError`. With `known` spaces it makes none.
+  static std::shared_ptr<const RunSpec> resolve(std::unique_ptr<Config> config,
+                                                std::optional<EnvSpec> known = {});
 
   const Config& config() const { return *config_; }
   const Algorithm& algorithm() const { return *config_->algorithm; }
-  std::unique_ptr<Env> make_env() const;
+  /// For `count` environments that one thread will step together.
+  EnvMaker env_maker(size_t count) const;
 
   /// The name may be empty when there is one policy. Throws `UsageError` with the names that there are.
   size_t policy_named(std::string_view name) const;
@@ -48,7 +50,7 @@ class RunSpec {
   DataPlan plan;
 
  private:
-  void read_env();
+  void read_env(std::optional<EnvSpec> known);
   void assign_policies();
   void choose_convolutions();
   void choose_backend();

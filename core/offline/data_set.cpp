@@ -5,19 +5,30 @@
 
 #include "core/data/trajectory.hpp"
 #include "core/run/safetensors.hpp"
-#include "core/support/machine.hpp"
 
 namespace troupe {
 namespace {
 
+std::string file_name(const StepTable& table, const char* column) {
+  const auto found = table.names.find(column);
+  return in_quotes(found == table.names.end() ? column : found->second);
+}
+
+size_t file_row(const StepTable& table, size_t row) {
+  const Array* rows = table.columns.find("row");
+  return rows && rows->type() == DType::f64 && row < rows->view<double>().size()
+             ? static_cast<size_t>(rows->view<double>()[row])
+             : row;
+}
+
 /// A column of numbers of any type as `T`s, [rows, width].
 template <class T>
-Array convert(const Batch& table, const char* name, size_t rows, size_t width) {
-  const Array* given = table.find(name);
+Array convert(const StepTable& table, const char* name, size_t rows, size_t width) {
+  const Array* given = table.columns.find(name);
   if (!given) fail("it has no column {}", in_quotes(name));
   const size_t given_width = given->row_bytes() / size_of(given->type());
   if (given->rows() != rows || given_width != width) {
-    fail("the column {} has {} rows of {} numbers, where {} rows of {} are needed", in_quotes(name),
+    fail("the column {} has {} rows of {} numbers, where {} rows of {} are needed", file_name(table, name),
          given->rows(), given_width, rows, width);
   }
   Array converted(dtype_of<T>(), {rows, width});
@@ -27,7 +38,8 @@ Array convert(const Batch& table, const char* name, size_t rows, size_t width) {
       const auto value = static_cast<double>(from[i]);
       const bool fits = value >= std::numeric_limits<T>::lowest() && value <= std::numeric_limits<T>::max();
       if (!fits || (std::is_integral_v<T> && value != std::floor(value))) {
-        fail("the column {} has {} in row {}", in_quotes(name), std::isnan(value) ? NAN : value, i / width);
+        fail("the column {} has {} in row {}", file_name(table, name), std::isnan(value) ? NAN : value,
+             file_row(table, i / width));
       }
       to[i] = static_cast<T>(value);
     }
@@ -52,61 +64,55 @@ Array convert(const Batch& table, const char* name, size_t rows, size_t width) {
   return converted;
 }
 
-Array observations(const Batch& table, const char* name, size_t rows, const Space& space) {
+Array observations(const StepTable& table, const char* name, size_t rows, const Space& space) {
   if (space.dtype() == DType::u8) return convert<uint8_t>(table, name, rows, space.size());
   Array values = convert<float>(table, name, rows, space.size());
-  // Continuous observations often stray past their stated bounds, which does no harm.
-  const auto numbers = values.view<float>();
-  for (size_t i = 0; i < numbers.size(); ++i) {
-    const auto choices = static_cast<float>(space.choices()[i % space.size()]);
-    if (choices > 0 && (numbers[i] < 0 || numbers[i] >= choices || numbers[i] != std::floor(numbers[i]))) {
-      fail("the column {} has {} in row {}, which is not one of {} choices", in_quotes(name), numbers[i],
-           i / space.size(), choices);
-    }
+  space.remove_starts(values.edit<float>());
+  for (size_t row = 0; row < rows; ++row) {
+    const auto value = values.view<float>().subspan(row * space.size(), space.size());
+    if (const size_t i = space.first_unusable(value); i < value.size())
+      fail("row {} of the column {} {}", file_row(table, row), file_name(table, name),
+           space.why_unusable(value, i));
   }
   return values;
 }
 
-Array model_actions(const Batch& table, size_t rows, const Space& space, const Array* masks) {
+Array model_actions(const StepTable& table, size_t rows, const Space& space, const Array* masks,
+                    BadActions bad, DataSet& data) {
   Array actions = convert<float>(table, column::action, rows, space.size());
+  const std::string name = file_name(table, column::action);
+  const bool continuous = space.kind() == Space::Kind::box;
+  data.lowest_action.assign(space.size(), INFINITY);
+  data.highest_action.assign(space.size(), -INFINITY);
   for (size_t row = 0; row < rows; ++row) {
     const std::span<float> action = actions.edit<float>().subspan(row * space.size(), space.size());
+    for (size_t i = 0; i < action.size(); ++i) {
+      data.lowest_action[i] = std::min(data.lowest_action[i], action[i]);
+      data.highest_action[i] = std::max(data.highest_action[i], action[i]);
+    }
+    space.remove_starts(action);
     if (const std::string objection = space.objection(action); !objection.empty()) {
-      fail("row {} of the column \"action\" {}", row, objection);
+      if (!continuous || bad == BadActions::refused) {
+        fail("row {} of the column {} {}{}", file_row(table, row), name, objection,
+             continuous ? "; offline.clip_actions = true would clip it" : "");
+      }
+      ++data.clipped_actions;
     }
     for (size_t i = 0, first = 0; i < action.size(); first += space.choices()[i++]) {
-      if (masks && masks->row(row)[first + static_cast<size_t>(action[i])] == std::byte{0}) {
-        fail("row {} of the column \"action\" has a choice that its mask forbids", row);
-      }
-      action[i] = space.to_model(i, action[i]);
+      if (masks && masks->row(row)[first + static_cast<size_t>(action[i])] == std::byte{0})
+        fail("row {} of the column {} has a choice that its mask forbids", file_row(table, row), name);
+      action[i] = space.to_model(i, std::clamp(action[i], space.low()[i], space.high()[i]));
     }
   }
   return actions;
 }
 
-Batch read_table(const fs::path& path) {
-  File file(path, File::Mode::read);
-  if (static_cast<double>(file.size()) > memory_limit() / 4) {
-    fail("it is larger than the limit of a quarter of this machine's memory");
-  }
-  Array bytes(DType::u8, {file.size()});
-  if (file.read(bytes.edit_bytes()) != bytes.rows()) fail("it was cut short while it was being read");
-  Metadata metadata;
-  Batch table = parse_safetensors(bytes, &metadata);
-  if (metadata.contains("format") && metadata.contains("troupe") &&
-      metadata["format"] != std::to_string(data_set_format)) {
-    fail("it is a data set of format {}, and this Troupe reads format {}; upgrade Troupe", metadata["format"],
-         data_set_format);
-  }
-  return table;
-}
-
 }  // namespace
 
-DataSet to_data_set(const Batch& table, const AgentSpec& agent) {
-  if (!table.find(column::observation)) fail("it has no column \"obs\"");
-  const size_t rows = table[column::observation].rows();
-  const bool has_next = table.find(column::next_observation) != nullptr;
+DataSet to_data_set(const StepTable& table, const AgentSpec& agent, BadActions bad_actions) {
+  if (!table.columns.find(column::observation)) fail("it has no column \"obs\"");
+  const size_t rows = table.columns[column::observation].rows();
+  const bool has_next = table.columns.find(column::next_observation) != nullptr;
   const auto seen = [&](const char* observation, const char* mask) {
     Batch batch;
     batch.add(column::observation, observations(table, observation, rows, agent.observation));
@@ -116,7 +122,9 @@ DataSet to_data_set(const Batch& table, const AgentSpec& agent) {
   };
   Batch before = seen(column::observation, column::mask);
   Batch after = has_next ? seen(column::next_observation, column::next_mask) : before;
-  const Array actions = model_actions(table, rows, agent.action, before.find(column::mask));
+  DataSet data;
+  const Array actions =
+      model_actions(table, rows, agent.action, before.find(column::mask), bad_actions, data);
   const Array rewards = convert<float>(table, column::reward, rows, 1);
   const Array terminated = convert<uint8_t>(table, column::terminated, rows, 1);
   const Array truncated = convert<uint8_t>(table, column::truncated, rows, 1);
@@ -132,7 +140,7 @@ DataSet to_data_set(const Batch& table, const AgentSpec& agent) {
   };
   std::vector<Source> sources;
   std::vector<RowKind> kinds;
-  DataSet data;
+  double episode_return = 0;
   for (size_t row = 0; row < rows; ++row) {
     const bool terminal = terminated.view<uint8_t>()[row] != 0;
     const bool ends = terminal || truncated.view<uint8_t>()[row] != 0 || row + 1 == rows;
@@ -140,12 +148,18 @@ DataSet to_data_set(const Batch& table, const AgentSpec& agent) {
     const bool jumps =
         has_next && !ends &&
         !std::equal(next.row(row), next.row(row + 1), before[column::observation].row(row + 1));
-    data.mean_return += rewards.view<float>()[row];
-    data.episodes += ends || jumps ? 1 : 0;
+    episode_return += rewards.view<float>()[row];
+    if (ends || jumps) {
+      ++data.episodes;
+      data.lowest_return = std::min(data.lowest_return, episode_return);
+      data.highest_return = std::max(data.highest_return, episode_return);
+      data.mean_return += std::exchange(episode_return, 0);
+    }
     // What a terminal step led to does not matter. Any other last step needs its next observation.
     const bool usable = has_next || terminal || !ends;
-    ++(usable ? data.steps : data.dropped);
+    if (!usable) data.dropped.push_back(file_row(table, row));
     if (usable) {
+      ++data.steps;
       sources.push_back({&before, row});
       kinds.push_back(RowKind::step);
     }
@@ -178,8 +192,11 @@ Batch to_table(const Batch& trajectory, const AgentSpec& agent) {
     truncated.push_back(kinds[row + 1] == RowKind::truncated ? 1 : 0);
   }
   Batch table;
-  table.add(column::observation, trajectory[column::observation].select(steps));
-  table.add(column::next_observation, trajectory[column::observation].select(nexts));
+  for (const auto& [name, rows] :
+       {std::pair{column::observation, &steps}, {column::next_observation, &nexts}}) {
+    Array& values = table.add(name, trajectory[column::observation].select(*rows));
+    if (values.type() == DType::f32) agent.observation.add_starts(values.edit<float>());
+  }
   if (agent.masked) {
     table.add(column::mask, trajectory[column::mask].select(steps));
     table.add(column::next_mask, trajectory[column::mask].select(nexts));
@@ -187,6 +204,7 @@ Batch to_table(const Batch& trajectory, const AgentSpec& agent) {
   const auto actions = table.add(column::action, trajectory[column::action].select(steps)).edit<float>();
   for (size_t i = 0; i < actions.size(); ++i)
     actions[i] = agent.action.from_model(i % agent.action.size(), actions[i]);
+  agent.action.add_starts(actions);
   table.add(column::reward, trajectory[column::reward].select(steps));
   table.add(column::terminated, Array::of(terminated));
   table.add(column::truncated, Array::of(truncated));
@@ -199,30 +217,6 @@ void write_data_set(const fs::path& path, const Batch& table, const std::string&
   replace_file(path, [&](File& file) {
     write_safetensors(table, [&](std::span<const std::byte> bytes) { file.write(bytes); }, metadata);
   });
-}
-
-Batch load_offline_data(const RunSpec& spec, const Log& log) {
-  const std::vector<std::string>& paths = spec.plan.offline.value().paths;
-  if (paths.empty())
-    spec.config().refuse("offline", "\"offline.path\" is missing; `troupe record` writes a data set");
-  std::vector<Batch> trajectories;
-  for (const std::string& path : paths) {
-    try {
-      const DataSet data = to_data_set(read_table(path), spec.policies[0].agent);
-      log(Severity::info, fmt::format("{}: {} steps in {} episodes, with a mean return of {:.1f}", path,
-                                      data.steps, data.episodes, data.mean_return));
-      if (data.dropped > 0) {
-        log(Severity::warning,
-            fmt::format("{}: dropped {} steps that end an episode without terminating it, since "
-                        "there is no column \"next_obs\"",
-                        path, data.dropped));
-      }
-      trajectories.push_back(data.trajectory);
-    } catch (const Error& error) {
-      spec.config().refuse("offline.path", "cannot use the data set {}: {}", path, error.what());
-    }
-  }
-  return concatenate(trajectories);
 }
 
 }  // namespace troupe

@@ -3,8 +3,7 @@
 // A data set is a safetensors file with a row for each step, in the order in which they were played.
 // docs/offline.md describes its columns.
 
-#include "core/learning/run_spec.hpp"
-#include "core/run/log.hpp"
+#include "core/offline/table_reader.hpp"
 
 namespace troupe {
 
@@ -19,20 +18,24 @@ struct DataSet {
   Batch trajectory;  ///< With actions as the model sees them.
   size_t steps = 0;
   size_t episodes = 0;
-  size_t dropped = 0;  ///< Steps whose outcome the file does not hold.
+  std::vector<size_t> dropped;  ///< The rows whose outcome the file does not hold.
   double mean_return = 0;
+  double lowest_return = infinity;
+  double highest_return = -infinity;
+  std::vector<float> lowest_action, highest_action;  ///< For each of its numbers, as the file has them.
+  size_t clipped_actions = 0;
 };
 
+enum class BadActions : uint8_t { refused, clipped };
+
 /// Throws `Error`, naming the column and row, if the table does not suit the agent.
-DataSet to_data_set(const Batch& table, const AgentSpec& agent);
+DataSet to_data_set(const StepTable& table, const AgentSpec& agent,
+                    BadActions bad_actions = BadActions::refused);
 
 /// The reverse: a trajectory as a table, with actions in the environment's units.
 Batch to_table(const Batch& trajectory, const AgentSpec& agent);
 
 /// Replaces the file only once it is whole.
 void write_data_set(const fs::path& path, const Batch& table, const std::string& env_id);
-
-/// The files of an offline run as one trajectory. Logs what each holds. Throws `UsageError`.
-Batch load_offline_data(const RunSpec& spec, const Log& log);
 
 }  // namespace troupe

@@ -10,8 +10,9 @@ namespace troupe {
 Batch record_episodes(const SavedRun& run, const Recording& recording) {
   const RunSpec& spec = *run.spec;
   const PolicySpec& policy = spec.policies.at(recording.policy);
-  Player player(spec,
-                {.behaviour = recording.behaviour, .most_steps = spec.config().evaluation.max_episode_steps});
+  Player player(spec, {.behaviour = recording.behaviour,
+                       .clips_rewards = false,
+                       .most_steps = spec.config().evaluation.max_episode_steps});
   player.load(run.weights);
   const Player::Group& group = player.groups()[recording.policy];
   VectorEnv& env = player.envs();

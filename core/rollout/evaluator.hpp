@@ -12,7 +12,7 @@ namespace troupe {
 class Evaluator {
  public:
   /// `most_episodes` bounds the environments that it makes.
-  Evaluator(const RunSpec& spec, int64_t seed, size_t most_episodes);
+  Evaluator(const RunSpec& spec, int64_t seed, size_t most_episodes, Behaviour behaviour = Behaviour::greedy);
 
   void begin(const Weights& weights, size_t first_episode, size_t count);
   /// Steps until every episode is over (true) or `seconds` have passed (false).

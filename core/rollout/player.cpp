@@ -7,7 +7,9 @@
 namespace troupe {
 namespace {
 
-EnvSpec limited(EnvSpec spec, int64_t most_steps) {
+EnvSpec limited(EnvSpec spec, const Player::Seat& seat) {
+  if (!seat.clips_rewards) spec.reward_limit = infinity;
+  const int64_t most_steps = seat.most_steps;
   if (most_steps > 0 && (spec.time_limit == 0 || spec.time_limit > most_steps)) spec.time_limit = most_steps;
   return spec;
 }
@@ -17,8 +19,8 @@ EnvSpec limited(EnvSpec spec, int64_t most_steps) {
 Player::Player(const RunSpec& spec, const Seat& seat)
     : spec_(spec),
       behaviour_(seat.behaviour),
-      envs_([&] { return spec.make_env(); }, limited(spec.env, seat.most_steps), seat.envs,
-            spec.config().env.id, seat.first_env),
+      envs_(spec.env_maker(seat.envs), limited(spec.env, seat), seat.envs, spec.config().env.id,
+            seat.first_env),
       streams_(seat.envs * spec.env.agents.size()) {
   for (size_t lane = 0; lane < streams_.size(); ++lane) {
     states_.emplace_back(

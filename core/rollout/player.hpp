@@ -24,6 +24,7 @@ class Player {
     size_t envs = 1;
     size_t first_env = 0;  ///< The first environment's number in the run.
     Behaviour behaviour = Behaviour::greedy;
+    bool clips_rewards = true;  ///< As far as `env.clip_rewards` says.
     size_t worker = 0;
     int64_t most_steps = 0;  ///< A time limit beside the environment's own; 0 for none.
   };

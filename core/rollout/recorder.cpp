@@ -1,6 +1,7 @@
 #include "core/rollout/recorder.hpp"
 
 #include <cstring>
+#include <utility>
 
 namespace troupe {
 
@@ -56,6 +57,18 @@ void Recorder::observe(size_t track, const Outcome& outcome) {
 void Recorder::cut(size_t track, const Outcome& outcome) {
   if (tracks_[track].open && outcome.agent.status == Status::acting)
     close(tracks_[track], RowKind::cut, outcome);
+}
+
+void Recorder::abandon(size_t track) {
+  Track& own = tracks_[track];
+  own.time = 0;
+  if (!std::exchange(own.open, false)) return;
+  const size_t last = own.end - 1;
+  if (last > own.begin && kind_[last - 1] == RowKind::step) {
+    kind_[last] = RowKind::truncated;
+  } else {
+    --own.end;
+  }
 }
 
 void Recorder::close(Track& track, RowKind kind, const Outcome& outcome) {

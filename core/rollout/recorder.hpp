@@ -24,6 +24,9 @@ class Recorder {
   /// At a fragment's end: closes an open step whose agent is about to act again.
   void cut(size_t track, const Outcome& outcome);
 
+  /// Nothing will be heard of an open step: its observation truncates the episode in its place.
+  void abandon(size_t track);
+
   /// Every track's complete steps, in track order. A step that is still open moves to the next
   /// trajectory, and its observation closes this one's segment.
   Batch finish();

@@ -75,6 +75,7 @@ Fragment Sampler::finish() {
   for (auto& recorder : recorders_) fragment_.trajectories.push_back(recorder ? recorder->finish() : Batch());
   for (const auto& callbacks : callbacks_) callbacks->on_sample_end(fragment_.trajectories, called_back_);
   fragment_.metrics.merge(std::exchange(called_back_, {}));
+  envs.log(fragment_.metrics);
   fragment_.env_steps = static_cast<int64_t>(step_ * envs.size());
   fragment_.episodes = episodes_;
   if (const auto count = static_cast<double>(episodes_.size()); count > 0 && spec_.policies.size() > 1) {

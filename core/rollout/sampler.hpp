@@ -3,31 +3,23 @@
 #include <optional>
 #include <vector>
 
+#include "core/rollout/fragment_source.hpp"
 #include "core/rollout/player.hpp"
 #include "core/rollout/recorder.hpp"
 #include "core/support/stopwatch.hpp"
 
 namespace troupe {
 
-/// Which of the run's workers this is, and which life of it. Its random streams derive from this.
-struct WorkerId {
-  size_t index = 0;
-  int64_t generation = 0;
-  int64_t restarts = 0;
-};
-
 /// Samples fragments. Random streams belong to environments, not to workers, so the same
 /// environments give the same steps however they are divided among workers.
-///
-///     begin(credit, weights);  while (!advance(seconds)) {}  finish();
-class Sampler {
+class Sampler final : public FragmentSource {
  public:
   Sampler(const RunSpec& spec, const WorkerId& id);
 
-  void begin(const Credit& credit, const Weights& weights);
-  /// Steps until the fragment is full (true) or `seconds` have passed (false). Allocates nothing.
-  bool advance(double seconds);
-  Fragment finish();
+  void begin(const Credit& credit, const Weights& weights) override;
+  /// Allocates nothing.
+  bool advance(double seconds) override;
+  Fragment finish() override;
 
  private:
   void record_decisions();

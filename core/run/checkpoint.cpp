@@ -87,6 +87,7 @@ struct Reader {
 void write_checkpoint(const fs::path& folder, const Checkpoint& checkpoint) {
   Writer writer{folder};
   writer.text("config.toml", checkpoint.config);
+  if (!checkpoint.spaces.empty()) writer.text("spaces.json", checkpoint.spaces);
   const json progress{{"tally", checkpoint.tally}, {"clock", checkpoint.learner.clock}};
   writer.text("progress.json", progress.dump(-1, ' ', false, json::error_handler_t::replace) + "\n");
   writer.tensors("weights.safetensors", checkpoint.learner.weights);
@@ -110,6 +111,7 @@ Checkpoint read_checkpoint(const fs::path& folder, Load load) {
     const bool everything = load == Load::everything;
     Checkpoint checkpoint;
     checkpoint.config = as_text(reader.bytes("config.toml"));
+    if (reader.files.contains("spaces.json")) checkpoint.spaces = as_text(reader.bytes("spaces.json"));
     const json progress = json::parse(as_text(reader.bytes("progress.json")));
     progress.at("tally").get_to(checkpoint.tally);
     progress.at("clock").get_to(checkpoint.learner.clock);

@@ -17,8 +17,9 @@ struct Checkpoint {
   Tally tally;
   LearnerState learner;
   std::vector<Batch> replay;  ///< One for each shard.
+  std::string spaces;         ///< The environment's, as JSON. It may be empty.
 
-  auto fields() { return std::tie(config, tally, learner, replay); }
+  auto fields() { return std::tie(config, tally, learner, replay, spaces); }
 };
 
 /// How much of a checkpoint is kept in memory. All of it is checked either way.

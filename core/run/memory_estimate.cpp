@@ -1,5 +1,6 @@
 #include "core/run/memory_estimate.hpp"
 
+#include "core/envs/adapter.hpp"
 #include "core/replay/step_store.hpp"
 #include "core/support/machine.hpp"
 
@@ -58,6 +59,8 @@ MemoryEstimate estimate_memory(const RunSpec& spec, const NodeEntry& node) {
 
 void check_machine(const RunSpec& spec, const NodeEntry& node, const Log& log) {
   if (node.has(Role::learner)) spec.check_devices();
+  const auto* adapter = dynamic_cast<const EnvAdapter*>(spec.config().env.factory.get());
+  if (adapter && node.has(Role::worker)) adapter->check_machine();
   if (log) warn_of_threads(spec, node, log);
   const MemoryEstimate estimate = estimate_memory(spec, node);
   const double limit = memory_limit();

@@ -15,7 +15,8 @@ constexpr const char* result_name = "result.json";
 
 /// Refuses settings under which the saved state would mean something else, and logs other changes.
 void check_settings(const Config& config, const Config& saved, const fs::path& folder, const Log& log) {
-  constexpr std::array fixed{"env.id",
+  constexpr std::array fixed{"env.factory",
+                             "env.id",
                              "env.copies",
                              "env.frame_stack",
                              "algorithm.name",

@@ -2,11 +2,13 @@
 
 #include <fmt/format.h>
 
+#include "core/envs/spec_json.hpp"
 #include "core/run/checkpoint_store.hpp"
 
 namespace troupe {
 
-SavedRun open_saved_run(const fs::path& path, std::span<const std::string> overrides, const Log& log) {
+SavedRun open_saved_run(const fs::path& path, std::span<const std::string> overrides, const Log& log,
+                        SavedRun::Use use) {
   CheckpointStore::Search search;
   if (is_checkpoint(path)) {
     try {
@@ -25,8 +27,11 @@ SavedRun open_saved_run(const fs::path& path, std::span<const std::string> overr
     fail<UsageError>("{} {}; give a run folder or one of its checkpoints", path.string(),
                      fs::exists(path, ignored) ? "holds no whole checkpoint" : "does not exist");
   }
-  auto spec = RunSpec::resolve(
-      Config::parse(search.checkpoint->config, (search.folder / "config.toml").string(), overrides));
+  auto config = Config::parse(search.checkpoint->config, (search.folder / "config.toml").string(), overrides);
+  std::optional<EnvSpec> known;
+  if (use == SavedRun::Use::policies && !config->env.adapter.empty())
+    known = env_spec_from_json(search.checkpoint->spaces);
+  auto spec = RunSpec::resolve(std::move(config), std::move(known));
   try {
     Weights weights = unpack_weights(*spec, search.checkpoint->learner);
     return {std::move(spec), std::move(weights)};
@@ -42,7 +47,7 @@ std::vector<Batch> load_first_weights(const RunSpec& spec, const Log& log) {
     const Config::PolicyEntry& entry = config.policies[p];
     if (entry.from.empty()) continue;
     try {
-      const SavedRun saved = open_saved_run(entry.from, {}, log);
+      const SavedRun saved = open_saved_run(entry.from, {}, log, SavedRun::Use::policies);
       const auto& theirs = saved.spec->policies;
       const auto found =
           theirs.size() == 1 ? theirs.begin() : std::ranges::find(theirs, entry.name, &PolicySpec::name);

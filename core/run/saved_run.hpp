@@ -9,12 +9,16 @@ namespace troupe {
 
 /// Trained policies, ready to act.
 struct SavedRun {
+  /// For its policies alone, no environment is made, so nothing that its config names is run.
+  enum class Use : uint8_t { playing, policies };
+
   std::shared_ptr<const RunSpec> spec;
   Weights weights;  ///< The whole models.
 };
 
 /// Opens one checkpoint, or the newest whole one in a run folder. `overrides` change its config.
-SavedRun open_saved_run(const fs::path& path, std::span<const std::string> overrides, const Log& log);
+SavedRun open_saved_run(const fs::path& path, std::span<const std::string> overrides, const Log& log,
+                        SavedRun::Use use = SavedRun::Use::playing);
 
 /// For each policy, the weights that its `from` names, or an empty batch. Throws `UsageError`.
 std::vector<Batch> load_first_weights(const RunSpec& spec, const Log& log);

@@ -50,6 +50,7 @@ class Server {
 
     Batch explanation = policy.explain(decisions);
     policy.act(decisions);
+    agent.action.add_starts(decisions.env_actions);
     std::string reply =
         "{\"action\":" + as_json(decisions.env_actions, agent.action.kind() != Space::Kind::discrete);
     if (!decisions.next_states.empty()) explanation.add("state", Array::of(decisions.next_states));
@@ -107,7 +108,7 @@ bool read_line(std::string& line) {
 }  // namespace
 
 int act(const Arguments& arguments) {
-  Server server(open_saved_run(arguments.path, arguments.overrides, print_log));
+  Server server(open_saved_run(arguments.path, arguments.overrides, print_log, SavedRun::Use::policies));
   int status = 0;
   std::string line;
   for (size_t number = 1; read_line(line); ++number) {

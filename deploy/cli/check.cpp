@@ -2,7 +2,7 @@
 
 #include "core/envs/trial.hpp"
 #include "core/kernels/vector_math.hpp"
-#include "core/offline/data_set.hpp"
+#include "core/offline/loading.hpp"
 #include "core/run/memory_estimate.hpp"
 #include "core/run/saved_run.hpp"
 #include "deploy/cli/commands.hpp"
@@ -21,8 +21,9 @@ int check(const Arguments& arguments) {
     load_offline_data(*spec, print_log);
   load_first_weights(*spec, print_log);
   constexpr size_t steps = 1000;
-  const Trial trial = try_env([&] { return spec->make_env(); }, spec->env, config.env.id, steps,
-                              static_cast<uint64_t>(config.seed));
+  const Trial trial = config.env.is_external() ? Trial()
+                                               : try_env(spec->env_maker(1), spec->env, config.env.id, steps,
+                                                         static_cast<uint64_t>(config.seed));
   if (!trial.objection.empty()) print_log(Severity::warning, trial.objection);
 
   // As comments, so that the output is itself a config.
@@ -31,9 +32,10 @@ int check(const Arguments& arguments) {
     std::ranges::replace_if(line, [](unsigned char c) { return c < 0x20; }, ' ');
     text += "# " + line + "\n";
   };
-  note(
-      fmt::format("{}: {} random steps, in which {} episodes ended{}", config.env.id, steps, trial.episodes,
-                  trial.episodes > 0 ? fmt::format(" with a mean return of {:.1f}", trial.mean_return) : ""));
+  if (!config.env.is_external())
+    note(fmt::format(
+        "{}: {} random steps, in which {} episodes ended{}", config.env.id, steps, trial.episodes,
+        trial.episodes > 0 ? fmt::format(" with a mean return of {:.1f}", trial.mean_return) : ""));
   for (const PolicySpec& policy : spec->policies) {
     note(fmt::format("policy {}: observes {}, acts in {}{}, {} parameters", in_quotes(policy.name),
                      policy.agent.observation.describe(), policy.agent.action.describe(),

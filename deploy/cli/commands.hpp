@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "core/rollout/player.hpp"
+
 namespace troupe::cli {
 
 constexpr int exit_failed = 1;
@@ -21,7 +23,7 @@ struct Arguments {
   size_t episodes = 100;
   std::optional<int64_t> seed;
   std::optional<size_t> steps;
-  std::string actions = "greedy";
+  Behaviour behaviour = Behaviour::greedy;
   std::string policy;
   bool force = false;
   std::string topic;

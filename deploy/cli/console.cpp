@@ -32,7 +32,11 @@ void print_line(std::string_view prefix, std::string_view text, bool urgent = fa
   const std::scoped_lock lock(target.mutex);
   const std::string label =
       target.node.empty() ? "" : fmt::format("{:%FT%TZ} {}: ", fmt::gmtime(std::time(nullptr)), target.node);
-  const std::string line = fmt::format("{}{}{}\n", label, prefix, printable(text));
+  // Later lines, such as a traceback's, are indented, so that none can pass for a message of its own.
+  std::string line = label + std::string(prefix);
+  for (size_t end = 0; (end = text.find('\n')) != std::string_view::npos; text.remove_prefix(end + 1))
+    line += printable(text.substr(0, end)) + "\n    ";
+  line += printable(text) + "\n";
   if (target.file) target.file->write(line);
   if (!target.file || urgent) write_to_terminal(line);
 }

@@ -14,7 +14,7 @@ namespace troupe::cli {
 /// Writes to standard output and flushes. Throws if that fails.
 void print_result(std::string_view text);
 
-/// These write one line to standard error, with control characters made harmless.
+/// These write one message to standard error, with control characters made harmless.
 void print_error(std::string_view text);
 void print_log(Severity severity, const std::string& text);
 

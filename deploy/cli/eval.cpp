@@ -9,7 +9,8 @@ namespace troupe::cli {
 
 int eval(const Arguments& arguments) {
   const SavedRun run = open_saved_run(arguments.path, arguments.overrides, print_log);
-  Evaluator evaluator(*run.spec, arguments.seed.value_or(run.spec->config().seed), arguments.episodes);
+  Evaluator evaluator(*run.spec, arguments.seed.value_or(run.spec->config().seed), arguments.episodes,
+                      arguments.behaviour);
   evaluator.begin(run.weights, 0, arguments.episodes);
   evaluator.advance(infinity);
 

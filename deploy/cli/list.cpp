@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "core/envs/adapter.hpp"
 #include "core/learning/run_spec.hpp"
 #include "deploy/cli/commands.hpp"
 #include "deploy/cli/console.hpp"
@@ -62,20 +63,24 @@ std::string reference() {
   text += "\n## Environments\n";
   for (const std::string& name : Registry<EnvFactory>::names())
     text += describe_entry<EnvFactory>(name, true);
+  for (const std::string& name : Registry<EnvAdapter>::names())
+    text += describe_entry<EnvAdapter>(name, true);
   return text;
 }
 
 std::string describe_topic(const std::string& topic) {
   if (topic.empty()) {
     return fmt::format(
-        "Algorithms (algorithm.name):\n{}\nEnvironments (env.id):\n{}\n"
+        "Algorithms (algorithm.name):\n{}\nEnvironments (env.id):\n{}\nEnvironments in other programs:\n{}\n"
         "`troupe list NAME` shows the options of one of these, and `troupe list options` those of every "
         "run.\n",
-        summaries<Algorithm>(), summaries<EnvFactory>());
+        summaries<Algorithm>(), summaries<EnvFactory>(), summaries<EnvAdapter>());
   }
   if (topic == "options") return describe_options("", "", false);
   if (Registry<Algorithm>::find(topic)) return describe_entry<Algorithm>(topic, false);
   if (Registry<EnvFactory>::find(topic)) return describe_entry<EnvFactory>(topic, false);
+  if (Registry<EnvAdapter>::find(topic))
+    return describe_entry<EnvAdapter>(Registry<EnvAdapter>::find(topic)->name, false);
   std::vector<std::string> topics = Registry<Algorithm>::names();
   std::ranges::copy(Registry<EnvFactory>::names(), std::back_inserter(topics));
   topics.emplace_back("options");

@@ -74,9 +74,6 @@ class CommandLine {
         ->type_name("N")
         ->check(CLI::Range(1, 1'000'000'000))
         ->excludes("--episodes");
-    record.add_option("--actions", arguments_.actions, "How they are chosen (default: greedy)")
-        ->type_name("")
-        ->check(CLI::IsMember({"greedy", "explore", "random"}));
     record.add_option("--policy", arguments_.policy, "Whose steps are kept, where there are several")
         ->type_name("NAME");
     record.add_flag("--force", arguments_.force, "Replace the file if it exists");
@@ -148,6 +145,14 @@ class CommandLine {
   }
 
   void add_episode_options(CLI::App& command) {
+    const auto choose = [this](const std::string& name) {
+      arguments_.behaviour = name == "random"    ? Behaviour::random
+                             : name == "explore" ? Behaviour::explore
+                                                 : Behaviour::greedy;
+    };
+    command.add_option_function<std::string>("--actions", choose, "How they are chosen (default: greedy)")
+        ->type_name("")
+        ->check(CLI::IsMember({"greedy", "explore", "random"}));
     command.add_option("--episodes", arguments_.episodes, "How many to play (default: 100)")
         ->type_name("N")
         ->check(CLI::Range(1, 1'000'000));

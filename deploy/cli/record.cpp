@@ -11,16 +11,13 @@ int record(const Arguments& arguments) {
     fail<UsageError>("{} exists; add --force to replace it", file.string());
   const SavedRun run = open_saved_run(arguments.path, arguments.overrides, print_log);
   if (file.has_parent_path()) create_folder(file.parent_path());
-  const Behaviour behaviour = arguments.actions == "random"    ? Behaviour::random
-                              : arguments.actions == "explore" ? Behaviour::explore
-                                                               : Behaviour::greedy;
   const size_t policy = run.spec->policy_named(arguments.policy);
   const Batch table = record_episodes(run, {.policy = policy,
-                                            .behaviour = behaviour,
+                                            .behaviour = arguments.behaviour,
                                             .seed = arguments.seed.value_or(run.spec->config().seed),
                                             .episodes = arguments.steps ? SIZE_MAX : arguments.episodes,
                                             .steps = arguments.steps.value_or(SIZE_MAX)});
-  const DataSet data = to_data_set(table, run.spec->policies[policy].agent);
+  const DataSet data = to_data_set({table, {}}, run.spec->policies[policy].agent);
   write_data_set(file, table, run.spec->config().env.id);
   print_result(fmt::format("{{\"episodes\":{},\"steps\":{},\"episode_return\":{}}}\n", data.episodes,
                            data.steps, data.mean_return));

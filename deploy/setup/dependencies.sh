@@ -89,7 +89,7 @@ need_libtorch() {
 }
 
 install_python_tools() {
-  need_space "$cache" 600 "the tests' Python packages"
+  need_space "$cache" 2000 "the tests' Python packages"
   make_venv "$1"
   step "installing the tests' Python packages" "$1/bin/pip" install --no-cache-dir -r "$root/tests/requirements.txt"
 }
@@ -99,6 +99,27 @@ need_python_tools() {
   python_tools=$cache/python-tools
   "$python_tools/bin/python" -c '' 2>/dev/null || rm -f "$python_tools/.installed"
   locked "$cache" install_once "$python_tools" "$(cksum <"$root/tests/requirements.txt")" install_python_tools
+}
+
+install_example_packages() {
+  make_venv "$1"
+  step "installing ${example_packages[*]}" "$1/bin/pip" install --no-cache-dir "${example_packages[@]}"
+}
+
+# need_example_python COMMAND ARGUMENT...: sets example_python if the command starts one of the examples
+# that name Python packages, and no interpreter has been chosen.
+need_example_python() {
+  local argument needs folder
+  [[ ${1:-} =~ ^(train|check|cluster|node)$ && -z ${TROUPE_PYTHON:-} && $* != *env.python=* ]] || return 0
+  for argument; do
+    [[ -f $argument && $(readlink -f "$argument") == "$root"/examples/*.toml ]] || continue
+    needs=$(sed -n 's/^# Needs: pip install //p' "$argument" | tr -d '\r')
+    [[ -n $needs ]] || continue
+    read -ra example_packages <<<"$needs"
+    folder=$cache/python-$(cksum <<<"$needs" | cut -d ' ' -f 1)
+    locked "$cache" install_once "$folder" "$needs" install_example_packages
+    example_python=$folder/bin/python
+  done
 }
 
 # Unpacked and not installed, since Debian's package would start a Prometheus server.

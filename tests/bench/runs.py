@@ -37,7 +37,12 @@ def chosen(names: Sequence[str], known: Iterable[str]) -> list[str]:
 
 
 def train(
-    programs: Path, config: Path, settings: Sequence[str], cores: int | None = None, out: Path | None = None, verb: str = "train"
+    programs: Path,
+    config: Path,
+    settings: Sequence[str],
+    cores: int | None = None,
+    out: Path | None = None,
+    verb: str = "train",
 ) -> Run:
     """Runs the ordinary command, on so many cores if that is given."""
     with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryFile("w+") as log:

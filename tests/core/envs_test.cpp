@@ -114,7 +114,7 @@ TEST_CASE("a trial names an observation that leaves its space") {
   const Script script{.play = [](const Moment& m) { m.agent().observation[0] = static_cast<float>(m.time); },
                       .agents = {{"agent", Space::box({0}, {4}), Space::discrete(2)}}};
   const Spec spec = make_spec(script, {"algorithm.name=ppo"});
-  CHECK_HAS(try_env([&] { return spec->make_env(); }, spec->env, "it", 10, 1).objection,
+  CHECK_HAS(try_env(spec->env_maker(1), spec->env, "it", 10, 1).objection,
             "step 5: the observation of \"agent\" has 5 at index 0, outside [0, 4]");
 }
 

@@ -36,10 +36,10 @@ Batch transitions(const DataSet& data) {
 TEST_CASE("no transition joins two episodes") {
   // Even a missing flag does not join them, where the observations show the break.
   for (const Batch& table : {three_episodes(), three_episodes({{"truncated", Array::of(Floats(6))}})}) {
-    const DataSet data = to_data_set(table, agent);
+    const DataSet data = to_data_set({table}, agent);
     CHECK(data.episodes == 3);
     CHECK(data.mean_return == 2);
-    CHECK(data.dropped == 0);
+    CHECK(data.dropped.empty());
     CHECK(values(transitions(data), column::next_observation) == Floats{1, 2, 3, 101, 102, 201});
     CHECK(values(transitions(data), column::discount) == Floats{1, 1, 0, 1, 1, 1});
     CHECK(values(transitions(data), column::action) == Floats{-1, -0.5, 0, 0.5, 1, 0});
@@ -48,7 +48,7 @@ TEST_CASE("no transition joins two episodes") {
 
 TEST_CASE("without next observations, steps whose outcome is unknown are dropped and reported") {
   const Batch table = three_episodes({{"next_obs", Array()}});
-  const Batch kept = transitions(to_data_set(table, agent));
+  const Batch kept = transitions(to_data_set({table}, agent));
   CHECK(values(kept, column::observation) == Floats{0, 1, 2, 100});
   CHECK(values(kept, column::discount) == Floats{1, 1, 0, 1});
   CHECK(values(kept, column::next_observation).back() == 101);
@@ -64,7 +64,7 @@ TEST_CASE("without next observations, steps whose outcome is unknown are dropped
 
 TEST_CASE("data that does not fit is refused, with its column and row") {
   const auto refusal = [](const char* name, const Array& array) {
-    return error_of([&] { to_data_set(three_episodes({{name, array}}), agent); });
+    return error_of([&] { to_data_set({three_episodes({{name, array}})}, agent); });
   };
   CHECK(refusal("reward", Array()) == "it has no column \"reward\"");
   CHECK(refusal("reward", Array::of(Floats{1, 1, NAN, 1, 1, 1})) == "the column \"reward\" has nan in row 2");
@@ -90,7 +90,7 @@ TEST_CASE("a recording has exactly its steps, in whole episodes however long") {
   const auto truncated = values<uint8_t>(table, column::truncated);
   CHECK(std::ranges::count(truncated, 1) == 2);
   CHECK(truncated[599] + truncated[999] == 2);
-  CHECK(to_data_set(table, agent).episodes == 2);
+  CHECK(to_data_set({table}, agent).episodes == 2);
 }
 
 }  // namespace

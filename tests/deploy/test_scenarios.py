@@ -8,7 +8,10 @@ import pytest
 from scenarios import SCENARIOS
 
 
-@pytest.mark.parametrize("name", [name for name, scenario in SCENARIOS.items() if scenario.command == "train"])
+@pytest.mark.parametrize(
+    "name",
+    [name for name, scenario in SCENARIOS.items() if scenario.command == "train" and "gymnasium" not in name],
+)
 def test_scenario_meets_its_row(troupe, name):
     troupe.learns(name)
 

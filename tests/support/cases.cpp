@@ -139,7 +139,7 @@ Batch random_table(const Script& script, size_t steps) {
 
 Loop start(const Case& one, const Settings& changes) {
   return Loop(make_spec(one.script, one.settings + changes),
-              [&] { return to_data_set(random_table(one.script, 50), one.script.agents[0]).trajectory; });
+              [&] { return to_data_set({random_table(one.script, 50)}, one.script.agents[0]).trajectory; });
 }
 
 std::vector<Draw> next_draws(Loop& loop) {

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "core/learning/run_spec.hpp"
+#include "core/run/log.hpp"
+
+namespace troupe {
+
+/// The files of an offline run as one trajectory. Logs what each holds. Throws `UsageError`.
+Batch load_offline_data(const RunSpec& spec, const Log& log);
+
+}  // namespace troupe

@@ -1,0 +1,14 @@
+#include "core/rollout/fragment_source.hpp"
+
+#include "core/envs/adapter.hpp"
+#include "core/rollout/sampler.hpp"
+
+namespace troupe {
+
+std::unique_ptr<FragmentSource> FragmentSource::make(const RunSpec& spec, const WorkerId& id) {
+  const auto* adapter = dynamic_cast<const EnvAdapter*>(spec.config().env.factory.get());
+  if (auto served = adapter ? adapter->serve(spec, id) : nullptr) return served;
+  return std::make_unique<Sampler>(spec, id);
+}
+
+}  // namespace troupe

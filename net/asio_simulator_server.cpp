@@ -1,0 +1,182 @@
+#include <netinet/tcp.h>
+
+#include "net/asio_reactor.hpp"
+#include "net/simulator_requests.hpp"
+#include "net/simulator_server.hpp"
+
+namespace troupe::net {
+namespace {
+
+constexpr std::string_view magic = "TROUPSIM";
+constexpr uint32_t version = 1;
+constexpr size_t opening_bytes = 44;
+constexpr size_t hello_limit = 4 << 20;
+constexpr size_t request_limit = 64 << 20;
+constexpr size_t most_clients = 1024;
+
+const std::string accepted(1, '\0');
+
+awaitable<bool> authenticate(tcp::socket& socket, const Secret& secret) {
+  std::string theirs(opening_bytes, ' ');
+  co_await asio::async_read(socket, asio::buffer(theirs, magic.size()), use_awaitable);
+  if (!theirs.starts_with(magic)) co_return false;
+  co_await asio::async_read(socket, asio::buffer(theirs) + magic.size(), use_awaitable);
+  Digest digest{};
+  fill_at_random(digest);
+  std::string own(magic);
+  own.append(reinterpret_cast<const char*>(&version), sizeof version).append(digest.begin(), digest.end());
+  co_await asio::async_write(socket, asio::buffer(own), use_awaitable);
+  if (theirs.compare(magic.size(), sizeof version, own, magic.size(), sizeof version) != 0) co_return false;
+  co_await asio::async_read(socket, asio::buffer(digest), use_awaitable);
+  const bool known = secret.verify("simulator" + theirs + own, digest);
+  digest = known ? secret.sign("trainer" + theirs + own) : Digest();
+  co_await asio::async_write(socket, asio::buffer(digest), use_awaitable);
+  co_return known;
+}
+
+awaitable<void> receive(tcp::socket& socket, std::string& frame, size_t limit) {
+  uint32_t length = 0;
+  co_await asio::async_read(socket, asio::buffer(&length, sizeof length), use_awaitable);
+  if (length > limit) fail("a message of {} bytes is over the limit of {}", length, limit);
+  frame.resize(length);
+  co_await asio::async_read(socket, asio::buffer(frame), use_awaitable);
+}
+
+awaitable<void> send(tcp::socket& socket, const std::string& frame) {
+  const auto length = static_cast<uint32_t>(frame.size());
+  const std::array<asio::const_buffer, 2> parts{asio::buffer(&length, sizeof length), asio::buffer(frame)};
+  co_await asio::async_write(socket, parts, use_awaitable);
+}
+
+/// A simulator may pause for as long as it likes, so it is the system that checks that its host is there.
+void keep_alive(tcp::socket& socket) {
+  socket.set_option(asio::socket_base::keep_alive(true));
+  for (const auto& [option, value] : {std::pair{TCP_KEEPIDLE, 15}, {TCP_KEEPINTVL, 5}, {TCP_KEEPCNT, 3}})
+    ::setsockopt(socket.native_handle(), IPPROTO_TCP, option, &value, sizeof value);
+}
+
+class SimulatorServer final : public FragmentSource {
+ public:
+  SimulatorServer(const RunSpec& spec, const WorkerId& id, const Address& address, Secret secret,
+                  size_t most_episodes)
+      : agent_(spec.policies.at(0).agent),
+        secret_(std::move(secret)),
+        most_episodes_(most_episodes),
+        sampler_(spec, id, most_episodes) {
+    listen(context_, address, [this](std::shared_ptr<Visit> visit) { return serve(std::move(visit)); });
+  }
+
+  void begin(const Credit& credit, const Weights& weights) override { sampler_.begin(credit, weights); }
+
+  bool advance(double seconds) override {
+    const auto deadline =
+        std::chrono::steady_clock::now() +
+        std::chrono::duration_cast<std::chrono::nanoseconds>(std::chrono::duration<double>(seconds));
+    while (!sampler_.full() && std::chrono::steady_clock::now() < deadline) {
+      if (waiting_.empty()) context_.run_one_until(deadline);
+      // Whatever else has come is answered by the same call to the policy.
+      context_.poll();
+      if (waiting_.empty()) continue;
+      answer_waiting();
+      context_.poll();
+    }
+    return sampler_.full();
+  }
+
+  Fragment finish() override {
+    Fragment fragment = sampler_.finish();
+    fragment.metrics.max("simulators", static_cast<double>(tokens_.use_count() - 1));
+    fragment.metrics.sum("simulators_refused", std::exchange(refused_, 0));
+    return fragment;
+  }
+
+ private:
+  struct Client {
+    SimulatorEpisodes episodes;
+    asio::steady_timer answered;
+    std::string request, reply;
+  };
+
+  awaitable<void> serve(std::shared_ptr<Visit> visit) {
+    tcp::socket& socket = visit->socket;
+    if (!co_await authenticate(socket, secret_)) {
+      ++refused_;
+      co_return;
+    }
+    const auto token = tokens_;
+    std::string objection;
+    try {
+      co_await converse(*visit);
+    } catch (const Error& error) {
+      objection = std::string("\1") + error.what();
+    }
+    ++refused_;
+    co_await send(socket, objection);
+    // Closing over unread bytes would reset the connection, and the client would never see why.
+    const auto parting = Visit::begin(std::move(socket), 2);
+    for (std::array<char, 4096> unread{};;)
+      co_await parting->socket.async_read_some(asio::buffer(unread), use_awaitable);
+  }
+
+  /// It ends only by an exception: an `Error` is the client's fault.
+  awaitable<void> converse(Visit& visit) {
+    Client client{{sampler_, agent_}, asio::steady_timer(context_), {}, {}};
+    co_await receive(visit.socket, client.request, hello_limit);
+    check_spaces(client.request, agent_);
+    if (static_cast<size_t>(tokens_.use_count()) > most_clients + 1)
+      fail("there are {} clients already", most_clients);
+    visit.reprieve();
+    keep_alive(visit.socket);
+    const std::array sizes{static_cast<uint32_t>(agent_.observation.bytes()),
+                           static_cast<uint32_t>(agent_.masked ? agent_.action.total_choices() : 0),
+                           static_cast<uint32_t>(agent_.action.size())};
+    client.reply = accepted + std::string(reinterpret_cast<const char*>(sizes.data()), sizeof sizes);
+    while (client.reply.starts_with(accepted)) {
+      co_await send(visit.socket, client.reply);
+      co_await receive(visit.socket, client.request,
+                       std::min(request_limit, 2 * most_episodes_ * client.episodes.event_bytes()));
+      waiting_.push_back(&client);
+      boost::system::error_code woken;
+      client.answered.expires_at(asio::steady_timer::time_point::max());
+      co_await client.answered.async_wait(asio::redirect_error(use_awaitable, woken));
+    }
+    throw Error(client.reply);
+  }
+
+  void answer_waiting() {
+    events_.clear();
+    for (Client* client : waiting_) {
+      try {
+        client->episodes.read(std::as_bytes(std::span(client->request)), events_);
+        client->reply = accepted;
+      } catch (const Error& error) {
+        client->reply = error.what();
+      }
+    }
+    sampler_.handle(events_);
+    for (Client* client : std::exchange(waiting_, {})) {
+      if (client->reply == accepted) client->episodes.write_actions(client->reply);
+      client->answered.cancel();
+    }
+  }
+
+  const AgentSpec& agent_;
+  Secret secret_;
+  size_t most_episodes_;
+  ServedSampler sampler_;
+  std::vector<Client*> waiting_;
+  std::vector<ServedSampler::Event> events_;
+  std::shared_ptr<char> tokens_ = std::make_shared<char>();  ///< Each client holds one.
+  double refused_ = 0;
+  asio::io_context context_{1};  ///< Last, so that its coroutines end before what they use.
+};
+
+}  // namespace
+
+std::unique_ptr<FragmentSource> serve_simulators(const RunSpec& spec, const WorkerId& id,
+                                                 const Address& address, const Secret& secret,
+                                                 size_t most_episodes) {
+  return std::make_unique<SimulatorServer>(spec, id, address, secret, most_episodes);
+}
+
+}  // namespace troupe::net

@@ -1,0 +1,80 @@
+"""What Troupe runs in the user's interpreter. The program carries this package, so it needs no install.
+
+This module imports only the standard library, so that it can say which package is missing.
+"""
+
+import json
+import re
+import shlex
+import socket
+import struct
+import sys
+import traceback
+from typing import Any
+
+from . import framing
+
+PACKAGES = {
+    "PIL": "pillow",
+    "Box2D": "gymnasium[box2d]",
+    "ale_py": "ale-py",
+    "cv2": "opencv-python-headless",
+    "gymnasium": "gymnasium",
+    "h5py": "h5py",
+    "imageio": "imageio",
+    "minari": "minari[hdf5]",
+    "mujoco": "gymnasium[mujoco]",
+    "numpy": "numpy",
+    "pettingzoo": "pettingzoo",
+    "pyarrow": "pyarrow",
+    "pygame": "pygame-ce",
+}
+
+
+def missing_package(error: BaseException | None) -> str | None:
+    """Libraries often wrap the import's own error in one of theirs."""
+    while error and not isinstance(error, ModuleNotFoundError):
+        error = error.__cause__ or error.__context__
+    if not isinstance(error, ModuleNotFoundError) or not error.name:
+        return None
+    module = error.name.partition(".")[0]
+    if module != error.name and module in sys.modules:
+        return None
+    command = shlex.join([sys.executable, "-m", "pip", "install", PACKAGES.get(module, module)])
+    own = "" if module in PACKAGES else "put its folder in PYTHONPATH, or "
+    return f"Python has no module {module!r}; {own}install it with: {command}"
+
+
+def explain(error: BaseException) -> str:
+    if text := missing_package(error):
+        return text
+    if type(error).__name__ == "Misfit":
+        return str(error)
+    frames = error.__traceback__
+    while frames and frames.tb_next and frames.tb_frame.f_globals.get("__package__") == __package__:
+        frames = frames.tb_next
+    text = "".join(traceback.format_exception(type(error), error, frames)).rstrip()
+    return re.sub(r"\x1b\[[0-9;]*m", "", text[-8000:])
+
+
+def main(connection: socket.socket) -> None:
+    """A failure is answered with FAILED, the number of the copy that was at work, and the text."""
+    batch: Any = None
+    try:
+        task = json.loads(framing.receive(connection))
+        sys.path[:0] = task.get("python_path", [])
+        if task["task"] == "read":
+            from .tables import send_table
+
+            send_table(connection, task)
+        else:
+            from .stepping import Batch
+
+            batch = Batch(task)
+            batch.serve(connection)
+    except BaseException as error:
+        copy = struct.pack("<I", batch.copy if batch else 0)
+        try:
+            framing.send(connection, framing.FAILED, copy, explain(error).encode(errors="replace"))
+        except OSError:
+            sys.exit(1)

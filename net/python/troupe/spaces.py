@@ -1,0 +1,217 @@
+"""Gymnasium's spaces as Troupe stores them: a row of floats, or an image's bytes channel by channel."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from numpy.typing import NDArray
+
+Row = NDArray[Any]
+MASK = "action_mask"
+
+
+class Misfit(ValueError):
+    """A value does not suit its space, or a space does not suit Troupe. It needs no traceback."""
+
+
+def as_numbers(value: object, shape: tuple[int, ...], field: str) -> Row:
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        raise Misfit(f"{field} is a ragged list, and its space has the shape {shape}") from None
+    if array.dtype.kind not in "biuf":
+        raise Misfit(f"{field} is {value!r:.80}, and its space holds numbers")
+    if array.shape == shape:
+        return array
+    if array.squeeze().shape != tuple(size for size in shape if size != 1):
+        raise Misfit(f"{field} has the shape {array.shape}, and its space has {shape}")
+    return array.reshape(shape)
+
+
+class Codec:
+    """`description` is the space in Troupe's JSON. `field` names a value in errors."""
+
+    description: dict[str, Any]
+    size: int
+    dtype: type[np.generic] = np.float32
+    choices = 0
+
+    def write(self, value: Any, row: Row) -> None:
+        raise NotImplementedError
+
+    def read(self, row: Row) -> Any:
+        raise NotImplementedError
+
+
+class BoxCodec(Codec):
+    def __init__(self, space: spaces.Box, field: str) -> None:
+        self.space, self.field, self.size = space, field, int(np.prod(space.shape))
+        self.flat_shape = space.shape if len(space.shape) == 1 else None
+        self.description = {"kind": "box", "low": self.bounds(space.low), "high": self.bounds(space.high)}
+
+    @staticmethod
+    def bounds(values: Row) -> list[float | None]:
+        largest = float(np.finfo(np.float32).max)
+        return [bound if abs(bound) < largest else None for bound in values.astype(float).ravel().tolist()]
+
+    def write(self, value: Any, row: Row) -> None:
+        if type(value) is np.ndarray and value.shape == self.flat_shape and value.dtype.kind == "f":
+            row[:] = value
+        else:
+            row[:] = as_numbers(value, self.space.shape, self.field).ravel()
+
+    def read(self, row: Row) -> Any:
+        whole = np.dtype(self.space.dtype).kind != "f"
+        action = (np.rint(row) if whole else row).astype(self.space.dtype).reshape(self.space.shape)
+        # A bound that float32 cannot hold may have been passed by its rounding.
+        return action if action.dtype == np.float32 else np.clip(action, self.space.low, self.space.high)
+
+
+class ImageCodec(Codec):
+    dtype = np.uint8
+
+    def __init__(self, space: spaces.Box, field: str) -> None:
+        self.shape, self.field, self.size = space.shape, field, int(np.prod(space.shape))
+        self.channels_last = len(self.shape) == 3 and self.shape[2] <= self.shape[0]
+        stored = (self.shape[2], *self.shape[:2]) if self.channels_last else (1, *self.shape)[-3:]
+        self.description = {"kind": "image", "shape": list(stored)}
+
+    @staticmethod
+    def suits(space: spaces.Box) -> bool:
+        full_range = space.dtype == np.uint8 and (space.low == 0).all() and (space.high == 255).all()
+        return bool(full_range) and len(space.shape) in (2, 3)
+
+    def write(self, value: Any, row: Row) -> None:
+        image = as_numbers(value, self.shape, self.field)
+        if image.dtype != np.uint8 and not np.array_equal(image, np.clip(np.rint(image), 0, 255)):
+            raise Misfit(f"{self.field} has pixels that are not whole numbers from 0 to 255")
+        row[:] = (image.transpose(2, 0, 1) if self.channels_last else image).ravel()
+
+
+class DiscreteCodec(Codec):
+    size = 1
+
+    def __init__(self, space: "spaces.Discrete[Any]", field: str) -> None:
+        self.field, self.start, self.choices = field, int(space.start), int(space.n)
+        self.description = {"kind": "discrete", "n": self.choices, "start": self.start}
+
+    def write(self, value: Any, row: Row) -> None:
+        number = value if type(value) is int else as_numbers(value, (), self.field).item()
+        if not 0 <= number - self.start < self.choices or number % 1:
+            last = self.start + self.choices - 1
+            raise Misfit(f"{self.field} is {number}, and its space runs from {self.start} to {last}")
+        row[0] = number - self.start
+
+    def read(self, row: Row) -> Any:
+        return int(row.item(0)) + self.start
+
+
+class ChoicesCodec(Codec):
+    def __init__(self, space: "spaces.MultiDiscrete[Any] | spaces.MultiBinary", field: str) -> None:
+        self.space, self.field, self.size = space, field, int(np.prod(space.shape))
+        if isinstance(space, spaces.MultiBinary):
+            self.counts, self.start = np.full(self.size, 2), np.zeros(self.size, int)
+            self.description = {"kind": "multi_binary", "n": self.size}
+        else:
+            self.counts, self.start = space.nvec.ravel().astype(int), space.start.ravel().astype(int)
+            self.description = {
+                "kind": "multi_discrete",
+                "n": self.counts.tolist(),
+                "start": self.start.tolist(),
+            }
+        self.choices = int(self.counts.sum())
+
+    def write(self, value: Any, row: Row) -> None:
+        indices = as_numbers(value, self.space.shape, self.field).ravel() - self.start
+        if not ((indices >= 0) & (indices < self.counts) & (indices % 1 == 0)).all():
+            raise Misfit(f"{self.field} is {value!r:.80}, which is not in {self.space}")
+        row[:] = indices
+
+    def read(self, row: Row) -> Any:
+        return (row.astype(int) + self.start).astype(self.space.dtype).reshape(self.space.shape)
+
+
+class PartsCodec(Codec):
+    def __init__(self, space: "spaces.Dict | spaces.Tuple[Any]", field: str) -> None:
+        self.field = field
+        self.keyed = isinstance(space, spaces.Dict)
+        self.parts: list[tuple[Any, Codec, slice]] = []
+        self.size = 0
+        for key, part in space.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces):
+            codec = codec_of(part, f"{field}[{key!r}]")
+            self.parts.append((key, codec, slice(self.size, self.size + codec.size)))
+            self.size += codec.size
+            self.choices += codec.choices
+        parts = [{"name": str(key), **codec.description} for key, codec, _ in self.parts]
+        self.description = {"kind": "dict" if self.keyed else "tuple", "parts": parts}
+
+    def write(self, value: Any, row: Row) -> None:
+        if not self.keyed and (
+            not isinstance(value, tuple | list | np.ndarray) or len(value) != len(self.parts)
+        ):
+            raise Misfit(f"{self.field} is {value!r:.80}, and its space is a Tuple of {len(self.parts)}")
+        for key, codec, place in self.parts:
+            if self.keyed and (not isinstance(value, Mapping) or key not in value):
+                raise Misfit(f"{self.field} has no {key!r}, which its Dict space has")
+            codec.write(value[key], row[place])
+
+    def read(self, row: Row) -> Any:
+        parts = {key: codec.read(row[place]) for key, codec, place in self.parts}
+        return parts if self.keyed else tuple(parts.values())
+
+    def leaves(self) -> list[Codec]:
+        nested = [codec.leaves() if isinstance(codec, PartsCodec) else [codec] for _, codec, _ in self.parts]
+        return [leaf for leaves in nested for leaf in leaves]
+
+
+def codec_of(space: spaces.Space[Any], field: str) -> Codec:
+    if isinstance(space, spaces.Box):
+        return BoxCodec(space, field)
+    if isinstance(space, spaces.Discrete):
+        return DiscreteCodec(space, field)
+    if isinstance(space, spaces.MultiDiscrete | spaces.MultiBinary):
+        return ChoicesCodec(space, field)
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        return PartsCodec(space, field)
+    raise Misfit(
+        f"the space of {field} is {space!r:.80}; Troupe takes Gymnasium's Box, Discrete, MultiDiscrete, "
+        "MultiBinary, Dict and Tuple"
+    )
+
+
+def observation_codec(space: spaces.Space[Any], field: str = "observation") -> Codec:
+    if isinstance(space, spaces.Box) and ImageCodec.suits(space):
+        return ImageCodec(space, field)
+    return codec_of(space, field)
+
+
+def action_codec(space: spaces.Space[Any], field: str = "action") -> Codec:
+    """A nested action is one Box or one MultiDiscrete to Troupe."""
+    codec = codec_of(space, field)
+    if not isinstance(codec, PartsCodec):
+        return codec
+    leaves = codec.leaves()
+    if all(isinstance(leaf, BoxCodec) for leaf in leaves):
+        bounds = {side: [x for leaf in leaves for x in leaf.description[side]] for side in ("low", "high")}
+        codec.description = {"kind": "box", **bounds}
+    elif any(isinstance(leaf, BoxCodec) for leaf in leaves):
+        raise Misfit(
+            f"the space of {field} mixes continuous and discrete parts, which no policy of Troupe's does"
+        )
+    else:
+        counts = [leaf.counts if isinstance(leaf, ChoicesCodec) else leaf.choices for leaf in leaves]
+        starts = [leaf.start for leaf in leaves if isinstance(leaf, ChoicesCodec | DiscreteCodec)]
+        codec.description = {
+            "kind": "multi_discrete",
+            "n": np.hstack(counts).tolist(),
+            "start": np.hstack(starts).tolist(),
+        }
+    return codec
+
+
+def write_mask(mask: Any, row: Row) -> None:
+    """That of a MultiDiscrete may have a part for each of its numbers."""
+    if isinstance(mask, tuple | list) and mask and np.ndim(mask[0]) > 0:
+        mask = np.concatenate([np.ravel(part) for part in mask])
+    row[:] = as_numbers(np.ravel(mask), row.shape, MASK) != 0

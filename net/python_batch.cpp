@@ -1,0 +1,130 @@
+#include "net/python_batch.hpp"
+
+#include <bit>
+#include <cstring>
+
+#include "core/envs/spec_json.hpp"
+
+namespace troupe::net {
+namespace {
+
+struct Head {
+  float reward;
+  float status;
+  float has_observation;
+};
+
+size_t padded(size_t bytes) {
+  return (bytes + 3) / 4 * 4;
+}
+
+size_t mask_bytes(const AgentSpec& agent) {
+  return agent.masked ? agent.action.total_choices() : 0;
+}
+
+}  // namespace
+
+PythonBatch::PythonBatch(const Config& config, std::string_view task, Settings settings)
+    : settings_(std::move(settings)),
+      process_(config, task),
+      spec_(env_spec_from_json(as_text(process_.receive(config.workers.timeout_seconds)))),
+      copies_(settings_.count) {
+  for (const AgentSpec& agent : spec_.agents)
+    record_bytes_ += sizeof(Head) + padded(agent.observation.bytes()) + padded(mask_bytes(agent));
+  for (std::string& name : settings_.info_metrics) name.insert(0, "info/");
+}
+
+void PythonBatch::reset(size_t copy, Rng& rng, std::span<Agent> agents) {
+  Copy& own = copies_[copy];
+  const bool seeded = std::exchange(own.needs_seed, false);
+  own.renews = !seeded;
+  if (seeded || own.renewal.empty()) {
+    // Some libraries take a seed for a signed number of 32 bits.
+    order(copy, seeded ? Command::seeded_reset : Command::reset,
+          seeded ? static_cast<uint32_t>(rng.next() >> 33) : 0, agents);
+    exchange();
+  } else {
+    own.record.swap(own.renewal);
+  }
+  own.renewal.clear();
+  unpack(copy, agents);
+}
+
+void PythonBatch::announce(size_t copy, std::span<const Agent> agents) {
+  order(copy, copies_[copy].renews ? Command::step_and_renew : Command::step, 0, agents);
+  copies_[copy].announced = true;
+}
+
+void PythonBatch::step(size_t copy, std::span<Agent> agents) {
+  if (!copies_[copy].announced) announce(copy, agents);
+  copies_[copy].announced = false;
+  if (!ordered_.empty()) exchange();
+  unpack(copy, agents);
+}
+
+void PythonBatch::order(size_t copy, Command command, uint32_t seed, std::span<const Agent> agents) {
+  if (agents.size() != spec_.agents.size()) fail("it has other agents than it had when the run began");
+  ordered_.push_back(copy);
+  orders_.insert(orders_.end(), {static_cast<uint32_t>(copy), static_cast<uint32_t>(command), seed});
+  for (const Agent& agent : agents) {
+    for (const float number : agent.action) orders_.push_back(std::bit_cast<uint32_t>(number));
+  }
+}
+
+void PythonBatch::exchange() {
+  std::span<const std::byte> answer;
+  try {
+    process_.send(std::as_bytes(std::span(orders_)), settings_.timeout_seconds);
+    answer = process_.receive(settings_.timeout_seconds);
+  } catch (const PythonError& error) {
+    if (std::ranges::find(ordered_, error.copy) == ordered_.end()) throw;
+    // It is kept for the copy that raised it, so that the right one is named.
+    failure_.emplace(error);
+    return ordered_.clear();
+  }
+  const auto take = [&](size_t bytes) {
+    if (answer.size() < bytes) fail("the bridge's answer is too short");
+    return std::exchange(answer, answer.subspan(bytes)).first(bytes);
+  };
+  for (const std::string& name : settings_.info_metrics) {
+    std::array<double, 2> sum_and_count{};
+    std::memcpy(sum_and_count.data(), take(sizeof sum_and_count).data(), sizeof sum_and_count);
+    if (const auto [sum, count] = sum_and_count; count > 0) metrics_.mean(name, sum / count, count);
+  }
+  for (const size_t copy : ordered_) {
+    const auto record = take(record_bytes_);
+    copies_[copy].record.assign(record.begin(), record.end());
+    if (answer.empty() || answer[0] == std::byte{0}) continue;
+    const auto renewal = take(record_bytes_);
+    copies_[copy].renewal.assign(renewal.begin(), renewal.end());
+  }
+  ordered_.clear();
+  orders_.clear();
+}
+
+void PythonBatch::unpack(size_t copy, std::span<Agent> agents) const {
+  if (failure_ && failure_->copy == copy) throw Error(failure_->what());
+  if (failure_) return;
+  const std::byte* at = copies_[copy].record.data() + 4;
+  for (size_t i = 0; i < agents.size(); ++i) {
+    Agent& agent = agents[i];
+    const auto observation = agent.pixels.empty() ? std::as_writable_bytes(agent.observation)
+                                                  : std::as_writable_bytes(agent.pixels);
+    if (observation.size() != spec_.agents[i].observation.bytes() ||
+        agent.mask.size() != mask_bytes(spec_.agents[i]))
+      fail("it has other spaces than it had when the run began");
+    Head head{};
+    std::memcpy(&head, at, sizeof head);
+    agent.reward = head.reward;
+    agent.status = static_cast<Status>(head.status);
+    at += sizeof head;
+    if (head.has_observation != 0) {
+      std::copy_n(at, observation.size(), observation.data());
+      std::copy_n(at + padded(observation.size()), agent.mask.size(),
+                  std::as_writable_bytes(agent.mask).data());
+    }
+    at += padded(observation.size()) + padded(agent.mask.size());
+  }
+}
+
+}  // namespace troupe::net

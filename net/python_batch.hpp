@@ -1,0 +1,54 @@
+#pragma once
+
+#include "core/envs/env.hpp"
+#include "net/python_process.hpp"
+
+namespace troupe::net {
+
+/// Environments in one Python process, stepped in one round trip. net/python/troupe/stepping.py is the
+/// other side, and describes the bytes.
+class PythonBatch {
+ public:
+  struct Settings {
+    size_t count = 1;
+    std::vector<std::string> info_metrics;
+    double timeout_seconds = 0;
+  };
+
+  PythonBatch(const Config& config, std::string_view task, Settings settings);
+
+  /// These are `Env`'s, for one of the batch.
+  const EnvSpec& spec() const { return spec_; }
+  void reseed(size_t copy) { copies_[copy].needs_seed = true; }
+  void reset(size_t copy, Rng& rng, std::span<Agent> agents);
+  void announce(size_t copy, std::span<const Agent> agents);
+  void step(size_t copy, std::span<Agent> agents);
+  void log(Metrics& metrics) { metrics.merge(std::exchange(metrics_, {})); }
+
+ private:
+  enum class Command : uint32_t { step, step_and_renew, reset, seeded_reset };
+
+  struct Copy {
+    std::vector<std::byte> record;
+    std::vector<std::byte> renewal;  ///< The start of its next episode, where that came with the last's end.
+    bool needs_seed = true;
+    bool renews = false;  ///< Whether its episodes follow each other without new seeds.
+    bool announced = false;
+  };
+
+  void order(size_t copy, Command command, uint32_t seed, std::span<const Agent> agents);
+  void exchange();
+  void unpack(size_t copy, std::span<Agent> agents) const;
+
+  Settings settings_;
+  PythonProcess process_;
+  EnvSpec spec_;
+  size_t record_bytes_ = 4;
+  std::vector<Copy> copies_;
+  std::vector<uint32_t> orders_;
+  std::vector<size_t> ordered_;
+  std::optional<PythonError> failure_;
+  Metrics metrics_;
+};
+
+}  // namespace troupe::net

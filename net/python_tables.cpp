@@ -1,0 +1,62 @@
+// Minari, HDF5, NumPy and Parquet data sets, read by the libraries that wrote them.
+
+#include <nlohmann/json.hpp>
+
+#include "core/envs/spec_json.hpp"
+#include "core/offline/table_reader.hpp"
+#include "core/support/machine.hpp"
+#include "net/python_process.hpp"
+
+namespace troupe::net {
+namespace {
+
+using nlohmann::json;
+
+/// Nothing is heard from it until the whole file is read.
+constexpr double read_seconds = 3600;
+
+class PythonTables final : public TableReader {
+ public:
+  bool takes(const fs::path& path) const override {
+    const auto is = [&](const char* extension) {
+      return equal_ignoring_case(path.extension().string(), extension);
+    };
+    return fs::is_directory(path) || is(".npz") || is(".h5") || is(".hdf5") || is(".parquet") || is(".pq");
+  }
+
+  StepTable read(const fs::path& path, const RunSpec& spec) const override {
+    const AgentSpec& agent = spec.policies.at(0).agent;
+    const json task{{"task", "read"},
+                    {"path", path.string()},
+                    {"observation", space_to_json(agent.observation)},
+                    {"masked", agent.masked}};
+    PythonProcess process(spec.config(),
+                          fmt::format("{{\"columns\":{},{}", spec.plan.offline.value().columns.json,
+                                      task.dump(-1, ' ', false, json::error_handler_t::replace).substr(1)));
+    StepTable table;
+    double bytes_left = memory_limit() / 4;
+    for (const json& column : json::parse(as_text(process.receive(read_seconds)))) {
+      const DType type = column.at("dtype") == "U8"    ? DType::u8
+                         : column.at("dtype") == "F32" ? DType::f32
+                                                       : DType::f64;
+      const auto shape = column.at("shape").get<Shape>();
+      bytes_left -= static_cast<double>(byte_count(type, shape));
+      if (bytes_left < 0) fail("it is larger than the limit of a quarter of this machine's memory");
+      table.names[column.at("role")] = column.at("name");
+      for (auto rest = table.columns.add(column.at("role"), Array(type, shape)).edit_bytes();
+           !rest.empty();) {
+        const auto piece = process.receive(read_seconds);
+        if (piece.size() > rest.size()) fail("the bridge sent more than it announced");
+        std::ranges::copy(piece, rest.begin());
+        rest = rest.subspan(piece.size());
+      }
+    }
+    return table;
+  }
+};
+
+const bool registered =
+    Registry<TableReader>::add<PythonTables>("python", "Minari, HDF5, NumPy and Parquet.");
+
+}  // namespace
+}  // namespace troupe::net

@@ -1,0 +1,107 @@
+#include "net/simulator_requests.hpp"
+
+#include <cstring>
+#include <unordered_set>
+
+#include <nlohmann/json.hpp>
+
+#include "core/envs/spec_json.hpp"
+
+namespace troupe::net {
+namespace {
+
+using nlohmann::json;
+
+struct EventHead {
+  enum Kind : uint32_t { start, step, terminated, truncated };
+  uint64_t episode;
+  uint32_t kind;
+  float reward;
+};
+
+void compare(const json& hello, const char* key, const Space& own) {
+  const Space theirs =
+      space_from_json(hello.value(key, json()), fmt::format("the client's {}", in_quotes(key)));
+  if (theirs == own) return;
+  const bool alike = theirs.describe() == own.describe();
+  const auto shown = [&](const Space& space) {
+    return alike ? space_to_json(space).dump() : space.describe();
+  };
+  fail("the {} space is {:.400} in the client and {:.400} in the trainer", key, shown(theirs), shown(own));
+}
+
+}  // namespace
+
+void check_spaces(std::string_view hello, const AgentSpec& agent) {
+  const auto shallow = [](int depth, json::parse_event_t, json&) {
+    if (depth > 64) fail("the client's spaces nest too deep");
+    return true;
+  };
+  const json given = json::parse(hello, shallow, false);
+  if (!given.is_object()) fail("the client's spaces are not a JSON object");
+  compare(given, "observation", agent.observation);
+  compare(given, "action", agent.action);
+  if (given.value("masked", json(false)) != agent.masked)
+    fail("actions are masked in the {} only; see env.masked", agent.masked ? "trainer" : "client");
+}
+
+SimulatorEpisodes::SimulatorEpisodes(ServedSampler& sampler, const AgentSpec& agent)
+    : sampler_(sampler),
+      observation_bytes_(agent.observation.bytes()),
+      event_bytes_(sizeof(EventHead) + observation_bytes_ +
+                   (agent.masked ? agent.action.total_choices() : 0)) {}
+
+SimulatorEpisodes::~SimulatorEpisodes() {
+  for (const auto& [episode, lane] : lanes_) sampler_.abandon(lane);
+}
+
+void SimulatorEpisodes::read(std::span<const std::byte> request, std::vector<ServedSampler::Event>& events) {
+  if (request.size() % event_bytes_ != 0)
+    fail("a request of {} bytes is no whole number of events, which have {} each", request.size(),
+         event_bytes_);
+  std::vector<std::pair<EventHead, ServedSampler::Event>> given;
+  std::unordered_set<uint64_t> named;
+  size_t starts = 0;
+  size_t ends = 0;
+  for (; !request.empty(); request = request.subspan(event_bytes_)) {
+    auto& [head, event] = given.emplace_back();
+    std::memcpy(&head, request.data(), sizeof head);
+    const bool opens = head.kind == EventHead::start;
+    event.status = head.kind == EventHead::terminated  ? Status::terminated
+                   : head.kind == EventHead::truncated ? Status::truncated
+                                                       : Status::acting;
+    event.reward = opens ? 0 : head.reward;
+    event.observation = &request[sizeof head];
+    event.mask = reinterpret_cast<const uint8_t*>(event.observation + observation_bytes_);
+    if (head.kind > EventHead::truncated)
+      fail("episode {}: there is no kind of event {}", head.episode, head.kind);
+    if (!named.insert(head.episode).second) fail("episode {} is in one request twice", head.episode);
+    if (lanes_.contains(head.episode) == opens)
+      fail("episode {} is {}", head.episode, opens ? "open already" : "not open");
+    if (const std::string objection = sampler_.objection(event); !objection.empty())
+      fail("episode {}: {}", head.episode, objection);
+    starts += opens ? 1 : 0;
+    ends += event.status != Status::acting ? 1 : 0;
+  }
+  if (!sampler_.has_room(starts, ends)) fail("more episodes would be open than env.max_episodes allows");
+
+  asking_.clear();
+  for (auto& [head, event] : given) {
+    event.lane =
+        head.kind == EventHead::start ? lanes_[head.episode] = sampler_.open() : lanes_.at(head.episode);
+    if (event.status == Status::acting) {
+      asking_.push_back(event.lane);
+    } else {
+      lanes_.erase(head.episode);
+    }
+    events.push_back(event);
+  }
+}
+
+void SimulatorEpisodes::write_actions(std::string& reply) const {
+  for (const size_t lane : asking_)
+    reply.append(reinterpret_cast<const char*>(sampler_.action(lane).data()),
+                 sampler_.action(lane).size_bytes());
+}
+
+}  // namespace troupe::net

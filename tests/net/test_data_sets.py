@@ -1,0 +1,234 @@
+"""Data sets that other libraries wrote."""
+
+import base64
+import json
+import os
+import pickle
+import subprocess
+
+import gymnasium
+import h5py
+import lz4.frame
+import minari
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from safetensors.numpy import save_file
+
+from troupe.tables import read_table
+
+OBS = np.arange(21, dtype=np.float32).reshape(7, 3) / 50
+# Episodes of 3 steps (terminal), 2 (time-out) and 1 (the file ends).
+TABLE = {
+    "obs": OBS[:-1],
+    "next_obs": OBS[1:],
+    "action": np.linspace(-1.5, 1, 6, dtype=np.float32)[:, None],
+    "reward": np.arange(6.0),
+    "terminated": np.arange(6) == 2,
+    "truncated": np.arange(6) == 4,
+}
+D4RL = ["observations", "next_observations", "actions", "rewards", "terminals", "timeouts"]
+RLLIB = ["obs", "new_obs", "actions", "rewards", "terminateds", "truncateds"]
+SUMMARY = "6 steps in 3 episodes, with a mean return of 5.0 (from 3.0 to 7.0), and actions in [-1.5, 1]"
+
+
+def named(names):
+    return {name: column for name, column in zip(names, TABLE.values(), strict=True) if name}
+
+
+def write_hdf5(path, table):
+    with h5py.File(path, "w") as file:
+        file.update({**table, "infos/qpos": np.zeros(2), "metadata/algorithm": "SAC"})
+    return path
+
+
+def write_parquet(path, table, rows=slice(None), **more):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    pq.write_table(pa.table({name: column[rows].tolist() for name, column in table.items()} | more), path)
+    return path
+
+
+def packed(value, protocol=5):
+    return base64.b64encode(lz4.frame.compress(pickle.dumps(value, protocol))).decode()
+
+
+@pytest.fixture
+def learn(troupe, make_config, tmp_path):
+    def run(path, status=0, **settings):
+        config = make_config("cql", env__id='"Pendulum-v1"', stop__updates=3, evaluation__episodes=1)
+        return troupe("train", config, cwd=tmp_path, offline__path=path, status=status, **settings)
+
+    return run
+
+
+def test_every_format_gives_the_same_steps(learn, tmp_path):
+    save_file(TABLE, tmp_path / "own.safetensors")
+    expected = json.loads(learn("own.safetensors").stdout)["weights_hash"]
+
+    np.savez_compressed(tmp_path / "table é.npz", **TABLE)
+    write_hdf5(tmp_path / "d4rl.HDF5", named(D4RL))
+    write_parquet(tmp_path / "plain.parquet", named(RLLIB))
+    # As RLlib records: a folder for each write, episodes side by side, and observations compressed.
+    for number, rows in enumerate([[0, 3, 1], [5, 4, 2]]):
+        cells = {
+            name: [packed(row, 4 + number) for row in named(RLLIB)[name][rows]] for name in ["obs", "new_obs"]
+        }
+        episodes = np.array(list("xxxyyz"))[rows].tolist()
+        write_parquet(
+            tmp_path / f"rllib/run-00000{number}/0.parquet",
+            named(RLLIB),
+            rows,
+            eps_id=episodes,
+            agent_id=[None] * 3,
+            **cells,
+        )
+    batches = {name: [column[:4].tolist(), column[4:].tolist()] for name, column in named(RLLIB).items()}
+    pq.write_table(pa.table(batches), tmp_path / "batches.parquet")
+    for path in ["table é.npz", "d4rl.HDF5", "plain.parquet", "rllib", "batches.parquet"]:
+        done = learn(path)
+        assert SUMMARY in done.stderr
+        assert json.loads(done.stdout)["weights_hash"] == expected, path
+
+    np.savez(tmp_path / "odd.npz", **named(["s", "s2", "a", "r", "terminated", "truncated"]))
+    assert (
+        'no column "obs": name its own in offline.columns.obs; it has "s", "s2"' in learn("odd.npz", 2).stderr
+    )
+    done = learn("odd.npz", offline__columns='{obs = "s", next_obs = "s2", action = "a", reward = "r"}')
+    assert json.loads(done.stdout)["weights_hash"] == expected
+
+
+def test_dropped_rows_are_named(learn, tmp_path):
+    table = named([name if name != "next_observations" else None for name in D4RL])
+    log = learn(write_hdf5(tmp_path / "old.h5", table)).stderr
+    assert "4 steps in 3 episodes" in log
+    assert "dropped 2 steps that end an episode without terminating it" in log
+    assert '"next_obs": rows 4, 5' in log
+
+
+def test_what_does_not_fit_is_refused_by_its_own_name(learn, tmp_path):
+    def refusal(**changes):
+        return learn(write_hdf5(tmp_path / "bad.h5", named(D4RL) | changes), 2).stderr
+
+    assert 'the column "observations" has 6 rows of 2 numbers, where 6 rows of 3' in refusal(
+        observations=OBS[1:, :2]
+    )
+    assert 'the column "rewards" has 5 rows' in refusal(rewards=np.zeros(5))
+    assert 'the column "rewards" has nan in row 0' in refusal(rewards=np.full(6, np.nan))
+    assert 'the column "terminals" does not hold rows of numbers' in refusal(terminals=["no"] * 6)
+    assert 'row 0 of the column "actions" has -3 at index 0, outside [-2, 2]; offline.clip' in refusal(
+        actions=2 * TABLE["action"]
+    )
+    assert "clipped 1 actions" in learn("bad.h5", offline__clip_actions="true").stderr
+    for name in ["junk.h5", "junk.npz", "junk.parquet"]:
+        (tmp_path / name).write_bytes(b"not at all")
+        log = learn(name, 2).stderr
+        assert f"cannot use the data set {tmp_path / name}: " in log
+        assert "Traceback" not in log
+    gap = write_parquet(tmp_path / "gap.parquet", named(RLLIB), rewards=[0, 1, None, 3, 4, 5])
+    assert 'the column "rewards" has no value in row 2' in learn(gap, 2).stderr
+
+
+def test_a_data_set_runs_no_code(learn, tmp_path):
+    class Trap:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "sprung"),)
+
+    path = write_parquet(tmp_path / "trap.parquet", named(RLLIB), obs=[packed(Trap())] * 6)
+    assert "only NumPy arrays are unpacked" in learn(path, 2).stderr
+    np.savez(tmp_path / "trap.npz", **TABLE | {"obs": np.array([Trap()] * 6)})
+    assert "holds Python objects" in learn("trap.npz", 2).stderr
+    assert not (tmp_path / "sprung").exists()
+
+
+def collect(env, name, episodes, choose, data_format="hdf5"):
+    collector = minari.DataCollector(env, data_format=data_format)
+    collector.action_space.seed(1)
+    for episode in range(episodes):
+        observation, over = collector.reset(seed=episode)[0], False
+        while not over:
+            observation, _, terminated, truncated, _ = collector.step(
+                choose(observation) if episode % 2 else collector.action_space.sample()
+            )
+            over = terminated or truncated
+    collector.create_dataset(name)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_cql_learns_pendulum_from_minari(troupe, trained, tmp_path, monkeypatch):
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
+    command = troupe.command("act", trained("pendulum_sac"))
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as teacher:
+
+        def choose(observation):
+            print(json.dumps({"obs": observation.tolist()}), file=teacher.stdin, flush=True)
+            return np.float32(json.loads(teacher.stdout.readline())["action"])
+
+        collect(gymnasium.make("Pendulum-v1"), "pendulum/mixed-v0", 120, choose)
+    settings = {"offline__path": tmp_path / "pendulum/mixed-v0", "env__id": "gymnasium:Pendulum-v1"}
+    scores = (
+        troupe.train("pendulum_cql", tmp_path / str(seed), seed=seed, **settings)["evaluation_return"]
+        for seed in range(1, 4)
+    )
+    best = next((score for score in scores if score > -300), None)
+    print(f"CQL scores {best}")
+    assert best
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("data_format", ["hdf5", "arrow"])
+def test_minari_with_nested_observations_and_a_mask(troupe, make_config, tmp_path, monkeypatch, data_format):
+    from odd_envs import Bandit
+
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
+    env = gymnasium.wrappers.TransformObservation(
+        Bandit("observation"),
+        lambda seen: (
+            seen | {"place": np.float32(seen["place"]), "goal": (seen["goal"][0], np.int8(seen["goal"][1]))}
+        ),
+        None,
+    )
+    collector = minari.DataCollector(env, data_format=data_format)
+    for episode in range(30):
+        collector.step(collector.reset(seed=episode)[0]["goal"][0])
+    collector.create_dataset("bandit-v0")
+    config = make_config(
+        "bc", env__factory='"odd_envs:Bandit"', offline__path='"bandit-v0"', stop__updates=300
+    )
+    assert json.loads(troupe("train", config, cwd=tmp_path).stdout)["evaluation_return"] == 1
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_minari_with_its_mask_in_the_infos(troupe, make_config, tmp_path, monkeypatch):
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
+    name = next(name for name in gymnasium.registry if name.startswith("Taxi-"))
+    collector = minari.DataCollector(gymnasium.make(name), record_infos=True)
+    info = collector.reset(seed=1)[1]
+    for _ in range(5):
+        info = collector.step(int(np.argmax(info["action_mask"])))[4]
+    collector.create_dataset("taxi-v0")
+    config = make_config("bc", env__id=f'"gymnasium:{name}"', offline__path='"taxi-v0"')
+    assert "5 steps in 1 episodes" in troupe("check", config).stderr
+
+
+def test_parts_tensors_and_times_keep_their_meaning(tmp_path):
+    images = np.arange(4 * 12, dtype=np.uint8).reshape(4, 2, 2, 3)
+    columns = {
+        "obs": pa.FixedShapeTensorArray.from_numpy_ndarray(images),
+        "action": [{"steer": 1.0, "gas": 2.0}] * 4,
+        "reward": [0] * 4,
+        "terminated": [False] * 4,
+        "episode": [7] * 4,
+    }
+
+    def read(times):
+        pq.write_table(pa.table(columns | {"t": times}), tmp_path / "table.parquet")
+        space = {"kind": "image", "shape": [3, 2, 2]}
+        return read_table({"path": tmp_path / "table.parquet", "columns": {}, "masked": False, "observation": space})[0]
+
+    table = read([0, 1, 5, 6])
+    assert np.array_equal(table["obs"], images.transpose(0, 3, 1, 2).reshape(4, 12))
+    assert table["action"][0].tolist() == [2, 1]
+    assert table["truncated"].ravel().tolist() == [False, True, False, True]
+    with pytest.raises(ValueError, match="row 2 repeats an episode and a time"):
+        read([0, 1, 0, 1])
