@@ -19,7 +19,7 @@ include(deploy/cmake/Targets.cmake)
 troupe_library(core)
 target_link_libraries(troupe_core
   PUBLIC fmt::fmt
-  PRIVATE hwy::hwy tomlplusplus::tomlplusplus nlohmann_json::nlohmann_json Boost::headers xxhash::xxhash)
+  PRIVATE hwy::hwy tomlplusplus::tomlplusplus nlohmann_json::nlohmann_json Boost::headers xxhash::xxhash ${CMAKE_DL_LIBS})
 target_compile_definitions(troupe_core PRIVATE TROUPE_VERSION="${PROJECT_VERSION}")
 
 troupe_library(algorithms)
@@ -37,7 +37,7 @@ add_library(troupe_client STATIC net/client/simulator_client.cpp)
 troupe_options(troupe_client)
 target_link_libraries(troupe_client PRIVATE OpenSSL::Crypto)
 
-troupe_library(net EXCLUDE net/client/simulator_client.cpp)
+troupe_library(net EXCLUDE "client/.*")
 target_link_libraries(troupe_net
   PUBLIC troupe_actors PRIVATE caf::io Boost::headers OpenSSL::SSL nlohmann_json::nlohmann_json)
 troupe_precompile(troupe_net net/asio.hpp "/asio_[^/]*$")
@@ -50,17 +50,34 @@ target_compile_options(troupe_net PRIVATE $<$<CONFIG:Release>:-O1> -Wno-mismatch
 add_library(troupe_runtime INTERFACE)
 target_link_libraries(troupe_runtime INTERFACE troupe_net troupe_actors troupe_algorithms troupe_core)
 target_link_options(troupe_runtime INTERFACE
-  LINKER:--whole-archive "$<TARGET_FILE:troupe_net>" "$<TARGET_FILE:troupe_algorithms>" "$<TARGET_FILE:troupe_core>" LINKER:--no-whole-archive)
+  "LINKER:--whole-archive,$<TARGET_FILE:troupe_net>,$<TARGET_FILE:troupe_actors>,$<TARGET_FILE:troupe_algorithms>,$<TARGET_FILE:troupe_core>,--no-whole-archive")
 
-troupe_library(deploy EXCLUDE deploy/cli/entry.cpp)
+troupe_library(deploy EXCLUDE "cli/entry.cpp|inference/.*")
 target_link_libraries(troupe_deploy PUBLIC troupe_runtime PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
 target_compile_options(troupe_deploy PRIVATE $<$<CONFIG:Release>:-O1>)
 
 troupe_program(troupe deploy/cli/entry.cpp)
 target_link_libraries(troupe PRIVATE troupe_deploy)
+# Plug-ins take Troupe's functions and registries from the program that loads them.
+set_target_properties(troupe PROPERTIES ENABLE_EXPORTS ON)
 
-troupe_program(cartpole_simulator examples/simulator/cartpole.cpp)
-target_link_libraries(cartpole_simulator PRIVATE troupe_client)
+add_library(troupe_inference STATIC deploy/inference/mlp_policy.cpp deploy/inference/server.cpp)
+troupe_options(troupe_inference)
+target_include_directories(troupe_inference PRIVATE deploy/include)
+target_link_libraries(troupe_inference PRIVATE troupe_core)
+
+troupe_public(client troupe_client)
+troupe_public(env troupe_core)
+troupe_public(inference troupe_inference)
+troupe_public(plugin fmt::fmt)
+troupe_public(torch torch::torch fmt::fmt)
+troupe_public(troupe troupe_runtime caf::core)
+troupe_public(main troupe_deploy caf::core)
+
+if(PROJECT_IS_TOP_LEVEL)
+  include(deploy/cmake/Install.cmake)
+  add_subdirectory(examples EXCLUDE_FROM_ALL)
+endif()
 
 if(TROUPE_TESTS)
   enable_testing()

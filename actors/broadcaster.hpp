@@ -27,7 +27,7 @@ class Broadcaster {
 
  private:
   struct Listener {
-    RelayActor relay;
+    WeightsReceiver relay;
     std::optional<Weights> sent;
     bool in_flight = false;
     bool awaited = false;

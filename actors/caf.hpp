@@ -78,7 +78,7 @@ typename State::Handle spawn_actor(caf::actor_system& system, Placement placemen
   };
   // Detached actors would escape the scheduler that tests step through by hand.
   const bool detach =
-      placement == Placement::own_thread &&
+      placement == Placement::own_thread && !caf::get_or(system.config(), "troupe.pooled", false) &&
       caf::get_or(system.config(), "scheduler.policy", caf::atom("sharing")) != caf::atom("testing");
   return detach ? system.spawn<Shell, caf::detached>(make) : system.spawn<Shell>(make);
 }
@@ -100,10 +100,13 @@ inline std::string reason_text(const caf::actor_system& system, const caf::error
 }
 
 /// One scheduler thread serves every actor that shares it. The default scheduler, which steals work,
-/// spins while it is idle.
-inline void configure_scheduler(caf::actor_system_config& config) {
+/// spins while it is idle. With a `pool`, no actor has a thread of its own, and all take turns on that many.
+inline void configure_scheduler(caf::actor_system_config& config, size_t pool = 0) {
   config.set("scheduler.policy", caf::atom("sharing"));
-  config.set("scheduler.max-threads", 1);
+  config.set("scheduler.max-threads", std::max<size_t>(pool, 1));
+  if (pool == 0) return;
+  config.set("scheduler.max-throughput", 1);
+  caf::put(config.content, "troupe.pooled", true);
 }
 
 }  // namespace troupe

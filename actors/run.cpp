@@ -1,6 +1,7 @@
 #include "actors/run.hpp"
 
 #include "actors/courier.hpp"
+#include "core/envs/adapter.hpp"
 #include "core/offline/loading.hpp"
 #include "core/run/memory_estimate.hpp"
 #include "core/run/saved_run.hpp"
@@ -26,8 +27,7 @@ class Slot {
 }  // namespace
 
 Run::Run(caf::actor_system& system, const std::shared_ptr<const RunSpec>& spec,
-         const Trainer::Options& options, std::function<void(const RunStatus&)> on_status,
-         std::function<void()> on_end) {
+         const Trainer::Options& options, const Hooks& hooks) {
   const NodeEntry& node = spec->config().nodes.head();
   check_machine(*spec, node);
   Provisions provisions;
@@ -38,21 +38,24 @@ Run::Run(caf::actor_system& system, const std::shared_ptr<const RunSpec>& spec,
   if (options.start == Start::resume && !provisions.checkpoint)
     provisions.first_weights = load_first_weights(*spec, options.log);
 
+  if (const auto* adapter = dynamic_cast<const EnvAdapter*>(spec->config().env.factory.get()))
+    adapter->begin_run();
+
   const auto ending = std::make_shared<Slot<Ending>>();
   const auto stragglers = std::make_shared<Slot<bool>>();
   ending_ = ending->future();
   stragglers_ = stragglers->future();
   const CourierActor courier = spawn_courier(system);
   coordinator_ = spawn_coordinator(system, {spec, courier, {}}, folder, provisions,
-                                   {options.log, options.on_report, options.on_headline, std::move(on_status),
-                                    [ending](const Ending& own) { ending->set(own); }});
+                                   {options.log, options.on_report, options.on_headline, hooks.on_status,
+                                    hooks.on_saved, [ending](const Ending& own) { ending->set(own); }});
   host_ = spawn_node_host(
       system, spec, node.name, courier,
       {options.log, {}, [stragglers](const Parting& parting) { stragglers->set(parting.stragglers); }, {}});
   caf::anon_send(host_, Greeting{node.name, courier, coordinator_});
 
   host_->attach_functor([stragglers] { stragglers->set(true); });
-  coordinator_->attach_functor([ending, &system, on_end = std::move(on_end)](const caf::error& reason) {
+  coordinator_->attach_functor([ending, &system, on_end = hooks.on_end](const caf::error& reason) {
     Ending death;
     death.result.stopped_by = "error";
     death.result.error = "the coordinator failed: " + reason_text(system, reason);

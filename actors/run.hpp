@@ -11,10 +11,18 @@ namespace troupe {
 /// A coordinator and the host of its own node, in an actor system that somebody else owns.
 class Run {
  public:
+  /// Each may be empty: see `CoordinatorHooks`.
+  struct Hooks {
+    std::function<void(const RunStatus&)> on_status;
+    std::function<void(int64_t serial, const std::string& error)> on_saved;
+    std::function<void()> on_end;
+  };
+
   /// Throws `UsageError` as `Trainer` does, before it spawns anything.
   Run(caf::actor_system& system, const std::shared_ptr<const RunSpec>& spec, const Trainer::Options& options,
-      std::function<void(const RunStatus&)> on_status = {}, std::function<void()> on_end = {});
+      const Hooks& hooks = {});
 
+  const CoordinatorActor& coordinator() const { return coordinator_; }
   /// What other nodes link to.
   const HostActor& host() const { return host_; }
 

@@ -98,8 +98,8 @@ class Node::Sessions {
     Session session(*this);
     bool ended = false;
     const Run run(
-        session.linked().system(), spec_, options_, [this](const RunStatus& status) { on_status(status); },
-        [&] { tell([&] { ended = true; }); });
+        session.linked().system(), spec_, options_,
+        {[this](const RunStatus& status) { on_status(status); }, {}, [&] { tell([&] { ended = true; }); }});
     session.open(run.host());
     await([&] { return ended || interrupted_; });
     run.interrupt();

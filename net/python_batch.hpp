@@ -26,7 +26,7 @@ class PythonBatch {
   void log(Metrics& metrics) { metrics.merge(std::exchange(metrics_, {})); }
 
  private:
-  enum class Command : uint32_t { step, step_and_renew, reset, seeded_reset };
+  enum class Command : uint8_t { step, step_and_renew, reset, seeded_reset };
 
   struct Copy {
     std::vector<std::byte> record;

@@ -13,7 +13,7 @@ namespace {
 using nlohmann::json;
 
 struct EventHead {
-  enum Kind : uint32_t { start, step, terminated, truncated };
+  enum Kind : uint8_t { start, step, terminated, truncated };
   uint64_t episode;
   uint32_t kind;
   float reward;

@@ -1,7 +1,7 @@
 troupe_find_package(doctest 2.4 doctest-dev)
 
 function(troupe_test_options target)
-  target_link_libraries(${target} PRIVATE troupe_runtime doctest::doctest torch::torch caf::core)
+  target_link_libraries(${target} PRIVATE troupe_runtime Troupe::inference doctest::doctest torch::torch caf::core)
   target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O0> -Wno-missing-field-initializers)
   target_compile_definitions(${target} PRIVATE DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
 endfunction()
@@ -24,7 +24,7 @@ function(troupe_suite name)
   endforeach()
 endfunction()
 
-troupe_suite(troupe_tests core/*.cpp algorithms/*.cpp actors/*.cpp net/*.cpp)
+troupe_suite(troupe_tests core/*.cpp algorithms/*.cpp actors/*.cpp net/*.cpp deploy/*.cpp)
 troupe_precompile(troupe_tests tests/support/harness.hpp "^(core|algorithms|actors)/")
 # libtorch allows one kind of accelerator in a process, so the stand-in has a program of its own.
 troupe_suite(device_tests devices/*.cpp)
@@ -35,7 +35,14 @@ target_link_libraries(env_trace PRIVATE "$<LINK_LIBRARY:WHOLE_ARCHIVE,troupe_cor
 troupe_program(faulty_troupe tools/faulty_troupe.cpp)
 target_link_libraries(faulty_troupe PRIVATE troupe_deploy)
 
+# AddressSanitizer replaces the allocator for the whole process, so it sees every library's leaks.
+troupe_program(trainer_cycles tools/trainer_cycles.cpp)
+target_link_libraries(trainer_cycles PRIVATE Troupe::troupe)
+target_compile_options(trainer_cycles PRIVATE -fsanitize=address -O1)
+target_link_options(trainer_cycles PRIVATE -fsanitize=address)
+add_test(NAME trainer_cycles COMMAND trainer_cycles)
+
 troupe_program(fma_peak bench/fma_peak.cpp)
 target_link_libraries(fma_peak PRIVATE hwy::hwy fmt::fmt)
 
-add_custom_target(tests DEPENDS cartpole_simulator troupe_tests device_tests env_trace faulty_troupe fma_peak)
+add_custom_target(tests DEPENDS cartpole_simulator serve_policy trainer_cycles troupe_tests device_tests env_trace faulty_troupe fma_peak)

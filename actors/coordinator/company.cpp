@@ -22,6 +22,7 @@ Company::Company(CoordinatorActor::pointer self, const Workplace& place, const f
       troubles_(std::move(troubles)),
       roster_(self, config_.nodes),
       staff_(self),
+      subscriptions_(self),
       context_{self,
                place.spec,
                place.courier,
@@ -32,6 +33,11 @@ Company::Company(CoordinatorActor::pointer self, const Workplace& place, const f
       backbone_(context_, run_folder, std::move(provisions)),
       samplers_(context_, backbone_) {
   if (config_.evaluation.enabled) evaluators_.emplace(context_);
+}
+
+void Company::on_subscribe(const Subscriber& subscriber) {
+  subscriptions_.add(subscriber);
+  staff_nodes();
 }
 
 void Company::on_linked() {
@@ -63,6 +69,7 @@ void Company::on_report(const NodeReport& report) {
 }
 
 void Company::on_down(const caf::down_msg& down) {
+  if (subscriptions_.on_down(down)) return staff_nodes();
   const std::string why = reason_text(self_->system(), down.reason);
   if (down.source == backbone_.writer().address()) {
     backbone_.on_written();
@@ -87,7 +94,8 @@ void Company::on_tick(double seconds) {
   // A silent link is cut much sooner. This is for a host that is stuck behind a link that is alive.
   const double timeout = std::max(config_.learners.timeout_seconds, config_.cluster.timeout_seconds);
   for (Member& member : roster_.members()) {
-    if ((member.silent_seconds += seconds) > timeout)
+    member.silent_seconds += seconds;
+    if (member.silent_seconds > timeout)
       return lose(member, fmt::format("it has not reported for {} s", timeout));
   }
 }
@@ -141,8 +149,8 @@ Member* Company::sender() {
 }
 
 void Company::staff_nodes() {
-  if (!has_backbone_) return;
-  samplers_.follow_roster();
+  if (!has_backbone_ || disbanding_) return;
+  samplers_.follow_roster(subscriptions_.audience());
   if (evaluators_) evaluators_->follow_roster();
 }
 

@@ -2,6 +2,7 @@
 
 #include "actors/coordinator/evaluation_crew.hpp"
 #include "actors/coordinator/sampling_crew.hpp"
+#include "actors/coordinator/subscriptions.hpp"
 #include "core/run/log.hpp"
 #include "core/run/restart_log.hpp"
 
@@ -25,6 +26,7 @@ class Company {
           Provisions provisions, Tally& tally, RestartLog& restarts, Log log, Troubles troubles);
 
   void on_enlist(const Enlist& request) { roster_.enlist(request); }
+  void on_subscribe(const Subscriber& subscriber);
   void on_linked();
   void on_leaving();
   void on_report(const NodeReport& report);
@@ -44,6 +46,7 @@ class Company {
   /// Whether every node has gone since, or has had its time to.
   bool disbanded() const;
 
+  const Subscriptions& subscriptions() const { return subscriptions_; }
   Backbone& backbone() { return backbone_; }
   SamplingCrew& samplers() { return samplers_; }
   std::optional<EvaluationCrew>& evaluators() { return evaluators_; }
@@ -65,6 +68,7 @@ class Company {
   Troubles troubles_;
   Roster roster_;
   Staff staff_;
+  Subscriptions subscriptions_;
   CrewContext context_;
   Backbone backbone_;
   SamplingCrew samplers_;

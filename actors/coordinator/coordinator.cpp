@@ -59,6 +59,8 @@ class Coordinator {
         [this](const CheckpointWritten& written) { on_written(written); },
         [this](const Weights& weights) { on_weights(weights); },
         [this](const Evaluated& share) { on_evaluated(share); },
+        [this](const Subscribe& request) { company_.on_subscribe(request.subscriber); },
+        [this](const SaveNow& request) { save_asked_ = request.serial; },
         [this](Interrupt) { on_interrupt(); },
         [this](Tick) { on_tick(); },
     };
@@ -141,8 +143,12 @@ class Coordinator {
   /// Starts whatever has come due.
   void attend() {
     if (progress_.report_due()) poll();
-    if (!backbone_.saving() && tally_.seconds - saved_at_ >= config_.checkpoint.every_seconds)
+    const bool save_due =
+        save_asked_ > save_begun_ || tally_.seconds - saved_at_ >= config_.checkpoint.every_seconds;
+    if (save_due && !backbone_.saving()) {
+      save_begun_ = save_asked_;
       backbone_.begin_save(Pause::Debt::paid);
+    }
     if (!evaluators_) return;
     const int64_t period = config_.evaluation.every_env_steps;
     const int64_t periods = tally_.env_steps / period - evaluated_at_ / period;
@@ -171,6 +177,7 @@ class Coordinator {
     });
     guarded([&] { folder_->write(report); });
     guarded([&] { hooks_.on_report(report); });
+    company_.subscriptions().report(report);
   }
 
   // Evaluation.
@@ -211,6 +218,7 @@ class Coordinator {
   void on_written(const CheckpointWritten& written) {
     backbone_.on_written();
     saved_at_ = tally_.seconds;
+    if (hooks_.on_saved) hooks_.on_saved(save_begun_, written.error);
     if (!written.error.empty()) {
       const std::string text = "no checkpoint was saved, and older ones are kept: " + written.error;
       !result_.weights_hash.empty() ? record_error(text) : hooks_.log(Severity::warning, text);
@@ -358,6 +366,8 @@ class Coordinator {
   double saved_at_;
   int64_t evaluated_at_;
   int64_t ticks_ = 0;
+  int64_t save_asked_ = 0;
+  int64_t save_begun_ = 0;
   int weights_wanted_ = 0;
   bool polling_ = false;
   bool interrupted_ = false;

@@ -18,6 +18,8 @@ struct CoordinatorHooks {
   std::function<void(const Report&)> on_headline;
   /// Twice a second; it may be empty.
   std::function<void(const RunStatus&)> on_status;
+  /// With the last `SaveNow` that came before the checkpoint began; it may be empty.
+  std::function<void(int64_t serial, const std::string& error)> on_saved;
   /// Called once, last.
   std::function<void(const Ending&)> on_end;
 };

@@ -9,13 +9,12 @@ namespace troupe {
 SamplingCrew::SamplingCrew(const CrewContext& context, const Backbone& backbone)
     : context_(context), backbone_(backbone), version_{context.generation, 0} {}
 
-void SamplingCrew::follow_roster() {
+void SamplingCrew::follow_roster(Audience others) {
   if (stopped_ || context_.spec->plan.offline) return;
   std::set<std::string> staffed;
   for (const Worker& worker : std::views::values(workers_)) staffed.insert(worker.node);
-  Audience audience;
   for (const Member* node : context_.roster.linked_with(Role::worker)) {
-    audience.relays[node->serial] = node->relay;
+    others.relays[node->serial] = node->relay;
     if (staffed.contains(node->entry.name)) continue;
     const size_t first = first_index(node->entry.name);
     for (size_t index = first; index < first + context_.spec->config().workers.count; ++index) {
@@ -25,7 +24,7 @@ void SamplingCrew::follow_roster() {
       hire(index, 0);
     }
   }
-  context_.self->send(backbone_.learner(), std::move(audience));
+  context_.self->send(backbone_.learner(), std::move(others));
 }
 
 size_t SamplingCrew::lose(const std::string& node, const std::string& drop_reason) {

@@ -13,8 +13,9 @@ class SamplingCrew {
  public:
   SamplingCrew(const CrewContext& context, const Backbone& backbone);
 
-  /// Hires workers for the linked nodes that have none, and tells the learner where they all are.
-  void follow_roster();
+  /// Hires workers for the linked nodes that have none, and tells the learner where they all are, beside
+  /// `others`.
+  void follow_roster(Audience others);
   /// For a node that is no longer on the roster. Returns how many workers it had.
   size_t lose(const std::string& node, const std::string& drop_reason);
 

@@ -30,8 +30,9 @@ void Staff::on_failed(const JobFailed& failed) {
 
 void Staff::on_tick(double seconds) {
   for (auto& [id, entry] : entries_) {
-    if (entry.delay_seconds > 0 && (entry.delay_seconds -= seconds) <= 0)
-      self_->send(entry.host, Hire{id, entry.job});
+    if (entry.delay_seconds <= 0) continue;
+    entry.delay_seconds -= seconds;
+    if (entry.delay_seconds <= 0) self_->send(entry.host, Hire{id, entry.job});
   }
 }
 

@@ -28,7 +28,7 @@ void visit_protocols(Visit& visit) {
 template <class Visit>
 void for_each_message_type(Visit visit) {
   detail::visit_protocols<CoordinatorActor, HostActor, CourierActor, WorkerActor, GradientActor, RelayActor,
-                          ReplayActor, LearnerActor, EvaluatorActor, WriterActor>(visit);
+                          ReplayActor, LearnerActor, EvaluatorActor, WriterActor, SubscriptionActor>(visit);
 }
 
 }  // namespace troupe

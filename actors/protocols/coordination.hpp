@@ -3,6 +3,7 @@
 #include "actors/protocols/hosting.hpp"
 #include "actors/protocols/learning.hpp"
 #include "actors/protocols/saving.hpp"
+#include "actors/protocols/subscribing.hpp"
 
 namespace troupe {
 
@@ -64,6 +65,12 @@ struct Evaluated {
   auto fields() { return std::tie(serial, evaluator, metrics); }
 };
 
+/// Save a checkpoint as soon as no other is being saved.
+struct SaveNow {
+  int64_t serial = 0;
+  auto fields() { return std::tie(serial); }
+};
+
 /// Save a checkpoint and end the run.
 struct Interrupt {};
 
@@ -71,7 +78,8 @@ using CoordinatorActor =
     caf::typed_actor<Takes<Enlist>, Takes<Linked>, Takes<Leaving>, Takes<NodeReport>, Takes<Hired>,
                      Takes<JobFailed>, Takes<Ready>, Takes<Receipt>, Takes<LearnerReport>,
                      Takes<LimitReached>, Takes<ShardSaved>, Takes<LearnerSaved>, Takes<CheckpointWritten>,
-                     Takes<Weights>, Takes<Evaluated>, Takes<Interrupt>, Takes<Tick>>;
+                     Takes<Weights>, Takes<Evaluated>, Takes<Subscribe>, Takes<SaveNow>, Takes<Interrupt>,
+                     Takes<Tick>>;
 
 /// The answer to `Greet`.
 struct Greeting {

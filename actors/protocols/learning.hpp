@@ -37,9 +37,12 @@ struct LearnerSaved {
 /// Send the coordinator the weights, for evaluation, as soon as the draw or round under way is over.
 struct WantWeights {};
 
-/// The relays of the nodes that have workers, each under a number that no other has had.
+using WeightsReceiver = caf::typed_actor<Takes<OfferedWeights>>;
+
+/// The relays of the nodes that have workers, and any subscriptions, each under a number that no other has
+/// had.
 struct Audience {
-  std::map<size_t, RelayActor> relays;
+  std::map<size_t, WeightsReceiver> relays;
   auto fields() { return std::tie(relays); }
 };
 

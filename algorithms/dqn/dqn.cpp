@@ -70,6 +70,7 @@ ModelSpec QLearning::model(const Config& config, const AgentSpec& agent) const {
   }
   ModelSpec model = start_model(config, agent);
   add_head(model, config, "q", agent.action.total_choices(), 0.1F);
+  model.greedy = {"q"};
   model.end_acting_part();
   if (dueling_) add_head(model, config, "value", 1, 0.1F);
   return model;

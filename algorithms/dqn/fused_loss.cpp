@@ -1,8 +1,8 @@
 // The loss in torch_loss.cpp, with its backward pass, on the SIMD kernels.
 
-#include "algorithms/common/choices.hpp"
 #include "algorithms/dqn/loss.hpp"
 #include "algorithms/fused/fused_parameters.hpp"
+#include "core/kernels/choices.hpp"
 
 namespace troupe {
 namespace {

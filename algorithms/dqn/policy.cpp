@@ -1,8 +1,8 @@
 #include "algorithms/dqn/policy.hpp"
 
-#include "algorithms/common/choices.hpp"
 #include "algorithms/common/network.hpp"
 #include "algorithms/dqn/loss.hpp"
+#include "core/kernels/choices.hpp"
 
 namespace troupe {
 namespace {

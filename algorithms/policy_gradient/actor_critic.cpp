@@ -1,9 +1,9 @@
 #include "algorithms/policy_gradient/actor_critic.hpp"
 
-#include "algorithms/common/choices.hpp"
 #include "algorithms/common/model_building.hpp"
 #include "algorithms/common/network.hpp"
 #include "core/data/trajectory.hpp"
+#include "core/kernels/choices.hpp"
 #include "core/kernels/losses.hpp"
 
 namespace troupe {
@@ -102,6 +102,7 @@ ModelSpec ActorCriticOptions::model(const Config& config, const AgentSpec& agent
     config.refuse("model.initial_log_std", "\"model.initial_log_std\" has no effect on {}; remove it",
                   agent.action.describe());
   }
+  model.greedy = {"policy"};
   model.end_acting_part();
   if (has_value && !shared) add_head(model, config, "critic", 1, 1);
   return model;

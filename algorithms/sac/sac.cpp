@@ -125,6 +125,7 @@ ModelSpec SoftAlgorithm::model(const Config& config, const AgentSpec& agent) con
   }
   ModelSpec model = start_model(config, agent);
   add_head(model, config, "policy", 2 * action.size(), 0.01F);
+  model.greedy = {.network = "policy", .squashed = true};
   model.end_acting_part();
   for (const char* critic : {"q1", "q2"}) add_head(model, config, critic, 1, 1, action.size());
   model.add_tensor("log_temperature", {1}, {.constant = static_cast<float>(std::log(initial_temperature_))});

@@ -26,6 +26,8 @@ TorchModel::TorchModel(const ModelSpec& spec, const at::Tensor& flat, Role role)
 
 TorchModel::Trunk TorchModel::trunk(at::Tensor inputs, const at::Tensor& state,
                                     std::span<const size_t> sequences_by_step) const {
+  // An actor may have moved to a thread that libtorch has not seen, where BLAS would use every core.
+  at::internal::lazy_init_num_threads();
   const TrunkSpec& described = spec_.trunk();
   Trunk trunk{std::move(inputs), {}, {}};
   if (!described.strides.empty()) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/config/document.hpp"
+#include "core/config/plugins.hpp"
 #include "core/envs/adapter.hpp"
 #include "core/learning/algorithm.hpp"
 #include "core/support/text.hpp"
@@ -61,7 +62,9 @@ std::string choose_env(const Document& document) {
   const std::string_view prefix = EnvAdapter::gymnasium_prefix;
   if (id.size() > prefix.size() && equal_ignoring_case(id.substr(0, prefix.size()), prefix))
     return std::string(prefix) + id.substr(prefix.size());
-  if (equal_ignoring_case(id, EnvAdapter::external)) return EnvAdapter::external;
+  for (const char* name : {EnvAdapter::external, EnvAdapter::host}) {
+    if (equal_ignoring_case(id, name)) return name;
+  }
   try {
     return choose<EnvFactory>(document, "env.id");
   } catch (const UsageError& error) {
@@ -104,6 +107,7 @@ std::unique_ptr<Config> Config::load(const fs::path& file, std::span<const std::
 std::unique_ptr<Config> Config::parse(std::string_view text, const std::string& name,
                                       std::span<const std::string> overrides) {
   auto document = std::make_unique<Document>(text, name, overrides);
+  load_plugins(*document);
   const std::string env_id = choose_env(*document);
   const std::string algorithm_name = choose<Algorithm>(*document, "algorithm.name");
   auto config = std::make_unique<Config>(algorithm_name, env_id, policy_names(*document));
@@ -119,7 +123,7 @@ Config::Config(std::string_view algorithm_name, std::string_view env_id,
   env.id = env_id;
   if (const auto* entry = Registry<EnvFactory>::find(env_id)) env.factory = entry->make();
   if (!env.factory && !env_id.empty()) {
-    env.adapter = env_id == EnvAdapter::external ? EnvAdapter::external : EnvAdapter::python;
+    env.adapter = env_id == EnvAdapter::external || env_id == EnvAdapter::host ? env_id : EnvAdapter::python;
     const auto* entry = Registry<EnvAdapter>::find(env.adapter);
     if (!entry) fail<UsageError>("this program was built without {} environments", env.adapter);
     std::unique_ptr<EnvAdapter> adapter = entry->make();
@@ -146,7 +150,7 @@ bool Config::EnvSettings::is_python() const {
 }
 
 bool Config::EnvSettings::is_external() const {
-  return adapter == EnvAdapter::external;
+  return !adapter.empty() && !is_python();
 }
 
 void Config::read(std::unique_ptr<Document> document) {

@@ -55,6 +55,7 @@ class Config {
   }
 
   int64_t seed = 1;
+  std::vector<std::string> plugins;
   std::vector<std::string> callbacks;
 
   struct EnvSettings {
@@ -70,6 +71,7 @@ class Config {
     std::string adapter;  ///< The name of the `EnvAdapter` that the factory is, if it is one.
 
     bool is_python() const;
+    /// Whether somebody else plays the episodes: a simulator, or the host.
     bool is_external() const;
   } env;
 

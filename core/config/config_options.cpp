@@ -9,6 +9,8 @@ namespace troupe {
 void Config::declare_options() {
   Options& o = options_;
   o.add("seed", &seed, "Every random stream of the run derives from it.").at_least(0);
+  o.add("plugins", &plugins, "Libraries that register environments, models, callbacks or algorithms.")
+      .as_path();
   o.add("callbacks", &callbacks, "The names of registered callbacks.");
   const auto online = [this](Option& option) {
     option.only_with("an algorithm that samples", [this] { return !algorithm || !algorithm->offline(); });
@@ -129,7 +131,8 @@ void Config::declare_env_options() {
     option.only_with("an environment that Troupe steps", [this] { return !env.is_external(); });
   };
   o.add("env.id", &env.id,
-        "A built-in or registered environment, `gymnasium:ID`, or `external`. Required, unless there is a "
+        "A built-in or registered environment, `gymnasium:ID`, `external` or `host`. Required, unless there "
+        "is a "
         "factory.")
       .condition_holds = [this] { return env.callable.empty(); };
   o.add("env.factory", &env.callable,

@@ -9,17 +9,21 @@ class FragmentSource;
 class RunSpec;
 struct WorkerId;
 
-/// Stands for environments that live in other programs. `net/` registers the two that there are.
+/// Stands for environments that live in other programs. `net/` registers them.
 class EnvAdapter : public EnvFactory {
  public:
   static constexpr const char* python = "python";
   static constexpr const char* external = "external";
+  static constexpr const char* host = "host";
   static constexpr std::string_view gymnasium_prefix = "gymnasium:";
 
   /// Throws `UsageError` unless this machine has what a worker will need.
   virtual void check_machine() const {}
 
-  /// For simulators that run their own loops: what a worker has in place of a `Sampler`.
+  /// Before a run's first worker is made. A spec can serve one run after another.
+  virtual void begin_run() const {}
+
+  /// For episodes that somebody else plays: what a worker has in place of a `Sampler`.
   virtual std::unique_ptr<FragmentSource> serve(const RunSpec& spec, const WorkerId& id) const = 0;
 
   const Config* config = nullptr;  ///< Set before `declare`, and read by the time of any other call.

@@ -110,7 +110,20 @@ struct FactoryOf<T> final : EnvFactory {
   typename T::Args args;
 };
 
+struct FactoryFrom final : EnvFactory {
+  explicit FactoryFrom(EnvMaker given) : function(std::move(given)) {}
+  void declare(Options& /*options*/) override {}
+  std::unique_ptr<Env> make() const override { return function(); }
+  EnvMaker function;
+};
+
 }  // namespace detail
+
+/// Makes what `make` returns available as `env.id`. It is called from many threads at once.
+inline bool register_env(const std::string& id, const std::string& summary, const EnvMaker& make) {
+  return Registry<EnvFactory>::add(
+      {id, summary, [make] { return std::make_unique<detail::FactoryFrom>(make); }});
+}
 
 /// Makes `T` available as `env.id`. If it has a struct `Args` with `void declare(Options&)`, that
 /// declares its `env.args.*` and is passed to its constructor.

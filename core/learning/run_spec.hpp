@@ -17,6 +17,16 @@ class RunSpec {
   static std::shared_ptr<const RunSpec> resolve(std::unique_ptr<Config> config,
                                                 std::optional<EnvSpec> known = {});
 
+  /// From a config's file or its text. Each override is `key=value`.
+  static std::shared_ptr<const RunSpec> load(const fs::path& file,
+                                             const std::vector<std::string>& overrides = {}) {
+    return resolve(Config::load(file, overrides));
+  }
+  static std::shared_ptr<const RunSpec> parse(std::string_view text,
+                                              const std::vector<std::string>& overrides = {}) {
+    return resolve(Config::parse(text, "config", overrides));
+  }
+
   const Config& config() const { return *config_; }
   const Algorithm& algorithm() const { return *config_->algorithm; }
   /// For `count` environments that one thread will step together.

@@ -23,6 +23,10 @@ class Encoder {
   /// Standardises by these moments from now on. Until some have been counted, nothing is changed.
   void set_filter(const Moments& moments);
 
+  /// A continuous number `i` becomes `(x - shift[i]) * scale[i]`.
+  std::span<const float> shift() const { return shift_; }
+  std::span<const float> scale() const { return scale_; }
+
   /// Writes `rows * width()` inputs.
   void encode(const std::byte* observations, size_t rows, float* inputs) const;
   void encode(const Array& observations, std::span<const uint32_t> rows, float* inputs) const;

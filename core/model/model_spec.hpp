@@ -59,6 +59,13 @@ struct TrunkSpec {
   size_t state_size() const { return 2 * lstm; }
 };
 
+/// How a model's outputs become its greedy action, which is what an export needs to know. The first
+/// outputs of the network are the scores of the choices, or else the action itself.
+struct GreedyRule {
+  std::string network;
+  bool squashed = false;  ///< Whether a continuous action passes through tanh.
+};
+
 /// A built-in model, described without libtorch. Both backends are made from it, and they lay their
 /// parameters out in one flat buffer in the same way.
 class ModelSpec {
@@ -92,6 +99,8 @@ class ModelSpec {
 
   /// A line for each part.
   std::vector<std::string> describe() const;
+
+  GreedyRule greedy;  ///< Without a network, the model cannot be exported.
 
  private:
   TrunkSpec trunk_;

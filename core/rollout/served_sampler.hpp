@@ -24,7 +24,10 @@ class ServedSampler {
   ServedSampler(const RunSpec& spec, const WorkerId& id, size_t most_episodes);
 
   /// Whether so many may start in one call to `handle`, while so many end.
-  bool has_room(size_t starts, size_t ends) const { return starts == 0 || (starts <= most_episodes_ && lanes_.size() - free_.size() + starts <= most_episodes_ + ends); }
+  bool has_room(size_t starts, size_t ends) const {
+    return starts == 0 ||
+           (starts <= most_episodes_ && lanes_.size() - free_.size() + starts <= most_episodes_ + ends);
+  }
   /// Needs room. The lane is free again after an event that ends the episode, or `abandon`.
   size_t open();
   /// Truncates an episode at its last observation. Its return is not counted.

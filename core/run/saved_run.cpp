@@ -1,11 +1,31 @@
 #include "core/run/saved_run.hpp"
 
+#include <sstream>
+
 #include <fmt/format.h>
 
+#include "core/envs/adapter.hpp"
 #include "core/envs/spec_json.hpp"
 #include "core/run/checkpoint_store.hpp"
 
 namespace troupe {
+namespace {
+
+/// A resolved config for its policies alone. The program that opens it may know neither its environment
+/// nor its callbacks, and the spaces come from the checkpoint.
+std::string without_environment(const std::string& config) {
+  std::istringstream lines(config);
+  std::string kept;
+  std::string table;
+  for (std::string line; std::getline(lines, line);) {
+    if (line.starts_with('[')) table = line;
+    if (!table.starts_with("[env") && !(table.empty() && line.starts_with("callbacks "))) kept += line;
+    kept += '\n';
+  }
+  return fmt::format("{}[env]\nid = \"{}\"\n", kept, EnvAdapter::host);
+}
+
+}  // namespace
 
 SavedRun open_saved_run(const fs::path& path, std::span<const std::string> overrides, const Log& log,
                         SavedRun::Use use) {
@@ -27,10 +47,11 @@ SavedRun open_saved_run(const fs::path& path, std::span<const std::string> overr
     fail<UsageError>("{} {}; give a run folder or one of its checkpoints", path.string(),
                      fs::exists(path, ignored) ? "holds no whole checkpoint" : "does not exist");
   }
-  auto config = Config::parse(search.checkpoint->config, (search.folder / "config.toml").string(), overrides);
+  const Checkpoint& saved = *search.checkpoint;
   std::optional<EnvSpec> known;
-  if (use == SavedRun::Use::policies && !config->env.adapter.empty())
-    known = env_spec_from_json(search.checkpoint->spaces);
+  if (use == SavedRun::Use::policies && !saved.spaces.empty()) known = env_spec_from_json(saved.spaces);
+  auto config = Config::parse(known ? without_environment(saved.config) : saved.config,
+                              (search.folder / "config.toml").string(), overrides);
   auto spec = RunSpec::resolve(std::move(config), std::move(known));
   try {
     Weights weights = unpack_weights(*spec, search.checkpoint->learner);

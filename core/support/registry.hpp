@@ -11,6 +11,11 @@
 
 namespace troupe {
 
+namespace detail {
+/// While a plug-in loads: where to say that one of its names is taken.
+inline thread_local std::string* name_clash = nullptr;
+}  // namespace detail
+
 /// The names under which each kind of `Base` can be made. Add entries before any run starts: from
 /// then on the registry is only read, from many threads.
 template <class Base>
@@ -25,9 +30,15 @@ class Registry {
   /// Returns true, so that a file can register itself by initialising a constant.
   template <class Derived>
   static bool add(const std::string& name, const std::string& summary) {
-    if (find(name)) fail("{} is registered twice", in_quotes(name));
-    entries()[name] = {name, summary, [] { return std::make_unique<Derived>(); }};
-    return true;
+    return add({name, summary, [] { return std::make_unique<Derived>(); }});
+  }
+
+  static bool add(Entry entry) {
+    if (!find(entry.name)) return entries().emplace(std::string(entry.name), std::move(entry)).second;
+    const std::string text = in_quotes(entry.name) + " is registered twice";
+    if (!detail::name_clash) throw Error(text);
+    *detail::name_clash = text;
+    return false;
   }
 
   /// Ignores case. Null if there is no such name.

@@ -25,6 +25,7 @@ struct Arguments {
   std::optional<size_t> steps;
   Behaviour behaviour = Behaviour::greedy;
   std::string policy;
+  std::string format;
   bool force = false;
   std::string topic;
   bool markdown = false;
@@ -38,6 +39,7 @@ int status(const Arguments& arguments);
 int eval(const Arguments& arguments);
 int act(const Arguments& arguments);
 int record(const Arguments& arguments);
+int export_policy(const Arguments& arguments);
 int check(const Arguments& arguments);
 int list(const Arguments& arguments);
 

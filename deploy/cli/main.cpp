@@ -79,6 +79,16 @@ class CommandLine {
     record.add_flag("--force", arguments_.force, "Replace the file if it exists");
     record.footer("Example:  troupe record runs/cartpole --episodes 40 -o cartpole.safetensors");
 
+    CLI::App& exporting =
+        add_with_run("export", "Write a trained policy, whole, as ONNX or safetensors", cli::export_policy);
+    exporting.add_option("-o,--out", arguments_.out, "The file to write")->required()->type_name("FILE");
+    exporting.add_option("--format", arguments_.format, "Its format (default: as its name ends)")
+        ->type_name("")
+        ->check(CLI::IsMember({"onnx", "safetensors"}));
+    exporting.add_option("--policy", arguments_.policy, "Which, where there are several")->type_name("NAME");
+    exporting.add_flag("--force", arguments_.force, "Replace the file if it exists");
+    exporting.footer("Example:  troupe export runs/cartpole --format onnx -o cartpole.onnx");
+
     add_with_config("check", "Validate a config, try its environment, and print what would run", cli::check)
         .footer("Example:  troupe check examples/cartpole_dqn.toml --set replay.capacity=1e6");
 

@@ -79,7 +79,8 @@ void NodeProcess::signal(int number) const {
 }
 
 std::optional<NodeProcess::Death> NodeProcess::attend(double seconds) {
-  if (restart_in_ && (*restart_in_ -= seconds) <= 0) start();
+  if (restart_in_) *restart_in_ -= seconds;
+  if (restart_in_ && *restart_in_ <= 0) start();
   if (!running()) return std::nullopt;
   copy_output();
   silence_left_ -= seconds;

@@ -1,5 +1,6 @@
 #include "deploy/cli/training.hpp"
 
+#include "core/envs/adapter.hpp"
 #include "deploy/cli/folders.hpp"
 #include "deploy/cli/signal_watcher.hpp"
 
@@ -8,6 +9,8 @@ namespace troupe::cli {
 std::shared_ptr<const RunSpec> resolve(const fs::path& config, std::span<const std::string> overrides,
                                        Layout layout) {
   auto loaded = Config::load(config, overrides);
+  if (loaded->env.adapter == EnvAdapter::host)
+    loaded->refuse("env.id", "a \"host\" run gets its steps from a Driver, in a program that embeds Troupe");
   if (layout == Layout::nodes) loaded->spread();
   return RunSpec::resolve(std::move(loaded));
 }

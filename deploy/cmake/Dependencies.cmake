@@ -1,65 +1,15 @@
-# Finds every dependency, or stops with one line that says what to install.
+# Finds all that building Troupe needs.
 
-macro(troupe_require found what package)
-  if(NOT ${found})
-    message(FATAL_ERROR "${what} is missing: install it (on Debian: apt-get install ${package})")
-  endif()
-endmacro()
+include("${CMAKE_CURRENT_LIST_DIR}/Find.cmake")
 
-macro(troupe_find_package name version package)
-  find_package(${name} ${version} CONFIG QUIET)
-  troupe_require(${name}_FOUND "${name} ${version} or later" ${package})
-endmacro()
-
-# For libraries that come without a CMake package.
-function(troupe_find_library target header library package)
-  find_path(${library}_INCLUDE_DIR ${header})
-  find_library(${library}_LIBRARY ${library})
-  troupe_require(${library}_INCLUDE_DIR ${header} ${package})
-  troupe_require(${library}_LIBRARY lib${library} ${package})
-  add_library(${target} UNKNOWN IMPORTED)
-  set_target_properties(${target} PROPERTIES
-    IMPORTED_LOCATION "${${library}_LIBRARY}" INTERFACE_INCLUDE_DIRECTORIES "${${library}_INCLUDE_DIR}")
-endfunction()
-
-find_package(Threads REQUIRED)
-troupe_find_package(fmt 9 libfmt-dev)
-troupe_find_package(hwy 1.0 libhwy-dev)
-troupe_find_package(tomlplusplus 3.3 libtomlplusplus-dev)
+troupe_find_for_core()
+troupe_find_openssl()
+troupe_find_caf()
 troupe_find_package(nlohmann_json 3.11 nlohmann-json3-dev)
 troupe_find_package(CLI11 2.1 libcli11-dev)
 troupe_find_package(Boost 1.81 libboost1.81-dev)
-troupe_find_library(xxhash::xxhash xxhash.h xxhash libxxhash-dev)
-troupe_find_library(caf::core caf/actor_system.hpp caf_core libcaf-dev)
-target_link_libraries(caf::core INTERFACE Threads::Threads)
-troupe_find_library(caf::io caf/io/middleman.hpp caf_io libcaf-dev)
-target_link_libraries(caf::io INTERFACE caf::core)
-find_package(OpenSSL 3 QUIET)
-troupe_require(OPENSSL_FOUND "OpenSSL 3" libssl-dev)
 find_path(protozero_INCLUDE_DIR protozero/pbf_writer.hpp)
 troupe_require(protozero_INCLUDE_DIR protozero libprotozero-dev)
 
 set(TORCH_ROOT "$ENV{TORCH_ROOT}" CACHE PATH "A libtorch 2.x folder, with include/ and lib/ in it")
-if(NOT EXISTS "${TORCH_ROOT}/lib/libtorch_cpu.so" OR NOT EXISTS "${TORCH_ROOT}/include/ATen/ATen.h")
-  message(FATAL_ERROR "libtorch is missing: TORCH_ROOT (\"${TORCH_ROOT}\") has no lib/libtorch_cpu.so and "
-                      "include/ATen; set it to a libtorch 2.x folder, or use ./run, which installs one")
-endif()
-
-# libtorch's include folder also holds its own fmt and protobuf. Only torch's headers are put on the
-# path, so that every target sees the system's fmt.
-set(torch_headers "${PROJECT_BINARY_DIR}/torch-include")
-file(MAKE_DIRECTORY "${torch_headers}")
-foreach(folder ATen c10 caffe2 torch)
-  file(CREATE_LINK "${TORCH_ROOT}/include/${folder}" "${torch_headers}/${folder}" SYMBOLIC)
-endforeach()
-
-add_library(torch::torch INTERFACE IMPORTED)
-target_include_directories(torch::torch INTERFACE "${torch_headers}" "${torch_headers}/torch/csrc/api/include")
-target_link_libraries(torch::torch INTERFACE "${TORCH_ROOT}/lib/libtorch_cpu.so" "${TORCH_ROOT}/lib/libc10.so")
-if(EXISTS "${TORCH_ROOT}/lib/libtorch_cuda.so")
-  # Nothing refers to it by name: it registers its devices and kernels when it is loaded.
-  target_link_libraries(torch::torch INTERFACE
-    -Wl,--push-state,--no-as-needed "${TORCH_ROOT}/lib/libtorch_cuda.so" -Wl,--pop-state)
-endif()
-# conda-forge's build needs the newer C++ library that lies beside it, which is found at run time.
-target_link_options(torch::torch INTERFACE LINKER:--allow-shlib-undefined)
+troupe_find_torch()

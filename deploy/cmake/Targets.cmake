@@ -2,14 +2,15 @@
 
 function(troupe_options target)
   target_include_directories(${target} PUBLIC "${PROJECT_SOURCE_DIR}")
+  target_compile_features(${target} PUBLIC cxx_std_20)
   target_compile_options(${target} PRIVATE -Wall -Wextra -fno-math-errno $<$<BOOL:${TROUPE_WERROR}>:-Werror>)
 endfunction()
 
-# troupe_library(FOLDER [EXCLUDE file...]): the library troupe_FOLDER, of every source in that folder.
+# troupe_library(FOLDER [EXCLUDE pattern]): the library troupe_FOLDER, of the sources in that folder.
 function(troupe_library folder)
-  cmake_parse_arguments(ARG "" "" "EXCLUDE" ${ARGN})
+  cmake_parse_arguments(ARG "" "EXCLUDE" "" ${ARGN})
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}" "${folder}/*.cpp")
-  list(REMOVE_ITEM sources "" ${ARG_EXCLUDE})
+  list(FILTER sources EXCLUDE REGEX "^${folder}/(${ARG_EXCLUDE})$")
   add_library(troupe_${folder} STATIC ${sources})
   troupe_options(troupe_${folder})
 endfunction()
@@ -20,6 +21,15 @@ function(troupe_precompile target header pattern)
   get_target_property(others ${target} SOURCES)
   list(FILTER others EXCLUDE REGEX "${pattern}")
   set_source_files_properties(${others} PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+endfunction()
+
+# troupe_public(NAME LIBRARY...): Troupe::NAME as the installed package has it, for add_subdirectory.
+function(troupe_public name)
+  add_library(troupe_public_${name} INTERFACE)
+  add_library(Troupe::${name} ALIAS troupe_public_${name})
+  target_include_directories(troupe_public_${name} INTERFACE "${PROJECT_SOURCE_DIR}/deploy/include" "${PROJECT_SOURCE_DIR}")
+  target_compile_features(troupe_public_${name} INTERFACE cxx_std_20)
+  target_link_libraries(troupe_public_${name} INTERFACE ${ARGN})
 endfunction()
 
 # troupe_program(NAME source...)

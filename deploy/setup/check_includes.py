@@ -21,13 +21,13 @@ INCLUDE = re.compile(r'\s*#\s*include\s*[<"]([^>"]+)[>"]')
 LOCK = re.compile(r"std::(\w*mutex|atomic)\b")
 
 
-def objection(folder: str, line: str) -> str | None:
+def objection(folder: str, name: str, line: str) -> str | None:
     include = INCLUDE.match(line)
     if include and ".." in Path(include[1]).parts:
         return f"write {include[1]} from the root of the project"
     if include and include[1].startswith(FORBIDDEN[folder]):
         return f"{folder}/ may not include {include[1]}"
-    if folder != "net" and LOCK.search(line):
+    if folder != "net" and name != "trainer.cpp" and LOCK.search(line):
         return "actors own their state, so nothing here needs a lock or an atomic"
     return None
 
@@ -36,7 +36,7 @@ def objections(root: Path) -> Iterator[str]:
     for folder in FORBIDDEN:
         for path in sorted((root / folder).rglob("*.[ch]pp")):
             for number, line in enumerate(path.read_text(encoding="utf-8").splitlines(), 1):
-                if text := objection(folder, line):
+                if text := objection(folder, path.name, line):
                     yield f"{path.relative_to(root)}:{number}: {text}"
 
 

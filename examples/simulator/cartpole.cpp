@@ -8,7 +8,7 @@
 #include <random>
 #include <utility>
 
-#include "net/client/simulator_client.hpp"
+#include <troupe/client.hpp>
 
 namespace client = troupe::client;
 

@@ -168,7 +168,7 @@ TEST_CASE("a slow relay has one version on its way, and then skips to the newest
   const LearnerActor learner =
       spawn_learner(stage.system, {spec, {}, caf::actor_cast<CoordinatorActor>(sink)}, 0, 0);
   caf::anon_send(learner, Join{{learner}, {caf::actor_cast<ReplayActor>(sink)}});
-  caf::anon_send(learner, Audience{{{5, caf::actor_cast<RelayActor>(caf::actor(slow))}}});
+  caf::anon_send(learner, Audience{{{5, caf::actor_cast<WeightsReceiver>(caf::actor(slow))}}});
   const auto offered_steps = [&] {
     stage.run();
     std::vector<int64_t> steps;

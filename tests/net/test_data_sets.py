@@ -15,7 +15,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from safetensors.numpy import save_file
-
 from troupe.tables import read_table
 
 OBS = np.arange(21, dtype=np.float32).reshape(7, 3) / 50
@@ -224,7 +223,9 @@ def test_parts_tensors_and_times_keep_their_meaning(tmp_path):
     def read(times):
         pq.write_table(pa.table(columns | {"t": times}), tmp_path / "table.parquet")
         space = {"kind": "image", "shape": [3, 2, 2]}
-        return read_table({"path": tmp_path / "table.parquet", "columns": {}, "masked": False, "observation": space})[0]
+        return read_table(
+            {"path": tmp_path / "table.parquet", "columns": {}, "masked": False, "observation": space}
+        )[0]
 
     table = read([0, 1, 5, 6])
     assert np.array_equal(table["obs"], images.transpose(0, 3, 1, 2).reshape(4, 12))

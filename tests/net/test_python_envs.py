@@ -96,7 +96,9 @@ def test_a_run_repeats_and_so_does_its_evaluation(troupe, tmp_path):
 
 
 @pytest.mark.parametrize("mask_in", ["info", "observation"])
-def test_nested_spaces_masks_and_choices_that_start_elsewhere(troupe, train, make_config, tmp_path, mask_in):
+def test_nested_spaces_masks_and_choices_that_start_elsewhere(
+    troupe, train, make_config, tmp_path, monkeypatch, mask_in
+):
     config = make_config(
         "ppo",
         env__factory='"odd_envs:Bandit"',
@@ -113,13 +115,13 @@ def test_nested_spaces_masks_and_choices_that_start_elsewhere(troupe, train, mak
     assert (result["stopped_by"], result["worker_restarts"]) == ("episode_return", 0)
 
     # The policy answers in the environment's numbering, and without Python.
+    monkeypatch.setenv("TROUPE_PYTHON", "/no/python")
     requests = [
         {"obs": {"goal": [goal, [0, 1]], "place": [[0, 0], [0, 0]]}, "mask": [1, 1, 1, 0]}
         for goal in (-1, 0, 1)
     ]
-    assert [
-        reply["action"] for reply in troupe.act(tmp_path / "run", *requests, env__python="/no/python")
-    ] == [-1, 0, 1]
+    assert [reply["action"] for reply in troupe.act(tmp_path / "run", *requests)] == [-1, 0, 1]
+    monkeypatch.setenv("TROUPE_PYTHON", sys.executable)
     troupe("record", tmp_path / "run", "--steps", 50, "-o", tmp_path / "data.safetensors")
     data = load_file(tmp_path / "data.safetensors")
     assert set(data["action"][:, 0]) == {-1, 0, 1}
@@ -213,7 +215,9 @@ def test_no_process_outlives_a_trainer_that_is_killed(troupe, make_config, tmp_p
             wait_for(lambda: len(noted(tmp_path, "helper")) == 2)
         finally:
             trainer.kill()
-    wait_for(lambda: not any(is_running(pid) or is_running(helper) for pid, helper in noted(tmp_path, "helper")))
+    wait_for(
+        lambda: not any(is_running(pid) or is_running(helper) for pid, helper in noted(tmp_path, "helper"))
+    )
 
 
 def test_agents_come_and_go(train, make_config, replayed, tmp_path):

@@ -78,7 +78,10 @@ const bool registered = register_algorithm<ProbeAlgorithm>("test:probe", "Shows 
 }  // namespace
 
 Spec make_spec(const Script& script, const Probe& probe, const Settings& settings) {
-  auto config = make_config(script, Settings{"algorithm.name=test:probe"} + settings);
+  return make_spec(make_config(script, Settings{"algorithm.name=test:probe"} + settings), probe);
+}
+
+Spec make_spec(std::unique_ptr<Config> config, const Probe& probe) {
   dynamic_cast<ProbeAlgorithm&>(*config->algorithm).probe = probe;
   return RunSpec::resolve(std::move(config));
 }

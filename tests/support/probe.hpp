@@ -12,6 +12,8 @@ struct Probe {
   std::function<void(const Batch& steps, float updates)> on_draw = [](const Batch&, float) {};
 };
 
+/// For a config whose algorithm is `test:probe`.
+Spec make_spec(std::unique_ptr<Config> config, const Probe& probe);
 Spec make_spec(const Script& script, const Probe& probe, const Settings& settings);
 
 }  // namespace troupe::test

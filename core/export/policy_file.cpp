@@ -1,0 +1,107 @@
+#include "core/export/policy_file.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include "core/envs/spec_json.hpp"
+#include "core/run/safetensors.hpp"
+#include "core/support/checksum.hpp"
+#include "core/support/machine.hpp"
+
+namespace troupe {
+namespace {
+
+using nlohmann::json;
+
+std::string checksum_of(const Batch& tensors, const std::string& description) {
+  std::vector<Column> columns(tensors.columns().begin(), tensors.columns().end());
+  std::ranges::sort(columns, {}, &Column::name);
+  Checksum checksum;
+  checksum.add(description);
+  for (const auto& [name, array] : columns) checksum.add(name).add(array.bytes());
+  return checksum.hex();
+}
+
+ExportedPolicy parse(const Array& bytes) {
+  Metadata metadata;
+  ExportedPolicy policy;
+  policy.tensors = parse_safetensors(bytes, &metadata);
+  if (!metadata.contains("policy")) fail("it is not an exported policy; `troupe export` writes one");
+  if (metadata["format"] != std::to_string(ExportedPolicy::format)) {
+    fail("it is a policy of format {:.20}, and this Troupe reads format {}; upgrade Troupe",
+         metadata["format"], ExportedPolicy::format);
+  }
+  if (metadata["xxh128"] != checksum_of(policy.tensors, metadata["policy"]))
+    fail("it does not match its checksum");
+  const json description = json::parse(metadata["policy"]);
+  policy.agent = {description.at("name"), space_from_json(description.at("observation"), "its observation"),
+                  space_from_json(description.at("action"), "its action"), description.at("masked")};
+  policy.rule = {description.at("network"), description.at("squashed")};
+  policy.activation = description.at("activation") == "relu" ? Activation::relu : Activation::tanh;
+  description.at("conv_strides").get_to(policy.trunk.strides);
+  description.at("custom").get_to(policy.trunk.custom);
+  description.at("lstm").get_to(policy.trunk.lstm);
+  return policy;
+}
+
+}  // namespace
+
+ExportedPolicy ExportedPolicy::of(const PolicySpec& policy, const Batch& weights) {
+  const ModelSpec& model = policy.model;
+  if (model.greedy.network.empty())
+    fail<UsageError>("the policy {} cannot be exported, since its model has no greedy rule",
+                     in_quotes(policy.name));
+  ExportedPolicy exported{
+      policy.agent, model.trunk(), model.greedy, model.mlp(model.greedy.network).activation, {}};
+  exported.agent.name = policy.name;
+  for (const TensorSpec& tensor : model.tensors()) {
+    const bool unused = tensor.offset >= model.mlp(model.greedy.network).offset &&
+                        !tensor.name.starts_with(model.greedy.network + ".");
+    if (!unused)
+      exported.tensors.add(
+          tensor.name, weights["parameters"].part(tensor.offset * sizeof(float), DType::f32, tensor.shape));
+  }
+  exported.tensors.add_section("filter", weights.section("filter"));
+  return exported;
+}
+
+ExportedPolicy ExportedPolicy::read(const fs::path& path) {
+  File file(path, File::Mode::read);
+  try {
+    if (static_cast<double>(file.size()) > memory_limit() / 4)
+      fail("it is larger than a quarter of this machine's memory");
+    Array bytes(DType::u8, {file.size()});
+    if (file.read(bytes.edit_bytes()) != bytes.rows()) fail("it was cut short while it was being read");
+    return parse(bytes);
+  } catch (const std::exception& error) {
+    fail("cannot load the policy {}: {}", path.string(), error.what());
+  }
+}
+
+void ExportedPolicy::write(const fs::path& path) const {
+  const std::string description = json{
+      {"name", agent.name},
+      {"observation", space_to_json(agent.observation)},
+      {"action", space_to_json(agent.action)},
+      {"masked", agent.masked},
+      {"network", rule.network},
+      {"squashed", rule.squashed},
+      {"activation", activation == Activation::relu ? "relu" : "tanh"},
+      {"conv_strides", trunk.strides},
+      {"custom", trunk.custom},
+      {"lstm", trunk.lstm}}.dump(-1, ' ', false, json::error_handler_t::replace);
+  const Metadata metadata{{"format", std::to_string(format)},
+                          {"troupe", std::string(version())},
+                          {"policy", description},
+                          {"xxh128", checksum_of(tensors, description)}};
+  replace_file(path, [&](File& file) {
+    write_safetensors(tensors, [&](std::span<const std::byte> bytes) { file.write(bytes); }, metadata);
+  });
+}
+
+size_t ExportedPolicy::layers(std::string_view mlp) const {
+  size_t count = 0;
+  while (tensors.find(fmt::format("{}.{}.weight", mlp, count))) ++count;
+  return count;
+}
+
+}  // namespace troupe

@@ -1,0 +1,7 @@
+#pragma once
+
+// Training inside your own program: `Trainer`, and `Driver` for entities that you step yourself.
+// Link `Troupe::troupe`.
+
+#include "actors/trainer.hpp"
+#include "net/driver.hpp"

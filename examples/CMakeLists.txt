@@ -1,0 +1,24 @@
+# The example programs. On their own they build against an installed Troupe:
+#   cmake -S examples -B /tmp/examples -DCMAKE_PREFIX_PATH=PREFIX && cmake --build /tmp/examples
+cmake_minimum_required(VERSION 3.25)
+project(TroupeExamples LANGUAGES CXX)
+
+if(NOT TARGET Troupe::troupe)
+  find_package(Troupe 0.1 REQUIRED)
+endif()
+
+add_executable(cartpole_simulator simulator/cartpole.cpp)
+target_link_libraries(cartpole_simulator PRIVATE Troupe::client)
+
+add_executable(service embedding/service.cpp)
+target_link_libraries(service PRIVATE Troupe::troupe)
+
+add_executable(serve_policy embedding/serve_policy.cpp)
+target_link_libraries(serve_policy PRIVATE Troupe::inference)
+
+# The same registrations can go into a plug-in for the stock command, or into a command of one's own.
+add_library(walk MODULE embedding/walk_env.cpp)
+target_link_libraries(walk PRIVATE Troupe::plugin)
+
+add_executable(my_troupe embedding/my_troupe.cpp embedding/walk_env.cpp embedding/reinforce.cpp embedding/gated_model.cpp)
+target_link_libraries(my_troupe PRIVATE Troupe::main Troupe::torch)

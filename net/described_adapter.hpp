@@ -1,0 +1,24 @@
+#pragma once
+
+#include "core/envs/adapter.hpp"
+
+namespace troupe::net {
+
+/// For episodes that somebody else plays, so that the config has to describe their spaces.
+class DescribedAdapter : public EnvAdapter {
+ public:
+  void declare(Options& options) override;
+  /// The environment has the spaces, and throws if it is played.
+  std::unique_ptr<Env> make() const override;
+
+  size_t most_episodes() const { return most_episodes_; }
+
+ private:
+  Space space(const std::string& key, const FreeTable& table) const;
+
+  FreeTable observation_, action_;
+  bool masked_ = false;
+  size_t most_episodes_ = 4096;
+};
+
+}  // namespace troupe::net

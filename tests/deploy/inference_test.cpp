@@ -1,0 +1,72 @@
+#include <atomic>
+#include <future>
+
+#include <troupe/inference.hpp>
+
+#include "core/export/policy_file.hpp"
+#include "tests/support/harness.hpp"
+
+namespace troupe::test {
+namespace {
+
+/// A policy whose two actions are both `action`, whatever it sees.
+fs::path write_policy(const fs::path& file, float action, size_t inputs = 3) {
+  Loop loop(make_spec(noise(inputs, Space::box({-1, -1}, {1, 1})), {"algorithm.name=ppo"}));
+  loop.pin({{"policy.2.bias", {action, action}}});
+  ExportedPolicy::of(loop.spec->policies[0], loop.weights.policies[0]).write(file);
+  return file;
+}
+
+TEST_CASE("many threads are served without allocating while policies are swapped in") {
+  const TempDir dir;
+  const std::array files{write_policy(dir.path / "a", 0.25F), write_policy(dir.path / "b", -0.5F)};
+  inference::Server server(files[0]);
+  std::atomic<int> finished = 0;
+  const auto serve = [&] {
+    inference::Caller caller(server, 5);
+    const Floats observations(15, 1);
+    Floats actions(10);
+    int changes = 0;
+    size_t mixed = 0;
+    const size_t before = allocations();
+    for (float last = 0; changes < 20; changes += std::exchange(last, actions[0]) != actions[0] ? 1 : 0) {
+      caller.act(observations, actions);
+      mixed += std::ranges::count(actions, 0.25F) == 10 || std::ranges::count(actions, -0.5F) == 10 ? 0 : 1;
+    }
+    const size_t allocated = allocations() - before;
+    ++finished;
+    return std::vector{mixed, allocated};
+  };
+  std::array<std::future<std::vector<size_t>>, 4> threads;
+  for (auto& thread : threads) thread = std::async(std::launch::async, serve);
+  for (size_t swaps = 1; finished < 4; ++swaps) server.swap_in(files[swaps % 2]);
+  for (auto& thread : threads) CHECK(thread.get() == std::vector<size_t>{0, 0});
+}
+
+TEST_CASE("a bad policy or a bad call is named, and the old policy stays") {
+  const TempDir dir;
+  inference::Server server(write_policy(dir.path / "a", 0.25F));
+  const auto swapped = [&](const std::string& bytes) {
+    replace_file(dir.path / "bad", bytes);
+    return error_of([&] { server.swap_in(dir.path / "bad"); });
+  };
+  std::string bytes = read_text(dir.path / "a", 1'000'000);
+  CHECK_HAS(swapped(bytes.substr(0, bytes.size() / 2)), "cannot load the policy");
+  CHECK_HAS(swapped(read_text(write_policy(dir.path / "wide", 0, 4), 1'000'000)), "has other spaces");
+  bytes.back() ^= 1;
+  CHECK_HAS(swapped(bytes), "does not match its checksum");
+  CHECK_HAS(swapped(bytes.replace(bytes.find(R"("format":"1")"), 12, R"("format":"2")")),
+            "format 2, and this Troupe reads format 1");
+
+  inference::Caller caller(server);
+  Floats actions(2);
+  CHECK_HAS(error_of([&] { caller.act(Floats{1, NAN, 1}, actions); }), "observation 0 has nan at index 1");
+  CHECK_HAS(error_of([&] { caller.act(Floats{1, 1}, actions); }), "there must be 3 observed numbers");
+  Floats more(4);
+  CHECK_HAS(error_of([&] { caller.act(Floats(6), more); }), "2 rows are more than the caller was made for");
+  caller.act(Floats{1, 1, 1}, actions);
+  CHECK(actions == Floats{0.25F, 0.25F});
+}
+
+}  // namespace
+}  // namespace troupe::test

@@ -1,0 +1,101 @@
+"""An exported policy acts as `troupe act` does."""
+
+import json
+import subprocess
+import sys
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from safetensors import safe_open
+
+NESTED = {"env__id": "", "env__factory": "odd_envs:Bandit", "env__python": sys.executable}
+# Each has an example, changes to it, and the bounds and shape of an observation.
+CASES = {
+    "discrete": ("cartpole_ppo", {"model__shared": "true"}, (-1, 1, [4])),
+    "dueling": ("cartpole_dqn", {"stop__updates": 300}, (-1, 1, [4])),
+    "normalised": ("pendulum_ppo", {"model__normalize_observations": "true"}, (-40, 40, [3])),
+    "squashed": ("pendulum_sac", {"stop__updates": 500}, (-3, 3, [3])),
+    "masked": ("tictactoe_ppo", {}, (0, 3, [9])),
+    "nested": ("cartpole_ppo", NESTED | {"model__normalize_observations": "true"}, (0, 2, [7])),
+    "convolutional": ("catch_ppo", {}, (0, 256, [1, 11, 11])),
+    "recurrent": ("stateless_cartpole_ppo", {}, (-1, 1, [2])),
+    "several choices": (
+        "cartpole_a2c",
+        NESTED | {"env__factory": "odd_envs:Picture", "model__lstm": 8},
+        (0, 256, [3, 8, 9]),
+    ),
+}
+ROWS = 200
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_exports_give_the_same_actions(troupe, tmp_path, case):
+    example, settings, (low, high, shape) = CASES[case]
+    if "env__factory" in settings:
+        settings = settings | {"env__python_path": troupe.root / "tests/net/python"}
+    troupe.train(example, tmp_path / "run", **{"stop__updates": 100, **settings})
+    which = ["--policy", "learner"] if case == "masked" else []
+    for name in ["onnx", "safetensors"]:
+        troupe("export", tmp_path / "run", "--format", name, "-o", tmp_path / f"policy é.{name}", *which)
+    onnx.checker.check_model(onnx.load(tmp_path / "policy é.onnx"), full_check=True)
+    session = onnxruntime.InferenceSession(tmp_path / "policy é.onnx")
+    inputs = {given.name: given for given in session.get_inputs()}
+
+    rng = np.random.default_rng(1)
+    observations = rng.uniform(low, high, [ROWS, *shape]) if low else rng.integers(low, high, [ROWS, *shape])
+    if case == "nested":
+        observations[:, 0] = rng.integers(-1, 2, ROWS)
+    batch = {"obs": observations.astype(np.uint8 if high == 256 else np.float32)}
+    if "mask" in inputs:
+        batch["mask"] = rng.random([ROWS, inputs["mask"].shape[1]]) < 0.5
+        batch["mask"][:, 1] |= ~batch["mask"].any(axis=1)
+    if "state" in inputs:
+        batch["state"] = rng.uniform(-1, 1, [ROWS, inputs["state"].shape[1]]).astype(np.float32)
+    requests = [{name: rows[row].tolist() for name, rows in batch.items()} for row in range(ROWS)]
+    replies = troupe.act(
+        tmp_path / "run", *(request | ({"policy": which[1]} if which else {}) for request in requests)
+    )
+    expected = np.array([reply["action"] for reply in replies])
+    assert len(np.unique(expected, axis=0)) > 1
+
+    actions, *state = session.run(None, batch)
+    np.testing.assert_allclose(actions, expected, rtol=0, atol=1e-5, strict=False)
+    assert actions.shape == expected.shape
+    assert bool(state) == (case in ["recurrent", "several choices"])
+    if state:
+        np.testing.assert_allclose(state[0], [reply["state"] for reply in replies], rtol=0, atol=1e-5)
+
+    lines = "".join(
+        " ".join(map(repr, np.hstack([np.ravel(rows[row]) for rows in batch.values()]).tolist())) + "\n"
+        for row in range(ROWS)
+    )
+    command = [troupe.bin / "serve_policy", tmp_path / "policy é.safetensors"]
+    served = subprocess.run(command, input=lines, capture_output=True, text=True)
+    if state or high == 256:
+        assert "this library serves only MLPs" in served.stderr
+    else:
+        np.testing.assert_allclose(
+            np.loadtxt(served.stdout.splitlines()), expected.squeeze(), rtol=0, atol=1e-5
+        )
+
+
+def test_the_safetensors_file_describes_itself_and_nothing_is_replaced(troupe, trained, tmp_path):
+    run, file = trained("pendulum_sac"), tmp_path / "new folder/policy.safetensors"
+    troupe("export", run, "-o", file)
+    with safe_open(file, "numpy") as opened:
+        description = json.loads(opened.metadata()["policy"])
+        assert set(opened.keys()) == {
+            f"policy.{layer}.{part}" for layer in range(3) for part in ["weight", "bias"]
+        }
+    assert (description["squashed"], description["action"]) == (
+        True,
+        {"kind": "box", "low": -2, "high": 2, "size": 1},
+    )
+    assert "add --force" in troupe("export", run, "-o", file, status=2).stderr
+    assert "give --format" in troupe("export", run, "-o", tmp_path / "policy.bin", status=2).stderr
+    assert (
+        '"learner", "opponent"'
+        in troupe("export", trained("tictactoe_ppo"), "-o", tmp_path / "x.onnx", status=2).stderr
+    )

@@ -1,0 +1,165 @@
+"""The package, unpacked somewhere else, and the examples built against it."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+
+import pytest
+from clusters import free_address
+
+
+def run(*command, **options):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def build(source, folder, *arguments, target="all"):
+    run("cmake", "-S", source, "-B", folder, "-G", "Ninja", "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON", *arguments)
+    run("cmake", "--build", folder, "-j", 2, "--target", target)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def prefix(troupe, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("package")
+    run("cpack", "--config", troupe.bin.parent / "CPackConfig.cmake", "-B", folder)
+    (archive,) = folder.glob("troupe-*.tar.gz")
+    run("tar", "-xf", archive, "-C", folder)
+    return (folder / archive.name.removesuffix(".tar.gz")).rename(folder / "moved é")
+
+
+@pytest.fixture(scope="module")
+def examples(prefix):
+    return build(
+        prefix / "share/troupe/examples", prefix.parent / "examples", f"-DCMAKE_PREFIX_PATH={prefix}"
+    )
+
+
+def train(program, folder, *settings, verb="train"):
+    (folder / "config.toml").write_text("\n".join(settings))
+    return json.loads(run(program, verb, "config.toml", "--out", "run", cwd=folder))
+
+
+def test_the_command_trains_and_nothing_points_at_the_checkout(troupe, prefix, tmp_path):
+    config = prefix / "share/troupe/examples/cartpole_ppo.toml"
+    assert json.loads(run(prefix / "bin/troupe", "train", config, cwd=tmp_path, env={}))["updates"] > 0
+    texts = [
+        file.read_text() for folder in ["include", "lib/cmake"] for file in (prefix / folder).rglob("*.*")
+    ]
+    assert not [text for text in [*texts, run("ldd", prefix / "bin/troupe")] if str(troupe.root) in text]
+    assert os.listdir(prefix / "include") == ["troupe"]
+
+
+def test_the_targets_leak_no_flags_and_light_programs_stay_light(examples):
+    for entry in json.loads((examples / "compile_commands.json").read_text()):
+        assert not re.search(r" -(W|O|fno|include)|-DTROUPE", entry["command"]), entry["command"]
+    for program in ["serve_policy", "cartpole_simulator", "libwalk.so"]:
+        assert not re.search("torch|caf", run("ldd", examples / program))
+
+
+def test_light_components_need_neither_torch_nor_caf(prefix, tmp_path):
+    (tmp_path / "CMakeLists.txt").write_text(
+        "cmake_minimum_required(VERSION 3.25)\nproject(Light CXX)\n"
+        "find_package(Troupe REQUIRED COMPONENTS client env inference)\n"
+        "add_executable(light light.cpp)\ntarget_link_libraries(light Troupe::client Troupe::env Troupe::inference)\n"
+    )
+    (tmp_path / "light.cpp").write_text(
+        "#include <troupe/client.hpp>\n#include <troupe/env.hpp>\n#include <troupe/inference.hpp>\n"
+        "int main() { return troupe::Space::discrete(3).total_choices() == 3 ? 0 : 1; }\n"
+    )
+    folder = build(tmp_path, tmp_path / "build", f"-DCMAKE_PREFIX_PATH={prefix}", "-DTORCH_ROOT=/nowhere")
+    run(folder / "light")
+    assert not re.search("/caf/|ATen|torch/", run("ninja", "-C", folder, "-t", "deps"))
+
+
+def test_the_service_learns_while_it_ticks(examples, tmp_path):
+    *latencies, result = run(examples / "service", tmp_path / "run").splitlines()
+    assert [line.partition(":")[0] for line in latencies] == ["with training", "without training"]
+    assert json.loads(result)["episode_return"] >= -4
+
+
+def test_a_program_of_ones_own_has_the_whole_command_line(examples, tmp_path):
+    nodes = [
+        f'{{name = "{role}", address = "{free_address()}", roles = "{role}"}}'
+        for role in ["coordinator", "learner", "worker"]
+    ]
+    result = train(
+        examples / "my_troupe",
+        tmp_path,
+        'env = {id = "Walk-v0", args.goal = 5}',
+        'algorithm.name = "reinforce"',
+        'model.custom = "gate"',
+        'callbacks = ["longest"]',
+        "stop = {episode_return = -7, env_steps = 1e6}",
+        f"nodes = [{', '.join(nodes)}]",
+        verb="cluster",
+    )
+    assert result["stopped_by"] == "episode_return"
+    assert 0 < result["model/openness"] < 1
+    assert 0 < result["longest_episode"] <= 50
+    done = subprocess.run(
+        [examples / "my_troupe", "export", "run", "-o", "x.onnx"],
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+    )
+    assert 'the model "gate" is C++ code' in done.stderr
+
+
+def test_the_stock_command_exports_a_run_whose_environment_it_lacks(troupe, examples, tmp_path):
+    settings = ['env.id = "Walk-v0"', 'algorithm.name = "ppo"', 'callbacks = ["longest"]', "stop.updates = 1"]
+    train(examples / "my_troupe", tmp_path, *settings)
+    troupe("export", tmp_path / "run", "-o", tmp_path / "policy.safetensors")
+    served = run(examples / "serve_policy", tmp_path / "policy.safetensors", input="0.5\n")
+    assert int(served) == troupe.act(tmp_path / "run", {"obs": [0.5]})[0]["action"]
+
+
+def test_a_plugin_extends_the_stock_command(prefix, examples, troupe, tmp_path):
+    shutil.copy(examples / "libwalk.so", tmp_path / "my walk.so")
+    result = train(
+        prefix / "bin/troupe",
+        tmp_path,
+        'plugins = ["my walk.so"]',
+        'env.id = "Walk-v0"',
+        'algorithm.name = "ppo"',
+        "stop = {episode_return = -11, env_steps = 200_000}",
+    )
+    assert result["stopped_by"] == "episode_return"
+    assert json.loads(run(prefix / "bin/troupe", "eval", tmp_path / "run"))["episode_return"] > -11
+
+    def refusal(*plugins):
+        return troupe(
+            "check", tmp_path / "config.toml", plugins=json.dumps(list(map(str, plugins))), status=2
+        ).stderr
+
+    assert "cannot load the plug-in /nowhere.so" in refusal("/nowhere.so")
+    assert '"Walk-v0" is registered twice' in refusal(tmp_path / "my walk.so", examples / "libwalk.so")
+
+
+def test_fetch_content_from_git(troupe, tmp_path):
+    """It builds only the client. The other targets are resolved, and compile as they do in Troupe's own build."""
+    origin = shutil.copytree(
+        troupe.root, tmp_path / "origin", ignore=shutil.ignore_patterns(".*", "build", "runs")
+    )
+    for words in [["init", "-q", "-b", "main"], ["add", "."], ["commit", "-qm", "All"]]:
+        run("git", "-C", origin, "-c", "user.name=test", "-c", "user.email=test@example.com", *words)
+    (tmp_path / "CMakeLists.txt").write_text(
+        "cmake_minimum_required(VERSION 3.25)\nproject(Host CXX)\ninclude(FetchContent)\n"
+        f"FetchContent_Declare(Troupe GIT_REPOSITORY file://{origin} GIT_TAG main)\nFetchContent_MakeAvailable(Troupe)\n"
+        "add_subdirectory(origin/examples)\n"
+    )
+    torch_root = re.search(
+        r"^TORCH_ROOT:\w+=(.*)", (troupe.bin.parent / "CMakeCache.txt").read_text(), re.MULTILINE
+    )[1]
+    folder = build(tmp_path, tmp_path / "build", f"-DTORCH_ROOT={torch_root}", target="cartpole_simulator")
+    own = [
+        entry["command"]
+        for entry in json.loads((folder / "compile_commands.json").read_text())
+        if "/origin/examples/" in entry["file"]
+    ]
+    assert len(own) > 5
+    assert not [command for command in own if re.search(r" -(W|O|fno|include)", command)]
+    assert "CMAKE_BUILD_TYPE:STRING=\n" in (folder / "CMakeCache.txt").read_text()
