@@ -25,6 +25,8 @@ size_t threads_wanted(const RunSpec& spec) {
 }
 
 struct OwnSystem {
+  explicit OwnSystem(size_t pool) : settings(pool) {}
+
   struct Settings : caf::actor_system_config {
     explicit Settings(size_t pool) { configure_scheduler(*this, pool); }
   } settings;
@@ -45,10 +47,7 @@ std::unique_ptr<OwnSystem> make_system(const RunSpec& spec, const Trainer::Optio
     spec.config().refuse("learners.threads",
                          "actors that share {} threads cannot each have more; set learners.threads = 1",
                          options.threads);
-  // NOLINTNEXTLINE(modernize-make-unique): an actor system's settings cannot be moved into place.
-  return options.system
-             ? nullptr
-             : std::unique_ptr<OwnSystem>(new OwnSystem{OwnSystem::Settings(pooled ? options.threads : 0)});
+  return options.system ? nullptr : std::make_unique<OwnSystem>(pooled ? options.threads : 0);
 }
 
 /// What the run's threads tell the host. It outlives a trainer that has given up on them.

@@ -161,7 +161,8 @@ void Config::read(std::unique_ptr<Document> document) {
   for (const std::string& key : document_->keys()) {
     const Option* option = option_for(key);
     if (!option && key != nodes_key) refuse_unknown(key);
-    if (option && !option->applies()) {
+    // An `env.id` beside a factory is empty, which is how an override takes a file's away.
+    if (option && !option->applies() && key != "env.id") {
       refuse(key, "{} has an effect only with {}; remove it, or set that too", in_quotes(key),
              option->condition);
     }

@@ -14,12 +14,12 @@ NESTED = {"env__id": "", "env__factory": "odd_envs:Bandit", "env__python": sys.e
 # Each has an example, changes to it, and the bounds and shape of an observation.
 CASES = {
     "discrete": ("cartpole_ppo", {"model__shared": "true"}, (-1, 1, [4])),
-    "dueling": ("cartpole_dqn", {"stop__updates": 300}, (-1, 1, [4])),
+    "dueling": ("cartpole_dqn", {"stop__updates": 1}, (-1, 1, [4])),
     "normalised": ("pendulum_ppo", {"model__normalize_observations": "true"}, (-40, 40, [3])),
     "squashed": ("pendulum_sac", {"stop__updates": 500}, (-3, 3, [3])),
     "masked": ("tictactoe_ppo", {}, (0, 3, [9])),
     "nested": ("cartpole_ppo", NESTED | {"model__normalize_observations": "true"}, (0, 2, [7])),
-    "convolutional": ("catch_ppo", {}, (0, 256, [1, 11, 11])),
+    "convolutional": ("catch_ppo", {"stop__updates": 1}, (0, 256, [2, 11, 11])),
     "recurrent": ("stateless_cartpole_ppo", {}, (-1, 1, [2])),
     "several choices": (
         "cartpole_a2c",
@@ -45,6 +45,8 @@ def test_exports_give_the_same_actions(troupe, tmp_path, case):
 
     rng = np.random.default_rng(1)
     observations = rng.uniform(low, high, [ROWS, *shape]) if low else rng.integers(low, high, [ROWS, *shape])
+    if high == 256:
+        observations *= rng.random(observations.shape) < 0.05
     if case == "nested":
         observations[:, 0] = rng.integers(-1, 2, ROWS)
     batch = {"obs": observations.astype(np.uint8 if high == 256 else np.float32)}
