@@ -10,6 +10,7 @@ import time
 import urllib.error
 import urllib.request
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -96,8 +97,13 @@ class Cluster:
     def pid(self, name: str) -> int:
         if name in self.processes:
             return self.processes[name].pid
-        file = self.run / "nodes" / f"{name}.pid"
-        return int(self.wait(f"{name} has a pid", lambda: file.read_text() if file.exists() else None))
+
+        def written() -> str | None:
+            with suppress(FileNotFoundError):
+                return (self.run / "nodes" / f"{name}.pid").read_text()
+            return None
+
+        return int(self.wait(f"{name} has a pid", written))
 
     def log(self, label: str) -> str:
         return (self.folder / f"{label}.log").read_text(errors="replace")

@@ -53,7 +53,7 @@ def test_status_shows_each_node_and_actor(troupe, running):
     assert re.search(
         r"rate +lag +queue +restarts +memory\nhead +0 +[\d.]+ MB  up: coordinator, learner, replay", table
     )
-    assert re.search(r"\n  learner 0 +[\d,]+ updates/s +\d+ +\d+ +0 +[\d.]+ kB\n", table)
+    assert re.search(r"\n  learner 0 +[\d,]+ updates/s +[\d,]+ +\d+ +0 +[\d.]+ kB\n", table)
     assert re.search(
         r"Z head: warning: replacing worker \d on sampler .*the test broke this worker",
         (running.run / "nodes/head.log").read_text(),

@@ -66,7 +66,7 @@ TEST_CASE("a host can spawn a worker of its own and take its fragments") {
       spawn_rollout_worker(host.system, {spec}, {}, caf::actor_cast<ReplayActor>(caf::actor(self)), {});
   self->send(worker, Sample{{.ticket = 9}, UpdatePath(*spec, {}, 0).publish()});
   self->receive(
-      [](const Fragment& fragment) { CHECK((fragment.credit.ticket == 9 && fragment.env_steps == 3 * 16)); },
+      [](const Fragment& fragment) { CHECK((fragment.credit.ticket == 9 && fragment.env_steps == 48)); },
       too_late);
   self->send_exit(worker, caf::exit_reason::user_shutdown);
 }
