@@ -68,8 +68,9 @@ std::string choose_env(const Document& document) {
   try {
     return choose<EnvFactory>(document, "env.id");
   } catch (const UsageError& error) {
+    const bool plain = !id.empty() && std::ranges::all_of(id, [](char c) { return c > ' ' && c <= '~'; });
     fail<UsageError>("{} For one of Gymnasium's, write \"{}{:.100}\".",
-                     error.what() + std::string(id.empty() ? "." : ""), prefix, id.empty() ? "ID" : id);
+                     error.what() + std::string(id.empty() ? "." : ""), prefix, plain ? id : "ID");
   }
 }
 

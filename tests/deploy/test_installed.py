@@ -64,7 +64,8 @@ def test_light_components_need_neither_torch_nor_caf(prefix, tmp_path):
     (tmp_path / "CMakeLists.txt").write_text(
         "cmake_minimum_required(VERSION 3.25)\nproject(Light CXX)\n"
         "find_package(Troupe REQUIRED COMPONENTS client env inference)\n"
-        "add_executable(light light.cpp)\ntarget_link_libraries(light Troupe::client Troupe::env Troupe::inference)\n"
+        "add_executable(light light.cpp)\n"
+        "target_link_libraries(light Troupe::client Troupe::env Troupe::inference)\n"
     )
     (tmp_path / "light.cpp").write_text(
         "#include <troupe/client.hpp>\n#include <troupe/env.hpp>\n#include <troupe/inference.hpp>\n"
@@ -140,7 +141,7 @@ def test_a_plugin_extends_the_stock_command(prefix, examples, troupe, tmp_path):
 
 
 def test_fetch_content_from_git(troupe, tmp_path):
-    """It builds only the client. The other targets are resolved, and compile as they do in Troupe's own build."""
+    """It builds only the client. The other targets are resolved, and compile as in Troupe's own build."""
     origin = shutil.copytree(
         troupe.root, tmp_path / "origin", ignore=shutil.ignore_patterns(".*", "build", "runs")
     )
@@ -148,7 +149,8 @@ def test_fetch_content_from_git(troupe, tmp_path):
         run("git", "-C", origin, "-c", "user.name=test", "-c", "user.email=test@example.com", *words)
     (tmp_path / "CMakeLists.txt").write_text(
         "cmake_minimum_required(VERSION 3.25)\nproject(Host CXX)\ninclude(FetchContent)\n"
-        f"FetchContent_Declare(Troupe GIT_REPOSITORY file://{origin} GIT_TAG main)\nFetchContent_MakeAvailable(Troupe)\n"
+        f"FetchContent_Declare(Troupe GIT_REPOSITORY file://{origin} GIT_TAG main)\n"
+        "FetchContent_MakeAvailable(Troupe)\n"
         "add_subdirectory(origin/examples)\n"
     )
     torch_root = re.search(

@@ -215,7 +215,7 @@ class ParallelGame(ZooGame):
 
 
 class TurnGame(ZooGame):
-    """`last()` gives all that an agent has earned since its last turn, some of which it was paid as it waited."""
+    """`last()` gives all that an agent earned since its last turn, though some was paid as it waited."""
 
     def __init__(self, env: Any, observes_all: bool) -> None:
         super().__init__(env)

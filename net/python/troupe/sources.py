@@ -135,7 +135,7 @@ def unpacked(cell: str | bytes) -> Any:
 
 
 def from_arrow(array: Any, name: str, batched: bool = False, shape: Sequence[int] | None = None) -> Any:
-    """In a `batched` table, each cell holds many steps. A tensor's cell is flat, and has its `shape` apart."""
+    """In a `batched` table, each cell holds many steps. A tensor's cell is flat, with its `shape` apart."""
     import pyarrow
     import pyarrow.compute
 
