@@ -301,6 +301,11 @@ std::string Document::origin(std::string_view key) const {
   return given ? given->origin : contents_->name;
 }
 
+std::string Document::value(std::string_view key) const {
+  const Given* given = Contents::find(contents_->values, key);
+  return given ? spelt(*given->node, false) : "";
+}
+
 void Document::read(const Option& option) const {
   const Given* given = Contents::find(contents_->values, option.key);
   if (auto* const* free = std::get_if<FreeTable*>(&option.field); free && !given) {

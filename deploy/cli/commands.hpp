@@ -14,6 +14,7 @@ constexpr int exit_usage = 2;
 /// What was typed. Each command reads the fields that it has flags for.
 struct Arguments {
   std::string path;  ///< The config, or the run.
+  std::vector<std::string> runs;
   std::vector<std::string> overrides;
   std::string out;
   bool resume = false;
@@ -40,6 +41,7 @@ int eval(const Arguments& arguments);
 int act(const Arguments& arguments);
 int record(const Arguments& arguments);
 int export_policy(const Arguments& arguments);
+int write_report(const Arguments& arguments);
 int check(const Arguments& arguments);
 int list(const Arguments& arguments);
 

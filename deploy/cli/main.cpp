@@ -89,6 +89,13 @@ class CommandLine {
     exporting.add_flag("--force", arguments_.force, "Replace the file if it exists");
     exporting.footer("Example:  troupe export runs/cartpole --format onnx -o cartpole.onnx");
 
+    CLI::App& report = add("report", "Plot runs on one HTML page, with bands over seeds", cli::write_report);
+    report.add_option("RUN", arguments_.runs, "Run folders")->required()->type_name("");
+    report.add_option("-o,--out", arguments_.out, "The file to write (default: report.html)")
+        ->type_name("FILE");
+    report.add_flag("--force", arguments_.force, "Replace the file if it exists");
+    report.footer("Example:  troupe report runs/*");
+
     add_with_config("check", "Validate a config, try its environment, and print what would run", cli::check)
         .footer("Example:  troupe check examples/cartpole_dqn.toml --set replay.capacity=1e6");
 

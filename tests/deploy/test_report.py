@@ -1,0 +1,75 @@
+import json
+import re
+from html.parser import HTMLParser
+
+
+class Page(HTMLParser):
+    def __init__(self, file):
+        super().__init__()
+        self.tags, self.texts = [], []
+        self.feed(file.read_text())
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append((tag, dict(attributes)))
+
+    def handle_data(self, data):
+        self.texts.append(data.strip())
+
+    def points(self, kind):
+        shapes = [attributes["points"].split() for tag, attributes in self.tags if tag == kind]
+        return [[tuple(map(float, point.split(","))) for point in shape] for shape in shapes]
+
+
+def make_run(folder, seed, returns, setting="", torn=""):
+    folder.mkdir()
+    (folder / "config.toml").write_text(f'seed = {seed}\nenv.id = "E"\nalgorithm.name = "a"\n{setting}')
+    reports = [
+        {
+            "seconds": i,
+            "env_steps": 50 * i,
+            "episode_return": value,
+            "seconds_env": 3,
+            "seconds_worker_idle": 1,
+        }
+        for i, value in enumerate(returns)
+    ]
+    (folder / "metrics.jsonl").write_text("".join(json.dumps(report) + "\r\n" for report in reports) + torn)
+    return folder
+
+
+def test_seeds_share_a_band_and_other_settings_do_not(troupe, tmp_path):
+    nasty = "</svg><script>x</script>"
+    runs = [
+        make_run(tmp_path / "a", 1, [0, 40, 100]),
+        make_run(tmp_path / 'b" onclick="x', 2, [0, 20], torn='{"seconds": 2, "env'),
+        make_run(tmp_path / "c", 1, [None, 50, 50], f'model.custom = "{nasty}"'),
+    ]
+    assert troupe("report", *runs, cwd=tmp_path).stdout == "report.html\n"
+    page = Page(tmp_path / "report.html")
+    row = page.texts.index("a on E")
+    assert page.texts[row + 1 : row + 7] == ["2", "60", "\u2013", "75", "1.5", "50"]
+    assert f"a on E, model.custom = {nasty}" in page.texts
+    assert not [tag for tag, given in page.tags if tag == "script" or {"onclick", "src", "href"} & set(given)]
+
+    # By steps and by time: two lines each, and a band for the two seeds. Returns of 0 to 100 fill the height.
+    assert (len(page.points("polyline")), len(page.points("polygon"))) == (4, 2)
+    mean, band = page.points("polyline")[0], page.points("polygon")[0]
+    floor, ceiling = mean[0][1], min(y for _, y in band)
+    heights = [mean[len(mean) // 2][1], mean[-1][1], band[len(mean)][1]]
+    assert [round(100 * (floor - y) / (floor - ceiling)) for y in heights] == [30, 60, 20]
+    assert "75%" in page.texts
+
+
+def test_a_real_run_and_what_is_not_one(troupe, trained, tmp_path):
+    out = tmp_path / "new/page.html"
+    troupe("report", trained("tictactoe_ppo"), "-o", out)
+    assert {"ppo on TicTacToe-v0", "learner/episode_return"} <= set(Page(out).texts)
+    assert not re.search(r"\bnan\b|\binf\b", out.read_text())
+    assert "add --force" in troupe("report", trained("tictactoe_ppo"), "-o", out, status=2).stderr
+    assert "is not a run folder" in troupe("report", tmp_path, cwd=tmp_path, status=2).stderr
+    assert (
+        "no report yet"
+        in troupe("report", make_run(tmp_path / "empty", 1, []), cwd=tmp_path, status=2).stderr
+    )
+    bad = make_run(tmp_path / "bad", 1, [1], torn="[" * 100_000 + "\n")
+    assert "metrics.jsonl:2: this is not a report" in troupe("report", bad, cwd=tmp_path, status=2).stderr
