@@ -22,7 +22,10 @@ std::shared_ptr<const RunSpec> find_teacher(const RunSpec& spec) {
   std::vector<std::string> shared;
   for (const Option& option : config.options()) {
     const bool sets_the_scene = option.key == "seed" || option.key.starts_with("env.");
-    if (sets_the_scene && !option.text().empty()) shared.push_back(option.key + "=" + option.text());
+    // Beside a native environment, the student's interpreter serves only to read data.
+    if (option.key == "env.python" && !config.env.is_python()) continue;
+    if (sets_the_scene && option.applies() && !option.text().empty())
+      shared.push_back(option.key + "=" + option.text());
   }
   auto teacher = resolve(offline->teacher, shared, Layout::one_process);
   if (teacher->policies.size() != 1) config.refuse("offline.teacher", "the teacher must have one policy");

@@ -3,12 +3,14 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <limits>
 
 namespace troupe::report {
 namespace {
 
 constexpr double width = 560, height = 320, left = 56, right = 544, top = 12, bottom = 276;
 constexpr size_t samples = 200;
+constexpr double infinity = std::numeric_limits<double>::infinity();
 
 using Points = std::vector<std::pair<double, double>>;
 
@@ -67,16 +69,16 @@ std::string grid(const Axis& across, const Axis& up, const std::string& x) {
 }
 
 std::string curve(const std::vector<Points>& runs, const Axis& across, const Axis& up, size_t index) {
-  double first = -INFINITY;
-  double last = -INFINITY;
+  double first = -infinity;
+  double last = -infinity;
   for (const Points& run : runs)
     first = std::max(first, run.front().first), last = std::max(last, run.back().first);
   std::string means, highs, lows;
   for (size_t i = 0; i <= samples; ++i) {
     const double x = std::lerp(first, last, static_cast<double>(i) / samples);
     double sum = 0;
-    double lowest = INFINITY;
-    double highest = -INFINITY;
+    double lowest = infinity;
+    double highest = -infinity;
     for (const Points& run : runs) {
       const double y = value_at(run, x);
       sum += y, lowest = std::min(lowest, y), highest = std::max(highest, y);
@@ -121,8 +123,8 @@ std::string curve_chart(const std::vector<Experiment>& experiments, const std::s
                         const std::string& y) {
   std::vector<std::vector<Points>> all;
   double end = 0;
-  double lowest = INFINITY;
-  double highest = -INFINITY;
+  double lowest = infinity;
+  double highest = -infinity;
   for (const Experiment& experiment : experiments) {
     all.emplace_back();
     for (const History& run : experiment.runs) {

@@ -1,6 +1,7 @@
 """`troupe record`, and data sets as the real safetensors library reads and writes them."""
 
 import json
+import sys
 
 import gymnasium as gym
 import numpy as np
@@ -72,6 +73,20 @@ def test_a_teacher_plays_its_students_environment(troupe, tmp_path):
     data = load_file(tmp_path / "data.safetensors")
     assert data["obs"].shape == (100, 8)
     assert (data["terminated"] | data["truncated"]).sum() >= 10
+
+
+def test_a_teacher_plays_an_environment_from_a_python_factory(troupe, tmp_path):
+    (tmp_path / "short.py").write_text(
+        "import gymnasium\ndef make(limit): return gymnasium.make('CartPole-v1', max_episode_steps=limit)\n"
+    )
+    env = '[env]\nfactory = "short:make"\nargs = {{ limit = {} }}\n'
+    (tmp_path / "ppo.toml").write_text(env.format(500) + '[algorithm]\nname = "ppo"\n[stop]\nupdates = 1\n')
+    (tmp_path / "bc.toml").write_text(
+        env.format(5) + '[algorithm]\nname = "bc"\n[stop]\nupdates = 1\n'
+        '[offline]\nteacher = "ppo.toml"\nteacher_steps = 100\n'
+    )
+    troupe("train", "bc.toml", "--out", "run", "--set", f"env.python={sys.executable}", cwd=tmp_path)
+    assert load_file(tmp_path / "run/data.safetensors")["truncated"].sum() == 20
 
 
 def test_a_bad_data_set_is_refused_before_anything_starts(troupe, tmp_path):
