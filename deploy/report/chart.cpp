@@ -3,14 +3,14 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <limits>
+
+#include "core/config/options.hpp"
 
 namespace troupe::report {
 namespace {
 
 constexpr double width = 560, height = 320, left = 56, right = 544, top = 12, bottom = 276;
 constexpr size_t samples = 200;
-constexpr double infinity = std::numeric_limits<double>::infinity();
 
 using Points = std::vector<std::pair<double, double>>;
 
