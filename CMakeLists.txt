@@ -19,7 +19,7 @@ include(deploy/cmake/Targets.cmake)
 troupe_library(core)
 target_link_libraries(troupe_core
   PUBLIC fmt::fmt
-  PRIVATE hwy::hwy tomlplusplus::tomlplusplus nlohmann_json::nlohmann_json Boost::headers xxhash::xxhash ${CMAKE_DL_LIBS})
+  PRIVATE hwy::hwy tomlplusplus::tomlplusplus nlohmann_json::nlohmann_json Boost::headers xxhash::xxhash Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_definitions(troupe_core PRIVATE TROUPE_VERSION="${PROJECT_VERSION}")
 
 troupe_library(algorithms)

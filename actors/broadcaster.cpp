@@ -6,6 +6,10 @@
 namespace troupe {
 namespace {
 
+constexpr size_t transfers_per_fragment = 4;
+/// A node that was passed over waits no longer than this, even if no fragment comes.
+constexpr double catch_up_seconds = 1;
+
 /// An update makes new parameters, so those are compared by where they lie.
 bool same(const Batch& a, const Batch& b) {
   return a["parameters"].row(0) == b["parameters"].row(0) && a.section("filter") == b.section("filter");
@@ -27,10 +31,11 @@ void Broadcaster::set_audience(const Audience& audience) {
   offer_to_all();
 }
 
-void Broadcaster::publish() {
+void Broadcaster::publish(size_t fragments) {
+  fragments_ += std::max<size_t>(fragments, 1);
   // Rounds are named by their versions, so a synchronous run may skip none.
   outdated_ = newest_ && !place_.spec->plan.synchronous && wait_seconds_ == 0;
-  if (!outdated_) newest_ = take_();
+  if (!outdated_) take_newest();
   since_publication_.lap();
   for (Listener& listener : std::views::values(listeners_)) listener.awaited = wait_seconds_ > 0;
   offer_to_all();
@@ -51,10 +56,25 @@ bool Broadcaster::holds_learner() {
   if (wait_seconds_ == 0 || std::ranges::none_of(std::views::values(listeners_), &Listener::awaited))
     return false;
   const double left = wait_seconds_ - since_publication_.seconds();
-  if (left > 0 && !std::exchange(timer_set_, true))
-    self_->delayed_send(self_, std::chrono::microseconds(std::llround(1e6 * std::min(left, 60.0)) + 1),
-                        Tick{});
+  if (left > 0) set_timer(std::min(left, 60.0));
   return left > 0;
+}
+
+void Broadcaster::on_tick() {
+  timer_set_ = false;
+  for (Listener& listener : std::views::values(listeners_)) listener.due_at = 0;
+  offer_to_all();
+}
+
+void Broadcaster::set_timer(double seconds) {
+  if (!std::exchange(timer_set_, true))
+    self_->delayed_send(self_, std::chrono::microseconds(std::llround(1e6 * seconds) + 1), Tick{});
+}
+
+void Broadcaster::take_newest() {
+  const Stopwatch stopwatch;
+  newest_ = take_();
+  metrics_.sum("seconds_publish", stopwatch.seconds());
 }
 
 void Broadcaster::offer_to_all() {
@@ -63,8 +83,10 @@ void Broadcaster::offer_to_all() {
 
 void Broadcaster::offer(size_t id, Listener& listener) {
   if (listener.in_flight || !newest_) return;
-  if (std::exchange(outdated_, false)) newest_ = take_();
-  if (listener.sent && listener.sent->version == newest_->version) return;
+  const bool has_newest = !outdated_ && listener.sent && listener.sent->version == newest_->version;
+  if (has_newest) return;
+  if (fragments_ < listener.due_at) return set_timer(catch_up_seconds);
+  if (std::exchange(outdated_, false)) take_newest();
 
   OfferedWeights offered{
       *newest_, id, {}, wait_seconds_ > 0 ? WeightsTaken::By::workers : WeightsTaken::By::relay};
@@ -80,6 +102,8 @@ void Broadcaster::offer(size_t id, Listener& listener) {
   listener.in_flight = remote || !place_.spec->plan.synchronous || wait_seconds_ > 0;
   if (listener.in_flight) offered.sender = self_;
   listener.sent = newest_;
+  if (remote && !place_.spec->plan.synchronous && wait_seconds_ == 0)
+    listener.due_at = fragments_ + listeners_.size() / transfers_per_fragment;
   post(self_, place_.courier, listener.relay, std::move(offered));
 }
 

@@ -151,12 +151,13 @@ class LearningActor {
     draws_.pop_front();
     phase_ = Phase::between_draws;
     if (!leads()) return;
+    fragments_ += draw.sampled_at.size();
     // At the limit no weights go out, so a synchronous run cannot start another round.
     if (path_.at_limit()) {
       const bool by_updates = path_.clock().updates >= spec_.config().stop.updates.value_or(INT64_MAX);
       self_->send(place_.coordinator, LimitReached{by_updates ? "updates" : "env_steps"});
     } else if (draw.publish) {
-      broadcaster_.publish();
+      broadcaster_.publish(std::exchange(fragments_, 0));
     }
     self_->send(shards_.at(draw.shard), std::move(feedback));
     if (draw.publish || spec_.plan.offline) end_round();
@@ -184,6 +185,7 @@ class LearningActor {
   Phase phase_ = Phase::between_draws;
   int64_t first_update_ = 0;
   double lag_ = NAN;
+  size_t fragments_ = 0;  ///< Since the last publication.
   int weights_wanted_ = 0;
   bool in_round_ = false;
   bool yielded_ = false;

@@ -3,7 +3,7 @@
 #include "actors/courier.hpp"
 #include "core/envs/adapter.hpp"
 #include "core/offline/loading.hpp"
-#include "core/run/memory_estimate.hpp"
+#include "core/run/preflight.hpp"
 #include "core/run/saved_run.hpp"
 
 namespace troupe {

@@ -8,7 +8,7 @@
 
 #include "actors/courier.hpp"
 #include "actors/run.hpp"
-#include "core/run/memory_estimate.hpp"
+#include "core/run/preflight.hpp"
 #include "core/support/backoff.hpp"
 #include "net/agreement.hpp"
 #include "net/linked_system.hpp"

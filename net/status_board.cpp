@@ -1,6 +1,5 @@
 #include "net/status_board.hpp"
 
-#include <algorithm>
 #include <map>
 
 #include <fmt/format.h>
@@ -65,6 +64,25 @@ void add_node(Exposition& out, const NodeStatus& node) {
   }
 }
 
+std::string prometheus_text(const RunStatus& status, bool healthy) {
+  Exposition out;
+  const Report& metrics = status.metrics;
+  out.add("healthy", "Whether training is making progress.", "", healthy ? 1 : 0);
+  // Gauges, since a rollback takes them part of the way back.
+  out.add("env_steps", "Env steps so far.", "", metrics["env_steps"]);
+  out.add("updates", "Updates so far.", "", metrics["updates"]);
+  out.add("episode_return", "The mean over the latest training episodes.", "", metrics["episode_return"]);
+  for (const auto& [name, value] : metrics.values()) {
+    constexpr std::string_view restarts = "restarts_";
+    if (name.starts_with(restarts))
+      out.add("restarts_total", "Restarts by their reason.", label("reason", name.substr(restarts.size())),
+              value);
+    out.add("metric", "The latest value of each name in metrics.jsonl.", label("name", name), value);
+  }
+  for (const NodeStatus& node : status.nodes) add_node(out, node);
+  return out.text();
+}
+
 }  // namespace
 
 void StatusBoard::post(const RunStatus& status) {
@@ -84,35 +102,21 @@ void StatusBoard::post(const std::string& state) {
 }
 
 std::string StatusBoard::json() const {
-  const std::scoped_lock lock(mutex_);
-  return status_.to_json();
+  return snapshot().status.to_json();
 }
 
 Page StatusBoard::page(std::string_view path) const {
-  const std::scoped_lock lock(mutex_);
-  if (path == "/metrics") return {200, prometheus_text()};
+  const auto [status, idle_seconds, healthy] = snapshot();
+  if (path == "/metrics") return {200, prometheus_text(status, healthy)};
   if (path != "/healthz") return {404, "there are /metrics and /healthz\n"};
-  if (healthy()) return {200, "ok\n"};
-  return {503, fmt::format("no progress for {:.0f} s: {}\n", since_progress_.seconds(), status_.state)};
+  if (healthy) return {200, "ok\n"};
+  return {503, fmt::format("no progress for {:.0f} s: {}\n", idle_seconds, status.state)};
 }
 
-std::string StatusBoard::prometheus_text() const {
-  Exposition out;
-  const Report& metrics = status_.metrics;
-  out.add("healthy", "Whether training is making progress.", "", healthy() ? 1 : 0);
-  // Gauges, since a rollback takes them part of the way back.
-  out.add("env_steps", "Env steps so far.", "", metrics["env_steps"]);
-  out.add("updates", "Updates so far.", "", metrics["updates"]);
-  out.add("episode_return", "The mean over the latest training episodes.", "", metrics["episode_return"]);
-  for (const auto& [name, value] : metrics.values()) {
-    constexpr std::string_view restarts = "restarts_";
-    if (name.starts_with(restarts))
-      out.add("restarts_total", "Restarts by their reason.", label("reason", name.substr(restarts.size())),
-              value);
-    out.add("metric", "The latest value of each name in metrics.jsonl.", label("name", name), value);
-  }
-  for (const NodeStatus& node : status_.nodes) add_node(out, node);
-  return out.text();
+StatusBoard::Snapshot StatusBoard::snapshot() const {
+  const std::scoped_lock lock(mutex_);
+  const double idle_seconds = since_progress_.seconds();
+  return {status_, idle_seconds, has_progressed_ && idle_seconds <= stall_seconds_};
 }
 
 }  // namespace troupe::net

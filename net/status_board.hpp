@@ -22,8 +22,14 @@ class StatusBoard {
   Page page(std::string_view path) const;
 
  private:
-  bool healthy() const { return has_progressed_ && since_progress_.seconds() <= stall_seconds_; }
-  std::string prometheus_text() const;
+  struct Snapshot {
+    RunStatus status;
+    double idle_seconds;
+    bool healthy;
+  };
+
+  /// Pages are made from a copy, so that a reader does not hold up the coordinator.
+  Snapshot snapshot() const;
 
   double stall_seconds_;
   mutable std::mutex mutex_;

@@ -46,7 +46,9 @@ void Company::on_linked() {
   member->linked = true;
   if (!member->entry.has(Role::coordinator))
     log_(Severity::info, fmt::format("{} has joined as {}", member->entry.name, member->entry.role_names()));
-  if (has_hubs_ || !roster_.missing(true).empty()) return staff_nodes();
+  // Nodes come in crowds, and staffing goes through all of them, so it waits for the next tick.
+  newcomers_ = has_backbone_;
+  if (has_hubs_ || !roster_.missing(true).empty()) return;
   has_hubs_ = true;
   seconds_ = 0;
   backbone_.hire([this] { has_backbone_ = true, staff_nodes(); },
@@ -82,6 +84,7 @@ void Company::on_down(const caf::down_msg& down) {
 void Company::on_tick(double seconds) {
   seconds_ += seconds;
   staff_.on_tick(seconds);
+  if (newcomers_) staff_nodes();
   if (disbanding_ || !config_.nodes.clustered()) return;
 
   deserted_seconds_ = has_backbone_ && samplers_.deserted() ? deserted_seconds_ + seconds : 0;
@@ -101,7 +104,7 @@ void Company::on_tick(double seconds) {
 }
 
 bool Company::ready_to_train() const {
-  return backbone_.ready() && samplers_.all_hired() && !samplers_.deserted() &&
+  return backbone_.ready() && !newcomers_ && samplers_.all_hired() && !samplers_.deserted() &&
          (seconds_ >= config_.cluster.gather_seconds || roster_.missing(false).empty());
 }
 
@@ -125,7 +128,7 @@ std::vector<NodeStatus> Company::status() const {
   };
   for (const NodeEntry& entry : config_.nodes.listed()) add(entry, roster_.find(entry.name));
   for (const Member& member : roster_.members()) {
-    if (!config_.nodes.lists(member.entry.name)) add(member.entry, &member);
+    if (!member.listed) add(member.entry, &member);
   }
   return nodes;
 }
@@ -133,7 +136,7 @@ std::vector<NodeStatus> Company::status() const {
 void Company::disband(const Farewell& farewell) {
   disbanding_ = true;
   seconds_ = 0;
-  samplers_.stop();
+  stop_sampling();
   staff_.dismiss_all();
   roster_.send_all_away(farewell);
 }
@@ -149,6 +152,7 @@ Member* Company::sender() {
 }
 
 void Company::staff_nodes() {
+  newcomers_ = false;
   if (!has_backbone_ || disbanding_) return;
   samplers_.follow_roster(subscriptions_.audience());
   if (evaluators_) evaluators_->follow_roster();

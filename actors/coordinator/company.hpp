@@ -42,6 +42,7 @@ class Company {
   std::string awaited(bool training) const;
   std::vector<NodeStatus> status() const;
 
+  void stop_sampling() { samplers_.stop(subscriptions_.audience()); }
   void disband(const Farewell& farewell);
   /// Whether every node has gone since, or has had its time to.
   bool disbanded() const;
@@ -79,6 +80,7 @@ class Company {
   double deserted_seconds_ = 0;
   bool has_hubs_ = false;
   bool has_backbone_ = false;
+  bool newcomers_ = false;
   bool disbanding_ = false;
 };
 

@@ -291,7 +291,7 @@ class Coordinator {
     if (phase_ > Phase::training) return;
     result_.stopped_by = reason;
     phase_ = Phase::stopping;
-    samplers_.stop();
+    company_.stop_sampling();
     move_on();
   }
 

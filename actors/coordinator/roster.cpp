@@ -17,12 +17,16 @@ void Roster::enlist(const Enlist& request) {
   member.serial = next_serial_++;
   member.host = request.host;
   member.relay = request.relay;
+  member.listed = nodes_.lists(request.node);
+  by_name_[request.node] = by_host_[request.host.address()] = &member;
   self_->monitor(request.host);
   closed_ ? self_->send(request.host, *closed_) : start_dialling();
 }
 
 void Roster::remove(const Member& member, const Farewell& farewell) {
   self_->send(member.host, farewell);
+  by_name_.erase(member.entry.name);
+  by_host_.erase(member.host.address());
   members_.remove_if([serial = member.serial](const Member& one) { return one.serial == serial; });
 }
 
@@ -32,15 +36,13 @@ void Roster::send_all_away(const Farewell& farewell) {
 }
 
 Member* Roster::find(const caf::actor_addr& host) {
-  const auto found =
-      std::ranges::find_if(members_, [&](const Member& one) { return one.host.address() == host; });
-  return found == members_.end() ? nullptr : &*found;
+  const auto found = by_host_.find(host);
+  return found == by_host_.end() ? nullptr : found->second;
 }
 
 const Member* Roster::find(const std::string& name) const {
-  const auto found =
-      std::ranges::find_if(members_, [&](const Member& one) { return one.entry.name == name; });
-  return found == members_.end() ? nullptr : &*found;
+  const auto found = by_name_.find(name);
+  return found == by_name_.end() ? nullptr : found->second;
 }
 
 std::vector<const Member*> Roster::linked_with(Role role) const {
@@ -49,7 +51,7 @@ std::vector<const Member*> Roster::linked_with(Role role) const {
     if (const Member* member = find(name); member && member->linked) found.push_back(member);
   }
   for (const Member& member : members_) {
-    if (member.linked && member.entry.has(role) && !nodes_.lists(member.entry.name)) found.push_back(&member);
+    if (member.linked && member.entry.has(role) && !member.listed) found.push_back(&member);
   }
   return found;
 }

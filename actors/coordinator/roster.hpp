@@ -1,6 +1,7 @@
 #pragma once
 
 #include <list>
+#include <unordered_map>
 
 #include "actors/workplace.hpp"
 
@@ -14,6 +15,7 @@ struct Member {
   RelayActor relay;
   NodeReport report;
   double silent_seconds = 0;
+  bool listed = false;
   bool dialling = false;
   bool linked = false;  ///< Only then is it given work.
 };
@@ -49,6 +51,8 @@ class Roster {
   CoordinatorActor::pointer self_;
   const Nodes& nodes_;
   std::list<Member> members_;
+  std::unordered_map<std::string, Member*> by_name_;
+  std::unordered_map<caf::actor_addr, Member*> by_host_;
   size_t next_serial_ = 0;
   std::optional<Farewell> closed_;
 };

@@ -62,12 +62,12 @@ void SamplingCrew::renew(std::span<const size_t> workers) {
   for (const size_t index : workers) grant(index);
 }
 
-void SamplingCrew::stop() {
+void SamplingCrew::stop(Audience others) {
   if (std::exchange(stopped_, true)) return;
   for (const size_t index : std::views::keys(workers_)) retire(index, "stopping");
   workers_.clear();
   // A learner that waits for workers to have its weights must not wait for these.
-  if (started_) context_.self->send(backbone_.learner(), Audience{});
+  if (started_) context_.self->send(backbone_.learner(), std::move(others));
 }
 
 size_t SamplingCrew::first_index(const std::string& node) const {

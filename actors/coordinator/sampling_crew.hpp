@@ -29,8 +29,8 @@ class SamplingCrew {
   /// the run can stop in between.
   std::vector<size_t> settle(const Receipt& receipt);
   void renew(std::span<const size_t> workers);
-  /// Dismisses the workers and writes off what they hold.
-  void stop();
+  /// Dismisses the workers and writes off what they hold. Only `others` are sent weights from then on.
+  void stop(Audience others);
 
   const CreditLedger& ledger() const { return ledger_; }
 

@@ -8,7 +8,7 @@ namespace {
 
 class FusedNetwork final : public Network {
  public:
-  explicit FusedNetwork(const MlpSpec& spec) : mlp_(spec) {}
+  explicit FusedNetwork(const MlpSpec& spec) : mlp_(spec, kernels::Mlp::Use::inference) {}
 
   void load(std::span<const float> parameters) override { mlp_.load(parameters.data()); }
 

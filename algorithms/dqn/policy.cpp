@@ -21,7 +21,10 @@ class EpsilonGreedyPolicy final : public Policy {
   }
 
  private:
-  void load_parameters(std::span<const float> parameters) override { q_->load(parameters); }
+  void load_parameters(std::span<const float> parameters) override {
+    q_->load(parameters);
+    value_.reset();
+  }
 
   void choose(const float* inputs, Decisions& decisions) override {
     q_->forward(inputs, decisions, outputs_);

@@ -4,14 +4,25 @@
 
 namespace troupe {
 
-FusedParameters::FusedParameters(const ModelSpec& model, const LossLayout& layout)
-    : model_(model), model_metric_(layout.own_metrics) {
-  for (auto& buffer : buffers_) buffer.resize(model.size());
+float output_magnitude(const kernels::Pass& pass) {
+  float total = 0;
+  for (size_t j = 0; j < pass.outputs.rows(); ++j)
+    total += kernels::absolute_sum({pass.outputs[j], pass.rows});
+  return total / static_cast<float>(pass.outputs.rows());
+}
+
+FusedParameters::FusedParameters(const LearnerContext& context, const LossLayout& layout)
+    : model_(context.spec.model), model_metric_(layout.own_metrics), tandem_(context.tandem) {
+  for (auto& buffer : buffers_) buffer.resize(model_.size());
   if (!layout.has_targets) buffers_[index(Buffer::targets)] = std::vector<float>();
   buffers_[index(Buffer::results)] = std::vector<float>(layout.result_count());
-  for (const MlpSpec& mlp : model.mlps()) {
-    networks_.push_back({kernels::Mlp(mlp)});
-    if (layout.has_targets) targets_.push_back({kernels::Mlp(mlp)});
+  const std::span<const MlpSpec> mlps = model_.mlps();
+  for (size_t i = 0; i < mlps.size(); ++i) {
+    networks_.push_back({kernels::Mlp(mlps[i])});
+    if (layout.has_targets) targets_.push_back({kernels::Mlp(mlps[i], kernels::Mlp::Use::inference)});
+    // Any other tensors go with a network beside them.
+    ranges_[side_of(mlps[i])].push_back(
+        {i == 0 ? 0 : mlps[i].offset, i + 1 < mlps.size() ? mlps[i + 1].offset : model_.size()});
   }
 }
 
@@ -30,16 +41,33 @@ void FusedParameters::write(Buffer buffer, std::span<const float> values) {
 }
 
 void FusedParameters::step(const kernels::AdamFactors& adam, float max_norm) {
-  auto& [weights, gradient, first_moment, second_moment, targets, results] = buffers_;
-  const float norm = results.back() = std::sqrt(kernels::dot(gradient, gradient));
+  std::vector<float>& gradient = buffers_[index(Buffer::gradient)];
+  std::vector<float>& results = buffers_[index(Buffer::results)];
+  std::array<float, 2> squares{};
+  on_both_sides([&](size_t side) {
+    for (const Range& range : ranges_[side])
+      squares[side] += kernels::dot(range.of(gradient), range.of(gradient));
+  });
+  const float norm = results.back() = std::sqrt(squares[0] + squares[1]);
   if (!kernels::all_finite(results)) return;
-  kernels::adam(weights, gradient.data(), first_moment.data(), second_moment.data(),
-                std::min(max_norm / (norm + 1e-6F), 1.0F), adam);
+  const float scale = std::min(max_norm / (norm + 1e-6F), 1.0F);
+  on_both_sides([&](size_t side) {
+    for (const Range& range : ranges_[side]) {
+      const auto part = [&](Buffer buffer) { return range.of(buffers_[index(buffer)]); };
+      kernels::adam(part(Buffer::weights), part(Buffer::gradient).data(), part(Buffer::first_moment).data(),
+                    part(Buffer::second_moment).data(), scale, adam);
+    }
+  });
   changed(Buffer::weights);
 }
 
 void FusedParameters::blend_targets(float share) {
-  kernels::blend(buffers_[index(Buffer::targets)], 1 - share, buffers_[index(Buffer::weights)], share);
+  on_both_sides([&](size_t side) {
+    for (const Range& range : ranges_[side]) {
+      kernels::blend(range.of(buffers_[index(Buffer::targets)]), 1 - share,
+                     range.of(buffers_[index(Buffer::weights)]), share);
+    }
+  });
   changed(Buffer::targets);
 }
 
@@ -50,10 +78,7 @@ std::span<float> FusedParameters::fresh_results() {
 }
 
 void FusedParameters::log_model(const kernels::Pass& acting, float scale) {
-  float total = 0;
-  for (size_t j = 0; j < acting.outputs.rows(); ++j)
-    total += kernels::absolute_sum({acting.outputs[j], acting.rows});
-  buffers_[index(Buffer::results)][model_metric_] = total * scale / static_cast<float>(acting.outputs.rows());
+  buffers_[index(Buffer::results)][model_metric_] = output_magnitude(acting) * scale;
 }
 
 void FusedParameters::zero_gradient() {
@@ -61,8 +86,11 @@ void FusedParameters::zero_gradient() {
 }
 
 const kernels::Mlp& FusedParameters::loaded(std::vector<Loaded>& among, Buffer from, const MlpSpec& mlp) {
-  Loaded& network = among.at(static_cast<size_t>(&mlp - model_.mlps().data()));
-  if (std::exchange(network.stale, false)) network.mlp.load(buffers_[index(from)].data());
+  Loaded& network = among.at(index(mlp));
+  if (network.stale) {
+    network.mlp.load(buffers_[index(from)].data());
+    network.stale = false;
+  }
   return network.mlp;
 }
 

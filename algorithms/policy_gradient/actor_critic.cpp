@@ -26,6 +26,7 @@ class ActorCriticPolicy final : public Policy {
  private:
   void load_parameters(std::span<const float> parameters) override {
     network_->load(parameters);
+    critic_.reset();
     if (parts_.log_std) log_std_ = parameters.subspan(parts_.log_std->offset, parts_.log_std->size);
     deviation_.resize(log_std_.size());
     std::ranges::transform(log_std_, deviation_.begin(), [](float x) { return std::exp(x); });

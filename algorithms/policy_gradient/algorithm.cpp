@@ -32,14 +32,16 @@ DataPlan PolicyGradientAlgorithm::stream_plan(const Config& config) const {
   plan.credit = config.workers.sample_async ? 2 : 1;
   const size_t by_workers = batch_steps_per_worker_ * std::max<size_t>(config.total_workers(), 2);
   plan.batch_steps = batch_steps_.value_or(std::max<size_t>(by_workers, 1));
-  plan.max_policy_lag = max_policy_lag_;
+  const size_t minibatches = (static_cast<size_t>(plan.batch_steps) - 1) / learning_.minibatch_size + 1;
+  plan.max_policy_lag = max_policy_lag_.value_or(std::max<size_t>(50, 4 * learning_.epochs * minibatches));
   return plan;
 }
 
 void PolicyGradientAlgorithm::declare_policy_lag(Options& options) {
   options
       .add("algorithm.max_policy_lag", &max_policy_lag_,
-           "A fragment whose weights are more updates old than this is dropped, and counted.")
+           "A fragment whose weights are more updates old than this is dropped, and counted. Without "
+           "it, 50, or the updates of four batches if those are more.")
       .at_least(0);
 }
 

@@ -1,7 +1,6 @@
 #include "algorithms/policy_gradient/learner.hpp"
 
 #include <cmath>
-#include <numeric>
 
 namespace troupe {
 
@@ -54,11 +53,11 @@ size_t PolicyGradientLearner::prepare(const Batch& data, Metrics& metrics) {
   find_sequences(kind);
   if (steps_.empty()) return 0;
   for (auto* numbers : {&rewards_, &values_, &ratios_, &advantages_, &targets_}) numbers->resize(kind.size());
+  minibatches_per_epoch_ = std::min((steps_.size() - 1) / options_.minibatch_size + 1, sequences_.size());
   evaluate();
   if (options_.normalize_rewards) reward_scaler_.scale(data, rewards_);
   estimate({kind, options_.normalize_rewards ? rewards_ : data.view<float>(column::reward), values_},
            metrics);
-  minibatches_per_epoch_ = std::min((steps_.size() - 1) / options_.minibatch_size + 1, sequences_.size());
   return options_.epochs * minibatches_per_epoch_;
 }
 
@@ -69,8 +68,12 @@ void PolicyGradientLearner::gradients(size_t minibatch, const Clock& clock) {
   size_t steps = 0;
   for (const Sequence& sequence : sequences) steps += sequence.length;
 
-  pack(shard_.of(sequences));
-  minibatch_.gather(data_, rows_, spec_.agent, encoder_, sequences_by_step_);
+  if (minibatch_.evaluated_once) {
+    rows_ = steps_;
+  } else {
+    pack(shard_.of(sequences));
+    minibatch_.gather(data_, rows_, spec_.agent, encoder_, sequences_by_step_);
+  }
   minibatch_.gather(PolicyMinibatch::old_log_prob, data_.view<float>(column::log_prob), rows_);
   minibatch_.gather(PolicyMinibatch::advantage, advantages_, rows_);
   minibatch_.gather(PolicyMinibatch::value_target, targets_, rows_);
@@ -79,6 +82,7 @@ void PolicyGradientLearner::gradients(size_t minibatch, const Clock& clock) {
                    .clip = static_cast<float>(options_.clip.at(clock.env_steps)),
                    .value = static_cast<float>(options_.value_weight),
                    .entropy = static_cast<float>(options_.entropy_weight.at(clock.env_steps))});
+  minibatch_.evaluated_once = false;
 }
 
 Batch PolicyGradientLearner::state() const {
@@ -89,34 +93,57 @@ Batch PolicyGradientLearner::state() const {
 
 void PolicyGradientLearner::restore(const Batch& state) {
   GradientLearner::restore(state);
+  minibatch_.evaluated_once = false;
   reward_scaler_.returns = Moments(state.section("returns"));
 }
 
 void PolicyGradientLearner::find_sequences(std::span<const RowKind> kind) {
   const size_t longest = spec_.model.trunk().lstm > 0 ? options_.sequence_length : 1;
-  steps_.clear();
-  sequences_.clear();
+  steps_.resize(kind.size());
+  sequences_.resize(kind.size());
+  ends_.clear();
+  size_t steps = 0;
+  size_t sequences = 0;
+  uint32_t length = 0;
   for (uint32_t row = 0; row < kind.size(); ++row) {
-    if (kind[row] != RowKind::step) continue;
-    const bool continues = row > 0 && kind[row - 1] == RowKind::step && sequences_.back().length < longest;
-    ++(continues ? sequences_.back() : sequences_.emplace_back(Sequence{row, 0})).length;
-    steps_.push_back(row);
+    if (kind[row] != RowKind::step) {
+      if (kind[row] != RowKind::terminated) ends_.push_back(row);
+      length = 0;
+      continue;
+    }
+    length = length == longest ? 1 : length + 1;
+    if (length == 1) ++sequences;
+    sequences_[sequences - 1] = {row + 1 - length, length};
+    steps_[steps++] = row;
   }
+  steps_.resize(steps);
+  sequences_.resize(sequences);
 }
 
 /// Fills `values_`, and for V-trace leaves log-probabilities in `ratios_`. A recurrent model starts
 /// each row from the state that the worker recorded.
 void PolicyGradientLearner::evaluate() {
-  // The kernels are fastest while their activations stay in the cache; libtorch, in few large calls.
-  const size_t block =
-      spec_.backend == Backend::fused ? 192 : std::max<size_t>((size_t{1} << 23) / encoder_.width(), 1);
-  for (size_t first = 0; first < values_.size(); first += block) {
-    rows_.resize(std::min(block, values_.size() - first));
-    std::iota(rows_.begin(), rows_.end(), first);
-    minibatch_.gather(data_, rows_, spec_.agent, encoder_);
-    loss<PolicyGradientLoss>().evaluate(minibatch_, &values_[first],
-                                        options_.vtrace ? &ratios_[first] : nullptr);
-  }
+  // The kernels are fastest while their inputs stay in the cache; libtorch, in few large calls.
+  const size_t inputs = size_t{1} << (spec_.backend == Backend::fused ? 17 : 23);
+  const size_t block = std::max<size_t>(inputs / encoder_.width(), 64);
+  const auto by_blocks = [&](std::span<const uint32_t> rows) {
+    for (size_t first = 0; first < rows.size(); first += block)
+      evaluate(rows.subspan(first, std::min(block, rows.size() - first)), false);
+  };
+  by_blocks(ends_);
+  // If the first update takes every step just as it is evaluated here, one forward pass serves both.
+  const bool whole = minibatches_per_epoch_ == 1 && shard_.count == 1 && spec_.model.trunk().lstm == 0;
+  whole ? evaluate(steps_, true) : by_blocks(steps_);
+}
+
+void PolicyGradientLearner::evaluate(std::span<const uint32_t> rows, bool once) {
+  minibatch_.gather(data_, rows, spec_.agent, encoder_);
+  minibatch_.evaluated_once = once;
+  evaluated_.resize(2 * rows.size());
+  float* log_probs = options_.vtrace ? &evaluated_[rows.size()] : nullptr;
+  loss<PolicyGradientLoss>().evaluate(minibatch_, evaluated_.data(), log_probs);
+  for (size_t i = 0; i < rows.size(); ++i) values_[rows[i]] = evaluated_[i];
+  for (size_t i = 0; i < rows.size() && log_probs; ++i) ratios_[rows[i]] = log_probs[i];
 }
 
 void PolicyGradientLearner::estimate(const Steps& steps, Metrics& metrics) {

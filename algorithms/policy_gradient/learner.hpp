@@ -53,13 +53,15 @@ class PolicyGradientLearner final : public GradientLearner {
 
   void find_sequences(std::span<const RowKind> kind);
   void evaluate();
+  void evaluate(std::span<const uint32_t> rows, bool once);
   void estimate(const Steps& steps, Metrics& metrics);
   void pack(std::span<const Sequence> sequences);
 
   const PolicyGradientOptions& options_;
   RewardScaler reward_scaler_;
-  std::vector<float> rewards_, values_, ratios_, advantages_, targets_;
+  std::vector<float> rewards_, values_, ratios_, advantages_, targets_, evaluated_;
   std::vector<uint32_t> steps_;      ///< The rows that are steps.
+  std::vector<uint32_t> ends_;       ///< The closing rows that have a value.
   std::vector<Sequence> sequences_;  ///< In this epoch's order.
   std::vector<size_t> sequences_by_step_;
   size_t minibatches_per_epoch_ = 0;

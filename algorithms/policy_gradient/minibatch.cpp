@@ -8,6 +8,7 @@ namespace troupe {
 void PolicyMinibatch::gather(const Batch& data, std::span<const uint32_t> picked, const AgentSpec& agent,
                              const Encoder& encoder, std::span<const size_t> by_step) {
   rows = picked.size();
+  evaluated_once = false;
   inputs.resize(rows * encoder.width());
   encoder.encode(data[column::observation], picked, inputs.data());
   numbers.resize(number_count, rows);

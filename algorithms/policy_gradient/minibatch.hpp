@@ -18,6 +18,9 @@ struct PolicyMinibatch {
   void gather(Number number, std::span<const float> column, std::span<const uint32_t> picked);
 
   size_t rows = 0;
+  /// Set after `gather`, for rows that go to `evaluate` and then straight to `gradients` with the same
+  /// weights. The loss may then keep its forward pass from one call to the other.
+  bool evaluated_once = false;
   std::vector<float> inputs;  ///< [rows, inputs].
   kernels::Matrix actions;
   kernels::Matrix mask_bias;  ///< Added to the logits; it has no rows without masks.

@@ -7,20 +7,34 @@
 namespace troupe {
 namespace {
 
-struct Spread {
-  double mean = 0;
-  double variance = 0;
-};
+/// A mean and variance in one pass, with no division on the way. The sums are taken about the first
+/// value, so that a large mean costs no precision.
+class Spread {
+ public:
+  void add(double value) {
+    if (count_ == 0) origin_ = value;
+    ++count_;
+    sum_ += value - origin_;
+    squares_ += (value - origin_) * (value - origin_);
+  }
 
-template <class Value>
-Spread spread_of(std::span<const uint32_t> rows, Value value) {
-  Spread spread;
-  for (const uint32_t row : rows) spread.mean += value(row);
-  spread.mean /= static_cast<double>(rows.size());
-  for (const uint32_t row : rows) spread.variance += (value(row) - spread.mean) * (value(row) - spread.mean);
-  spread.variance /= static_cast<double>(rows.size());
-  return spread;
-}
+  double count() const { return static_cast<double>(count_); }
+  double mean() const { return origin_ + sum_ / count(); }
+  double variance() const { return std::max(squares_ - sum_ * sum_ / count(), 0.0) / count(); }
+
+  Moments moments() const {
+    Moments moments;
+    if (count_ > 0)
+      moments.fields() = std::tuple(count(), std::vector{mean()}, std::vector{variance() * count()});
+    return moments;
+  }
+
+ private:
+  size_t count_ = 0;
+  double origin_ = 0;
+  double sum_ = 0;
+  double squares_ = 0;
+};
 
 void check_shapes(const Steps& steps, std::span<float> advantage, std::span<float> target) {
   const size_t rows = steps.kind.size();
@@ -64,16 +78,21 @@ void vtrace(const Steps& steps, std::span<const float> ratio, float gamma, float
 }
 
 void standardise(std::span<float> values, std::span<const uint32_t> rows) {
-  const auto [mean, variance] = spread_of(rows, [&](uint32_t row) { return values[row]; });
-  const double scale = 1 / (std::sqrt(variance) + 1e-8);
+  Spread spread;
+  for (const uint32_t row : rows) spread.add(values[row]);
+  const double mean = spread.mean();
+  const double scale = 1 / (std::sqrt(spread.variance()) + 1e-8);
   for (const uint32_t row : rows) values[row] = static_cast<float>((values[row] - mean) * scale);
 }
 
 double explained_variance(std::span<const float> value, std::span<const float> target,
                           std::span<const uint32_t> rows) {
-  const double total = spread_of(rows, [&](uint32_t row) { return target[row]; }).variance;
-  const double left = spread_of(rows, [&](uint32_t row) { return target[row] - value[row]; }).variance;
-  return total > 0 ? 1 - left / total : NAN;
+  Spread total, left;
+  for (const uint32_t row : rows) {
+    total.add(target[row]);
+    left.add(target[row] - value[row]);
+  }
+  return total.variance() > 0 ? 1 - left.variance() / total.variance() : NAN;
 }
 
 void RewardScaler::scale(const Batch& trajectory, std::span<float> scaled) {
@@ -81,17 +100,19 @@ void RewardScaler::scale(const Batch& trajectory, std::span<float> scaled) {
   const auto reward = trajectory.view<float>(column::reward);
   const auto lane = trajectory.view<int32_t>(column::lane);
   const auto time = trajectory.view<int32_t>(column::time);
+  Spread seen;
   double running = 0;
   for (size_t i = 0; i < kind.size(); ++i) {
     if (i == 0 || kind[i - 1] != RowKind::step) running = time[i] == 0 ? 0 : running_[lane[i]];
     if (kind[i] == RowKind::cut) running_[lane[i]] = running;
     if (kind[i] != RowKind::step) continue;
     running = gamma_ * running + reward[i];
-    returns.add(&running);
+    seen.add(running);
   }
+  returns.merge(seen.moments());
   const double factor = 1 / std::sqrt(returns.variance(0) + 1e-8);
   for (size_t i = 0; i < kind.size(); ++i)
-    scaled[i] = static_cast<float>(std::clamp(reward[i] * factor, -10.0, 10.0));
+    scaled[i] = std::min(std::max(static_cast<float>(reward[i] * factor), -10.0F), 10.0F);
 }
 
 }  // namespace troupe

@@ -39,13 +39,14 @@ class TorchLoss final : public PolicyGradientLoss {
   Parameters& parameters() override { return parameters_; }
 
   void evaluate(const PolicyMinibatch& minibatch, float* values, float* log_probs) override {
-    const at::NoGradGuard no_grad;
-    const TorchModel& model = parameters_.model();
-    const at::Tensor features = run_trunk(minibatch).features;
-    const at::Tensor outputs =
-        log_probs || !parts_.critic ? model.mlp(parts_.policy, features) : at::Tensor();
-    borrow({values, minibatch.rows}).copy_(value(features, outputs));
-    if (log_probs) borrow({log_probs, minibatch.rows}).copy_(likelihood(outputs, minibatch).log_prob);
+    const at::AutoGradMode with_gradients(minibatch.evaluated_once);
+    Forward pass = forward(minibatch, minibatch.evaluated_once || log_probs);
+    const auto fetch = [&](float* to, const at::Tensor& from) {
+      borrow({to, minibatch.rows}).copy_(from.detach());
+    };
+    fetch(values, pass.value);
+    if (log_probs) fetch(log_probs, pass.likelihood.log_prob);
+    kept_ = minibatch.evaluated_once ? std::move(pass) : Forward();
   }
 
   void gradients(const PolicyMinibatch& minibatch, const PolicyLossWeights& weights) override {
@@ -55,9 +56,8 @@ class TorchLoss final : public PolicyGradientLoss {
     const at::Tensor advantage = numbers.select(1, PolicyMinibatch::advantage);
     const auto mean = [&](const at::Tensor& per_row) { return per_row.sum() * weights.scale; };
 
-    const TorchModel::Trunk trunk = run_trunk(minibatch);
-    const at::Tensor outputs = parameters_.model().mlp(parts_.policy, trunk.features);
-    const auto [log_prob, entropy] = likelihood(outputs, minibatch);
+    const Forward pass = minibatch.evaluated_once ? std::exchange(kept_, {}) : forward(minibatch, true);
+    const auto& [log_prob, entropy] = pass.likelihood;
     const at::Tensor log_ratio = log_prob - numbers.select(1, PolicyMinibatch::old_log_prob);
     const at::Tensor ratio = log_ratio.clamp_max(80).exp();
 
@@ -68,18 +68,35 @@ class TorchLoss final : public PolicyGradientLoss {
     std::vector<at::Tensor> metrics{-mean(gain), mean(entropy)};
     at::Tensor loss = metrics[0] - weights.entropy * metrics[1];
     if (parts_.has_value()) {
-      const at::Tensor error =
-          value(trunk.features, outputs) - numbers.select(1, PolicyMinibatch::value_target);
+      const at::Tensor error = pass.value - numbers.select(1, PolicyMinibatch::value_target);
       const at::Tensor value_loss = mean(error.square());
       loss = loss + weights.value * value_loss;
       const at::Tensor change = ratio.detach() - 1;
       const at::Tensor clipped = (change.abs() > (clips ? weights.clip : INFINITY)).to(at::kFloat);
       metrics.insert(metrics.end(), {value_loss, mean(change - log_ratio.detach()), mean(clipped)});
     }
-    parameters_.backward(loss, metrics, {trunk, outputs, weights.scale});
+    parameters_.backward(loss, metrics, {pass.trunk, pass.outputs, weights.scale});
   }
 
  private:
+  struct Forward {
+    TorchModel::Trunk trunk;
+    at::Tensor outputs;  ///< The policy network's.
+    Likelihood likelihood;
+    at::Tensor value;
+  };
+
+  Forward forward(const PolicyMinibatch& minibatch, bool with_policy) const {
+    const TorchModel& model = parameters_.model();
+    Forward pass{.trunk = run_trunk(minibatch), .outputs = {}, .likelihood = {}, .value = {}};
+    if (with_policy || !parts_.critic) pass.outputs = model.mlp(parts_.policy, pass.trunk.features);
+    if (with_policy) pass.likelihood = likelihood(pass.outputs, minibatch);
+    if (parts_.has_value())
+      pass.value =
+          (parts_.critic ? model.mlp(*parts_.critic, pass.trunk.features) : pass.outputs).select(1, -1);
+    return pass;
+  }
+
   TorchModel::Trunk run_trunk(const PolicyMinibatch& minibatch) const {
     const at::Tensor inputs =
         parameters_.upload(borrow(minibatch.inputs.data(), minibatch.rows, trunk_.inputs));
@@ -87,10 +104,6 @@ class TorchLoss final : public PolicyGradientLoss {
     const at::Tensor states =
         borrow(minibatch.states.view<float>().data(), minibatch.states.rows(), trunk_.state_size());
     return parameters_.model().trunk(inputs, parameters_.upload(states), minibatch.sequences_by_step);
-  }
-
-  at::Tensor value(const at::Tensor& features, const at::Tensor& policy_outputs) const {
-    return (parts_.critic ? parameters_.model().mlp(*parts_.critic, features) : policy_outputs).select(1, -1);
   }
 
   Likelihood likelihood(const at::Tensor& outputs, const PolicyMinibatch& minibatch) const {
@@ -104,6 +117,7 @@ class TorchLoss final : public PolicyGradientLoss {
 
   const TrunkSpec& trunk_;
   TorchParameters parameters_;
+  Forward kept_;  ///< From `evaluate`, for the next `gradients`.
 };
 
 }  // namespace

@@ -9,6 +9,9 @@
 
 namespace troupe {
 
+/// A recorded action on a bound is moved in to this, since tanh never reaches 1.
+constexpr float widest_action = 0.999F;
+
 /// CQL's additions to the loss (Kumar et al. 2020).
 struct Conservatism {
   size_t actions = 4;  ///< Of each kind: uniform, from the policy here, and from it at the next observation.

@@ -2,7 +2,7 @@
 
 #include "algorithms/common/network.hpp"
 #include "algorithms/common/replay_learner.hpp"
-#include "algorithms/sac/squashed.hpp"
+#include "core/kernels/squashing.hpp"
 
 namespace troupe {
 namespace {
@@ -29,8 +29,9 @@ class SquashedPolicy final : public Policy {
 
   /// Until there has been an update, every action is as likely as another.
   float explore(float mean, float log_std, Rng& rng) const {
-    return clock().updates == 0 ? static_cast<float>(rng.uniform(-1, 1))
-                                : Squashed(mean, log_std, rng.normal()).action;
+    if (clock().updates == 0) return static_cast<float>(rng.uniform(-1, 1));
+    const float deviation = std::exp(std::clamp(log_std, kernels::least_log_std, kernels::most_log_std));
+    return std::tanh(mean + deviation * rng.normal());
   }
 
   Batch explain_inputs(const float* /*inputs*/, Decisions& /*decisions*/) override { return {}; }
@@ -54,13 +55,11 @@ class SoftLearner final : public ReplayLearner {
     // Every learner draws every row's noise, so a row gets the same whoever has it.
     const size_t actions = spec_.agent.action.size();
     const size_t slots = ActionNoise::uniform + 3 * samples_;
-    noise_.clear();
-    for (size_t row = 0; row < batch_size_; ++row) {
-      for (size_t slot = 0; slot < slots; ++slot) {
-        const bool uniform = slot >= ActionNoise::uniform && slot < ActionNoise::uniform + samples_;
-        for (size_t i = 0; i < actions; ++i)
-          noise_.push_back(uniform ? static_cast<float>(rng_.uniform(-1, 1)) : rng_.normal());
-      }
+    noise_.resize(batch_size_ * slots * actions);
+    kernels::draw_normal(rng_, noise_);
+    for (size_t row = 0; row < batch_size_ && samples_ > 0; ++row) {
+      std::generate_n(&noise_[(row * slots + ActionNoise::uniform) * actions], samples_ * actions,
+                      [&] { return static_cast<float>(rng_.uniform(-1, 1)); });
     }
     loss<SoftLoss>().gradients(transitions_, {noise_.data() + transitions_.first * slots * actions, slots},
                                clock.updates < cloning_updates_);

@@ -1,8 +1,9 @@
 // SAC's and CQL's loss on libtorch. This is its definition; the fused one is tested against it.
 
 #include "algorithms/sac/loss.hpp"
-#include "algorithms/sac/squashed.hpp"
 #include "algorithms/torch/torch_parameters.hpp"
+#include "core/kernels/losses.hpp"
+#include "core/kernels/squashing.hpp"
 
 namespace troupe {
 namespace {
@@ -11,7 +12,7 @@ namespace {
 struct SquashedGaussian {
   explicit SquashedGaussian(const at::Tensor& outputs)
       : mean(outputs.chunk(2, 1)[0].unsqueeze(1)),
-        log_std(outputs.chunk(2, 1)[1].unsqueeze(1).clamp(least_log_std, most_log_std)) {}
+        log_std(outputs.chunk(2, 1)[1].unsqueeze(1).clamp(kernels::least_log_std, kernels::most_log_std)) {}
 
   std::pair<at::Tensor, at::Tensor> draw(const at::Tensor& noise) const {
     const at::Tensor u = mean + log_std.exp() * noise;

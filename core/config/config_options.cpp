@@ -75,7 +75,8 @@ void Config::declare_options() {
       .within(1, 64);
   o.add("learners.device", &learners.device, "Where the learners train.");
   o.add("learners.threads", &learners.threads,
-        "Threads that libtorch may use in each learner, within the CPU limit. The fused backend has one.")
+        "Threads for each learner, within the CPU limit. The fused backend uses at most two, and gives the "
+        "same weights with either number.")
       .within(1, 256);
   o.add("learners.timeout_seconds", &learners.timeout_seconds,
         "A learner that spends this long on one update counts as hung.")

@@ -40,17 +40,16 @@ struct Scores {
   /// Draws by the softmax of the scores and adds the log of the draw's chance to `log_prob`.
   /// `shares` is scratch space for `count` floats.
   size_t sample(Rng& rng, float* shares, float& log_prob) const {
-    const size_t peak = best();
+    // Nothing here branches on the scores, since no processor could predict it.
+    float peak = -INFINITY;
+    for (size_t j = 0; j < count; ++j) peak = std::max(peak, allowed(j) ? (*this)[j] : -INFINITY);
     float mass = 0;
-    for (size_t j = 0; j < count; ++j) {
-      shares[j] = j == peak ? 1 : allowed(j) ? std::exp((*this)[j] - (*this)[peak]) : 0;
-      mass += shares[j];
-    }
+    for (size_t j = 0; j < count; ++j) mass += shares[j] = allowed(j) ? std::exp((*this)[j] - peak) : 0;
     double left = rng.uniform() * mass;
     size_t choice = 0;
-    while (choice < count && (left -= shares[choice]) >= 0) ++choice;
-    if (choice == count) choice = peak;
-    log_prob += (*this)[choice] - (*this)[peak] - std::log(mass);
+    for (size_t j = 0; j < count; ++j) choice += static_cast<size_t>((left -= shares[j]) >= 0);
+    if (choice == count) choice = best();
+    log_prob += (*this)[choice] - peak - std::log(mass);
     return choice;
   }
 };

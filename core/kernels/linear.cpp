@@ -8,7 +8,7 @@
 
 #include "core/kernels/math_inl.hpp"
 
-#define UNROLL _Pragma("GCC unroll 8")
+#define UNROLL _Pragma("GCC unroll 16")
 
 HWY_BEFORE_NAMESPACE();
 namespace troupe::kernels::HWY_NAMESPACE {
@@ -16,8 +16,9 @@ namespace troupe::kernels::HWY_NAMESPACE {
 /// A tile's sums fill most of the registers: 6 x 4 of AVX-512's 32, 6 x 2 of AVX2's 16.
 constexpr size_t tile_rows = 6;
 constexpr size_t tile_vectors = lanes == 16 ? 4 : 2;
-/// Terms summed in one sweep, few enough that the part of `b` in use stays in the first-level cache.
-constexpr size_t sweep_terms = 4096 / (tile_vectors * lanes);
+/// Terms summed in one sweep: few enough that the part of `b` in use stays in the cache, and enough that
+/// storing and loading the sums between sweeps costs little.
+constexpr size_t sweep_terms = 256;
 
 struct Sweep {
   size_t begin;
@@ -116,12 +117,45 @@ void multiply(const Product& p) {
   }
 }
 
-void dot_rows(const float* rows, size_t count, size_t width, const float* weights, float bias, float* out) {
-  for (size_t r = 0; r < count; ++r, rows += width) {
-    Vec sum = splat(0);
-    for (size_t i = 0; i < width; i += lanes) sum = hn::MulAdd(load(rows + i), load(weights + i), sum);
-    out[r] = total(sum) + bias;
+#if HWY_TARGET != HWY_SCALAR
+/// The sums of neighbouring lanes: those of `low`, and then those of `high`.
+HWY_INLINE Vec add_neighbours(Vec low, Vec high) {
+  return hn::ConcatEven(Tag(), high, low) + hn::ConcatOdd(Tag(), high, low);
+}
+#endif
+
+/// The dot products of `Rows` rows, each as `lanes / Rows` parts of its sum. Only `count` rows are read.
+template <size_t Rows>
+HWY_INLINE Vec partial_dots(const float* rows, size_t count, size_t width, const float* weights) {
+  if constexpr (Rows > 4) {
+#if HWY_TARGET != HWY_SCALAR
+    constexpr size_t half = Rows / 2;
+    const Vec low = partial_dots<half>(rows, count, width, weights);
+    return add_neighbours(
+        low, count > half ? partial_dots<half>(rows + half * width, count - half, width, weights) : low);
+#endif
+  } else {
+    Vec sums[Rows];
+    const float* row[Rows];
+    UNROLL for (size_t r = 0; r < Rows; ++r) {
+      sums[r] = splat(0);
+      row[r] = rows + HWY_MIN(r, count - 1) * width;
+    }
+    for (size_t i = 0; i < width; i += lanes) {
+      const Vec across = load(weights + i);
+      UNROLL for (size_t r = 0; r < Rows; ++r) sums[r] = hn::MulAdd(load(row[r] + i), across, sums[r]);
+    }
+#if HWY_TARGET == HWY_SCALAR
+    return sums[0];
+#else
+    return add_neighbours(add_neighbours(sums[0], sums[1]), add_neighbours(sums[2], sums[3]));
+#endif
   }
+}
+
+void dot_rows(const float* rows, size_t count, size_t width, const float* weights, float bias, float* out) {
+  for (size_t r = 0; r < count; r += lanes)
+    store(partial_dots<lanes>(rows + r * width, count - r, width, weights) + splat(bias), out + r);
 }
 
 void sum_rows(const float* rows, size_t count, size_t width, float* out) {
@@ -140,33 +174,31 @@ void sum_rows(const float* rows, size_t count, size_t width, float* out) {
   }
 }
 
-void transpose(const float* from, size_t from_stride, size_t rows, size_t columns, float* to,
-               size_t to_stride) {
-  size_t block_rows = 0;
-  size_t block_columns = 0;
+/// Dealing the elements into even and odd ones, once for each bit of a lane's number, transposes them.
+HWY_INLINE void transpose_square(const float* from, size_t from_stride, float* to, size_t to_stride) {
+  Vec square[lanes];
+  UNROLL for (size_t i = 0; i < lanes; ++i) square[i] = load(from + i * from_stride);
 #if HWY_TARGET != HWY_SCALAR
-  block_rows = rows / 4 * 4;
-  block_columns = columns / 4 * 4;
-  const hn::FixedTag<float, 4> d;
-  for (size_t r = 0; r < block_rows; r += 4) {
-    for (size_t c = 0; c < block_columns; c += 4) {
-      const float* in = from + r * from_stride + c;
-      const auto r0 = hn::LoadU(d, in);
-      const auto r1 = hn::LoadU(d, in + from_stride);
-      const auto r2 = hn::LoadU(d, in + 2 * from_stride);
-      const auto r3 = hn::LoadU(d, in + 3 * from_stride);
-      const auto even_low = hn::InterleaveLower(d, r0, r2);
-      const auto even_high = hn::InterleaveUpper(d, r0, r2);
-      const auto odd_low = hn::InterleaveLower(d, r1, r3);
-      const auto odd_high = hn::InterleaveUpper(d, r1, r3);
-      float* out = to + c * to_stride + r;
-      hn::StoreU(hn::InterleaveLower(d, even_low, odd_low), d, out);
-      hn::StoreU(hn::InterleaveUpper(d, even_low, odd_low), d, out + to_stride);
-      hn::StoreU(hn::InterleaveLower(d, even_high, odd_high), d, out + 2 * to_stride);
-      hn::StoreU(hn::InterleaveUpper(d, even_high, odd_high), d, out + 3 * to_stride);
+  UNROLL for (size_t bit = 1; bit < lanes; bit *= 2) {
+    Vec dealt[lanes];
+    UNROLL for (size_t i = 0; i < lanes / 2; ++i) {
+      dealt[i] = hn::ConcatEven(Tag(), square[2 * i + 1], square[2 * i]);
+      dealt[lanes / 2 + i] = hn::ConcatOdd(Tag(), square[2 * i + 1], square[2 * i]);
     }
+    UNROLL for (size_t i = 0; i < lanes; ++i) square[i] = dealt[i];
   }
 #endif
+  UNROLL for (size_t i = 0; i < lanes; ++i) store(square[i], to + i * to_stride);
+}
+
+void transpose(const float* from, size_t from_stride, size_t rows, size_t columns, float* to,
+               size_t to_stride) {
+  const size_t block_rows = rows / lanes * lanes;
+  const size_t block_columns = columns / lanes * lanes;
+  for (size_t c = 0; c < block_columns; c += lanes) {
+    for (size_t r = 0; r < block_rows; r += lanes)
+      transpose_square(from + r * from_stride + c, from_stride, to + c * to_stride + r, to_stride);
+  }
   for (size_t r = 0; r < rows; ++r) {
     for (size_t c = r < block_rows ? block_columns : 0; c < columns; ++c)
       to[c * to_stride + r] = from[r * from_stride + c];

@@ -33,7 +33,8 @@ struct Product {
 
 void multiply(const Product& product);
 
-/// `out[r] = bias + dot(rows[r], weights)`, over rows of `width`, a multiple of `max_lanes`.
+/// `out[r] = bias + dot(rows[r], weights)`, over rows of `width`, a multiple of `max_lanes`. `out`
+/// is written up to a whole vector past its end.
 void dot_rows(const float* rows, size_t count, size_t width, const float* weights, float bias, float* out);
 
 /// `out[c] = sum over r of rows[r, c]`, with `width` a multiple of `max_lanes`.

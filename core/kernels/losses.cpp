@@ -7,18 +7,11 @@
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "core/kernels/losses.cpp"
 #include <hwy/foreach_target.h>
-// These two must follow it.
-#include <hwy/contrib/math/math-inl.h>
 
 #include "core/kernels/math_inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace troupe::kernels::HWY_NAMESPACE {
-
-/// Exactly 0 below -80, and level above 80, where the result would soon leave a float's range.
-HWY_INLINE Vec exponential(Vec x) {
-  return hn::IfThenZeroElse(x < splat(-80), hn::Exp(Tag(), hn::Min(splat(80), hn::Max(splat(-80), x))));
-}
 
 void categorical_forward(const Categorical& c, Matrix& logits, float* log_prob, float* entropy) {
   for (size_t i = 0; i < c.rows; i += lanes) {

@@ -7,6 +7,7 @@
 #define TROUPE_KERNELS_MATH_INL
 #endif
 
+#include <hwy/contrib/math/math-inl.h>
 #include <hwy/highway.h>
 
 #include "core/kernels/matrix.hpp"
@@ -35,6 +36,11 @@ HWY_INLINE float total(Vec v) {
 /// Zero in every lane from `count` on.
 HWY_INLINE Vec first(size_t count, Vec v) {
   return hn::IfThenElseZero(hn::FirstN(Tag(), HWY_MIN(count, lanes)), v);
+}
+
+/// Exactly 0 below -80, and level above 80, where the result would soon leave a float's range.
+HWY_INLINE Vec exponential(Vec x) {
+  return hn::IfThenZeroElse(x < splat(-80), hn::Exp(Tag(), hn::Min(splat(80), hn::Max(splat(-80), x))));
 }
 
 /// A minimax rational function on [-9, 9], beyond which tanh rounds to 1. The error is below 5e-7.

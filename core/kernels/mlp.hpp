@@ -4,6 +4,7 @@
 
 #include "core/kernels/matrix.hpp"
 #include "core/model/model_spec.hpp"
+#include "core/support/tandem.hpp"
 
 namespace troupe::kernels {
 
@@ -18,13 +19,24 @@ struct Pass {
   const float* inputs = nullptr;
   size_t rows = 0;
   std::vector<Matrix> hidden;  ///< [rows, width] after each activation.
-  Matrix delta, next_delta, scratch;
+
+  /// What means nothing between calls, so that several passes can take turns with one.
+  struct alignas(64) Work {
+    Matrix delta, next_delta, scratch;
+    std::vector<float> addend;
+    std::vector<size_t> rows;
+  } work;
 };
 
 /// An `MlpSpec` on the SIMD kernels. It holds its own copy of the weights, arranged for them.
 class Mlp {
  public:
-  explicit Mlp(MlpSpec spec);
+  enum class Use : unsigned char { training, inference };
+  /// What `backward` does to the gradient that is there.
+  enum class Write : unsigned char { replace, add };
+
+  /// For inference it holds less, and has no backward passes.
+  explicit Mlp(MlpSpec spec, Use use = Use::training);
 
   /// Takes the weights from a model's flat buffer.
   void load(const float* parameters);
@@ -32,10 +44,11 @@ class Mlp {
   /// `inputs` is [rows, inputs], and must last until any `backward`.
   void forward(const float* inputs, size_t rows, Pass& pass) const;
 
-  /// Overwrites this network's part of a model's flat gradient.
-  void backward(Pass& pass, float* gradient) const;
+  /// Writes this network's part of a model's flat gradient. A tandem that is free shares the large layers.
+  void backward(Pass& pass, float* gradient, Write write = Write::replace, Tandem* tandem = nullptr) const;
 
-  /// The gradient at the last `count` inputs, as [count, rows]. The weights get none.
+  /// The gradient at the last `count` inputs, as [count, rows]. The weights get none. Rows whose
+  /// outputs have no gradient cost nothing, and the pass is of no use afterwards.
   void backward_to_inputs(Pass& pass, size_t count, Matrix& gradient) const;
 
  private:
@@ -55,6 +68,10 @@ class Mlp {
     size_t by_unit;
   };
 
+  /// `gradient` begins with the first layer's weights.
+  void differentiate(Pass& pass, float* gradient, Tandem* tandem) const;
+  /// That of one layer's weights and bias.
+  void find_gradient(Pass& pass, size_t index, Delta delta, float* gradient) const;
   /// From the outputs of layer `index` to those of the layer below.
   Delta descend(Pass& pass, size_t index, Delta delta) const;
 

@@ -16,6 +16,7 @@ struct ReplayPlan {
   double epsilon = 1e-6;
   size_t shards = 1;
   bool checkpoint = true;
+  size_t frames = 1;  ///< In each observation. The run sets it from `env.frame_stack`.
 
   double gamma = 0.99;
   size_t n_step = 1;

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <memory>
 #include <span>
 #include <string>
 
 #include "core/data/flow.hpp"
 #include "core/learning/policy_spec.hpp"
 #include "core/model/encoder.hpp"
+#include "core/support/tandem.hpp"
 
 namespace troupe {
 
@@ -30,7 +32,9 @@ struct LearnerContext {
   Rng rng;                 ///< The same on every learner, so that they agree on every shuffle.
   Shard shard;
   std::string device = "cpu";
-  size_t threads = 1;
+  size_t threads = 1;  ///< For libtorch.
+  /// For the kernels. The policies of one learner share it.
+  std::shared_ptr<Tandem> tandem = std::make_shared<Tandem>(1);
 };
 
 /// Trains one policy. It is handed its data, never asks for any, and never waits.

@@ -25,6 +25,7 @@ std::shared_ptr<const RunSpec> RunSpec::resolve(std::unique_ptr<Config> config,
     policy.model = spec->algorithm().model(spec->config(), policy.agent);
   spec->choose_backend();
   spec->plan = spec->algorithm().plan(spec->config());
+  if (spec->plan.replay) spec->plan.replay->frames = spec->config().env.frame_stack;
   spec->check_plan();
   return spec;
 }
@@ -210,10 +211,6 @@ void RunSpec::choose_backend() {
     config.refuse("model.backend", "the fused path runs only MLPs on a CPU; set model.backend to \"auto\"");
   }
   if (config.model.backend == "auto") config.model.backend = can_fuse ? "fused" : "torch";
-  if (config.model.backend == "fused" && config.learners.threads > 1) {
-    config.refuse("learners.threads",
-                  "the fused backend has one thread; raise learners.count, or set model.backend = \"torch\"");
-  }
   for (PolicySpec& policy : policies)
     policy.backend = config.model.backend == "fused" ? Backend::fused : Backend::torch;
 }
@@ -236,10 +233,6 @@ void RunSpec::check_plan() const {
   if (plan.shards() > 1 && plan.synchronous) {
     config.refuse("replay.shards",
                   "a synchronous run has one replay shard; set workers.sample_async = true for more");
-  }
-  if (plan.shards() > config.total_workers()) {
-    config.refuse("replay.shards", "{} replay shards need as many workers, and workers.count gives {}",
-                  plan.shards(), config.total_workers());
   }
   if (const size_t nodes = config.nodes.with(Role::replay).size(); nodes > plan.shards()) {
     config.refuse("nodes", "{} nodes have the role \"replay\", and the run has {} for them; {}", nodes,

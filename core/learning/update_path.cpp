@@ -48,6 +48,9 @@ UpdatePath::UpdatePath(const RunSpec& spec, Shard shard, int64_t generation, Sit
   const Config& config = spec.config();
   const auto seed = static_cast<uint64_t>(config.seed);
   const bool on_learner = site == Site::learner;
+  const size_t threads = on_learner ? spec.learner_threads() : 1;
+  const bool fused = std::ranges::count(spec.policies, Backend::fused, &PolicySpec::backend) > 0;
+  const auto tandem = std::make_shared<Tandem>(fused ? threads : 1);
   for (size_t p = 0; p < spec.policies.size(); ++p) {
     Trainee& trainee = trainees_.emplace_back(spec.policies[p]);
     trainee.learner = spec.algorithm().make_learner({.spec = trainee.spec,
@@ -55,7 +58,8 @@ UpdatePath::UpdatePath(const RunSpec& spec, Shard shard, int64_t generation, Sit
                                                      .rng = Rng(seed, Stream::learner, {p}),
                                                      .shard = shard,
                                                      .device = on_learner ? spec.device(shard.rank) : "cpu",
-                                                     .threads = on_learner ? spec.learner_threads() : 1});
+                                                     .threads = threads,
+                                                     .tandem = tandem});
     if (!on_learner) continue;
     trainee.learner->set_parameters(
         trainee.spec.model.initial_parameters(Rng(seed, Stream::initial_weights, {p})));

@@ -48,12 +48,34 @@ inline void Encoder::encode_row(const std::byte* observation, float* inputs) con
   }
 }
 
+template <class Locate>
+void Encoder::encode_each(size_t rows, const Locate& observation, float* __restrict inputs) const {
+  const size_t width = width_;
+  if (choices_.empty() || width > 32 || std::ranges::max(choices_) > 0) {
+    for (size_t row = 0; row < rows; ++row) encode_row(observation(row), inputs + row * width);
+    return;
+  }
+  // Most observations are a few continuous numbers, so each loop runs along the batch.
+  constexpr size_t block = 64;
+  const float limit = limit_;
+  for (size_t first = 0; first < rows; first += block) {
+    for (size_t i = 0; i < width; ++i) {
+      const float shift = shift_[i];
+      const float scale = scale_[i];
+      for (size_t row = first; row < std::min(first + block, rows); ++row) {
+        const float value = reinterpret_cast<const float*>(observation(row))[i];
+        inputs[row * width + i] = std::min(std::max((value - shift) * scale, -limit), limit);
+      }
+    }
+  }
+}
+
 void Encoder::encode(const std::byte* observations, size_t rows, float* inputs) const {
-  for (size_t i = 0; i < rows; ++i) encode_row(observations + i * row_bytes_, inputs + i * width_);
+  encode_each(rows, [&](size_t row) { return observations + row * row_bytes_; }, inputs);
 }
 
 void Encoder::encode(const Array& observations, std::span<const uint32_t> rows, float* inputs) const {
-  for (size_t i = 0; i < rows.size(); ++i) encode_row(observations.row(rows[i]), inputs + i * width_);
+  encode_each(rows.size(), [&](size_t row) { return observations.row(rows[row]); }, inputs);
 }
 
 }  // namespace troupe

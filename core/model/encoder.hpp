@@ -32,6 +32,9 @@ class Encoder {
   void encode(const Array& observations, std::span<const uint32_t> rows, float* inputs) const;
 
  private:
+  /// `observation(i)` is where row `i` lies.
+  template <class Locate>
+  void encode_each(size_t rows, const Locate& observation, float* inputs) const;
   void encode_row(const std::byte* observation, float* inputs) const;
 
   size_t row_bytes_;

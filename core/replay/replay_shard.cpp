@@ -50,8 +50,8 @@ ReplayShard::ReplayShard(const RunSpec& spec, size_t index)
 
 std::optional<Receipt> ReplayShard::offer(const Fragment& fragment) {
   // A worker that was given up for lost may have sent its fragment after all.
-  if (plan_.synchronous && (fragment.credit.version.publication != round_ ||
-                            std::ranges::find(waiting_, worker_of(fragment), worker_of) != waiting_.end())) {
+  if (plan_.synchronous &&
+      (fragment.credit.version.publication != round_ || !in_round_.insert(worker_of(fragment)).second)) {
     return refusal(fragment, "duplicate");
   }
   waiting_.push_back(fragment);
@@ -81,12 +81,14 @@ std::optional<Receipt> ReplayShard::admit() {
   // The learner is idle now, and its next update is on this fragment's batch, so the lag is exact.
   if (clock_.updates - waiting_.front().sampled_at.updates > plan_.max_policy_lag) {
     Receipt stale = refusal(waiting_.front(), "stale");
+    in_round_.erase(worker_of(waiting_.front()));
     waiting_.pop_front();
     return stale;
   }
 
   const Stopwatch stopwatch;
   if (plan_.synchronous) ++round_;
+  in_round_.clear();
   const size_t count = plan_.synchronous ? waiting_.size() : 1;
   Receipt receipt;
   for (size_t i = 0; i < count; ++i) {
@@ -134,7 +136,8 @@ std::optional<Receipt> ReplayShard::learned(const Feedback& feedback) {
 double ReplayShard::memory() const {
   size_t bytes = 0;
   for (size_t p = 0; p < tables_.size() && plan_.replay; ++p) {
-    if (tables_[p]) bytes += tables_[p]->size() * StepStore::step_bytes(spec_.policies[p].agent);
+    if (tables_[p])
+      bytes += tables_[p]->size() * StepStore::step_bytes(spec_.policies[p].agent, plan_.replay->frames);
   }
   return static_cast<double>(bytes);
 }

@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <optional>
+#include <unordered_set>
 #include <vector>
 
 #include "core/learning/run_spec.hpp"
@@ -66,7 +67,8 @@ class ReplayShard {
   std::deque<Fragment> waiting_;
   std::vector<size_t> roll_;
   int64_t round_ = 0;
-  Draw news_;  ///< What the learner has yet to be told.
+  std::unordered_set<size_t> in_round_;  ///< The workers whose fragments for it have come.
+  Draw news_;                            ///< What the learner has yet to be told.
   size_t in_flight_ = 0;
   double seconds_ = 0;
   std::optional<size_t> offline_draw_;  ///< The minibatches in the one that is due.

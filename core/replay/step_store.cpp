@@ -43,19 +43,21 @@ struct StepStore::Source {
   std::span<const float> rewards;
 };
 
-StepStore::StepStore(const AgentSpec& agent, size_t capacity)
+StepStore::StepStore(const AgentSpec& agent, size_t capacity, size_t frames)
     : capacity_(static_cast<int64_t>(capacity)),
       observation_bytes_(agent.observation.bytes()),
       mask_size_(agent.masked ? agent.action.total_choices() : 0),
-      observations_(agent.observation.dtype(), {capacity, agent.observation.size()}),
+      observations_(agent.observation.dtype(), {0, agent.observation.size()}),
+      frames_(DType::u8, {capacity, observation_bytes_ % frames == 0 ? observation_bytes_ / frames
+                                                                     : observation_bytes_}),
       masks_(DType::u8, {capacity, mask_size_}),
       actions_(DType::f32, {capacity, agent.action.size()}),
       rewards_(DType::f32, {capacity}),
       links_(DType::i32, {capacity}) {}
 
-size_t StepStore::step_bytes(const AgentSpec& agent) {
-  const StepStore one(agent, 1);
-  return one.observation_bytes_ + one.mask_size_ + one.actions_.row_bytes() + sizeof(float) + sizeof(Link);
+size_t StepStore::step_bytes(const AgentSpec& agent, size_t frames) {
+  const StepStore one(agent, 1, frames);
+  return one.frames_.row_bytes() + one.mask_size_ + one.actions_.row_bytes() + sizeof(float) + sizeof(Link);
 }
 
 int64_t StepStore::key_in(size_t slot) const {
@@ -68,12 +70,15 @@ void StepStore::insert(const Batch& trajectory) {
   const auto kinds = trajectory.view<RowKind>(column::kind);
   const auto lanes = trajectory.view<int32_t>(column::lane);
   const auto times = trajectory.view<int32_t>(column::time);
+  if (kinds.size() != source.rewards.size() || lanes.size() != kinds.size() || times.size() != kinds.size())
+    fail("a trajectory's columns have different lengths");
+  if (!kinds.empty() && kinds.back() == RowKind::step) fail("a trajectory's last segment has no closing row");
   int64_t previous = no_step;
   for (size_t row = 0; row < kinds.size(); ++row) {
     const std::byte* observation = source.observations.row(row);
     if (kinds[row] == RowKind::step) {
       if (previous == no_step) previous = continued_step(lanes[row], times[row], observation);
-      const int64_t key = add_step(source, row);
+      const int64_t key = add_step(source, row, source.observations.row(row + 1));
       if (holds(previous)) set_link(previous, static_cast<Link>(slot_of(key)));
       previous = key;
     } else if (previous != no_step) {
@@ -101,7 +106,7 @@ Batch StepStore::gather(std::span<const size_t> slots, size_t n_step, double gam
   const auto links = links_.view<Link>();
 
   for (size_t row = 0; row < rows; ++row) {
-    copy_row(observations_.row(slots[row]), observations, row, observation_bytes_);
+    copy_observation(slots[row], &observations[row * observation_bytes_]);
     copy_row(masks_.row(slots[row]), masks, row, mask_size_);
     copy_row(actions_.row(slots[row]), actions, row, actions_.row_bytes());
     auto at = static_cast<Link>(slots[row]);
@@ -114,7 +119,8 @@ Batch StepStore::gather(std::span<const size_t> slots, size_t n_step, double gam
     }
     const bool ended = at < 0;
     const auto index = index_of(at);
-    copy_row(ended ? tail(at) : observations_.row(index), next_observations, row, observation_bytes_);
+    ended ? copy_row(tail(at), next_observations, row, observation_bytes_)
+          : copy_observation(index, &next_observations[row * observation_bytes_]);
     copy_row(ended ? tail(at) + observation_bytes_ : masks_.row(index), next_masks, row, mask_size_);
     returns[row] = static_cast<float>(sum);
     discounts[row] = ended && tail_kinds_[index] == RowKind::terminated ? 0 : static_cast<float>(discount);
@@ -132,7 +138,7 @@ Batch StepStore::state() const {
     to = std::copy_n(ring.row(start), before_wrap * ring.row_bytes(), to);
     std::copy_n(ring.row(0), (size() - before_wrap) * ring.row_bytes(), to);
   };
-  save(column::observation, observations_);
+  const auto observations = state.add(column::observation, observations_.with_rows(size())).edit_bytes();
   save(column::mask, masks_);
   save(column::action, actions_);
   save(column::reward, rewards_);
@@ -146,7 +152,9 @@ Batch StepStore::state() const {
   const auto links = links_.view<Link>();
   size_t tails = 0;
   for (size_t row = 0; row < size(); ++row) {
-    const Link link = links[slot_of(first_key() + static_cast<int64_t>(row))];
+    const size_t slot = slot_of(first_key() + static_cast<int64_t>(row));
+    copy_observation(slot, &observations[row * observation_bytes_]);
+    const Link link = links[slot];
     if (link >= 0) {
       saved_links[row] = static_cast<Link>(key_in(static_cast<size_t>(link)) - first_key());
       continue;
@@ -174,7 +182,7 @@ void StepStore::append(const Batch& state) {
     if (link < 0 ? index >= kinds.size() : index <= row || index >= rows) {
       fail("step {} of the saved replay table links to nothing", row);
     }
-    const int64_t key = add_step(source, row);
+    const int64_t key = add_step(source, row, link < 0 ? tails.row(index) : source.observations.row(index));
     set_link(key, link < 0 ? add_tail(kinds[index], tails.row(index), tails.row(index) + observation_bytes_)
                            : static_cast<Link>(slot_of(key + static_cast<int64_t>(index - row))));
   }
@@ -219,15 +227,42 @@ Batch StepStore::slice(const Batch& state, size_t begin, size_t end) {
   return part;
 }
 
-int64_t StepStore::add_step(const Source& from, size_t row) {
+int64_t StepStore::add_step(const Source& from, size_t row, const std::byte* next_observation) {
   const size_t slot = slot_of(end_key_);
   if (end_key_ >= capacity_) set_link(end_key_, unlinked);
   links_.edit<Link>()[slot] = unlinked;
-  copy_row(from.observations.row(row), observations_.edit_bytes(), slot, observation_bytes_);
+  const std::byte* observation = from.observations.row(row);
+  const size_t frame = frames_.row_bytes();
+  copy_row(observation, frames_.edit_bytes(), slot, frame);
+  whole_stacks_.erase(slot);
+  if (std::memcmp(observation + frame, next_observation, observation_bytes_ - frame) != 0)
+    whole_stacks_[slot].assign(observation, observation + observation_bytes_);
   copy_row(from.masks.row(row), masks_.edit_bytes(), slot, mask_size_);
   copy_row(from.actions.row(row), actions_.edit_bytes(), slot, actions_.row_bytes());
   rewards_.edit<float>()[slot] = from.rewards[row];
   return end_key_++;
+}
+
+void StepStore::copy_observation(size_t slot, std::byte* to) const {
+  const size_t frame = frames_.row_bytes();
+  size_t left = observation_bytes_;
+  const std::byte* rest = frames_.row(slot);
+  while (left > frame) {
+    if (const auto whole = whole_stacks_.find(slot); whole != whole_stacks_.end()) {
+      rest = whole->second.data();
+      break;
+    }
+    to = std::copy_n(rest, frame, to);
+    left -= frame;
+    const Link link = links_.view<Link>()[slot];
+    if (link < 0) {
+      rest = tail(link);
+      break;
+    }
+    slot = index_of(link);
+    rest = frames_.row(slot);
+  }
+  std::memcpy(to, rest, left);
 }
 
 StepStore::Link StepStore::add_tail(RowKind kind, const std::byte* observation, const std::byte* mask) {

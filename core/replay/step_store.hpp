@@ -15,13 +15,16 @@ namespace troupe {
 /// lies, or else to a *tail*: the observation that the episode ended on or has reached so far. Links
 /// only point to newer steps, so eviction never leaves one dangling.
 ///
+/// Of a stack of frames, a step keeps only the oldest. The others are the oldest of the steps that follow
+/// it, or lie in the tail. A stack that the next observation does not continue is kept whole.
+///
 /// A step's *key* is the number of steps inserted before it.
 class StepStore {
  public:
-  StepStore(const AgentSpec& agent, size_t capacity);
+  StepStore(const AgentSpec& agent, size_t capacity, size_t frames = 1);
 
   /// The memory that one step takes.
-  static size_t step_bytes(const AgentSpec& agent);
+  static size_t step_bytes(const AgentSpec& agent, size_t frames = 1);
 
   /// Joins each lane's first segment to the one that its last trajectory left cut.
   void insert(const Batch& trajectory);
@@ -36,7 +39,7 @@ class StepStore {
   /// The steps in these slots, each with its n-step window. A window ends early at a tail.
   Batch gather(std::span<const size_t> slots, size_t n_step, double gamma) const;
 
-  /// The contents, oldest first.
+  /// The contents, oldest first, with whole observations.
   Batch state() const;
   /// Adds saved contents as the newest steps, as many as fit.
   void append(const Batch& state);
@@ -54,7 +57,8 @@ class StepStore {
 
   struct Source;
 
-  int64_t add_step(const Source& from, size_t row);
+  int64_t add_step(const Source& from, size_t row, const std::byte* next_observation);
+  void copy_observation(size_t slot, std::byte* to) const;
   Link add_tail(RowKind kind, const std::byte* observation, const std::byte* mask);
   void set_link(int64_t key, Link link);
   int64_t continued_step(int32_t lane, int32_t time, const std::byte* observation) const;
@@ -66,7 +70,9 @@ class StepStore {
   size_t observation_bytes_;
   size_t mask_size_;
   int64_t end_key_ = 0;
-  Array observations_, masks_, actions_, rewards_, links_;
+  Array observations_;  ///< Has no rows: it only says what they look like.
+  Array frames_, masks_, actions_, rewards_, links_;
+  std::unordered_map<size_t, std::vector<std::byte>> whole_stacks_;  ///< By slot.
 
   std::vector<std::byte> tails_;  ///< Each is an observation and its mask.
   std::vector<RowKind> tail_kinds_;

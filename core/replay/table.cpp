@@ -27,7 +27,7 @@ class QueueTable final : public Table {
 class UniformTable : public Table {
  public:
   UniformTable(ReplayPlan plan, const AgentSpec& agent)
-      : plan_(std::move(plan)), store_(agent, plan_.shard_capacity()) {}
+      : plan_(std::move(plan)), store_(agent, plan_.shard_capacity(), plan_.frames) {}
 
   void insert(const Batch& trajectory) override { store_.insert(trajectory); }
   size_t size() const final { return store_.size(); }

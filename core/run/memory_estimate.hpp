@@ -1,7 +1,6 @@
 #pragma once
 
 #include "core/learning/run_spec.hpp"
-#include "core/run/log.hpp"
 
 namespace troupe {
 
@@ -17,9 +16,5 @@ struct MemoryEstimate {
 
 /// For the actors that one node runs.
 MemoryEstimate estimate_memory(const RunSpec& spec, const NodeEntry& node);
-
-/// Throws `UsageError`, naming the setting, if this machine lacks the memory or the devices for a node.
-/// Warns `log`, if that is given, of threads that pass the CPU limit.
-void check_machine(const RunSpec& spec, const NodeEntry& node, const Log& log = {});
 
 }  // namespace troupe

@@ -4,6 +4,7 @@
 #include <fstream>
 
 #include <sched.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 namespace troupe {
@@ -64,6 +65,14 @@ size_t cpu_limit() {
                                              ? CPU_COUNT(&allowed)
                                              : sysconf(_SC_NPROCESSORS_ONLN));
   return static_cast<size_t>(std::ceil(std::min(cores, ContainerLimits::read().cpus.value_or(cores))));
+}
+
+void raise_descriptor_limit() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  // Some programs that are started from here go through every number below the limit.
+  limit.rlim_cur = std::max(limit.rlim_cur, std::min<rlim_t>(limit.rlim_max, 1 << 16));
+  setrlimit(RLIMIT_NOFILE, &limit);
 }
 
 ProcessUsage ProcessUsage::read() {

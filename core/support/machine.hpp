@@ -21,6 +21,9 @@ double memory_limit();
 /// The cores that this process may run on, or its container's limit, rounded up, where that is lower.
 size_t cpu_limit();
 
+/// As far as this process may. The usual 1,024 would end at a few hundred nodes or Python workers.
+void raise_descriptor_limit();
+
 /// What this process holds now.
 struct ProcessUsage {
   double memory = 0;  ///< Resident, in bytes.

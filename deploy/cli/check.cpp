@@ -4,6 +4,7 @@
 #include "core/kernels/vector_math.hpp"
 #include "core/offline/loading.hpp"
 #include "core/run/memory_estimate.hpp"
+#include "core/run/preflight.hpp"
 #include "core/run/saved_run.hpp"
 #include "deploy/cli/commands.hpp"
 #include "deploy/cli/console.hpp"
@@ -16,7 +17,8 @@ int check(const Arguments& arguments) {
   const auto spec = RunSpec::resolve(std::move(loaded));
   const Config& config = spec->config();
   // A cluster's nodes each check their own machine.
-  if (!config.nodes.clustered()) check_machine(*spec, config.nodes.head(), print_log);
+  config.nodes.clustered() ? check_worker_count(*spec, print_log)
+                           : check_machine(*spec, config.nodes.head(), print_log);
   if (spec->plan.offline && (!spec->plan.offline->paths.empty() || spec->plan.offline->teacher.empty()))
     load_offline_data(*spec, print_log);
   load_first_weights(*spec, print_log);

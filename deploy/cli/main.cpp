@@ -3,6 +3,7 @@
 #include <CLI/CLI.hpp>
 
 #include "core/support/error.hpp"
+#include "core/support/machine.hpp"
 #include "core/support/text.hpp"
 #include "deploy/cli/commands.hpp"
 #include "deploy/cli/console.hpp"
@@ -186,6 +187,7 @@ class CommandLine {
 }  // namespace
 
 int main(int argc, const char* const* argv) {
+  raise_descriptor_limit();
   int status = cli::exit_failed;
   try {
     status = CommandLine().run(argc, argv);

@@ -108,7 +108,7 @@ bool NodeProcess::restart_later(const std::string& reason) {
 
 /// False if there was nothing to copy.
 bool NodeProcess::copy_output() {
-  std::array<char, 1 << 16> bytes{};
+  std::array<char, 1 << 16> bytes;
   const ssize_t count = ::recv(output_.get(), bytes.data(), bytes.size(), MSG_DONTWAIT);
   if (count == 0) output_ = {};
   for (ssize_t i = 0; i < count; ++i) {

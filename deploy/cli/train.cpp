@@ -1,4 +1,4 @@
-#include "core/run/memory_estimate.hpp"
+#include "core/run/preflight.hpp"
 #include "deploy/cli/folders.hpp"
 #include "deploy/cli/teacher.hpp"
 

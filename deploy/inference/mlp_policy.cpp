@@ -34,7 +34,7 @@ MlpPolicy::MlpPolicy(const ExportedPolicy& policy)
       squashed_(policy.rule.squashed),
       encoder_(agent_.observation),
       model_(model_of(policy, encoder_.width())),
-      mlp_(model_.mlps().front()) {
+      mlp_(model_.mlps().front(), kernels::Mlp::Use::inference) {
   if (const Batch filter = policy.tensors.section("filter"); !filter.empty())
     encoder_.set_filter(Moments(filter));
   Batch own;

@@ -9,6 +9,7 @@ data:
 
     [algorithm]
     name = "impala"
+    batch_steps = 2048  # 64 for each worker that you expect.
 
     [workers]
     count = 2  # In each worker pod, so keep it in step with their CPU request.

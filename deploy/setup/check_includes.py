@@ -18,6 +18,8 @@ FORBIDDEN: dict[str, tuple[str, ...]] = {
 }
 
 INCLUDE = re.compile(r'\s*#\s*include\s*[<"]([^>"]+)[>"]')
+# Where threads that are not actors meet.
+MEETING_PLACES = ("trainer.cpp", "tandem.cpp")
 LOCK = re.compile(r"std::(\w*mutex|atomic)\b")
 
 
@@ -27,7 +29,7 @@ def objection(folder: str, name: str, line: str) -> str | None:
         return f"write {include[1]} from the root of the project"
     if include and include[1].startswith(FORBIDDEN[folder]):
         return f"{folder}/ may not include {include[1]}"
-    if folder != "net" and name != "trainer.cpp" and LOCK.search(line):
+    if folder != "net" and name not in MEETING_PLACES and LOCK.search(line):
         return "actors own their state, so nothing here needs a lock or an atomic"
     return None
 

@@ -74,6 +74,43 @@ TEST_CASE("three learners make the update that one would, and hold identical wei
   for_each_case(Models::all, [](const Case& one) { compare(one, "torch", "torch", 3); });
 }
 
+TEST_CASE("a second thread changes no bit of the weights") {
+  for_each_case(Models::mlps, [](const Case& one) {
+    const auto trained = [&](const char* threads) {
+      Loop loop = start(one, {"model.backend=fused", threads});
+      for (int round = 0; round < 4; ++round) {
+        for (const Draw& draw : next_draws(loop)) loop.learn(draw);
+      }
+      CHECK(loop.path.clock().updates >= 4);
+      return weights_hash(loop.path.state().weights);
+    };
+    CHECK(trained("learners.threads=1") == trained("learners.threads=2"));
+  });
+}
+
+TEST_CASE("a policy explains itself by the weights that it was last given") {
+  for (const char* algorithm : {"algorithm.name=ppo", "algorithm.name=dqn"}) {
+    const auto weights = [&](const char* seed) {
+      const Spec spec = make_spec({"env.id=CartPole-v1", algorithm, seed});
+      return unpack_weights(*spec, UpdatePath(*spec, {}, 0).state()).policies[0];
+    };
+    const Spec spec = make_spec({"env.id=CartPole-v1", algorithm});
+    const auto explained = [&](const std::vector<Batch>& versions) {
+      const auto policy = spec->algorithm().make_policy({spec->policies[0], false, 0, 1});
+      Decisions decisions = policy->make_decisions(1);
+      decisions.rows = 1;
+      std::ranges::fill(decisions.observations, std::byte{0x3e});
+      Batch explanation;
+      for (const Batch& version : versions) {
+        policy->load(version, {});
+        explanation = policy->explain(decisions);
+      }
+      return explanation;
+    };
+    CHECK((explained({weights("seed=1"), weights("seed=2")}) == explained({weights("seed=2")})));
+  }
+}
+
 TEST_CASE("both backends sample the same steps") {
   for_each_case(Models::mlps, [](const Case& one) {
     const Batch fused = start(one, {"model.backend=fused"}).sample().trajectories[0];

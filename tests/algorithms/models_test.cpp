@@ -131,7 +131,6 @@ TEST_CASE("what cannot work together is refused at the start") {
   CHECK_HAS(refusal(pixels + large), "a kernel of 12 and an input of only 11 x 11");
   CHECK_HAS(refusal(pixels + Settings{"model.conv_channels=[4]"}), "lists of one length");
   CHECK_HAS(refusal(plain + Settings{"model.initial_log_std=-1"}), "has no effect on Discrete(2)");
-  CHECK_HAS(refusal(plain + Settings{"learners.threads=2"}), "the fused backend has one thread");
   CHECK_HAS(refusal(plain + Settings{"nodes=5"}), "must be a list of tables");
   CHECK_HAS(refusal(plain + large), "need an image");
   CHECK_HAS(refusal(plain + Settings{"algorithm.name=dqn", "model.lstm=8"}), "would be ignored by dqn");

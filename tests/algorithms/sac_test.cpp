@@ -1,4 +1,4 @@
-#include "algorithms/sac/squashed.hpp"
+#include "core/kernels/squashing.hpp"
 #include "tests/support/cases.hpp"
 
 namespace troupe::test {
@@ -17,8 +17,12 @@ Floats gradient_of(Loop& loop, const Draw& draw, const std::string& tensor) {
 }
 
 TEST_CASE("the squashed log-probability is right where tanh has rounded to 1") {
-  CHECK(Squashed(10, 0, 0).log_prob == doctest::Approx(17.69477).epsilon(1e-6));
-  CHECK(Squashed(-10, 0, 0).log_prob == doctest::Approx(17.69477).epsilon(1e-6));
+  kernels::Matrix rows(5, 2);
+  std::ranges::copy(Floats{10, -10}, rows[0]);
+  kernels::squash({.rows = 2, .mean = rows[0], .log_std = rows[1], .offset = rows[2], .action = rows[3]},
+                  rows[4]);
+  CHECK(rows[4][0] == doctest::Approx(17.69477).epsilon(1e-6));
+  CHECK(rows[4][1] == doctest::Approx(17.69477).epsilon(1e-6));
 
   // Through the losses, the noise averages out: it adds -1/2 and 2 * E[noise] to each of three numbers.
   for (const std::string& backend : backends) {

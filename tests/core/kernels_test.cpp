@@ -1,8 +1,11 @@
 // The kernels on their own. algorithms/backends_test.cpp checks them against autograd.
 
+#include <latch>
 #include <numeric>
 
+#include "core/kernels/linear.hpp"
 #include "core/kernels/mlp.hpp"
+#include "core/kernels/squashing.hpp"
 #include "core/kernels/vector_math.hpp"
 #include "tests/support/harness.hpp"
 
@@ -41,16 +44,59 @@ TEST_CASE("a row's outputs have the same bits in any batch") {
       kernels::Mlp mlp(model.mlp("net"));
       mlp.load(model.initial_parameters(Rng(1)).data());
       Rng rng(2);
-      Floats inputs(13UL * 5);
+      Floats inputs(37UL * 5);
       for (float& x : inputs) x = rng.normal();
       kernels::Pass together, alone;
-      mlp.forward(inputs.data(), 13, together);
-      for (size_t row = 0; row < 13; ++row) {
+      mlp.forward(inputs.data(), 37, together);
+      for (size_t row = 0; row < 37; ++row) {
         mlp.forward(&inputs[row * 5], 1, alone);
         for (size_t j = 0; j < outputs; ++j) CHECK(alone.outputs[j][0] == together.outputs[j][row]);
       }
     }
   });
+}
+
+TEST_CASE("a transpose puts every element in its place, at any size") {
+  on_every_instruction_set([] {
+    for (const auto& [rows, columns] : {std::pair<size_t, size_t>{1, 1}, {16, 32}, {35, 18}, {3, 50}}) {
+      Floats from(rows * (columns + 1));
+      std::iota(from.begin(), from.end(), 1);
+      Floats to(columns * (rows + 2));
+      Floats expected = to;
+      for (size_t i = 0; i < rows * columns; ++i)
+        expected[i % columns * (rows + 2) + i / columns] = from[i / columns * (columns + 1) + i % columns];
+      kernels::transpose(from.data(), columns + 1, rows, columns, to.data(), rows + 2);
+      CHECK(to == expected);
+    }
+  });
+}
+
+TEST_CASE("normal draws in bulk are those made one at a time") {
+  on_every_instruction_set([] {
+    Rng bulk(5), single(5);
+    Floats drawn(10'001), expected(drawn.size());
+    kernels::draw_normal(bulk, drawn);
+    for (float& x : expected) x = single.normal();
+    CHECK(distance(drawn, expected) < 1e-5);
+    CHECK(bulk.next() == single.next());
+  });
+}
+
+TEST_CASE("a tandem runs its halves at once, each exactly once, and passes on what either throws") {
+  Tandem tandem(2);
+  std::latch both_begun(2);
+  tandem.run([&](size_t /*side*/) { both_begun.arrive_and_wait(); });
+  std::array<int, 2> calls{};
+  for (int i = 0; i < 20'000; ++i) tandem.run([&](size_t side) { ++calls[side]; });
+  CHECK((calls == std::array{20'000, 20'000}));
+  for (const size_t thrower : {0, 1}) {
+    std::latch begun(2);
+    const auto half = [&](size_t side) {
+      begun.arrive_and_wait();
+      if (side == thrower) fail("side {}", side);
+    };
+    CHECK(error_of([&] { tandem.run(half); }) == fmt::format("side {}", thrower));
+  }
 }
 
 TEST_CASE("Adam follows the paper, to the last element of any length") {

@@ -1,6 +1,7 @@
 // How a run is laid out over nodes, and what it knows of its machine.
 
 #include "core/run/memory_estimate.hpp"
+#include "core/run/preflight.hpp"
 #include "core/support/backoff.hpp"
 #include "core/support/machine.hpp"
 #include "tests/support/harness.hpp"
@@ -99,6 +100,23 @@ TEST_CASE("learners take no more threads than the CPU limit, and say so") {
   std::string said;
   check_machine(*spec, spec->config().nodes.head(), [&](Severity, const std::string& text) { said += text; });
   CHECK_HAS(said, "learners.threads is 256");
+}
+
+TEST_CASE("workers must be enough for the shards and few enough for the lag, but only to train") {
+  const auto said = [](const Settings& settings) {
+    const Spec spec = make_spec(Settings{"env.id=CartPole-v1"} + settings);
+    std::string text;
+    text += error_of<UsageError>(
+        [&] { check_worker_count(*spec, [&](Severity, const std::string& line) { text += line; }); });
+    return text;
+  };
+  CHECK_HAS(said({"algorithm.name=apex", "workers.count=2", "replay.shards=3"}),
+            "3 replay shards need as many workers");
+  CHECK_HAS(said({"algorithm.name=a3c", "workers.count=80"}), "about 80 updates old");
+  CHECK(said({"algorithm.name=impala", "workers.count=80"}) == "nothing was thrown");
+  // A batch is 160 updates.
+  CHECK(make_spec({"env.id=CartPole-v1", "algorithm.name=appo", "workers.count=80"})->plan.max_policy_lag ==
+        640);
 }
 
 TEST_CASE("a backoff begins with no wait, and doubles up to its limit") {

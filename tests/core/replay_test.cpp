@@ -57,6 +57,44 @@ TEST_CASE("n-step windows end with their episode, however it was cut into fragme
   }
 }
 
+TEST_CASE("a store that keeps each frame once gives back every stack whole") {
+  // In the second case the observations are no stacks at all.
+  for (const bool stacked : {true, false}) {
+    const Spec spec = make_spec(noise(stacked ? 2 : 8, Space::discrete(3), true),
+                                {"algorithm.name=dqn", "workers.envs=3", "algorithm.fragment_steps=5",
+                                 stacked ? "env.frame_stack=4" : "env.frame_stack=1"});
+    const AgentSpec& agent = spec->policies[0].agent;
+    Loop loop(spec);
+    StepStore whole(agent, 41), by_frame(agent, 41, 4);
+    for (int round = 0; round < 30; ++round) {
+      const Batch trajectory = loop.sample().trajectories[0];
+      if (round % 7 == 3) continue;
+      whole.insert(trajectory);
+      by_frame.insert(trajectory);
+      CHECK((all_windows(by_frame, 3, 0.9) == all_windows(whole, 3, 0.9)));
+    }
+    CHECK((by_frame.state() == whole.state()));
+    StepStore restored(agent, 41, 4);
+    restored.append(whole.state());
+    CHECK((all_windows(restored, 2, 0.9) == all_windows(whole, 2, 0.9)));
+  }
+}
+
+TEST_CASE("replay's memory grows by one frame for each step of a stack") {
+  const Script script{.play = [](const Moment& m) { std::ranges::fill(m.agent().observation, m.time); },
+                      .time_limit = 100,
+                      .agents = {Script::agent("agent", 500)}};
+  const auto heap_with = [&](const char* capacity) {
+    const size_t before = heap_bytes();
+    Loop loop(make_spec(script,
+                        {"algorithm.name=dqn", "env.frame_stack=4", "algorithm.warmup_steps=1e6", capacity}));
+    while (loop.path.clock().env_steps < 1100) loop.round();
+    return static_cast<double>(heap_bytes() - before);
+  };
+  CHECK(heap_with("replay.capacity=1100") - heap_with("replay.capacity=100") <
+        1.2 * 1000 * 500 * sizeof(float));
+}
+
 TEST_CASE("saved steps keep their successors and priorities when they are shared among more shards") {
   const Script script = numbered(7);
   const Settings settings{"algorithm.name=dqn", "replay.selector=prioritized", "algorithm.warmup_steps=1000",

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <csignal>
 #include <future>
+#include <latch>
 #include <set>
 
 #include <caf/all.hpp>
@@ -56,6 +57,24 @@ TEST_CASE("in the host's actor system, a slow subscriber gets the newest and hol
   CHECK(weights[1] >= subscribed_at + 990);
   CHECK(reports[1] >= subscribed_at + 990);
   CHECK(trainer.stop(patience).value().stopped_by == "signal");
+}
+
+TEST_CASE("a subscriber is sent the weights of the last round") {
+  HostSystem host;
+  const TempDir dir;
+  const caf::scoped_actor subscriber(host.system);
+  std::latch subscribed(1);
+  const Probe probe{[&](const Batch& /*steps*/, float /*updates*/) { subscribed.wait(); }};
+  Trainer trainer(make_spec(noise(1, Space::discrete(2)), probe, {"stop.env_steps=4000"}),
+                  {.folder = dir.path, .system = &host.system});
+  trainer.subscribe(caf::actor(subscriber));
+  subscribed.count_down();
+  const double updates = trainer.wait_for(patience).value().metrics["updates"];
+  for (double newest = 0; newest < updates;) {
+    subscriber->receive(
+        [&](const Weights& given) { newest = given.policies[0].view<float>("parameters")[0]; },
+        [](const Reported& /*report*/) {}, too_late);
+  }
 }
 
 TEST_CASE("a host can spawn a worker of its own and take its fragments") {

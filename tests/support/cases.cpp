@@ -79,6 +79,12 @@ std::vector<Case> mlp_cases() {
       {noise(4, Space::discrete(3), true), {"algorithm.name=a2c", "algorithm.entropy_weight=0.1"}},
       {noise(4, Space::discrete(3), true), Settings{"algorithm.name=impala", "model.shared=true"} + streamed},
       {noise(4, plane), Settings{"algorithm.name=appo", "algorithm.minibatch_size=30"} + streamed},
+      // More rows than the fused loss takes at a time.
+      {noise(4, Space::discrete(3), true),
+       {"algorithm.name=a2c", "algorithm.fragment_steps=801", "model.hidden=[9]",
+        "algorithm.entropy_weight=0.1"}},
+      {noise(4, plane), Settings{"algorithm.name=impala", "model.shared=true", "model.hidden=[9]"} +
+                            streamed + Settings{"algorithm.fragment_steps=801"}},
       {noise(4, Space::discrete(2)), dqn},
       {noise(7, Space::discrete(9), true),
        dqn + Settings{"algorithm.batch_size=37", "model.hidden=[21, 50]", "replay.selector=prioritized"}},
@@ -89,6 +95,9 @@ std::vector<Case> mlp_cases() {
       {noise(6, Space::box(Floats(5, 3), Floats(5, 4))),
        sac + Settings{"algorithm.batch_size=37", "model.hidden=[21, 50]", "model.activation=tanh",
                       "replay.selector=prioritized", "algorithm.n_step=3"}},
+      // Wide enough for two threads to share a layer.
+      {noise(2, plane),
+       sac + Settings{"algorithm.batch_size=70", "model.hidden=[180, 170]", "model.activation=tanh"}},
       {noise(2, plane), sac + Settings{"algorithm.batch_size=2", "model.hidden=[]"}},
       {noise(3, plane), cql + Settings{"model.hidden=[17]"}},
       {noise(3, plane), cql + Settings{"algorithm.target_gap=0.5", "algorithm.cloning_updates=3",

@@ -40,7 +40,7 @@ class CartPole final : public Env {
 
   void step(Rng& /*rng*/, std::span<Agent> agents) override {
     auto& [position, velocity, angle, spin] = state_;
-    const double force = agents[0].choice() == 1 ? 10 : -10;
+    const double force = 20 * agents[0].action[0] - 10;
     const double sine = std::sin(angle);
     const double cosine = std::cos(angle);
     const double push = (force + pole_moment * (spin * spin) * sine) / total_mass;

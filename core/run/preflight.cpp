@@ -1,0 +1,64 @@
+#include "core/run/preflight.hpp"
+
+#include "core/envs/adapter.hpp"
+#include "core/run/memory_estimate.hpp"
+#include "core/support/machine.hpp"
+
+namespace troupe {
+namespace {
+
+void warn_of_threads(const RunSpec& spec, const NodeEntry& node, const Log& log) {
+  const Config& config = spec.config();
+  if (node.has(Role::learner) && spec.learner_threads() < config.learners.threads) {
+    log(Severity::warning,
+        fmt::format("learners.threads is {}, and the limit of {} CPUs leaves each learner {}",
+                    config.learners.threads, cpu_limit(), spec.learner_threads()));
+  }
+  const std::optional<double> quota = ContainerLimits::read().cpus;
+  if (node.has(Role::worker) && quota && static_cast<double>(config.workers.count) > std::ceil(*quota)) {
+    log(Severity::warning,
+        fmt::format("workers.count is {}, and this container may use {} CPUs, so busy workers "
+                    "will be throttled",
+                    config.workers.count, *quota));
+  }
+}
+
+}  // namespace
+
+void check_worker_count(const RunSpec& spec, const Log& log) {
+  const Config& config = spec.config();
+  const DataPlan& plan = spec.plan;
+  if (config.nodes.with(Role::worker).empty()) return;
+  if (plan.shards() > config.total_workers()) {
+    config.refuse("replay.shards",
+                  "{} replay shards need as many workers, and workers.count gives {}; lower replay.shards",
+                  plan.shards(), config.total_workers());
+  }
+  if (!log || plan.synchronous || plan.replay) return;
+  const auto fragment = static_cast<int64_t>(config.workers.envs * plan.fragment_steps);
+  const int64_t lag = static_cast<int64_t>(config.total_workers()) / ((plan.batch_steps - 1) / fragment + 1);
+  if (lag <= plan.max_policy_lag) return;
+  log(Severity::warning,
+      fmt::format("with {} workers a fragment is about {} updates old, so most will be dropped; raise "
+                  "algorithm.max_policy_lag from {}, or use fewer workers with more environments",
+                  config.total_workers(), lag, plan.max_policy_lag));
+}
+
+void check_machine(const RunSpec& spec, const NodeEntry& node, const Log& log) {
+  if (node.has(Role::coordinator)) check_worker_count(spec, log);
+  if (node.has(Role::learner)) spec.check_devices();
+  const auto* adapter = dynamic_cast<const EnvAdapter*>(spec.config().env.factory.get());
+  if (adapter && node.has(Role::worker)) adapter->check_machine();
+  if (log) warn_of_threads(spec, node, log);
+  const MemoryEstimate estimate = estimate_memory(spec, node);
+  const double limit = memory_limit();
+  if (estimate.total() <= limit) return;
+  const double replay = estimate.replay + estimate.checkpoint;
+  const char* key = replay > std::max(estimate.models, estimate.fragments) ? "replay.capacity"
+                    : estimate.models > estimate.fragments                 ? "model.hidden"
+                                                                           : "workers.envs";
+  spec.config().refuse(key, "the run needs about {} of memory and this machine has {}; lower {}",
+                       byte_size(estimate.total()), byte_size(limit), in_quotes(key));
+}
+
+}  // namespace troupe
