@@ -118,6 +118,14 @@ def test_weights_go_once_to_a_node_and_only_those_that_changed(make_cluster):
     assert result["weights_bytes_sent"] == 2 * (20 + 1) * acting
 
 
+def test_weights_sent_grow_with_the_fragments_and_not_with_the_nodes_too(make_cluster):
+    roles = {"head": ["coordinator", "learner"]} | {f"worker-{i}": ["worker"] for i in range(12)}
+    settings = {"env__id": "test:sleep", "env__args__seconds": 0.01, "workers__envs": 1, "workers__count": 1}
+    result = finish(make_cluster(roles, "a3c", stop__updates=120, **settings))
+    # Each node is also sent the first weights, and may catch up once a second.
+    assert 120 <= result["weights_transfers"] <= 4 * result["updates"] + 12 * (2 + result["seconds"])
+
+
 def test_a_frozen_node_is_sent_one_version_and_holds_nobody_up(make_cluster):
     roles = {"head": ["coordinator", "learner", "worker"], "sampler": ["worker"]}
     cluster = make_cluster(roles, cluster__timeout_seconds=600, report__every_env_steps=1000)

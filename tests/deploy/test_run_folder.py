@@ -1,9 +1,11 @@
 import json
+import random
 import resource
 import signal
 import subprocess
 import time
 import tomllib
+from contextlib import contextmanager
 
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
@@ -23,6 +25,7 @@ def saved_steps(checkpoint):
     return json.loads((checkpoint / "progress.json").read_text())["tally"]["env_steps"]
 
 
+@contextmanager
 def start_endless(troupe, run, *args, **settings):
     command = troupe.command(
         "train",
@@ -34,14 +37,18 @@ def start_endless(troupe, run, *args, **settings):
         stop__env_steps="1e9",
         **settings,
     )
-    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
 
 
-def wait_for(process, condition):
+def wait_for(process, condition, pause=0.005):
     deadline = time.monotonic() + 120
     while not condition():
         assert process.poll() is None and time.monotonic() < deadline
-        time.sleep(0.005)
+        time.sleep(pause)
 
 
 def test_a_run_folder_has_what_scripts_rely_on(troupe, trained):
@@ -98,26 +105,46 @@ def test_a_signal_saves_a_checkpoint(troupe, tmp_path, number):
     assert saved_steps(checkpoints(tmp_path)[-1]) == result["env_steps"] >= 2000
 
 
-def test_after_kills_metrics_neither_repeat_nor_go_back(troupe, tmp_path):
-    for kill in range(1, 5):
-        with start_endless(
-            troupe, tmp_path, "--resume", checkpoint__every_seconds=0.03, report__every_env_steps=100
-        ) as process:
-            wait_for(
-                process, lambda kill=kill: any(int(path.name) >= 3 * kill for path in checkpoints(tmp_path))
-            )
-            process.kill()
-            assert "skipping" not in process.communicate()[1]
+def test_after_50_kills_metrics_neither_repeat_nor_go_back(troupe, tmp_path):
+    rng = random.Random(1)
+    settings = {"checkpoint__every_seconds": 0.01, "report__every_env_steps": 100, "replay__capacity": 10**6}
+    whole = []
+    for kill in range(50):
+        with start_endless(troupe, tmp_path, "--resume", **settings) as process:
+            if whole:
+                assert f"resuming from {whole[-1]} " in process.stderr.readline()
+            # Some kills come as the run starts, and the rest after a save, or during the next.
+            if kill % 5 != 4:
+                wait_for(process, lambda whole=whole: checkpoints(tmp_path)[-1:] != whole[-1:])
+            if kill % 5 < 2:
+                wait_for(process, lambda: any(tmp_path.glob("checkpoints/*.partial")), pause=0)
+            else:
+                time.sleep(rng.uniform(0, 0.03))
+        whole = checkpoints(tmp_path)
     steps = saved_steps(checkpoints(tmp_path)[-1])
     with (tmp_path / "metrics.jsonl").open("a") as file:
         file.write('{"seconds": 1e9, "env_st')
-    result = troupe.train("cartpole_dqn", tmp_path, "--resume", stop__env_steps=steps + 16)
+    result = troupe.train(
+        "cartpole_dqn", tmp_path, "--resume", stop__env_steps=steps + 16, replay__capacity=10**6
+    )
     assert result["env_steps"] == result["replay_size"] == steps + 16
     reported = [report["env_steps"] for report in troupe.metrics(tmp_path)]
     assert reported == sorted(set(reported))
     assert [step for step, _ in scalars(tmp_path, "updates")] == reported
     assert "env_st" in (tmp_path / "metrics.discarded.jsonl").read_text()
     assert len(list((tmp_path / "checkpoints").iterdir())) == 3
+
+
+@pytest.mark.parametrize("name", ["cartpole_dqn", "cartpole_ppo"])
+def test_counters_pass_two_to_the_31(troupe, tmp_path, name):
+    before = troupe.train(name, tmp_path, stop__env_steps=2048)
+    jump = 2**31 - 10
+    subprocess.run([troupe.bin / "faulty_troupe", "test:age", tmp_path, str(jump)], check=True)
+    after = troupe.train(name, tmp_path, "--resume", stop__env_steps=jump + 4096)
+    assert after["env_steps"] == jump + 4096
+    assert 0 < after["updates"] - jump - before["updates"] <= 2048
+    assert after["episodes"] > jump + before["episodes"] > 2**31
+    assert scalars(tmp_path, "updates")[-1][0] == saved_steps(checkpoints(tmp_path)[-1]) == jump + 4096
 
 
 def test_resume_names_a_damaged_checkpoint_and_keeps_it(troupe, tmp_path):

@@ -1,0 +1,128 @@
+"""Keeps one cluster training through faults, with counters that pass 2^31. Nothing that it holds may grow."""
+
+import argparse
+import itertools
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from statistics import median
+
+from clusters import Cluster
+from faults import ROLES, SETTINGS, Fault, Trial
+from hosts import Hosts, enter_own_network
+from runs import ROOT, print_heading, print_row
+
+# Only one process is ever replaced, since a new one would hide what the old one had leaked.
+FAULTS = [
+    Fault("cut", "worker-b"),
+    Fault("freeze", "learner-a"),
+    Fault("kill", "worker-a"),
+    Fault("throw", "worker-b"),
+    Fault("cut", "replay"),
+    Fault("freeze", "evaluator"),
+    Fault("cut", "head"),
+    Fault("separate", "learner-b", "learner-a"),
+]
+APEX = {
+    "algorithm.name": "apex",
+    "replay.shards": 2,
+    "replay.capacity": 20_000,
+    "cluster.timeout_seconds": 5,
+    "cluster.max_restarts": 1000,
+    "checkpoint.every_seconds": 2,
+}
+COUNTERS = ("env_steps", "updates", "episodes")
+# What each node holds, and how far it may rise: by a share of its first value, and then by a number.
+HOLDINGS = {"memory_bytes": (0.05, 0), "threads": (0, 1), "descriptors": (0, 1)}
+LIMIT = 2**31
+
+
+def begin_below_the_limit(cluster: Cluster) -> None:
+    """Trains a little in one process, and moves that checkpoint's counters on."""
+    train = ["train", str(cluster.config), "--out", str(cluster.run), "--set=stop.env_steps=2000"]
+    for words in (train, ["test:age", str(cluster.run), str(LIMIT - 3000)]):
+        subprocess.run(
+            [str(cluster.program), *words], env=cluster.environment, capture_output=True, check=True
+        )
+
+
+def sprint(cluster: Cluster) -> None:
+    """Most of the time the workers are slowed, so that faults strike a run that has spare cores."""
+    (cluster.folder / "brake").unlink()
+    cluster.wait_for_steps(20_000)
+    (cluster.folder / "brake").touch()
+    cluster.wait_for_steps(2000)
+
+
+def print_holdings(readings: Sequence[dict[str, float]]) -> bool:
+    """Compares the second fifth of the readings with the last. False if something grew."""
+    fifth = max(len(readings) // 5, 1)
+    flat = True
+    print_heading("Node", "Memory, MB", "Threads", "Descriptors")
+    for node in ROLES:
+        cells = []
+        for name, (share, number) in HOLDINGS.items():
+            values = [reading[f'node_{name}{{node="{node}"}}'] for reading in readings]
+            first, last = median(values[fifth : 2 * fifth]), median(values[-fifth:])
+            flat &= last <= first * (1 + share) + number
+            unit = 1e6 if name == "memory_bytes" else 1
+            cells.append(f"{first / unit:.4g} to {last / unit:.4g}")
+        print_row(f"`{node}`", *cells)
+    return flat
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--bin", type=Path, default=ROOT / "build/bin", help="the folder of the built programs"
+    )
+    parser.add_argument("--minutes", type=float, default=30)
+    given = parser.parse_args()
+    enter_own_network()
+    hosts = Hosts(list(ROLES))
+    settings = {key: value for key, value in SETTINGS.items() if not key.startswith("stop.")} | APEX
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Cluster(
+            given.bin / "faulty_troupe",
+            Path(folder),
+            ROLES,
+            settings,
+            lambda node: f"{hosts.address(node)}:7001",
+            f"{hosts.address('head')}:9464",
+        ) as cluster,
+    ):
+        begin_below_the_limit(cluster)
+        trial = Trial(cluster, hosts)
+        readings: list[dict[str, float]] = []
+        deadline = time.monotonic() + 60 * given.minutes
+        for fault in itertools.takewhile(lambda _: time.monotonic() < deadline, itertools.cycle(FAULTS)):
+            print(f"{fault.kind} {fault.node} {fault.other}", file=sys.stderr)
+            trial.suffer(fault)
+            sprint(cluster)
+            readings.append(cluster.wait("every node reports", lambda: whole_reading(cluster)))
+        cluster.processes["head"].send_signal(signal.SIGTERM)
+        assert cluster.exit_status("head") == 128 + signal.SIGTERM, cluster.log("head")
+        result, reports = cluster.result(), cluster.lines("metrics.jsonl")
+
+    for counter in COUNTERS:
+        values = [report[counter] for report in reports]
+        assert values == sorted(values), f"{counter} goes backwards"
+        assert any(LIMIT - 3000 < value < LIMIT for value in values) and result[counter] > LIMIT, counter
+    print(f"{len(readings)} faults in {given.minutes:g} minutes. Past 2^31 by", end=" ")
+    print(", ".join(f"{result[counter] - LIMIT:,} {counter}" for counter in COUNTERS), end=". ")
+    print(f"The last evaluation returned {result['evaluation_return']:.0f}.\n")
+    return 0 if print_holdings(readings) else 1
+
+
+def whole_reading(cluster: Cluster) -> dict[str, float] | None:
+    samples = cluster.samples()
+    return samples if all(samples.get(f'node_threads{{node="{node}"}}') for node in ROLES) else None
+
+
+if __name__ == "__main__":
+    sys.exit(main())
