@@ -101,6 +101,18 @@ need_python_tools() {
   locked "$cache" install_once "$python_tools" "$(cksum <"$root/tests/requirements.txt")" install_python_tools
 }
 
+install_peer() {
+  need_space "$cache" 8000 "Stable-Baselines3 and PyTorch"
+  make_venv "$1"
+  step "installing Stable-Baselines3" "$1/bin/pip" install --no-cache-dir -r "$root/tests/bench/requirements.txt"
+}
+
+# Sets peer.
+need_peer() {
+  peer=$cache/python-peer
+  locked "$cache" install_once "$peer" "$(cksum <"$root/tests/bench/requirements.txt")" install_peer
+}
+
 install_example_packages() {
   make_venv "$1"
   step "installing ${example_packages[*]}" "$1/bin/pip" install --no-cache-dir "${example_packages[@]}"

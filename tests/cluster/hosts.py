@@ -16,7 +16,7 @@ def run(command: str) -> None:
 def enter_own_network() -> None:
     """Starts this program again where nothing can reach the real network, or outlive it."""
     if INSIDE in os.environ:
-        return
+        return run("ip link set lo up")
     as_root = [] if os.geteuid() == 0 else ["--user", "--map-root-user"]
     spaces = ["--net", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"]
     environment = os.environ | {INSIDE: "1", "PATH": os.environ["PATH"] + ":/usr/sbin:/sbin"}
@@ -29,7 +29,6 @@ class Hosts:
             raise RuntimeError("call enter_own_network first")
         self.numbers = {name: number for number, name in enumerate(names, 1)}
         run("mount -t tmpfs none /run")
-        run("ip link set lo up")
         run("ip link add hub up type bridge")
         run(f"ip address add {SUBNET}.254/24 dev hub")
         for name, number in self.numbers.items():
@@ -48,6 +47,12 @@ class Hosts:
     def cut(self, name: str) -> None:
         """Its packets vanish, and neither end is told."""
         run(f"ip link set port{self.numbers[name]} nomaster")
+
+    def throttle(self, name: str, megabits: int) -> None:
+        """What is sent to it arrives no faster than this."""
+        run(
+            f"tc qdisc add dev port{self.numbers[name]} root tbf rate {megabits}mbit burst 16kb latency 100ms"
+        )
 
     def separate(self, one: str, other: str) -> None:
         """These two lose each other, and both still reach the rest."""
