@@ -53,7 +53,10 @@ Space DescribedAdapter::space(const std::string& key, const FreeTable& table) co
     // JSON has no infinity, and a bound that is null is none.
     std::string text = table.json;
     for (const std::string_view word : {"-Infinity", "Infinity"}) {
-      for (size_t at = 0; (at = text.find(word)) != std::string::npos;) text.replace(at, word.size(), "null");
+      // Of the same length, so that nothing has to move.
+      const std::string null = fmt::format("{:{}}", "null", word.size());
+      for (size_t at = 0; (at = text.find(word, at)) != std::string::npos;)
+        text.replace(at, word.size(), null);
     }
     return space_from_json(nlohmann::json::parse(text, nullptr, false), in_quotes(key));
   } catch (const Error& error) {

@@ -14,6 +14,10 @@
 namespace troupe {
 namespace {
 
+constexpr size_t depth_limit = 8;
+constexpr size_t key_limit = 1000;
+constexpr size_t most_keys = 20'000;
+
 struct Given {
   std::string key;
   const toml::node* node = nullptr;
@@ -152,18 +156,31 @@ std::string spelt(const toml::node& node, bool as_json) {
   return !as_json ? text : std::isnan(number) ? "NaN" : number > 0 ? "Infinity" : "-Infinity";
 }
 
-/// toml++ recurses once for each part of a dotted key, so the length of a line bounds its stack.
-void check_lines(std::string_view text, const std::string& name) {
-  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
-    fail<UsageError>("{}:1: the file is saved as UTF-16; save it as UTF-8", name);
-  }
-  for (size_t line = 1; !text.empty(); ++line) {
-    const size_t length = std::min(text.find('\n'), text.size());
-    if (length > Document::line_limit) {
-      fail<UsageError>("{}:{}: the line is longer than the limit of {} bytes; split it", name, line,
-                       Document::line_limit);
+/// The length of the string or comment that the text starts with, as toml++ reads it.
+size_t inert_length(std::string_view text) {
+  const char quote = text[0];
+  if (quote == '#') return std::min(text.find('\n'), text.size());
+  const std::string fence(text.starts_with(std::string(3, quote)) ? 3 : 1, quote);
+  size_t end = fence.size();
+  while (end < text.size() && !text.substr(end).starts_with(fence))
+    end += quote == '"' && text[end] == '\\' ? 2 : 1;
+  // A string over several lines may itself end in quotes.
+  return std::min(fence.size() == 3 ? text.find_first_not_of(quote, end) : end + 1, text.size());
+}
+
+/// toml++ recurses once for each part of a dotted key, and sets no limit on them.
+void check_key_parts(std::string_view text, const std::string& name) {
+  // Above the limit on depth, which does not apply within lists.
+  constexpr size_t most_dots = 32;
+  size_t dots = 0;
+  for (size_t i = 0; i < text.size();) {
+    const char c = text[i];
+    if (c == '\n' || c == '=' || c == ',') dots = 0;
+    if (c == '.' && ++dots > most_dots) {
+      fail<UsageError>("{}:{}: tables nest deeper than the limit of {}", name,
+                       1 + std::ranges::count(text.substr(0, i), '\n'), depth_limit);
     }
-    text.remove_prefix(std::min(length + 1, text.size()));
+    i += c == '"' || c == '\'' || c == '#' ? inert_length(text.substr(i)) : 1;
   }
 }
 
@@ -175,8 +192,6 @@ std::string_view trimmed(std::string_view text) {
 }  // namespace
 
 struct Document::Contents {
-  static constexpr size_t depth_limit = 8;
-
   std::string name;
   std::deque<toml::table> roots;
   std::vector<Given> values;
@@ -187,6 +202,10 @@ struct Document::Contents {
     if (!given.overridden) given.origin = fmt::format("{}:{}", name, given.node->source().begin.line);
     if (depth > depth_limit)
       fail<UsageError>("{}: tables nest deeper than the limit of {}", given.origin, depth_limit);
+    if (given.key.size() > key_limit)
+      fail<UsageError>("{}: the key is longer than the limit of {} bytes", given.origin, key_limit);
+    if (values.size() + tables.size() >= most_keys)
+      fail<UsageError>("{}: there are more keys than the limit of {}", name, most_keys);
     const toml::table* table = given.node->as_table();
     if (!table) {
       if (given.overridden) std::erase_if(values, [&](const Given& old) { return old.key == given.key; });
@@ -211,8 +230,11 @@ struct Document::Contents {
     if (equals == std::string_view::npos || key.empty()) {
       fail<UsageError>("{}: write it as key=value, such as --set algorithm.gamma=0.98", origin);
     }
-    check_lines(assignment, origin);
+    if (assignment.size() > size_limit)
+      fail<UsageError>("{}: it is larger than the limit of {}", origin, byte_size(size_limit));
     const std::string value(trimmed(assignment.substr(equals + 1)));
+    // Other values hold no key, and may be bare text with any number of dots.
+    if (value.find_first_of("{\n") != std::string::npos) check_key_parts(value, origin);
     toml::table& root = roots.emplace_back();
     try {
       root = toml::parse("value = " + value);
@@ -222,7 +244,8 @@ struct Document::Contents {
     if (root.size() != 1) root = toml::table{{"value", value}};
     Given given{key, root.get("value"), origin, value, true, {}};
     for (const auto part : std::views::split(key, '.')) given.path.emplace_back(part.begin(), part.end());
-    take(std::move(given), 1);
+    const size_t depth = given.path.size();
+    take(std::move(given), depth);
   }
 
   /// All that was given under a key, with later values in place of earlier ones.
@@ -252,7 +275,9 @@ struct Document::Contents {
 
 Document::Document(std::string_view text, std::string name, std::span<const std::string> overrides)
     : contents_(std::make_unique<Contents>()) {
-  check_lines(text, name);
+  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff"))
+    fail<UsageError>("{}:1: the file is saved as UTF-16; save it as UTF-8", name);
+  check_key_parts(text, name);
   try {
     contents_->roots.push_back(toml::parse(text));
   } catch (const toml::parse_error& error) {

@@ -15,7 +15,6 @@ namespace troupe {
 class Document {
  public:
   static constexpr size_t size_limit = 1'000'000;
-  static constexpr size_t line_limit = 16'000;
 
   /// Each override is `key=value`; a value that is not TOML is taken as a string.
   Document(std::string_view text, std::string name, std::span<const std::string> overrides);

@@ -13,6 +13,12 @@ std::string setting(const Config& config, const std::string& key) {
   return config.options().find(key)->text();
 }
 
+std::string repeated(const std::string& text, size_t times) {
+  std::string all;
+  for (size_t i = 0; i < times; ++i) all += text;
+  return all;
+}
+
 TEST_CASE("an unknown key gives its line and the nearest valid one") {
   CHECK(refusal(minimal + "gama = 0.9\n") ==
         R"(run.toml:5: unknown key "algorithm.gama"; did you mean "gamma"?)");
@@ -74,16 +80,56 @@ TEST_CASE("configs work as people save and type them") {
   CHECK(Config::parse(minimal + "[evaluation]\n", "run.toml")->evaluation.enabled);
 }
 
+TEST_CASE(
+    "paths in a file start from its folder, whatever their letters, and overrides from the current one") {
+  const TempDir dir;
+  const fs::path file = dir.path / "mes réglages" / "試行 1.toml";
+  create_folder(file.parent_path());
+  replace_file(file,
+               "\xEF\xBB\xBF# Für später\r\nenv.id = 'CartPole-v1'\r\nalgorithm.name = 'BC'\r\n"
+               "offline.path = ['données 1.npz', '../データ/b.npz', '/c.npz']\r\n");
+  const auto paths = [&](const Settings& overrides) {
+    return RunSpec::resolve(Config::load(fs::relative(file), overrides))->plan.offline.value().paths;
+  };
+  const fs::path folder = fs::canonical(dir.path);
+  CHECK(paths({}) == Settings{folder / "mes réglages/données 1.npz", folder / "データ/b.npz", "/c.npz"});
+  CHECK(paths({"offline.path=un été.npz"}) == Settings{fs::current_path() / "un été.npz"});
+}
+
+TEST_CASE("no dotted key is deep enough to overflow the stack") {
+  const std::string key = repeated("a.", 7000) + "a";
+  CHECK_HAS(refusal(repeated(key + " = [\n{", 60) + repeated("}]", 60)), "run.toml:1: tables nest deeper");
+  CHECK_HAS(refusal("\n[" + repeated("'a,'.", 100'000) + "a]"), "run.toml:2: tables nest deeper");
+  CHECK_HAS(refusal(minimal, {"a=[{" + key + " = 1}]"}), "tables nest deeper");
+  // No string hides a key that follows it, and dots in strings and comments are no keys.
+  for (const std::string text : {R"("\\")", R"("\"")", R"('\')", "\"\"", "'''\n#''''", R"("""a\"""""")"})
+    CHECK_HAS(refusal(fmt::format("a = [{}, {{{} = 1}}]", text, key)), "tables nest deeper");
+  CHECK(refusal(fmt::format("{0}# {1}\n[cluster]\n# '\n", minimal, key)) == "nothing was thrown");
+  CHECK_HAS(refusal(fmt::format("{}gamma = '{}'", minimal, key)), "must be a number");
+}
+
+TEST_CASE("a long list that was typed over many lines reads back from the resolved config") {
+  std::string points;
+  for (int i = 0; i < 2000; ++i) points += fmt::format("[{}, 0.001],\n", 1000 * i);
+  const std::string resolved =
+      Config::parse(minimal + "learning_rate = [\n" + points + "]\n", "run.toml")->to_toml();
+  CHECK(Config::parse(resolved, "again.toml")->to_toml() == resolved);
+}
+
 TEST_CASE("input past the limits is refused") {
   const TempDir dir;
   replace_file(dir.path / "big.toml", minimal + std::string(1'000'000, '\n'));
   CHECK_HAS(error_of<UsageError>([&] { Config::load(dir.path / "big.toml"); }),
             "larger than the limit of 1.0 MB");
   CHECK_HAS(error_of<UsageError>([&] { Config::load(dir.path / "none.toml"); }), "none.toml: No such file");
-  std::string dotted = "a";
-  for (int i = 0; i < 7000; ++i) dotted += ".a";
-  CHECK_HAS(refusal(dotted + " = 1\n"), "nest deeper than the limit");
-  CHECK_HAS(refusal(dotted + "." + dotted + " = 1\n"), "longer than the limit");
+  CHECK_HAS(refusal(minimal, {"seed=" + std::string(1'000'000, '1')}), "larger than the limit of 1.0 MB");
+  CHECK_HAS(refusal(repeated("a.", 8) + "a = 1\n"), "nest deeper than the limit of 8");
+  CHECK_HAS(refusal(minimal, {repeated("a.", 8) + "a=1"}), "nest deeper than the limit of 8");
+  CHECK_HAS(refusal("[" + std::string(999, 'a') + "]\nb = 1\n"),
+            "run.toml:2: the key is longer than the limit");
+  std::string keys;
+  for (int i = 0; i <= 20'000; ++i) keys += fmt::format("k{} = 1\n", i);
+  CHECK_HAS(refusal(keys), "more keys than the limit of 20000");
   CHECK_HAS(refusal("a = " + std::string(5000, '[')), "not valid TOML");
   CHECK_HAS(refusal(std::string("\xff\xfe[\0", 4)), "UTF-16");
 }
@@ -122,6 +168,9 @@ TEST_CASE("agents get separate, shared or frozen policies") {
             "already plays");
   CHECK_HAS(refusal(minimal + "[policies.a]\nagents = \"*\"\nfrozen = true\n", copies), "nothing to train");
   CHECK_HAS(refusal(minimal + "[policies.\"a/b\"]\nagents = \"*\"\n", copies), "only letters");
+  std::string many;
+  for (int i = 0; i <= 1024; ++i) many += fmt::format("[policies.p{}]\n", i);
+  CHECK_HAS(refusal(minimal + many), "more than 1024 policies");
 }
 
 }  // namespace

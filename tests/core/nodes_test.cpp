@@ -55,6 +55,9 @@ TEST_CASE("a bad node is refused with its line") {
   CHECK_HAS(refusal("name = '../b'\nroles = 'worker'"), "run.toml:8: a node's name is");
   CHECK_HAS(refusal("name = 'head'\nroles = 'worker'"), "run.toml:8: the node \"head\" has this name too");
   CHECK_HAS(refusal("name = 'b'\nroles = 'worker'\naddress = '[::1]:7001'"), "has this address too");
+  std::string many = "name = 'b'\nroles = 'worker'\n";
+  for (int i = 0; i < 1023; ++i) many += fmt::format("[[nodes]]\nname = 'n{}'\nroles = 'worker'\n", i);
+  CHECK_HAS(refusal(many), "more than 1024 nodes");
   CHECK_HAS(refusal("name = 'b'\nroles = 'learner'"), "needs an address");
   CHECK_HAS(refusal("name = 'b'\nroles = 'coordinator'\naddress = 'b:1'"), "and 2 have it");
   for (const std::string address : {"b", "b:", ":1", "b:0", "b:65536", "b:1x", "::1:1", "http://b:1"})
