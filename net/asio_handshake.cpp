@@ -2,6 +2,8 @@
 
 #include <boost/endian/buffers.hpp>
 
+#include "core/support/json.hpp"
+
 namespace troupe::net {
 namespace {
 
@@ -140,10 +142,11 @@ awaitable<nlohmann::json> Channel::receive() {
     fail<Refusal>("its first message is longer than {} bytes", message_limit);
   std::string text(length.value(), ' ');
   co_await read(asio::buffer(text));
-  co_return nlohmann::json::parse(text, [](int depth, auto, auto&) {
-    if (depth > 8) fail<Refusal>("its first message nests too deep");
-    return true;
-  });
+  try {
+    co_return parse_json(text);
+  } catch (const Error& error) {
+    fail<Refusal>("its first message cannot be read: {}", error.what());
+  }
 }
 
 awaitable<void> Channel::read(asio::mutable_buffer into) {

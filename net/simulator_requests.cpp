@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/envs/spec_json.hpp"
+#include "core/support/json.hpp"
 
 namespace troupe::net {
 namespace {
@@ -33,11 +34,12 @@ void compare(const json& hello, const char* key, const Space& own) {
 }  // namespace
 
 void check_spaces(std::string_view hello, const AgentSpec& agent) {
-  const auto shallow = [](int depth, json::parse_event_t, json&) {
-    if (depth > 64) fail("the client's spaces nest too deep");
-    return true;
-  };
-  const json given = json::parse(hello, shallow, false);
+  json given;
+  try {
+    given = parse_json(hello);
+  } catch (const Error& error) {
+    fail("the client's spaces are not a JSON object: {}", error.what());
+  }
   if (!given.is_object()) fail("the client's spaces are not a JSON object");
   compare(given, "observation", agent.observation);
   compare(given, "action", agent.action);

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <functional>
 #include <numeric>
+#include <set>
 
 #include <fmt/format.h>
 
@@ -68,10 +69,11 @@ Space Space::dict(std::vector<Part> parts) {
   if (parts.empty()) fail("a Dict or Tuple needs at least one part");
   Space space;
   space.kind_ = Kind::dict;
+  std::set<std::string_view> names;
   for (const auto& [name, part] : parts) {
     if (part.kind_ == Kind::image)
       fail("the image {} cannot be part of a Dict or Tuple; make it a Box", in_quotes(name));
-    if (std::ranges::count(parts, name, &Part::name) > 1) fail("a Dict has two parts {}", in_quotes(name));
+    if (!names.insert(name).second) fail("a Dict has two parts {}", in_quotes(name));
     space.low_.insert(space.low_.end(), part.low_.begin(), part.low_.end());
     space.high_.insert(space.high_.end(), part.high_.begin(), part.high_.end());
     space.starts_.insert(space.starts_.end(), part.starts_.begin(), part.starts_.end());

@@ -2,13 +2,33 @@
 
 #include <nlohmann/json.hpp>
 
+#include "core/support/json.hpp"
+
 namespace troupe {
 namespace {
 
 using nlohmann::json;
 
 constexpr size_t size_limit = 1 << 24;
-constexpr int depth_limit = 16;
+constexpr size_t depth_limit = 16;
+constexpr size_t stored_limit = 1 << 26;
+constexpr size_t most_agents = 65'536;
+
+/// Is charged before a space is made. Images count only towards their own space, as they store no bounds.
+struct Budget {
+  size_t in_space = 0;
+  size_t stored = 0;
+
+  /// A Dict or Tuple stores its parts' bounds again.
+  void charge(size_t numbers, size_t copies) {
+    in_space += numbers;
+    stored += numbers * copies;
+    if (numbers > size_limit || in_space > size_limit) fail("it has more than {} numbers", size_limit);
+    if (stored > stored_limit)
+      fail("the spaces are past the limit of {} numbers, over all agents and levels of nesting",
+           stored_limit);
+  }
+};
 
 /// In the order of `Space::Kind`.
 const std::vector<std::string>& kinds() {
@@ -22,6 +42,10 @@ const json& member(const json& description, const char* key) {
   return description[key];
 }
 
+const json& member_or(const json& description, const char* key, const json* otherwise) {
+  return description.contains(key) ? description[key] : *otherwise;
+}
+
 size_t count_of(const json& value, const char* key) {
   if (!value.is_number() || value < 1 || value > size_limit || value != value.get<size_t>())
     fail("{} must hold whole numbers from 1 to {}", in_quotes(key), size_limit);
@@ -29,44 +53,55 @@ size_t count_of(const json& value, const char* key) {
 }
 
 /// One value does for a list of them all.
-std::vector<json> listed(const json& value, size_t count, const char* key) {
-  if (value.is_array() && value.size() != count)
-    fail("{} has {} numbers, and needs {}", in_quotes(key), value.size(), count);
-  return value.is_array() ? value.get<std::vector<json>>() : std::vector<json>(count, value);
+template <class Read>
+auto listed(const json& value, size_t count, const char* key, Read read) {
+  if (!value.is_array()) return std::vector(count, read(value));
+  if (value.size() != count) fail("{} has {} numbers, and needs {}", in_quotes(key), value.size(), count);
+  std::vector<decltype(read(value))> numbers;
+  numbers.reserve(count);
+  for (const json& item : value) numbers.push_back(read(item));
+  return numbers;
 }
 
-Space read_box(const json& description) {
-  const json low = description.value("low", json());
-  const json high = description.value("high", json());
+Shape counts_of(const json& value, size_t count, const char* key) {
+  return listed(value, count, key, [key](const json& item) { return count_of(item, key); });
+}
+
+Space read_box(const json& description, size_t depth, Budget& budget) {
+  const json null;
+  const json& low = member_or(description, "low", &null);
+  const json& high = member_or(description, "high", &null);
   const size_t size = description.contains("size") || !(low.is_array() || high.is_array())
                           ? count_of(member(description, "size"), "size")
                           : (low.is_array() ? low : high).size();
+  budget.charge(size, depth + 1);
   const auto bounds = [&](const json& given, const char* key, float none) {
-    std::vector<float> numbers;
-    for (const json& bound : listed(given, size, key)) {
+    return listed(given, size, key, [&](const json& bound) {
       if (!bound.is_null() && !bound.is_number()) fail("{} must hold numbers", in_quotes(key));
-      numbers.push_back(bound.is_null() ? none : bound.get<float>());
-    }
-    return numbers;
+      const float number = bound.is_null() ? none : bound.get<float>();
+      if (number == -none) fail("with that {}, it holds no finite number", in_quotes(key));
+      return number;
+    });
   };
-  return Space::box(bounds(low, "low", -INFINITY), bounds(high, "high", INFINITY));
+  std::vector<float> lows = bounds(low, "low", -INFINITY);
+  return Space::box(std::move(lows), bounds(high, "high", INFINITY));
 }
 
-Space read_choices(const json& description, bool single) {
+Space read_choices(const json& description, bool single, size_t depth, Budget& budget) {
   const json& given = member(description, "n");
-  std::vector<size_t> counts;
-  for (const json& count : listed(given, single ? 1 : given.size(), "n"))
-    counts.push_back(count_of(count, "n"));
-  std::vector<float> starts;
-  for (const json& start : listed(description.value("start", json(0)), counts.size(), "start")) {
+  const size_t size = single ? 1 : given.size();
+  budget.charge(size, depth + 1);
+  const Shape counts = counts_of(given, size, "n");
+  const json zero = 0;
+  auto starts = listed(member_or(description, "start", &zero), size, "start", [](const json& start) {
     if (!start.is_number_integer() || std::abs(start.get<double>()) > size_limit / 2.0)
       fail("\"start\" must hold whole numbers below {}", size_limit / 2);
-    starts.push_back(start.get<float>());
-  }
+    return start.get<float>();
+  });
   return (single ? Space::discrete(counts[0]) : Space::multi_discrete(counts)).starting_at(std::move(starts));
 }
 
-Space read_space(const json& description, int depth, size_t& numbers_left) {
+Space read_space(const json& description, size_t depth, Budget& budget) {
   if (depth > depth_limit) fail("it nests deeper than the limit of {}", depth_limit);
   if (!description.is_object()) fail("it must be a table with a \"kind\"");
   const auto found = std::ranges::find_if(
@@ -81,25 +116,23 @@ Space read_space(const json& description, int depth, size_t& numbers_left) {
       fail("a {} has no {}; it has {}", *found, in_quotes(item.key().substr(0, 100)), quoted_list(own));
   }
 
-  const auto counted = [&](Space space) {
-    if (space.size() > numbers_left) fail("it has more than {} numbers", size_limit);
-    numbers_left -= space.size();
-    return space;
-  };
-  if (kind == Space::Kind::box) return counted(read_box(description));
-  if (kind == Space::Kind::multi_binary)
-    return counted(Space::multi_binary(count_of(member(description, "n"), "n")));
+  if (kind == Space::Kind::box) return read_box(description, depth, budget);
+  if (kind == Space::Kind::multi_binary) {
+    const size_t size = count_of(member(description, "n"), "n");
+    budget.charge(size, depth + 1);
+    return Space::multi_binary(size);
+  }
   if (kind == Space::Kind::image) {
-    const std::vector<json> shape = listed(member(description, "shape"), 3, "shape");
-    return counted(
-        Space::image(count_of(shape[0], "shape"), count_of(shape[1], "shape"), count_of(shape[2], "shape")));
+    const Shape shape = counts_of(member(description, "shape"), 3, "shape");
+    budget.charge(byte_count(DType::u8, shape), 0);
+    return Space::image(shape[0], shape[1], shape[2]);
   }
   if (kind != Space::Kind::dict && kind != Space::Kind::tuple)
-    return counted(read_choices(description, kind == Space::Kind::discrete));
+    return read_choices(description, kind == Space::Kind::discrete, depth, budget);
   std::vector<Space::Part> parts;
   std::vector<Space> spaces;
   for (const json& part : member(description, "parts")) {
-    Space space = read_space(part, depth + 1, numbers_left);
+    Space space = read_space(part, depth + 1, budget);
     if (kind == Space::Kind::tuple)
       spaces.push_back(std::move(space));
     else
@@ -108,26 +141,45 @@ Space read_space(const json& description, int depth, size_t& numbers_left) {
   return kind == Space::Kind::dict ? Space::dict(std::move(parts)) : Space::tuple(spaces);
 }
 
-}  // namespace
-
-Space space_from_json(const json& description, const std::string& field) {
+Space read_whole_space(const json& description, const std::string& field, Budget& budget) {
   try {
-    size_t numbers_left = size_limit;
-    return read_space(description, 0, numbers_left);
+    budget.in_space = 0;
+    return read_space(description, 0, budget);
   } catch (const std::exception& error) {
     fail("{} is not a space: {}", field, error.what());
   }
 }
 
-EnvSpec env_spec_from_json(std::string_view text) {
+json parse_spaces(std::string_view text) {
   try {
-    const json description = json::parse(text);
+    return parse_json(text);
+  } catch (const Error& error) {
+    fail("its spaces are not well formed: {}", error.what());
+  }
+}
+
+}  // namespace
+
+Space space_from_json(const json& description, const std::string& field) {
+  Budget budget;
+  return read_whole_space(description, field, budget);
+}
+
+EnvSpec env_spec_from_json(std::string_view text) {
+  const json description = parse_spaces(text);
+  try {
     EnvSpec spec;
-    spec.time_limit = description.value("time_limit", int64_t{0});
+    // An environment may give any integer, and means no limit by 0 or less.
+    const json time_limit = description.value("time_limit", json(0));
+    spec.time_limit = time_limit.is_number_integer() ? time_limit.get<int64_t>()
+                                                     : count_from_json(time_limit, "time_limit");
+    if (description.at("agents").size() > most_agents)
+      fail("it has more agents than the limit of {}", most_agents);
+    Budget budget;
     for (const json& agent : description.at("agents")) {
-      spec.agents.push_back({agent.at("name"),
-                             space_from_json(agent.at("observation"), "the observation space"),
-                             space_from_json(agent.at("action"), "the action space"), agent.at("masked")});
+      spec.agents.push_back(
+          {agent.at("name"), read_whole_space(agent.at("observation"), "the observation space", budget),
+           read_whole_space(agent.at("action"), "the action space", budget), agent.at("masked")});
     }
     return spec;
   } catch (const json::exception& error) {

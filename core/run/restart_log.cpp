@@ -6,6 +6,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "core/support/json.hpp"
+
 namespace troupe {
 namespace {
 
@@ -19,10 +21,9 @@ double now() {
 
 RestartLog::RestartLog(const fs::path& run_folder) : file_(run_folder / "restarts.jsonl") {
   std::ifstream in(file_, std::ios::binary);
-  for (std::string line; std::getline(in, line);) {
+  while (const auto entry = read_json_line(in)) {
     try {
-      const Json entry = Json::parse(line);
-      note({entry.at("reason"), entry.at("node"), entry.at("actor"), {}}, entry.at("time"));
+      note({entry->at("reason"), entry->at("node"), entry->at("actor"), {}}, entry->at("time"));
     } catch (const Json::exception&) {
       continue;  // A crash tore the line.
     }

@@ -7,6 +7,7 @@
 #include "core/data/space_json.hpp"
 #include "core/kernels/vector_math.hpp"
 #include "core/run/saved_run.hpp"
+#include "core/support/json.hpp"
 #include "deploy/cli/commands.hpp"
 #include "deploy/cli/console.hpp"
 
@@ -14,9 +15,6 @@ namespace troupe::cli {
 namespace {
 
 using nlohmann::json;
-
-constexpr size_t line_limit = 16'000'000;
-constexpr int depth_limit = 32;
 
 std::string as_json(std::span<const float> values, bool as_list) {
   return as_list ? fmt::format("[{}]", fmt::join(values, ",")) : fmt::format("{}", values[0]);
@@ -64,16 +62,7 @@ class Server {
 
  private:
   static json parse(std::string_view line) {
-    const auto limit_depth = [](int depth, json::parse_event_t, json&) {
-      if (depth > depth_limit) fail("it nests deeper than the limit of {}", depth_limit);
-      return true;
-    };
-    json request;
-    try {
-      request = json::parse(line, limit_depth);
-    } catch (const json::exception& error) {
-      fail("it is not JSON ({})", std::string_view(error.what()).substr(0, 200));
-    }
+    json request = parse_json(line);
     if (!request.is_object() || !request.contains("obs")) fail("it must be an object with \"obs\"");
     const std::vector<std::string> fields{"obs", "policy", "mask", "state"};
     for (const auto& item : request.items()) {
@@ -100,7 +89,7 @@ bool read_line(std::string& line) {
   line.clear();
   int c = 0;
   while ((c = getchar_unlocked()) != EOF && c != '\n') {
-    if (line.size() <= line_limit) line += static_cast<char>(c);
+    if (line.size() <= json_line_limit) line += static_cast<char>(c);
   }
   return c != EOF || !line.empty();
 }
@@ -112,10 +101,11 @@ int act(const Arguments& arguments) {
   int status = 0;
   std::string line;
   for (size_t number = 1; read_line(line); ++number) {
-    if (line.size() <= line_limit && line.find_first_not_of(" \t\r") == std::string::npos) continue;
+    if (line.size() <= json_line_limit && line.find_first_not_of(" \t\r") == std::string::npos) continue;
     std::string reply;
     try {
-      if (line.size() > line_limit) fail("it is longer than the limit of {}", byte_size(line_limit));
+      if (line.size() > json_line_limit)
+        fail("it is longer than the limit of {}", byte_size(json_line_limit));
       reply = server.answer(line);
     } catch (const Error& error) {
       // The caller is waiting for a line, and its later questions may be sound.

@@ -8,9 +8,13 @@
 #include <nlohmann/json.hpp>
 
 #include "core/config/document.hpp"
+#include "core/support/json.hpp"
+#include "core/support/machine.hpp"
 
 namespace troupe::report {
 namespace {
+
+constexpr size_t most_metrics = 100'000;
 
 std::map<std::string, std::string> read_settings(const fs::path& file) {
   const Document document(read_text(file, Document::size_limit), file.string(), {});
@@ -48,19 +52,26 @@ History History::read(const fs::path& folder) {
   History history{folder, read_settings(folder / "config.toml"), {}};
   size_t reports = 0;
   size_t number = 0;
-  for (std::string line; std::getline(lines, line);) {
+  const std::string file = (folder / "metrics.jsonl").string();
+  const double most_values = memory_limit() / 4 / sizeof(double);
+  while (const auto line = read_json_line(lines)) {
     ++number;
-    if (line.find_first_not_of(" \t\r") == std::string::npos) continue;
-    const auto report = nlohmann::json::parse(line, [](int depth, auto, auto&) { return depth < 2; }, false);
+    const nlohmann::json& report = *line;
+    if (report.is_null()) continue;
     // A run that is still going may be half way through its last line.
     if (!report.is_object() && lines.eof()) break;
     const auto has = [&](const char* name) {
       return report.is_object() && report.contains(name) && report[name].is_number();
     };
-    if (!has("seconds") || !has("env_steps"))
-      fail<UsageError>("{}:{}: this is not a report", (folder / "metrics.jsonl").string(), number);
+    if (!has("seconds") || !has("env_steps")) fail<UsageError>("{}:{}: this is not a report", file, number);
     for (const auto& item : report.items()) {
       std::vector<double>& values = history.metrics[item.key()];
+      if (history.metrics.size() > most_metrics)
+        fail<UsageError>("{}:{}: there are more metrics than the limit of {}", file, number, most_metrics);
+      if (static_cast<double>(history.metrics.size() * (reports + 1)) > most_values) {
+        fail<UsageError>("{}:{}: the metrics take more than the limit of a quarter of this machine's memory",
+                         file, number);
+      }
       values.resize(reports, NAN);
       values.push_back(item.value().is_number() ? item.value().get<double>() : NAN);
     }

@@ -86,6 +86,8 @@ def test_act_answers_a_bad_line_and_goes_on(troupe, trained):
         '{"obs": [0, 0, 0, 0], "policy": "other"}': 'one of "agent"',
         '{"obs": [0, 0, 0, 0], "masks": [1, 0]}': 'unknown field "masks"',
         '{"obs": ' + "[" * 100_000: "nests deeper",
+        # A parser that looks back over a list after each object would never finish this.
+        '{"obs": [' + "{}," * 1_000_000 + "0]}": "finite numbers",
         " " * 16_000_001 + "1": "longer than the limit",
     }
     good = '{"obs": [0, 0, 0.1, 0.5]}'

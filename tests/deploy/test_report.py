@@ -1,4 +1,5 @@
 import json
+import os
 import re
 from html.parser import HTMLParser
 
@@ -73,3 +74,18 @@ def test_a_real_run_and_what_is_not_one(troupe, trained, tmp_path):
     )
     bad = make_run(tmp_path / "bad", 1, [1], torn="[" * 100_000 + "\n")
     assert "metrics.jsonl:2: this is not a report" in troupe("report", bad, cwd=tmp_path, status=2).stderr
+
+
+def test_metrics_past_the_limits_are_refused(troupe, tmp_path):
+    def refusal(name, more):
+        run = make_run(tmp_path / name, 1, [1], torn=more)
+        return troupe("report", run, cwd=tmp_path, status=2).stderr
+
+    def line(metrics=0):
+        return json.dumps({"seconds": 1, "env_steps": 1} | {str(i): 0 for i in range(metrics)}) + "\n"
+
+    assert "metrics.jsonl:2: this is not a report" in refusal("long", " " * 16_000_000 + line())
+    assert "more metrics than the limit of 100000" in refusal("wide", line(100_000))
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGESIZE")
+    sparse = line(90_000) + line() * (memory // 4 // 8 // 90_000)
+    assert "a quarter of this machine's memory" in refusal("sparse", sparse)
