@@ -1,5 +1,7 @@
 #include "core/data/moments.hpp"
 
+#include <cmath>
+
 #include "core/data/trajectory.hpp"
 #include "core/support/error.hpp"
 
@@ -10,6 +12,12 @@ Moments::Moments(const Batch& state) : count_(state["count"].value<double>()) {
   const auto squares = state.view<double>("squares");
   if (mean.size() != squares.size())
     fail("saved moments have {} means and {} variances", mean.size(), squares.size());
+  const auto finite = [](double x) { return std::isfinite(x); };
+  const auto sound = [](double x) { return std::isfinite(x) && x >= 0; };
+  if (!sound(count_) || !std::ranges::all_of(mean, finite) || !std::ranges::all_of(squares, sound))
+    fail(
+        "saved moments have a count or variance that is negative or not finite, or a mean that is not "
+        "finite");
   mean_.assign(mean.begin(), mean.end());
   squares_.assign(squares.begin(), squares.end());
 }

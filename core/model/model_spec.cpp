@@ -94,7 +94,8 @@ Batch ModelSpec::name_tensors(const Array& flat) const {
 }
 
 Array ModelSpec::flatten(const Batch& tensors) const {
-  Array flat(DType::f32, {size_});
+  // Checked first: the model may come from a file, and be far larger than what was saved.
+  std::vector<std::span<const float>> values;
   for (const TensorSpec& tensor : tensors_) {
     const Array* saved = tensors.find(tensor.name);
     if (!saved) fail("the model needs a tensor {}, and none was saved", in_quotes(tensor.name));
@@ -102,11 +103,14 @@ Array ModelSpec::flatten(const Batch& tensors) const {
       fail("the model needs {} to have shape [{}], and it was saved with [{}]", in_quotes(tensor.name),
            fmt::join(tensor.shape, ", "), fmt::join(saved->shape(), ", "));
     }
-    std::ranges::copy(saved->view<float>(), flat.edit<float>().subspan(tensor.offset).begin());
+    values.push_back(saved->view<float>());
   }
   if (tensors.columns().size() != tensors_.size()) {
     fail("the model has {} tensors, and {} were saved", tensors_.size(), tensors.columns().size());
   }
+  Array flat(DType::f32, {size_});
+  for (size_t i = 0; i < values.size(); ++i)
+    std::ranges::copy(values[i], flat.edit<float>().subspan(tensors_[i].offset).begin());
   return flat;
 }
 

@@ -4,13 +4,10 @@
 
 #include "core/run/safetensors.hpp"
 #include "core/support/checksum.hpp"
+#include "core/support/json.hpp"
+#include "core/support/machine.hpp"
 
 namespace troupe {
-
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Clock, env_steps, updates)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Episode, total_return, length, ended_at)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Tally, generation, seconds, env_steps, updates, episodes, worker_restarts,
-                                   window, totals, latest)
 
 namespace {
 
@@ -18,6 +15,8 @@ using nlohmann::json;
 
 constexpr const char* manifest_name = "manifest.json";
 constexpr size_t manifest_limit = 1'000'000;
+constexpr size_t config_limit = 16'000'000;
+constexpr size_t json_limit = 1'000'000'000;
 
 std::string replay_name(size_t shard) {
   return fmt::format("replay-{}.safetensors", shard);
@@ -25,6 +24,54 @@ std::string replay_name(size_t shard) {
 
 std::string_view as_text(const Array& bytes) {
   return {reinterpret_cast<const char*>(bytes.row(0)), bytes.rows()};
+}
+
+json parse_file(std::string_view text, const char* name) {
+  try {
+    return parse_json(text);
+  } catch (const Error& error) {
+    fail("cannot read {}: {}", name, error.what());
+  }
+}
+
+int64_t count_in(const json& object, const char* key) {
+  return count_from_json(object.at(key), key);
+}
+
+json progress_to_json(const Tally& tally, const Clock& clock) {
+  json window = json::array();
+  for (const Episode& episode : tally.window) {
+    window.push_back(
+        {{"total_return", episode.total_return}, {"length", episode.length}, {"ended_at", episode.ended_at}});
+  }
+  return {{"clock", {{"env_steps", clock.env_steps}, {"updates", clock.updates}}},
+          {"tally",
+           {{"generation", tally.generation},
+            {"seconds", tally.seconds},
+            {"env_steps", tally.env_steps},
+            {"updates", tally.updates},
+            {"episodes", tally.episodes},
+            {"worker_restarts", tally.worker_restarts},
+            {"window", std::move(window)},
+            {"totals", tally.totals},
+            {"latest", tally.latest}}}};
+}
+
+Tally tally_from_json(const json& saved) {
+  Tally tally;
+  tally.generation = count_in(saved, "generation");
+  tally.env_steps = count_in(saved, "env_steps");
+  tally.updates = count_in(saved, "updates");
+  tally.episodes = count_in(saved, "episodes");
+  tally.worker_restarts = count_in(saved, "worker_restarts");
+  saved.at("seconds").get_to(tally.seconds);
+  saved.at("totals").get_to(tally.totals);
+  saved.at("latest").get_to(tally.latest);
+  for (const json& episode : saved.at("window")) {
+    tally.window.push_back({episode.at("total_return").get<double>(), count_in(episode, "length"),
+                            count_in(episode, "ended_at")});
+  }
+  return tally;
 }
 
 /// Writes files and lists them for the manifest.
@@ -58,16 +105,46 @@ struct Reader {
   const fs::path& folder;
   const json& files;
 
+  size_t size(const std::string& name) const {
+    if (!files.contains(name)) fail("the manifest does not list {}", name);
+    return static_cast<size_t>(count_in(files.at(name), "bytes"));
+  }
+
+  /// Before any is read. A file whose name was damaged in the manifest would otherwise go unmissed.
+  void check_sizes(bool everything) const {
+    double kept = 0;
+    for (const auto& item : files.items()) {
+      const std::string& name = item.key();
+      const auto plain = [](char c) { return c > ' ' && c <= '~' && c != '/'; };
+      if (name.size() > 255 || name.find_first_not_of('.') == std::string::npos ||
+          !std::ranges::all_of(name, plain))
+        fail("the manifest lists {}, which is no file's name", in_quotes(name.substr(0, 100)));
+      const size_t found = File(folder / name, File::Mode::read).size();
+      if (found != size(name)) fail("{} has {} bytes where {} were written", name, found, size(name));
+      const size_t limit = name == "config.toml"     ? config_limit
+                           : name.ends_with(".json") ? json_limit
+                                                     : SIZE_MAX;
+      if (found > limit)
+        fail("{} is larger than the limit of {}", name, byte_size(static_cast<double>(limit)));
+      if (everything || name == "weights.safetensors") kept += static_cast<double>(found);
+    }
+    if (const double limit = memory_limit(); kept > limit) {
+      fail<UsageError>("the checkpoint {} needs {} of memory, and this machine has {}", folder.string(),
+                       byte_size(kept), byte_size(limit));
+    }
+  }
+
   /// With `keep` off, the file passes through a small buffer and the result is of no use.
   Array bytes(const std::string& name, bool keep = true) const {
-    if (!files.contains(name)) fail("the manifest does not list {}", name);
+    size_t left = size(name);
     File file(folder / name, File::Mode::read);
-    const auto size = files.at(name).at("bytes").get<size_t>();
-    if (file.size() != size) fail("{} has {} bytes where {} were written", name, file.size(), size);
-    Array buffer(DType::u8, {keep ? size : size_t{1} << 20});
+    Array buffer(DType::u8, {keep ? left : std::min(left, size_t{1} << 20)});
     Checksum checksum;
-    while (const size_t count = file.read(buffer.edit_bytes())) checksum.add(buffer.bytes().first(count));
-    if (checksum.hex() != files.at(name).at("xxh128").get<std::string>())
+    while (const size_t count = file.read(buffer.edit_bytes().first(std::min(left, buffer.rows())))) {
+      checksum.add(buffer.bytes().first(count));
+      left -= count;
+    }
+    if (left > 0 || checksum.hex() != files.at(name).at("xxh128").get<std::string>())
       fail("{} does not match its checksum", name);
     return buffer;
   }
@@ -88,7 +165,7 @@ void write_checkpoint(const fs::path& folder, const Checkpoint& checkpoint) {
   Writer writer{folder};
   writer.text("config.toml", checkpoint.config);
   if (!checkpoint.spaces.empty()) writer.text("spaces.json", checkpoint.spaces);
-  const json progress{{"tally", checkpoint.tally}, {"clock", checkpoint.learner.clock}};
+  const json progress = progress_to_json(checkpoint.tally, checkpoint.learner.clock);
   writer.text("progress.json", progress.dump(-1, ' ', false, json::error_handler_t::replace) + "\n");
   writer.tensors("weights.safetensors", checkpoint.learner.weights);
   writer.tensors("optimiser.safetensors", checkpoint.learner.optimiser);
@@ -101,20 +178,22 @@ void write_checkpoint(const fs::path& folder, const Checkpoint& checkpoint) {
 
 Checkpoint read_checkpoint(const fs::path& folder, Load load) {
   try {
-    const json manifest = json::parse(read_text(folder / manifest_name, manifest_limit));
-    if (const auto format = manifest.at("format").get<int64_t>(); format > Checkpoint::format) {
+    const json manifest = parse_file(read_text(folder / manifest_name, manifest_limit), manifest_name);
+    if (const int64_t format = count_in(manifest, "format"); format > Checkpoint::format) {
       fail<UsageError>(
           "{} is a checkpoint of format {}, and this Troupe reads up to format {}; upgrade Troupe",
           folder.string(), format, Checkpoint::format);
     }
     const Reader reader{folder, manifest.at("files")};
     const bool everything = load == Load::everything;
+    reader.check_sizes(everything);
     Checkpoint checkpoint;
     checkpoint.config = as_text(reader.bytes("config.toml"));
     if (reader.files.contains("spaces.json")) checkpoint.spaces = as_text(reader.bytes("spaces.json"));
-    const json progress = json::parse(as_text(reader.bytes("progress.json")));
-    progress.at("tally").get_to(checkpoint.tally);
-    progress.at("clock").get_to(checkpoint.learner.clock);
+    const json progress = parse_file(as_text(reader.bytes("progress.json")), "progress.json");
+    checkpoint.tally = tally_from_json(progress.at("tally"));
+    const json& clock = progress.at("clock");
+    checkpoint.learner.clock = {count_in(clock, "env_steps"), count_in(clock, "updates")};
     checkpoint.learner.weights = reader.tensors("weights.safetensors", true);
     checkpoint.learner.optimiser = reader.tensors("optimiser.safetensors", everything);
     for (size_t shard = 0; reader.files.contains(replay_name(shard)); ++shard) {

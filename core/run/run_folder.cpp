@@ -5,6 +5,8 @@
 #include <nlohmann/json.hpp>
 
 #include "core/data/trajectory.hpp"
+#include "core/replay/saved_shard.hpp"
+#include "core/support/json.hpp"
 
 namespace troupe {
 namespace {
@@ -67,6 +69,7 @@ void check_resumable(const RunSpec& spec, const Checkpoint& checkpoint, const fs
                  log);
   try {
     unpack_weights(spec, checkpoint.learner);
+    for (const Batch& shard : checkpoint.replay) check_saved_shard(spec, shard);
   } catch (const Error& error) {
     fail<UsageError>("cannot resume from {} with this config: {}", folder.string(), error.what());
   }
@@ -153,21 +156,24 @@ void RunFolder::find_checkpoint(const RunSpec& spec, const Log& log) {
 /// Moves the lines about work that was lost, and any torn one, to a file of their own.
 void RunFolder::rewind_metrics(double seconds) const {
   std::ifstream in(path_ / metrics_name, std::ios::binary);
-  size_t kept_bytes = 0;
-  std::string discarded;
-  for (std::string line; std::getline(in, line);) {
-    const auto report = nlohmann::json::parse(line, nullptr, false);
-    const bool whole =
-        !in.eof() && report.is_object() && report.contains("seconds") && report["seconds"].is_number();
-    if (discarded.empty() && whole && report["seconds"].get<double>() <= seconds) {
-      kept_bytes += line.size() + 1;
-    } else {
-      discarded += line + "\n";
-    }
+  std::streamoff kept_bytes = 0;
+  while (const auto report = read_json_line(in)) {
+    const bool whole = !in.eof() && report->contains("seconds") && report->at("seconds").is_number();
+    if (!whole || report->at("seconds").get<double>() > seconds) break;
+    kept_bytes = in.tellg();
   }
-  if (discarded.empty()) return;
-  File(path_ / "metrics.discarded.jsonl", File::Mode::append).write(discarded);
-  fs::resize_file(path_ / metrics_name, kept_bytes);
+  in.clear();
+  if (in.seekg(kept_bytes).peek() == EOF) return;
+  File discarded(path_ / "metrics.discarded.jsonl", File::Mode::append);
+  std::string chunk(size_t{1} << 16, ' ');
+  char last = '\n';
+  while (in.read(chunk.data(), std::ssize(chunk)).gcount() > 0) {
+    const std::string_view piece(chunk.data(), static_cast<size_t>(in.gcount()));
+    discarded.write(piece);
+    last = piece.back();
+  }
+  if (last != '\n') discarded.write("\n");
+  fs::resize_file(path_ / metrics_name, static_cast<size_t>(kept_bytes));
 }
 
 }  // namespace troupe

@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/support/error.hpp"
+#include "core/support/json.hpp"
 #include "core/support/text.hpp"
 
 namespace troupe {
@@ -15,13 +16,43 @@ static_assert(std::endian::native == std::endian::little, "safetensors files are
 
 /// The format's own limit.
 constexpr uint64_t header_limit = 100'000'000;
+constexpr size_t most_tensors = 100'000;
+constexpr size_t rank_limit = 32;
 
 DType parse_type(const std::string& name) {
   if (name == "BOOL") return DType::u8;
   for (const DType type : {DType::u8, DType::i32, DType::i64, DType::f32, DType::f64}) {
     if (name_of(type) == name) return type;
   }
-  fail("it has a tensor of type {}, which Troupe does not use", in_quotes(name));
+  fail("it has a tensor of type {}, which Troupe does not use", in_quotes(name.substr(0, 100)));
+}
+
+nlohmann::json parse_header(std::string_view text) {
+  try {
+    nlohmann::json header = parse_json(text);
+    if (!header.is_object()) fail("it is not an object");
+    return header;
+  } catch (const Error& error) {
+    fail("its header is not well formed: {}", error.what());
+  }
+}
+
+Shape parse_shape(const nlohmann::json& list) {
+  if (!list.is_array()) fail("a tensor's shape is not a list");
+  if (list.size() > rank_limit) fail("a tensor has more dimensions than the limit of {}", rank_limit);
+  Shape shape;
+  for (const nlohmann::json& size : list)
+    shape.push_back(static_cast<size_t>(count_from_json(size, "shape")));
+  return shape;
+}
+
+/// Bytes that many tensors shared would be copied, or hashed, once for each.
+void check_apart(std::vector<std::pair<size_t, size_t>> ranges) {
+  std::ranges::sort(ranges);
+  for (size_t i = 1; i < ranges.size(); ++i) {
+    if (ranges[i].first < ranges[i - 1].second)
+      fail("two of its tensors overlap at byte {}", ranges[i].first);
+  }
 }
 
 }  // namespace
@@ -54,30 +85,38 @@ Batch parse_safetensors(const Array& file, Metadata* metadata) {
   uint64_t length = 0;
   if (bytes.size() < sizeof length) fail("it is too short to be a safetensors file");
   std::memcpy(&length, bytes.data(), sizeof length);
-  if (length > bytes.size() - sizeof length || length > header_limit)
-    fail("it is not a safetensors file, or is cut short");
-  const auto* text = reinterpret_cast<const char*>(bytes.data() + sizeof length);
+  if (length > bytes.size() - sizeof length) fail("it is not a safetensors file, or is cut short");
+  if (length > header_limit) fail("its header is larger than the limit of {}", byte_size(header_limit));
   const size_t data = sizeof length + length;
+  const nlohmann::json header =
+      parse_header({reinterpret_cast<const char*>(bytes.data() + sizeof length), length});
+  if (header.size() - header.count("__metadata__") > most_tensors)
+    fail("it has more tensors than the limit of {}", most_tensors);
 
   Batch batch;
+  // An object's keys differ, so the search that `add` makes for each is not needed.
+  std::vector<Column>& columns = std::get<0>(batch.fields());
+  std::vector<std::pair<size_t, size_t>> ranges;
   try {
-    const nlohmann::json header = nlohmann::json::parse(text, text + length);
     for (const auto& [name, entry] : header.items()) {
       if (name == "__metadata__") {
         if (metadata) entry.get_to(*metadata);
         continue;
       }
       const DType type = parse_type(entry.at("dtype").get<std::string>());
-      auto shape = entry.at("shape").get<Shape>();
-      const auto [begin, end] = entry.at("data_offsets").get<std::pair<size_t, size_t>>();
+      Shape shape = parse_shape(entry.at("shape"));
+      const auto begin = static_cast<size_t>(count_from_json(entry.at("data_offsets").at(0), "data_offsets"));
+      const auto end = static_cast<size_t>(count_from_json(entry.at("data_offsets").at(1), "data_offsets"));
       if (begin > end || end > bytes.size() - data || end - begin != byte_count(type, shape)) {
-        fail("the bytes of its tensor {} do not fit the shape or the file", in_quotes(name));
+        fail("the bytes of its tensor {} do not fit the shape or the file", in_quotes(name.substr(0, 100)));
       }
-      batch.add(name, file.part(data + begin, type, std::move(shape)));
+      if (begin < end) ranges.emplace_back(begin, end);
+      columns.push_back({name, file.part(data + begin, type, std::move(shape))});
     }
   } catch (const nlohmann::json::exception& error) {
     fail("its header is not well formed: {}", error.what());
   }
+  check_apart(std::move(ranges));
   return batch;
 }
 

@@ -2,6 +2,8 @@
 
 #include "core/run/memory_estimate.hpp"
 #include "core/run/safetensors.hpp"
+#include "core/support/checksum.hpp"
+#include "core/support/machine.hpp"
 #include "tests/support/harness.hpp"
 
 namespace troupe::test {
@@ -23,6 +25,23 @@ std::vector<std::string> names_in(const fs::path& folder) {
   for (const auto& entry : fs::directory_iterator(folder)) names.push_back(entry.path().filename().string());
   std::ranges::sort(names);
   return names;
+}
+
+/// Changes the manifest's word on one file.
+void list_as(const fs::path& file, size_t bytes, const std::string& checksum) {
+  std::string manifest = read_text(file.parent_path() / "manifest.json", 10'000);
+  const size_t entry = manifest.find('{', manifest.find(file.filename().string()));
+  manifest.replace(entry, manifest.find('}', entry) - entry,
+                   fmt::format(R"({{"bytes": {}, "xxh128": "{}")", bytes, checksum));
+  replace_file(file.parent_path() / "manifest.json", manifest);
+}
+
+std::string safetensors_refusal(std::string header, size_t data_bytes = 8) {
+  header.resize((header.size() + 7) / 8 * 8, ' ');
+  const uint64_t length = header.size();
+  const std::string file =
+      std::string(reinterpret_cast<const char*>(&length), 8) + header + std::string(data_bytes, 'x');
+  return error_of([&] { parse_safetensors(Array::of(file)); });
 }
 
 TEST_CASE("a checkpoint reads back whole, and only the newest are kept") {
@@ -80,12 +99,116 @@ TEST_CASE("a newer format is refused by name, not skipped") {
             "of format 2");
 }
 
-TEST_CASE("a safetensors header cannot point outside its file") {
-  const auto refusal = [](std::string header) {
-    header.resize(120, ' ');
-    const std::string file = std::string("\x78\0\0\0\0\0\0\0", 8) + header + "12345678";
-    return error_of([&] { parse_safetensors(Array::of(file)); });
+TEST_CASE("no flipped bit in a manifest loses a part of the checkpoint silently") {
+  const TempDir dir;
+  const fs::path folder = CheckpointStore(dir.path).save(example(10), 3);
+  const std::string manifest = read_text(folder / "manifest.json", 10'000);
+  for (size_t at = 0; at < manifest.size(); ++at) {
+    std::string damaged = manifest;
+    damaged[at] ^= 1;
+    File(folder / "manifest.json", File::Mode::overwrite).write(damaged);
+    CAPTURE(at);
+    error_of([&] { CHECK((read_checkpoint(folder, Load::everything).replay == example(10).replay)); });
+  }
+}
+
+TEST_CASE("a checkpoint past the limits is refused before it is read") {
+  const auto refusal = [](const char* name, double bytes) {
+    const TempDir dir;
+    const fs::path folder = CheckpointStore(dir.path).save(example(10), 3);
+    fs::resize_file(folder / name, static_cast<size_t>(bytes));
+    if (name != std::string("manifest.json")) list_as(folder / name, fs::file_size(folder / name), "");
+    try {
+      return "skipped: " + CheckpointStore(dir.path).newest_whole(Load::everything).skipped.at(0).reason;
+    } catch (const UsageError& error) {
+      return std::string("refused: ") + error.what();
+    }
   };
+  CHECK_HAS(refusal("manifest.json", 1e6 + 1), "manifest.json is larger than the limit of 1.0 MB");
+  CHECK(refusal("config.toml", 16e6 + 1) == "skipped: config.toml is larger than the limit of 16.0 MB");
+  CHECK(refusal("progress.json", 1e9 + 1) == "skipped: progress.json is larger than the limit of 1.0 GB");
+  // It may be sound, so it is not set aside as damaged.
+  CHECK_HAS(refusal("replay-0.safetensors", memory_limit()), "refused: ");
+}
+
+TEST_CASE("a checkpoint's counts must be counts, though its checksums match") {
+  for (const std::string count : {"-1", "1e300", "0.5", "9223372036854775807"}) {
+    const TempDir dir;
+    const fs::path file = CheckpointStore(dir.path).save(example(10), 3) / "progress.json";
+    std::string text = read_text(file, 10'000);
+    text.replace(text.find("\"generation\":2"), 14, "\"generation\":" + count);
+    replace_file(file, text);
+    list_as(file, text.size(), Checksum().add(text).hex());
+    CHECK_HAS(error_of([&] { read_checkpoint(file.parent_path(), Load::weights); }),
+              "\"generation\" must be a whole number");
+  }
+}
+
+TEST_CASE("saved steps that do not suit the run are refused before it starts") {
+  const Settings settings{"env.id=CartPole-v1", "algorithm.name=dqn", "stop.env_steps=16"};
+  const TempDir dir;
+  train(make_spec(settings), dir.path);
+  const Checkpoint sound = CheckpointStore(dir.path).newest_whole(Load::everything).checkpoint.value();
+  const auto refusal = [&](const char* name, const Array& array) {
+    Checkpoint checkpoint = sound;
+    std::ranges::find(checkpoint.replay.at(0).columns(), name, &Column::name)->array = array;
+    CheckpointStore(dir.path).save(checkpoint, 1);
+    return error_of<UsageError>([&] { train(make_spec(settings), dir.path, Start::resume); });
+  };
+  CHECK_HAS(refusal("agent/action", Array::of(Floats(16, 2))), "which is not one of its 2 choices");
+  CHECK_HAS(refusal("agent/obs", Array::zeros(DType::f32, {16, 5})),
+            "\"obs\" does not have 16 rows of 4 F32");
+  CHECK_HAS(refusal("agent/tails", Array::scalar<uint8_t>(0)), "\"tails\" does not have");
+  CHECK_HAS(refusal("agent/next", Array::zeros(DType::i32, {16})), "step 0 links to nothing");
+  CHECK_HAS(refusal("env_steps", Array::scalar(INT64_MAX)), "\"env_steps\" is no count");
+}
+
+TEST_CASE("weights are compared with the model before its memory is taken") {
+  ModelSpec model;
+  model.add_mlp("q", {size_t{1} << 40, 16384}, Activation::tanh, 1);
+  CHECK_HAS(error_of([&] { model.flatten({}); }), "none was saved");
+}
+
+TEST_CASE("a resume moves aside a line of metrics that is past the limit, and all that follows") {
+  const Spec spec = make_spec({"env.id=CartPole-v1", "algorithm.name=dqn", "stop.env_steps=16"});
+  const TempDir dir;
+  train(spec, dir.path);
+  const std::string kept = read_text(dir.path / "metrics.jsonl", 10'000);
+  const std::string rest = R"({"seconds": 0})" + std::string(size_t{16'000'000}, ' ') + "\n{}\n";
+  File(dir.path / "metrics.jsonl", File::Mode::append).write(rest);
+  train(spec, dir.path, Start::resume);
+  REQUIRE(fs::file_size(dir.path / "metrics.jsonl") == kept.size());
+  CHECK((read_text(dir.path / "metrics.discarded.jsonl", rest.size()) == rest));
+}
+
+TEST_CASE("a safetensors header has limits, and gives each byte to one tensor") {
+  const auto tensor = [](int name, const std::string& shape, int end) {
+    return fmt::format(R"("{}":{{"dtype":"U8","shape":[{}],"data_offsets":[0,{}]}})", name, shape, end);
+  };
+  CHECK_HAS(safetensors_refusal("{" + tensor(1, "8", 8) + "," + tensor(2, "4", 4) + "}"), "overlap");
+  for (const char* size : {"-1,0", "1e300", "0.5"})
+    CHECK_HAS(safetensors_refusal("{" + tensor(1, size, 0) + "}"), "must be a whole number");
+  CHECK_HAS(
+      safetensors_refusal(fmt::format("{{{}}}", tensor(1, fmt::format("{}", fmt::join(Shape(33), ",")), 0))),
+      "more dimensions than the limit of 32");
+  CHECK_HAS(safetensors_refusal("null"), "not well formed");
+  CHECK_HAS(safetensors_refusal(std::string(65, '[') + std::string(65, ']')), "deeper than the limit of 64");
+  CHECK(safetensors_refusal("\"" + std::string(100'000, 'a')).size() < 400);
+  std::string many = "{";
+  for (int i = 0; i < 100'000; ++i) many += fmt::format("\"{}\":0,", i);
+  CHECK_HAS(safetensors_refusal(many + "\"last\":0}"), "more tensors than the limit of 100000");
+  std::string costly = "[],";
+  while (costly.size() < 30'000'000) costly += costly;
+  CHECK_HAS(safetensors_refusal("[" + costly + "0]"), "more memory than the limit of 1.0 GB");
+
+  Array file(DType::u8, {100'000'016});
+  const uint64_t length = 100'000'008;
+  std::ranges::copy(std::as_bytes(std::span(&length, 1)), file.edit_bytes().begin());
+  CHECK_HAS(error_of([&] { parse_safetensors(file); }), "header is larger than the limit of 100.0 MB");
+}
+
+TEST_CASE("a safetensors header cannot point outside its file") {
+  const auto refusal = [](const std::string& header) { return safetensors_refusal(header); };
   CHECK(refusal(R"({"a":{"dtype":"F32","shape":[2],"data_offsets":[0,8]}})") == "nothing was thrown");
   CHECK_HAS(refusal(R"({"a":{"dtype":"F32","shape":[3],"data_offsets":[0,12]}})"), "do not fit");
   CHECK_HAS(refusal(R"({"a":{"dtype":"F32","shape":[1],"data_offsets":[0,8]}})"), "do not fit");

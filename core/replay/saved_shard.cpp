@@ -1,0 +1,65 @@
+#include "core/replay/saved_shard.hpp"
+
+#include "core/data/trajectory.hpp"
+#include "core/support/json.hpp"
+
+namespace troupe {
+namespace {
+
+void check_table(const Batch& table, const AgentSpec& agent) {
+  size_t checked = 0;
+  const auto require = [&](const char* name, DType type, size_t rows, size_t width) {
+    const Array& array = table[name];
+    if (array.type() != type || array.shape().empty() || array.rows() != rows ||
+        array.row_bytes() != width * size_of(type)) {
+      fail("{} does not have {} rows of {} {}", in_quotes(name), rows, width, name_of(type));
+    }
+    ++checked;
+  };
+  const size_t steps = table[column::reward].rows();
+  const size_t tails = table["tail_kinds"].rows();
+  const size_t mask_size = agent.masked ? agent.action.total_choices() : 0;
+  require(column::reward, DType::f32, steps, 1);
+  require(column::observation, agent.observation.dtype(), steps, agent.observation.size());
+  require(column::action, DType::f32, steps, agent.action.size());
+  require("next", DType::i32, steps, 1);
+  require("tail_kinds", DType::u8, tails, 1);
+  require("tails", DType::u8, tails, agent.observation.bytes() + mask_size);
+  if (agent.masked) require(column::mask, DType::u8, steps, mask_size);
+  if (table.find("priority")) require("priority", DType::f32, steps, 1);
+  if (checked != table.columns().size()) fail("it has {} arrays, not {}", table.columns().size(), checked);
+
+  const auto links = table.view<int32_t>("next");
+  const auto actions = table.view<float>(column::action);
+  for (size_t step = 0; step < steps; ++step) {
+    const int64_t link = links[step];
+    if (link < 0 ? std::cmp_greater(-link, tails)
+                 : std::cmp_less_equal(link, step) || std::cmp_greater_equal(link, steps)) {
+      fail("step {} links to nothing", step);
+    }
+    // Losses use a choice as an index.
+    const auto action = actions.subspan(step * agent.action.size(), agent.action.size());
+    if (const size_t i = agent.action.first_unusable(action); i < action.size())
+      fail("the action of step {} {}", step, agent.action.why_unusable(action, i));
+  }
+}
+
+}  // namespace
+
+void check_saved_shard(const RunSpec& spec, const Batch& state) {
+  if (const Array* rng = state.find("rng")) Rng::from_state(rng->view<uint64_t>());
+  if (const Array* saved = state.find("env_steps")) {
+    // The limiter multiplies it by as much as 1000, after up to 64 saved shards have been added up.
+    const auto env_steps = saved->value<int64_t>();
+    if (env_steps < 0 || env_steps >= count_limit >> 16) fail("the replay's \"env_steps\" is no count");
+  }
+  for (const PolicySpec& policy : spec.policies) {
+    try {
+      if (const Batch table = state.section(policy.name); !table.empty()) check_table(table, policy.agent);
+    } catch (const Error& error) {
+      fail("the replay table of {}: {}", in_quotes(policy.name), error.what());
+    }
+  }
+}
+
+}  // namespace troupe
