@@ -26,15 +26,16 @@ class PythonTables final : public TableReader {
 
   StepTable read(const fs::path& path, const RunSpec& spec) const override {
     const AgentSpec& agent = spec.policies.at(0).agent;
+    double bytes_left = memory_limit() / 4;
     const json task{{"task", "read"},
                     {"path", path.string()},
                     {"observation", space_to_json(agent.observation)},
-                    {"masked", agent.masked}};
+                    {"masked", agent.masked},
+                    {"most_bytes", bytes_left}};
     PythonProcess process(spec.config(),
                           fmt::format("{{\"columns\":{},{}", spec.plan.offline.value().columns.json,
                                       task.dump(-1, ' ', false, json::error_handler_t::replace).substr(1)));
     StepTable table;
-    double bytes_left = memory_limit() / 4;
     for (const json& column : json::parse(as_text(process.receive(read_seconds)))) {
       const DType type = column.at("dtype") == "U8"    ? DType::u8
                          : column.at("dtype") == "F32" ? DType::f32

@@ -5,12 +5,15 @@
 #include "core/envs/spec_json.hpp"
 #include "core/run/safetensors.hpp"
 #include "core/support/checksum.hpp"
+#include "core/support/json.hpp"
 #include "core/support/machine.hpp"
 
 namespace troupe {
 namespace {
 
 using nlohmann::json;
+
+constexpr size_t most_tensors = 4096;
 
 std::string checksum_of(const Batch& tensors, const std::string& description) {
   std::vector<Column> columns(tensors.columns().begin(), tensors.columns().end());
@@ -30,16 +33,21 @@ ExportedPolicy parse(const Array& bytes) {
     fail("it is a policy of format {:.20}, and this Troupe reads format {}; upgrade Troupe",
          metadata["format"], ExportedPolicy::format);
   }
+  if (policy.tensors.columns().size() > most_tensors)
+    fail("it has more tensors than the limit of {}", most_tensors);
   if (metadata["xxh128"] != checksum_of(policy.tensors, metadata["policy"]))
     fail("it does not match its checksum");
-  const json description = json::parse(metadata["policy"]);
+  const json description = parse_json(metadata["policy"]);
   policy.agent = {description.at("name"), space_from_json(description.at("observation"), "its observation"),
                   space_from_json(description.at("action"), "its action"), description.at("masked")};
   policy.rule = {description.at("network"), description.at("squashed")};
-  policy.activation = description.at("activation") == "relu" ? Activation::relu : Activation::tanh;
-  description.at("conv_strides").get_to(policy.trunk.strides);
+  const json& activation = description.at("activation");
+  if (activation != "relu" && activation != "tanh") fail("its activation is neither relu nor tanh");
+  policy.activation = activation == "relu" ? Activation::relu : Activation::tanh;
+  for (const json& stride : description.at("conv_strides"))
+    policy.trunk.strides.push_back(static_cast<size_t>(count_from_json(stride, "conv_strides")));
   description.at("custom").get_to(policy.trunk.custom);
-  description.at("lstm").get_to(policy.trunk.lstm);
+  policy.trunk.lstm = static_cast<size_t>(count_from_json(description.at("lstm"), "lstm"));
   return policy;
 }
 

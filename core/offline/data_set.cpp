@@ -16,9 +16,9 @@ std::string file_name(const StepTable& table, const char* column) {
 
 size_t file_row(const StepTable& table, size_t row) {
   const Array* rows = table.columns.find("row");
-  return rows && rows->type() == DType::f64 && row < rows->view<double>().size()
-             ? static_cast<size_t>(rows->view<double>()[row])
-             : row;
+  if (!rows || rows->type() != DType::f64 || row >= rows->view<double>().size()) return row;
+  const double given = rows->view<double>()[row];
+  return given >= 0 && given < 0x1p53 ? static_cast<size_t>(given) : row;
 }
 
 /// A column of numbers of any type as `T`s, [rows, width].

@@ -21,18 +21,27 @@ Batch read_own_format(const fs::path& path) {
   Batch table = parse_safetensors(bytes, &metadata);
   if (metadata.contains("format") && metadata.contains("troupe") &&
       metadata["format"] != std::to_string(data_set_format)) {
-    fail("it is a data set of format {}, and this Troupe reads format {}; upgrade Troupe", metadata["format"],
-         data_set_format);
+    fail("it is a data set of format {:.20}, and this Troupe reads format {}; upgrade Troupe",
+         metadata["format"], data_set_format);
   }
   return table;
 }
 
 StepTable read_table(const fs::path& path, const RunSpec& spec) {
+  std::error_code unreadable;
   for (const std::string& name : Registry<TableReader>::names()) {
     const auto reader = Registry<TableReader>::find(name)->make();
-    if (fs::exists(path) && reader->takes(path)) return reader->read(path, spec);
+    if (fs::exists(path, unreadable) && reader->takes(path)) return reader->read(path, spec);
   }
   return {read_own_format(path), {}};
+}
+
+/// What a table's steps take in a trajectory. Columns of bytes become floats, so it can far exceed the file.
+double step_memory(const StepTable& table, const AgentSpec& agent) {
+  const Array* observations = table.columns.find(column::observation);
+  const size_t row_bytes = agent.observation.bytes() + (agent.masked ? agent.action.total_choices() : 0) +
+                           agent.action.bytes() + sizeof(float) + sizeof(RowKind) + 2 * sizeof(int32_t);
+  return observations ? static_cast<double>(observations->rows()) * static_cast<double>(row_bytes) : 0;
 }
 
 /// The first few, and how many more there are.
@@ -77,10 +86,16 @@ Batch load_offline_data(const RunSpec& spec, const Log& log) {
   if (plan.paths.empty())
     spec.config().refuse("offline", "\"offline.path\" is missing; `troupe record` writes a data set");
   std::vector<Batch> trajectories;
+  const AgentSpec& agent = spec.policies[0].agent;
+  // The replay table takes as much again.
+  double bytes_left = memory_limit() / 2;
   for (const std::string& path : plan.paths) {
     try {
-      DataSet data = to_data_set(read_table(path, spec), spec.policies[0].agent,
-                                 plan.clip_actions ? BadActions::clipped : BadActions::refused);
+      const StepTable table = read_table(path, spec);
+      bytes_left -= step_memory(table, agent);
+      if (bytes_left < 0)
+        fail("with it, the steps take more than the limit of half of this machine's memory");
+      DataSet data = to_data_set(table, agent, plan.clip_actions ? BadActions::clipped : BadActions::refused);
       describe(path, data, log);
       clip_rewards(data.trajectory, static_cast<float>(spec.env.reward_limit));
       trajectories.push_back(std::move(data.trajectory));

@@ -12,11 +12,11 @@ ModelSpec model_of(const ExportedPolicy& policy, size_t inputs) {
         "it has convolutions, an LSTM or a custom model, and this library serves only MLPs; export it as "
         "ONNX");
   Shape widths{inputs};
-  for (size_t i = 0; i < policy.layers(policy.rule.network); ++i)
+  for (size_t i = 0, layers = policy.layers(policy.rule.network); i < layers; ++i)
     widths.push_back(policy.tensors[fmt::format("{}.{}.weight", policy.rule.network, i)].rows());
   const Space& action = policy.agent.action;
   if (widths.size() < 2 || std::ranges::count(widths, 0) > 0 || !action.parts().empty() ||
-      widths.back() < std::max(action.size(), action.total_choices()))
+      action.kind() == Space::Kind::image || widths.back() < std::max(action.size(), action.total_choices()))
     fail("its network does not fit its action");
   ModelSpec model;
   model.add_mlp(policy.rule.network, std::move(widths), policy.activation, 1);

@@ -1,7 +1,9 @@
 #include <numeric>
 
 #include "core/offline/data_set.hpp"
+#include "core/offline/loading.hpp"
 #include "core/replay/step_store.hpp"
+#include "core/support/machine.hpp"
 #include "tests/support/cases.hpp"
 
 namespace troupe::test {
@@ -75,6 +77,34 @@ TEST_CASE("data that does not fit is refused, with its column and row") {
   CHECK_HAS(refusal("obs", Array::zeros(DType::f32, {6, 2})),
             "\"obs\" has 6 rows of 2 numbers, where 6 rows of 1 are needed");
   CHECK_HAS(refusal("terminated", Array::of(Floats(5))), "\"terminated\" has 5 rows");
+}
+
+TEST_CASE("a column of row numbers that holds none is passed over") {
+  for (const double row : {-1.0, 1e300, std::nan("")}) {
+    const Batch table = three_episodes(
+        {{"reward", Array::of(Floats{1, 1, NAN, 1, 1, 1})}, {"row", Array::of(std::vector<double>(6, row))}});
+    CHECK_HAS(error_of([&] { to_data_set({table}, agent); }), "in row 2");
+  }
+}
+
+TEST_CASE("a data set that is cut short or past the limits is refused") {
+  const TempDir dir;
+  const fs::path file = dir.path / "data";
+  const Spec spec = make_spec({.play = [](const Moment&) {}, .agents = {agent}},
+                              {"algorithm.name=bc", "offline.path=" + file.string()});
+  const auto refusal = [&] {
+    return error_of<UsageError>([&] { load_offline_data(*spec, [](Severity, const std::string&) {}); });
+  };
+  write_data_set(file, three_episodes(), "any");
+  for (size_t size = fs::file_size(file); size-- > 0;) {
+    fs::resize_file(file, size);
+    CHECK_HAS(refusal(), "cannot use the data set");
+  }
+  fs::resize_file(file, static_cast<size_t>(memory_limit() / 4) + 1);
+  CHECK_HAS(refusal(), "a quarter of this machine's memory");
+  // Steps can take far more room than their file does.
+  write_data_set(file, three_episodes({{"obs", Array(DType::u8, {size_t{1} << 40, 0})}}), "any");
+  CHECK_HAS(refusal(), "half of this machine's memory");
 }
 
 TEST_CASE("a recording has exactly its steps, in whole episodes however long") {

@@ -3,7 +3,9 @@
 
 #include <troupe/inference.hpp>
 
+#include "core/export/onnx_graph.hpp"
 #include "core/export/policy_file.hpp"
+#include "core/support/machine.hpp"
 #include "tests/support/harness.hpp"
 
 namespace troupe::test {
@@ -66,6 +68,39 @@ TEST_CASE("a bad policy or a bad call is named, and the old policy stays") {
   CHECK_HAS(error_of([&] { caller.act(Floats(6), more); }), "2 rows are more than the caller was made for");
   caller.act(Floats{1, 1, 1}, actions);
   CHECK(actions == Floats{0.25F, 0.25F});
+}
+
+TEST_CASE("a policy that could not act is refused, though its checksum matches") {
+  const TempDir dir;
+  const fs::path file = write_policy(dir.path / "a", 0.25F);
+  const ExportedPolicy sound = ExportedPolicy::read(file);
+  const auto refusal = [&](const std::function<void(ExportedPolicy&)>& change) {
+    ExportedPolicy policy = sound;
+    change(policy);
+    policy.write(file);
+    return error_of([&] { const inference::Server server(file); });
+  };
+  CHECK_HAS(refusal([](auto& policy) { policy.agent.action = Space::image(1, 1, 2); }),
+            "does not fit its action");
+  for (const double squares : {-1.0, std::nan("")}) {
+    CHECK_HAS(refusal([&](ExportedPolicy& policy) {
+                policy.tensors.add("filter/count", Array::scalar(1.0));
+                policy.tensors.add("filter/mean", Array::zeros(DType::f64, {3}));
+                policy.tensors.add("filter/squares", Array::of(std::vector(3, squares)));
+              }),
+              "negative or not finite");
+  }
+  CHECK_HAS(refusal([](ExportedPolicy& policy) {
+              for (int i = 0; i < 4096; ++i) policy.tensors.add(std::to_string(i), Array());
+            }),
+            "more tensors than the limit of 4096");
+  fs::resize_file(file, static_cast<size_t>(memory_limit() / 4) + 1);
+  CHECK_HAS(error_of([&] { ExportedPolicy::read(file); }), "a quarter of this machine's memory");
+}
+
+TEST_CASE("weights past what an ONNX file can hold are refused") {
+  CHECK_HAS(error_of<UsageError>([] { OnnxGraph().constant(Array(DType::u8, {size_t{1} << 31})); }),
+            "at most 2 GB");
 }
 
 }  // namespace

@@ -140,6 +140,24 @@ def test_a_data_set_runs_no_code(learn, tmp_path):
     assert not (tmp_path / "sprung").exists()
 
 
+@pytest.mark.filterwarnings("ignore")
+def test_a_small_file_that_unpacks_past_the_limit_is_refused_unread(learn, tmp_path, monkeypatch):
+    with h5py.File(write_hdf5(tmp_path / "huge.h5", named([None, *D4RL[1:]])), "a") as file:
+        file.create_dataset("observations", (2**45, 3), "f4", chunks=(64, 3))
+    assert "a quarter of this machine's memory" in learn("huge.h5", 2).stderr
+
+    table = {name: np.zeros((1000, *column.shape[1:]), column.dtype) for name, column in TABLE.items()}
+    np.savez_compressed(tmp_path / "zeros.npz", **table)
+    write_parquet(tmp_path / "zeros.parquet", table)
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
+    collect(gymnasium.make("Pendulum-v1"), "pendulum-v0", 4, lambda _: np.float32([0]))
+    for name in ["zeros.npz", "zeros.parquet", "pendulum-v0"]:
+        task = {"path": tmp_path / name, "columns": {}, "masked": False, "observation": {"kind": "box"}}
+        read_table(task | {"most_bytes": 100_000})
+        with pytest.raises(ValueError, match="larger than the limit"):
+            read_table(task | {"most_bytes": 20_000})
+
+
 def collect(env, name, episodes, choose, data_format="hdf5"):
     collector = minari.DataCollector(env, data_format=data_format)
     collector.action_space.seed(1)

@@ -15,6 +15,18 @@ class Misfit(ValueError):
     """The file is not what its name says. It needs no traceback."""
 
 
+class Budget:
+    """Is charged before a column is read, since a small file can unpack to any size."""
+
+    def __init__(self, most_bytes: float) -> None:
+        self.left = most_bytes
+
+    def charge(self, size: int) -> None:
+        self.left -= size
+        if self.left < 0:
+            raise Misfit("it is larger than the limit of a quarter of this machine's memory")
+
+
 class Columns(Mapping[str, Any]):
     """Reads a column only when it is asked for. Names with a slash are the parts of a nested one."""
 
@@ -54,7 +66,11 @@ def sliced(column: Any, rows: slice) -> Any:
     return np.asarray(column)[rows]
 
 
-def open_minari(folder: Path) -> Mapping[str, Any]:
+def size_of(column: Any) -> int:
+    return sum(map(size_of, column.values())) if isinstance(column, Mapping) else np.asarray(column).nbytes
+
+
+def open_minari(folder: Path, budget: Budget) -> Mapping[str, Any]:
     import minari
 
     every, episodes = slice(None), []
@@ -72,29 +88,36 @@ def open_minari(folder: Path) -> Mapping[str, Any]:
         )
         if (masks := (episode.infos or {}).get("action_mask")) is not None:
             episodes[-1] |= {"action_mask": masks[:-1], "next_action_mask": masks[1:]}
+        budget.charge(size_of(episodes[-1]))
     if not episodes:
         raise Misfit("it holds no episode")
     return dict(joined(episodes))
 
 
-def open_hdf5(path: Path) -> Mapping[str, Any]:
+def open_hdf5(path: Path, budget: Budget) -> Mapping[str, Any]:
     import h5py
 
     file = h5py.File(path, "r")
     if "episode_0" in file and (path.parent / "metadata.json").exists():
-        return open_minari(path.parent)
+        return open_minari(path.parent, budget)
     names: list[str] = []
     file.visititems(lambda name, item: names.append(name) if isinstance(item, h5py.Dataset) else None)
-    return Columns(names, lambda name: file[name][()])
+
+    def read(name: str) -> Any:
+        budget.charge(file[name].nbytes)
+        return file[name][()]
+
+    return Columns(names, read)
 
 
-def open_npz(path: Path) -> Mapping[str, Any]:
+def open_npz(path: Path, budget: Budget) -> Mapping[str, Any]:
     try:
         file = np.load(path, allow_pickle=False)
     except ValueError:
         raise Misfit("it is not a NumPy archive") from None
 
     def read(name: str) -> Any:
+        budget.charge(sum(item.file_size for item in file.zip.infolist() if item.filename == f"{name}.npy"))
         try:
             return file[name]
         except ValueError:
@@ -166,7 +189,18 @@ def from_arrow(array: Any, name: str, batched: bool = False, shape: Sequence[int
     return values
 
 
-def open_parquet(files: Sequence[Path]) -> Mapping[str, Any]:
+def least_size(metadata: Any, name: str) -> int:
+    """Of a Parquet column once it is read: a byte for each value, and more for floats."""
+    groups = map(metadata.row_group, range(metadata.num_row_groups))
+    chunks = (group.column(place) for group in groups for place in range(group.num_columns))
+    return sum(
+        chunk.num_values * {"FLOAT": 4, "DOUBLE": 8}.get(chunk.physical_type, 1)
+        for chunk in chunks
+        if f"{chunk.path_in_schema}.".startswith(f"{name}.")
+    )
+
+
+def open_parquet(files: Sequence[Path], budget: Budget) -> Mapping[str, Any]:
     import pyarrow.parquet
 
     readers = [reader for reader in map(pyarrow.parquet.ParquetFile, files) if reader.metadata.num_rows > 0]
@@ -180,6 +214,7 @@ def open_parquet(files: Sequence[Path]) -> Mapping[str, Any]:
     def read(name: str) -> Any:
         if not all(name in reader.schema_arrow.names for reader in readers):
             raise Misfit(f'only some of its files have the column "{name}"')
+        budget.charge(sum(least_size(reader.metadata, name) for reader in readers))
         chunks = [
             chunk for reader in readers for chunk in reader.read([name]).column(name).chunks if len(chunk)
         ]
@@ -192,13 +227,13 @@ def open_parquet(files: Sequence[Path]) -> Mapping[str, Any]:
     return Columns(schema.names, read)
 
 
-def open_columns(path: Path) -> Mapping[str, Any]:
+def open_columns(path: Path, budget: Budget) -> Mapping[str, Any]:
     if not path.is_dir():
         opener = {".npz": open_npz, ".h5": open_hdf5, ".hdf5": open_hdf5}.get(path.suffix.lower())
-        return opener(path) if opener else open_parquet([path])
+        return opener(path, budget) if opener else open_parquet([path], budget)
     for folder in (path / "data", path):
         if (folder / "metadata.json").exists():
-            return open_minari(folder)
+            return open_minari(folder, budget)
     if files := sorted(file for file in path.rglob("*.parquet") if file.is_file()):
-        return open_parquet(files)
+        return open_parquet(files, budget)
     raise Misfit("the folder is no Minari data set, and holds no .parquet file")

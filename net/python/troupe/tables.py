@@ -1,6 +1,7 @@
 """Turns another library's data set into Troupe's columns. Troupe itself checks the values."""
 
 import json
+import math
 import socket
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import framing
-from .sources import Misfit, open_columns
+from .sources import Budget, Misfit, open_columns
 
 # Troupe's own, and those of Minari, D4RL and RLlib.
 USUAL_NAMES = {
@@ -95,7 +96,7 @@ def in_episodes(
 
 
 def read_table(task: Mapping[str, Any]) -> tuple[dict[str, NDArray[Any]], dict[str, str]]:
-    columns = open_columns(Path(task["path"]))
+    columns = open_columns(Path(task["path"]), Budget(task.get("most_bytes", math.inf)))
     names = find_names(columns, task["columns"])
     given = {role: columns[name] for role, name in names.items()}
     episodes, times = given.pop("episode", None), given.pop("time", None)
