@@ -111,6 +111,59 @@ TEST_CASE("every message of every protocol survives serialisation, NaN and infin
   for_each_message_type([&]<class T>(std::type_identity<T>) { round_trip<T>(stage.system); });
 }
 
+/// Fills every field at random: lists of any length, arrays of any type and rank, numbers of any bits.
+struct RandomFiller {
+  Rng rng;
+
+  void scramble(std::span<std::byte> bytes) {
+    for (std::byte& byte : bytes) byte = static_cast<std::byte>(rng.next());
+  }
+
+  template <class T>
+  void operator()(T& value) {
+    if constexpr (HasFields<T>) {
+      std::apply([this](auto&... fields) { ((*this)(fields), ...); }, value.fields());
+    } else if constexpr (std::is_same_v<T, Array>) {
+      Shape shape(rng.below(4));
+      for (size_t& size : shape) size = rng.below(4);
+      value = Array(static_cast<DType>(rng.below(5)), shape);
+      scramble(value.edit_bytes());
+    } else if constexpr (std::is_same_v<T, caf::message>) {
+      value = caf::make_message(Ping{7});
+    } else if constexpr (std::is_same_v<T, std::map<std::string, double>>) {
+      for (size_t i = rng.below(4); i > 0; --i) (*this)(value[std::to_string(rng.next())]);
+    } else if constexpr (std::is_enum_v<T> || std::is_same_v<T, bool>) {
+      value = static_cast<T>(rng.below(2));
+    } else if constexpr (std::is_arithmetic_v<T>) {
+      scramble(std::as_writable_bytes(std::span(&value, 1)));
+    } else if constexpr (requires { value.resize(2); }) {
+      value.resize(rng.below(4));
+      for (auto& item : value) (*this)(item);
+    }
+  }
+};
+
+TEST_CASE("a random message of any kind arrives bit for bit, whatever its receiver held before") {
+  Stage stage;
+  RandomFiller fill{Rng(1)};
+  for_each_message_type([&]<class Message>(std::type_identity<Message>) {
+    if constexpr (HasFields<Message>) {
+      INFO(std::string(typeid(Message).name()));
+      Message received;
+      for (int trial = 0; trial < 20; ++trial) {
+        Message sent;
+        fill(sent);
+        std::vector<char> bytes;
+        REQUIRE(!caf::binary_serializer(stage.system, bytes)(sent));
+        caf::binary_deserializer in(stage.system, bytes);
+        REQUIRE(!in(received));
+        REQUIRE(in.remaining() == 0);
+        REQUIRE((bits(received) == bits(sent)));
+      }
+    }
+  });
+}
+
 struct Listener {
   using Handle = WorkerActor;
 
