@@ -45,4 +45,6 @@ add_test(NAME trainer_cycles COMMAND trainer_cycles)
 troupe_program(fma_peak bench/fma_peak.cpp)
 target_link_libraries(fma_peak PRIVATE hwy::hwy fmt::fmt)
 
+add_subdirectory(fuzz)
+
 add_custom_target(tests DEPENDS cartpole_simulator serve_policy trainer_cycles troupe_tests device_tests env_trace faulty_troupe fma_peak)

@@ -1,0 +1,51 @@
+# shellcheck shell=bash disable=SC2154
+# Builds the fuzz targets with sanitizers, in a folder of their own, and runs them.
+
+fuzz_flags="-O1 -gline-tables-only -D_GLIBCXX_ASSERTIONS -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all"
+fuzz_megabytes=4096
+
+configure_and_build_fuzzer() {
+  local build=$build/fuzz
+  TROUPE_CMAKE_ARGS="${TROUPE_CMAKE_ARGS:-} -DTROUPE_WERROR=OFF" configure "$build" \
+    -DCMAKE_CXX_COMPILER=clang++-19 -DCMAKE_BUILD_TYPE=Fuzz "-DCMAKE_CXX_FLAGS=$fuzz_flags"
+  build_configured troupe_fuzz
+}
+
+# fuzz_one NAME SECONDS: the corpus stays, so the next run goes on from it.
+fuzz_one() {
+  local folder=$build/fuzz/$1 status=0 inputs
+  mkdir -p "$folder/corpus"
+  UBSAN_OPTIONS=print_stacktrace=1 "$build/fuzz/bin/troupe_fuzz" "--target=$1" "--seeds=$folder/corpus" \
+    "$folder/corpus" "-max_total_time=$2" -max_len=32768 -len_control=20 -timeout=300 "-rss_limit_mb=$fuzz_megabytes" \
+    -print_final_stats=1 "-artifact_prefix=$folder/" </dev/null >"$folder/log" 2>&1 || status=$?
+  inputs=$(sed -n 's/^stat::number_of_executed_units: *//p' "$folder/log")
+  printf '%-12s %10s inputs  ' "$1" "${inputs:-0}"
+  if ((status == 0)); then echo "no fault"; else echo "FAULT: see $folder/log"; fi
+  return "$status"
+}
+
+# fuzz_parsers [--seconds N] [NAME...]
+fuzz_parsers() {
+  local seconds=60 names=() known name failed=0
+  while (($#)); do
+    if [[ $1 == --seconds ]]; then
+      [[ ${2:-} =~ ^[1-9][0-9]*$ ]] || die "--seconds needs a whole number above 0"
+      seconds=$2
+      shift
+    else
+      names+=("$1")
+    fi
+    shift
+  done
+  need_packages clang-19 libclang-rt-19-dev llvm-19
+  need_toolchain
+  locked "$build/fuzz" configure_and_build_fuzzer
+  mapfile -t known < <("$build/fuzz/bin/troupe_fuzz" --list)
+  ((${#known[@]})) || die "$build/fuzz/bin/troupe_fuzz does not start"
+  ((${#names[@]})) || names=("${known[@]}")
+  for name in "${names[@]}"; do
+    [[ " ${known[*]} " == *" $name "* ]] || die "there is no fuzz target $name; there are: ${known[*]}"
+  done
+  for name in "${names[@]}"; do fuzz_one "$name" "$seconds" || failed=1; done
+  return "$failed"
+}
