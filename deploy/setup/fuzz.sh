@@ -16,7 +16,7 @@ fuzz_one() {
   local folder=$build/fuzz/$1 status=0 inputs
   mkdir -p "$folder/corpus"
   UBSAN_OPTIONS=print_stacktrace=1 "$build/fuzz/bin/troupe_fuzz" "--target=$1" "--seeds=$folder/corpus" \
-    "$folder/corpus" "-max_total_time=$2" -max_len=32768 -len_control=20 -timeout=300 "-rss_limit_mb=$fuzz_megabytes" \
+    "$folder/corpus" "-max_total_time=$2" -max_len=32768 -len_control=20 -mutate_depth=3 -timeout=300 "-rss_limit_mb=$fuzz_megabytes" \
     -print_final_stats=1 "-artifact_prefix=$folder/" </dev/null >"$folder/log" 2>&1 || status=$?
   inputs=$(sed -n 's/^stat::number_of_executed_units: *//p' "$folder/log")
   printf '%-12s %10s inputs  ' "$1" "${inputs:-0}"

@@ -315,7 +315,8 @@ void run_policy(Parts parts) {
   parts.resize(3);
   const Batch tensors = parse_safetensors(Array::of(file_of(parts[1], parts[2])));
   // A header holds only UTF-8, and so does JSON.
-  if (!nlohmann::json::accept(parts[0]) || parts[0].find('\0') != std::string::npos) return;
+  parse_json(parts[0]);
+  if (parts[0].find('\0') != std::string::npos) fail("the parser stopped at a NUL");
   Checksum checksum;
   checksum.add(parts[0]);
   for (const auto& [name, array] : by_name(tensors)) checksum.add(name).add(array.bytes());

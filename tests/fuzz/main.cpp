@@ -61,8 +61,13 @@ std::string swap_token(std::string_view text, Rng& rng) {
   if (own.empty()) return std::string(text);
   const std::string_view old = own[rng.below(own.size())];
   const std::vector<std::string_view>& others = rng.below(2) == 0 ? own : awkward;
-  return std::string(text).replace(static_cast<size_t>(old.data() - text.data()), old.size(),
-                                   others[rng.below(others.size())]);
+  // Mostly like for like, which gets past the checks on types.
+  const auto kind = [](std::string_view token) {
+    return token.find_first_of("-0123456789") == 0 ? '0' : token[0];
+  };
+  std::string_view other = others[rng.below(others.size())];
+  while (kind(other) != kind(old) && rng.below(40) != 0) other = others[rng.below(others.size())];
+  return std::string(text).replace(static_cast<size_t>(old.data() - text.data()), old.size(), other);
 }
 
 void choose(std::span<char*> arguments) {
@@ -130,6 +135,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     fuzz::chosen.run(fuzz::split({reinterpret_cast<const char*>(data), size}));
   } catch (const Error& error) {
     if (*error.what() == '\0') fuzz::fault("a refusal names no cause");
+    // Kept out of the corpus, which would otherwise fill with inputs that no one change makes valid again.
+    return -1;
   }
   return 0;
 }
