@@ -11,7 +11,14 @@ if(NOT CMAKE_BUILD_TYPE AND PROJECT_IS_TOP_LEVEL)
 endif()
 
 option(TROUPE_TESTS "Define the test and benchmark targets" ${PROJECT_IS_TOP_LEVEL})
+option(TROUPE_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(TROUPE_WERROR "Treat compiler warnings as errors" OFF)
+
+if(TROUPE_SANITIZE)
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -g1)
+  # As shared libraries, the two do not write their reports to the same place.
+  add_link_options(-fsanitize=address,undefined -static-libasan -static-libubsan)
+endif()
 
 include(deploy/cmake/Dependencies.cmake)
 include(deploy/cmake/Targets.cmake)
@@ -21,6 +28,9 @@ target_link_libraries(troupe_core
   PUBLIC fmt::fmt
   PRIVATE hwy::hwy tomlplusplus::tomlplusplus nlohmann_json::nlohmann_json Boost::headers xxhash::xxhash Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_definitions(troupe_core PRIVATE TROUPE_VERSION="${PROJECT_VERSION}")
+
+# The rest of a sanitized build is not optimised, since that would take longer than its tests.
+target_compile_options(troupe_core PRIVATE $<$<BOOL:${TROUPE_SANITIZE}>:-O1>)
 
 troupe_library(algorithms)
 target_link_libraries(troupe_algorithms PUBLIC troupe_core PRIVATE torch::torch)

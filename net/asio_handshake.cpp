@@ -129,7 +129,7 @@ awaitable<void> Channel::open_as_listener(const Secret& secret, asio::ssl::conte
 }
 
 awaitable<void> Channel::send(nlohmann::json message) {
-  const std::string text = message.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+  const std::string text = json_text(message);
   const Length length(static_cast<uint32_t>(text.size()));
   co_await write(asio::buffer(&length, sizeof length));
   co_await write(asio::buffer(text));

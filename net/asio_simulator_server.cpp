@@ -128,7 +128,7 @@ class SimulatorServer final : public FragmentSource {
     visit.reprieve();
     keep_alive(visit.socket);
     const std::array sizes{static_cast<uint32_t>(agent_.observation.bytes()),
-                           static_cast<uint32_t>(agent_.masked ? agent_.action.total_choices() : 0),
+                           static_cast<uint32_t>(agent_.mask_size()),
                            static_cast<uint32_t>(agent_.action.size())};
     client.reply = accepted + std::string(reinterpret_cast<const char*>(sizes.data()), sizeof sizes);
     while (client.reply.starts_with(accepted)) {

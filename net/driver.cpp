@@ -40,7 +40,7 @@ struct Driver::Seat {
       : spec(trainer.spec()),
         agent(spec->policies.at(0).agent),
         handover(adapter.handover()),
-        mask_bytes(agent.masked ? agent.action.total_choices() : 0),
+        mask_bytes(agent.mask_size()),
         // The clock keeps a resumed run from repeating the random streams of the last.
         sampler(*spec, {handover.next_driver(), weights.version.generation, weights.clock.env_steps},
                 adapter.most_episodes()) {

@@ -18,10 +18,6 @@ size_t padded(size_t bytes) {
   return (bytes + 3) / 4 * 4;
 }
 
-size_t mask_bytes(const AgentSpec& agent) {
-  return agent.masked ? agent.action.total_choices() : 0;
-}
-
 }  // namespace
 
 PythonBatch::PythonBatch(const Config& config, std::string_view task, Settings settings)
@@ -30,7 +26,7 @@ PythonBatch::PythonBatch(const Config& config, std::string_view task, Settings s
       spec_(env_spec_from_json(as_text(process_.receive(config.workers.timeout_seconds)))),
       copies_(settings_.count) {
   for (const AgentSpec& agent : spec_.agents)
-    record_bytes_ += sizeof(Head) + padded(agent.observation.bytes()) + padded(mask_bytes(agent));
+    record_bytes_ += sizeof(Head) + padded(agent.observation.bytes()) + padded(agent.mask_size());
   for (std::string& name : settings_.info_metrics) name.insert(0, "info/");
 }
 
@@ -111,7 +107,7 @@ void PythonBatch::unpack(size_t copy, std::span<Agent> agents) const {
     const auto observation = agent.pixels.empty() ? std::as_writable_bytes(agent.observation)
                                                   : std::as_writable_bytes(agent.pixels);
     if (observation.size() != spec_.agents[i].observation.bytes() ||
-        agent.mask.size() != mask_bytes(spec_.agents[i]))
+        agent.mask.size() != spec_.agents[i].mask_size())
       fail("it has other spaces than it had when the run began");
     Head head{};
     std::memcpy(&head, at, sizeof head);

@@ -4,6 +4,7 @@
 
 #include "core/envs/adapter.hpp"
 #include "core/rollout/fragment_source.hpp"
+#include "core/support/json.hpp"
 #include "net/python_batch.hpp"
 
 namespace troupe::net {
@@ -65,8 +66,7 @@ class PythonAdapter final : public EnvAdapter {
                                   {"atari", atari_},
                                   {"info_metrics", info_metrics_}};
     // The arguments go in as text, since they may have infinities.
-    return fmt::format("{{\"args\":{},{}", args_.json,
-                       settings.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace).substr(1));
+    return fmt::format("{{\"args\":{},{}", args_.json, json_text(settings).substr(1));
   }
 
   FreeTable args_;

@@ -4,6 +4,7 @@
 
 #include "core/envs/spec_json.hpp"
 #include "core/offline/table_reader.hpp"
+#include "core/support/json.hpp"
 #include "core/support/machine.hpp"
 #include "net/python_process.hpp"
 
@@ -34,7 +35,7 @@ class PythonTables final : public TableReader {
                     {"most_bytes", bytes_left}};
     PythonProcess process(spec.config(),
                           fmt::format("{{\"columns\":{},{}", spec.plan.offline.value().columns.json,
-                                      task.dump(-1, ' ', false, json::error_handler_t::replace).substr(1)));
+                                      json_text(task).substr(1)));
     StepTable table;
     for (const json& column : json::parse(as_text(process.receive(read_seconds)))) {
       const DType type = column.at("dtype") == "U8"    ? DType::u8

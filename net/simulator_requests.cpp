@@ -50,8 +50,7 @@ void check_spaces(std::string_view hello, const AgentSpec& agent) {
 SimulatorEpisodes::SimulatorEpisodes(ServedSampler& sampler, const AgentSpec& agent)
     : sampler_(sampler),
       observation_bytes_(agent.observation.bytes()),
-      event_bytes_(sizeof(EventHead) + observation_bytes_ +
-                   (agent.masked ? agent.action.total_choices() : 0)) {}
+      event_bytes_(sizeof(EventHead) + observation_bytes_ + agent.mask_size()) {}
 
 SimulatorEpisodes::~SimulatorEpisodes() {
   for (const auto& [episode, lane] : lanes_) sampler_.abandon(lane);

@@ -5,14 +5,15 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
+#include "core/support/json.hpp"
+
 namespace troupe::net {
 namespace {
 
 /// `key="value"`, for any value: names come from users' code.
 std::string label(std::string_view key, const std::string& value) {
   using nlohmann::json;
-  const std::string valid_utf8 =
-      json::parse(json(value).dump(-1, ' ', false, json::error_handler_t::replace));
+  const std::string valid_utf8 = json::parse(json_text(json(value)));
   std::string text = fmt::format("{}=\"", key);
   for (const char c : valid_utf8)
     text += c == '\n' ? "\\n" : c == '"' || c == '\\' ? std::string{'\\', c} : std::string{c};

@@ -21,7 +21,7 @@ struct Linked {};
 /// The sender's node has been told to stop.
 struct Leaving {};
 
-/// Once a second, from each host of a cluster.
+/// Twice a second, from each host of a cluster.
 struct NodeReport {
   ProcessUsage usage;
   std::vector<ActorStatus> actors;

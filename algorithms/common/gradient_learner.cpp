@@ -2,7 +2,19 @@
 
 #include <cmath>
 
+#include "core/support/json.hpp"
+
 namespace troupe {
+namespace {
+
+int64_t saved_count(const Batch& state, const char* name) {
+  const auto count = state[name].value<int64_t>();
+  if (count < 0 || count >= count_limit)
+    fail("the optimiser's {} is {}, which is no count", in_quotes(name), count);
+  return count;
+}
+
+}  // namespace
 
 void OptimiserOptions::declare(Options& o) {
   o.add("algorithm.learning_rate", &learning_rate, "Adam's step size.").within(0, 10);
@@ -96,13 +108,13 @@ Batch GradientLearner::state() const {
 }
 
 void GradientLearner::restore(const Batch& state) {
-  steps_ = state["steps"].value<int64_t>();
+  steps_ = saved_count(state, "steps");
   rng_ = Rng::from_state(state.view<uint64_t>("rng"));
   write(Buffer::first_moment, state, "first_moment");
   write(Buffer::second_moment, state, "second_moment");
   if (targets_) {
     write(Buffer::targets, state, "targets");
-    targets_moved_at_ = state["targets_moved_at"].value<int64_t>();
+    targets_moved_at_ = saved_count(state, "targets_moved_at");
   }
 }
 

@@ -3,7 +3,6 @@
 #include <memory>
 #include <span>
 #include <string>
-#include <vector>
 
 #include "core/kernels/matrix.hpp"
 #include "core/learning/policy.hpp"

@@ -33,7 +33,8 @@ DataPlan PolicyGradientAlgorithm::stream_plan(const Config& config) const {
   const size_t by_workers = batch_steps_per_worker_ * std::max<size_t>(config.total_workers(), 2);
   plan.batch_steps = batch_steps_.value_or(std::max<size_t>(by_workers, 1));
   const size_t minibatches = (static_cast<size_t>(plan.batch_steps) - 1) / learning_.minibatch_size + 1;
-  plan.max_policy_lag = max_policy_lag_.value_or(std::max<size_t>(50, 4 * learning_.epochs * minibatches));
+  if (!max_policy_lag_) max_policy_lag_ = std::max<size_t>(50, 4 * learning_.epochs * minibatches);
+  plan.max_policy_lag = *max_policy_lag_;
   return plan;
 }
 

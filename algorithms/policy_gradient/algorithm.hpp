@@ -34,7 +34,7 @@ class PolicyGradientAlgorithm : public TwoBackendAlgorithm {
   size_t fragment_steps_ = 64;
   std::optional<int64_t> batch_steps_;
   size_t batch_steps_per_worker_ = 0;
-  std::optional<int64_t> max_policy_lag_;
+  mutable std::optional<int64_t> max_policy_lag_;  ///< The plan settles it, so the resolved config has it.
   PolicyGradientOptions learning_;
   ActorCriticOptions model_;
 };

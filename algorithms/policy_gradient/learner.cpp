@@ -95,6 +95,8 @@ void PolicyGradientLearner::restore(const Batch& state) {
   GradientLearner::restore(state);
   minibatch_.evaluated_once = false;
   reward_scaler_.returns = Moments(state.section("returns"));
+  if (reward_scaler_.returns.size() != 1)
+    fail("the saved reward scaler has {} numbers, not 1", reward_scaler_.returns.size());
 }
 
 void PolicyGradientLearner::find_sequences(std::span<const RowKind> kind) {

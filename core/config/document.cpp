@@ -5,6 +5,7 @@
 #include <ranges>
 #include <sstream>
 
+#include <nlohmann/json.hpp>
 #include <toml++/toml.h>
 
 #include "core/support/error.hpp"
@@ -184,6 +185,15 @@ void check_key_parts(std::string_view text, const std::string& name) {
   }
 }
 
+bool is_utf8(const std::string& text) {
+  try {
+    nlohmann::json(text).dump();
+  } catch (const nlohmann::json::type_error&) {
+    return false;
+  }
+  return true;
+}
+
 std::string_view trimmed(std::string_view text) {
   const size_t first = text.find_first_not_of(" \t");
   return first == std::string_view::npos ? "" : text.substr(first, text.find_last_not_of(" \t") - first + 1);
@@ -349,8 +359,13 @@ void Document::read(const Option& option) const {
                     std::holds_alternative<std::string*>(option.field);
   const toml::node& node = bare ? as_text : *given->node;
   const fs::path base = given->overridden ? "" : fs::path(contents_->name).parent_path();
-  if (std::visit([&](auto* field) { return Conversion{option, base}.into(node, *field); }, option.field))
+  if (std::visit([&](auto* field) { return Conversion{option, base}.into(node, *field); }, option.field)) {
+    // TOML has no way to write other bytes, so the run's own config could not be read again.
+    if (!is_utf8(option.text()))
+      fail<UsageError>("{}: {} would be {}, which is not UTF-8; rename it", given->origin,
+                       in_quotes(option.key), option.text());
     return;
+  }
 
   std::string remedy;
   if (node.is_string() && !option.choices.empty()) {

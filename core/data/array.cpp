@@ -4,10 +4,22 @@
 #include <cstring>
 
 #include <fmt/format.h>
+#include <sys/mman.h>
 
 #include "core/support/error.hpp"
 
 namespace troupe {
+namespace {
+
+/// Faulting large weights in, and drawing from a large table, cost several times less with huge pages.
+void prefer_huge_pages(std::byte* first, size_t size) {
+  constexpr size_t page = size_t{1} << 21;
+  if (size < 2 * page) return;
+  const size_t skipped = -reinterpret_cast<uintptr_t>(first) % page;
+  ::madvise(first + skipped, (size - skipped) / page * page, MADV_HUGEPAGE);
+}
+
+}  // namespace
 
 size_t size_of(DType type) {
   constexpr std::array<size_t, 5> sizes{1, 4, 8, 4, 8};
@@ -35,6 +47,7 @@ Array::Array(DType type, Shape shape) {
   describe(type, std::move(shape));
   auto storage = std::make_shared_for_overwrite<uint64_t[]>(size / sizeof(uint64_t) + 1);
   auto* const first = reinterpret_cast<std::byte*>(storage.get());
+  prefer_huge_pages(first, size);
   data_ = {std::move(storage), first};
 }
 

@@ -20,6 +20,9 @@ struct AgentSpec {
   Space observation;
   Space action;
   bool masked = false;  ///< Whether the environment says which choices are allowed.
+
+  /// The flags that come with each observation.
+  size_t mask_size() const { return masked ? action.total_choices() : 0; }
 };
 
 struct EnvSpec {

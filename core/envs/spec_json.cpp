@@ -227,7 +227,7 @@ std::string env_spec_to_json(const EnvSpec& spec) {
                                      {"action", space_to_json(agent.action)},
                                      {"masked", agent.masked}});
   }
-  return description.dump(-1, ' ', false, json::error_handler_t::replace);
+  return json_text(description);
 }
 
 }  // namespace troupe

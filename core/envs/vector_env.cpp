@@ -29,7 +29,7 @@ VectorEnv::VectorEnv(const EnvMaker& make, EnvSpec spec, size_t count, std::stri
     const AgentSpec& described = spec_.agents[i % agent_count()];
     Lane& lane = lanes_[i];
     lane.observation = Array::zeros(described.observation.dtype(), {1, described.observation.size()});
-    lane.mask.assign(described.masked ? described.action.total_choices() : 0, 1);
+    lane.mask.assign(described.mask_size(), 1);
     lane.action.resize(described.action.size());
     agents_[i].action = lane.action;
     agents_[i].observe_into(lane.observation);

@@ -86,17 +86,17 @@ ExportedPolicy ExportedPolicy::read(const fs::path& path) {
 }
 
 void ExportedPolicy::write(const fs::path& path) const {
-  const std::string description = json{
-      {"name", agent.name},
-      {"observation", space_to_json(agent.observation)},
-      {"action", space_to_json(agent.action)},
-      {"masked", agent.masked},
-      {"network", rule.network},
-      {"squashed", rule.squashed},
-      {"activation", activation == Activation::relu ? "relu" : "tanh"},
-      {"conv_strides", trunk.strides},
-      {"custom", trunk.custom},
-      {"lstm", trunk.lstm}}.dump(-1, ' ', false, json::error_handler_t::replace);
+  const std::string description =
+      json_text(json{{"name", agent.name},
+                     {"observation", space_to_json(agent.observation)},
+                     {"action", space_to_json(agent.action)},
+                     {"masked", agent.masked},
+                     {"network", rule.network},
+                     {"squashed", rule.squashed},
+                     {"activation", activation == Activation::relu ? "relu" : "tanh"},
+                     {"conv_strides", trunk.strides},
+                     {"custom", trunk.custom},
+                     {"lstm", trunk.lstm}});
   const Metadata metadata{{"format", std::to_string(format)},
                           {"troupe", std::string(version())},
                           {"policy", description},

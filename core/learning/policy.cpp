@@ -11,7 +11,7 @@ Decisions Policy::make_decisions(size_t rows) const {
   const AgentSpec& agent = spec_.agent;
   Decisions decisions;
   decisions.observations.resize(rows * agent.observation.bytes());
-  decisions.masks.resize(agent.masked ? rows * agent.action.total_choices() : 0, 1);
+  decisions.masks.resize(rows * agent.mask_size(), 1);
   decisions.streams.resize(rows);
   decisions.states.resize(rows * spec_.model.trunk().state_size());
   decisions.next_states.resize(decisions.states.size());

@@ -1,6 +1,7 @@
 #include "core/learning/run_spec.hpp"
 
 #include <algorithm>
+#include <unordered_set>
 
 #include "core/envs/wrappers.hpp"
 #include "core/support/machine.hpp"
@@ -99,8 +100,9 @@ void RunSpec::read_env(std::optional<EnvSpec> known) {
   env.reward_limit = config.env.clip_rewards;
   if (config.env.time_limit) env.time_limit = *config.env.time_limit;
   if (env.time_limit > 0) config.env.time_limit = env.time_limit;
+  std::unordered_set<std::string_view> names;
   for (const AgentSpec& agent : env.agents) {
-    if (std::ranges::count(env.agents, agent.name, &AgentSpec::name) > 1)
+    if (!names.insert(agent.name).second)
       config.refuse("env.id", "{} has two agents called {}", config.env.id, in_quotes(agent.name));
     if (agent.action.kind() == Space::Kind::image || !agent.action.parts().empty()) {
       config.refuse("env.id", "an action must be a Box, Discrete or MultiDiscrete, and {} has {}",
@@ -160,7 +162,7 @@ void RunSpec::assign_policies() {
   }
   for (size_t agent = 0; agent < names.size(); ++agent) {
     if (policy_of_agent[agent] != nobody) continue;
-    if (std::ranges::find(policies, names[agent], &PolicySpec::name) != policies.end()) {
+    if (std::ranges::count(config.policies, names[agent], &Config::PolicyEntry::name) > 0) {
       config.refuse("policies", "the agent {} gets a policy of its own name, which is taken",
                     in_quotes(names[agent]));
     }

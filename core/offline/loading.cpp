@@ -39,8 +39,8 @@ StepTable read_table(const fs::path& path, const RunSpec& spec) {
 /// What a table's steps take in a trajectory. Columns of bytes become floats, so it can far exceed the file.
 double step_memory(const StepTable& table, const AgentSpec& agent) {
   const Array* observations = table.columns.find(column::observation);
-  const size_t row_bytes = agent.observation.bytes() + (agent.masked ? agent.action.total_choices() : 0) +
-                           agent.action.bytes() + sizeof(float) + sizeof(RowKind) + 2 * sizeof(int32_t);
+  const size_t row_bytes = agent.observation.bytes() + agent.mask_size() + agent.action.bytes() +
+                           sizeof(float) + sizeof(RowKind) + 2 * sizeof(int32_t);
   return observations ? static_cast<double>(observations->rows()) * static_cast<double>(row_bytes) : 0;
 }
 

@@ -18,7 +18,7 @@ void check_table(const Batch& table, const AgentSpec& agent) {
   };
   const size_t steps = table[column::reward].rows();
   const size_t tails = table["tail_kinds"].rows();
-  const size_t mask_size = agent.masked ? agent.action.total_choices() : 0;
+  const size_t mask_size = agent.mask_size();
   require(column::reward, DType::f32, steps, 1);
   require(column::observation, agent.observation.dtype(), steps, agent.observation.size());
   require(column::action, DType::f32, steps, agent.action.size());

@@ -46,7 +46,7 @@ struct StepStore::Source {
 StepStore::StepStore(const AgentSpec& agent, size_t capacity, size_t frames)
     : capacity_(static_cast<int64_t>(capacity)),
       observation_bytes_(agent.observation.bytes()),
-      mask_size_(agent.masked ? agent.action.total_choices() : 0),
+      mask_size_(agent.mask_size()),
       observations_(agent.observation.dtype(), {0, agent.observation.size()}),
       frames_(DType::u8, {capacity, observation_bytes_ % frames == 0 ? observation_bytes_ / frames
                                                                      : observation_bytes_}),

@@ -1,7 +1,6 @@
 #include "core/replay/table.hpp"
 
 #include <cmath>
-#include <limits>
 
 #include "core/replay/priority_tree.hpp"
 #include "core/replay/step_store.hpp"

@@ -8,7 +8,7 @@ namespace troupe {
 Recorder::Recorder(const PolicySpec& policy, const std::vector<std::string>& extra_columns,
                    const std::vector<int32_t>& lane_ids, size_t fragment_steps)
     : observation_bytes_(policy.agent.observation.bytes()),
-      mask_size_(policy.agent.masked ? policy.agent.action.total_choices() : 0),
+      mask_size_(policy.agent.mask_size()),
       action_size_(policy.agent.action.size()),
       state_size_(policy.model.trunk().state_size()) {
   const AgentSpec& agent = policy.agent;

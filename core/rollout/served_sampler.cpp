@@ -7,7 +7,7 @@ namespace troupe {
 ServedSampler::Lane::Lane(const PolicySpec& policy, Recorder recorder)
     : recorder(std::move(recorder)),
       observation(policy.agent.observation.dtype(), {1, policy.agent.observation.size()}),
-      mask(policy.agent.masked ? policy.agent.action.total_choices() : 0),
+      mask(policy.agent.mask_size()),
       state(policy.model.trunk().state_size()),
       action(policy.agent.action.size()) {
   agent.action = action;

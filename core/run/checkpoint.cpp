@@ -166,7 +166,7 @@ void write_checkpoint(const fs::path& folder, const Checkpoint& checkpoint) {
   writer.text("config.toml", checkpoint.config);
   if (!checkpoint.spaces.empty()) writer.text("spaces.json", checkpoint.spaces);
   const json progress = progress_to_json(checkpoint.tally, checkpoint.learner.clock);
-  writer.text("progress.json", progress.dump(-1, ' ', false, json::error_handler_t::replace) + "\n");
+  writer.text("progress.json", json_text(progress) + "\n");
   writer.tensors("weights.safetensors", checkpoint.learner.weights);
   writer.tensors("optimiser.safetensors", checkpoint.learner.optimiser);
   for (size_t shard = 0; shard < checkpoint.replay.size(); ++shard) {

@@ -5,6 +5,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "core/support/json.hpp"
+
 namespace troupe {
 namespace {
 
@@ -17,11 +19,6 @@ Json as_object(const Report& report) {
     object[name] = whole ? Json(static_cast<int64_t>(value)) : Json(value);
   }
   return object;
-}
-
-/// Names and error texts come from users' code, and need not be valid UTF-8.
-std::string dump(const Json& json) {
-  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
 }  // namespace
@@ -37,7 +34,7 @@ double Report::operator[](std::string_view name) const {
 }
 
 std::string Report::to_json() const {
-  return dump(as_object(*this));
+  return json_text(as_object(*this));
 }
 
 std::string Result::to_json() const {
@@ -45,7 +42,7 @@ std::string Result::to_json() const {
   object["stopped_by"] = stopped_by;
   object["weights_hash"] = weights_hash.empty() ? Json() : Json(weights_hash);
   if (!error.empty()) object["error"] = error;
-  return dump(object);
+  return json_text(object);
 }
 
 }  // namespace troupe

@@ -38,8 +38,7 @@ void RestartLog::add(const Restart& restart) {
                    {"node", restart.node},
                    {"actor", restart.actor},
                    {"text", restart.text}};
-  std::ofstream(file_, std::ios::binary | std::ios::app)
-      << entry.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
+  std::ofstream(file_, std::ios::binary | std::ios::app) << json_text(entry) + "\n";
 }
 
 int64_t RestartLog::recent_rollbacks() const {

@@ -2,6 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "core/support/json.hpp"
+
 namespace troupe {
 
 std::string RunStatus::to_json() const {
@@ -26,7 +28,7 @@ std::string RunStatus::to_json() const {
                             {"descriptors", node.usage.descriptors},
                             {"actors", std::move(actors)}});
   }
-  return all.dump(-1, ' ', false, Json::error_handler_t::replace);
+  return json_text(all);
 }
 
 }  // namespace troupe

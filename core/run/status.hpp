@@ -35,8 +35,6 @@ struct NodeStatus {
   int64_t restarts = 0;
   ProcessUsage usage;
   std::vector<ActorStatus> actors;
-
-  auto fields() { return std::tie(name, roles, state, restarts, usage, actors); }
 };
 
 /// A live run, as its coordinator sees it.

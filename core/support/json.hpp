@@ -1,10 +1,11 @@
 #pragma once
 
-// Reads JSON that came from a file or a peer. docs/limits.md lists the limits.
+// JSON for files and peers. docs/limits.md lists the limits on what is read.
 
 #include <cstdint>
 #include <iosfwd>
 #include <optional>
+#include <string>
 #include <string_view>
 
 #include <nlohmann/json_fwd.hpp>
@@ -25,5 +26,11 @@ int64_t count_from_json(const nlohmann::json& value, std::string_view field);
 /// The value on the next line: null if the line is blank, and *discarded* if it is past `json_line_limit` or
 /// `parse_json` refuses it. Nothing at the end. The stream's `eof()` tells of a line without its newline.
 std::optional<nlohmann::json> read_json_line(std::istream& in);
+
+/// On one line. Users' text may be any bytes, so what is not UTF-8 is replaced, and nothing is thrown.
+template <class Json>
+std::string json_text(const Json& value) {
+  return value.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
 
 }  // namespace troupe

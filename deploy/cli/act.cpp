@@ -111,7 +111,7 @@ int act(const Arguments& arguments) {
       // The caller is waiting for a line, and its later questions may be sound.
       const std::string text = fmt::format("line {}: {}", number, error.what());
       print_error(text);
-      reply = json{{"error", text}}.dump(-1, ' ', false, json::error_handler_t::replace);
+      reply = json_text(json{{"error", text}});
       status = exit_usage;
     }
     print_result(reply + "\n");

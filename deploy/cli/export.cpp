@@ -2,6 +2,7 @@
 #include "core/run/saved_run.hpp"
 #include "deploy/cli/commands.hpp"
 #include "deploy/cli/console.hpp"
+#include "deploy/cli/folders.hpp"
 
 namespace troupe::cli {
 
@@ -11,8 +12,7 @@ int export_policy(const Arguments& arguments) {
       !arguments.format.empty() ? arguments.format : file.extension().string().erase(0, 1);
   if (format != "onnx" && format != "safetensors")
     fail<UsageError>("give --format onnx or --format safetensors, or a file that ends in one of those");
-  if (fs::exists(file) && !arguments.force)
-    fail<UsageError>("{} exists; add --force to replace it", file.string());
+  require_replaceable(file, arguments);
   const SavedRun run =
       open_saved_run(arguments.path, arguments.overrides, print_log, SavedRun::Use::policies);
   const size_t index = run.spec->policy_named(arguments.policy);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/support/error.hpp"
 #include "core/support/files.hpp"
 #include "deploy/cli/commands.hpp"
 
@@ -22,6 +23,12 @@ class ChosenFolder {
   fs::path path_;
   bool by_default_;
 };
+
+/// For a command that writes one file: throws `UsageError` if it is there and `--force` was not given.
+inline void require_replaceable(const fs::path& file, const Arguments& arguments) {
+  if (fs::exists(file) && !arguments.force)
+    fail<UsageError>("{} exists; add --force to replace it", file.string());
+}
 
 /// What `troupe cluster` keeps in a run folder.
 inline fs::path nodes_folder(const fs::path& run) {

@@ -2,13 +2,13 @@
 #include "core/offline/recording.hpp"
 #include "deploy/cli/commands.hpp"
 #include "deploy/cli/console.hpp"
+#include "deploy/cli/folders.hpp"
 
 namespace troupe::cli {
 
 int record(const Arguments& arguments) {
   const fs::path file = arguments.out;
-  if (fs::exists(file) && !arguments.force)
-    fail<UsageError>("{} exists; add --force to replace it", file.string());
+  require_replaceable(file, arguments);
   const SavedRun run = open_saved_run(arguments.path, arguments.overrides, print_log);
   if (file.has_parent_path()) create_folder(file.parent_path());
   const size_t policy = run.spec->policy_named(arguments.policy);

@@ -1,13 +1,13 @@
 #include "deploy/cli/commands.hpp"
 #include "deploy/cli/console.hpp"
+#include "deploy/cli/folders.hpp"
 #include "deploy/report/page.hpp"
 
 namespace troupe::cli {
 
 int write_report(const Arguments& arguments) {
   const fs::path file = arguments.out.empty() ? "report.html" : arguments.out;
-  if (fs::exists(file) && !arguments.force)
-    fail<UsageError>("{} exists; add --force to replace it", file.string());
+  require_replaceable(file, arguments);
   std::vector<report::History> runs;
   runs.reserve(arguments.runs.size());
   for (const std::string& folder : arguments.runs) runs.push_back(report::History::read(folder));

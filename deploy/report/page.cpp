@@ -1,6 +1,5 @@
 #include "deploy/report/page.hpp"
 
-#include <algorithm>
 #include <cmath>
 #include <set>
 

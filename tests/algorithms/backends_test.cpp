@@ -111,6 +111,22 @@ TEST_CASE("a policy explains itself by the weights that it was last given") {
   }
 }
 
+TEST_CASE("an optimiser's state that no run could have saved is refused") {
+  const Spec spec = make_spec({"env.id=CartPole-v1", "algorithm.name=ppo"});
+  const auto refusal = [&](std::string_view prefix, const Array& wrong) {
+    UpdatePath path(*spec, {}, 0);
+    LearnerState state = path.state();
+    const Batch sound = std::exchange(state.optimiser, {});
+    for (const auto& [name, array] : sound.columns())
+      state.optimiser.add(
+          name, name.starts_with(prefix) && array.shape().size() == wrong.shape().size() ? wrong : array);
+    return error_of([&] { path.restore(state); });
+  };
+  CHECK_HAS(refusal("agent/steps", Array::scalar(int64_t{-1})), "is -1, which is no count");
+  CHECK_HAS(refusal("agent/steps", Array::scalar(INT64_MAX)), "which is no count");
+  CHECK_HAS(refusal("agent/returns/", Array(DType::f64, {0})), "has 0 numbers, not 1");
+}
+
 TEST_CASE("both backends sample the same steps") {
   for_each_case(Models::mlps, [](const Case& one) {
     const Batch fused = start(one, {"model.backend=fused"}).sample().trajectories[0];

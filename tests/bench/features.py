@@ -111,7 +111,8 @@ def large_weights(programs: Path, repeats: int) -> Iterator[Row]:
         "model.hidden": [16384, 760],
         "model.shared": True,
         "workers.count": 4,
-        "stop.updates": 2 * repeats,
+        "stop.updates": 2 + 2 * repeats,
+        "report.every_env_steps": 1,
     }
     run = run_cluster(programs, 4, settings)
     versions = run.result["updates"]
@@ -122,11 +123,13 @@ def large_weights(programs: Path, repeats: int) -> Iterator[Row]:
         f"{transfers:g}",
         verdict("4", transfers <= 4),
     )
-    weights = bytearray(b"w" * size)
+    weights = np.ones(size, np.uint8)
     copy = median(seconds_for(weights.copy) for _ in range(repeats))
-    held = run.total("seconds_publish") / versions
+    # The first versions are made while the workers, on the same cores, are still starting.
+    first, last = run.reports[1], run.reports[-2]
+    held = (last["seconds_publish"] - first["seconds_publish"]) / (last["updates"] - first["updates"])
     yield (
-        "The learner's time for that, against one copy into new memory",
+        "The learner's time for that, against one copy by NumPy",
         f"{held * 1e3:.1f} ms, {held / copy:.2f}x",
         verdict("1x", held <= copy),
     )

@@ -19,6 +19,12 @@ std::string repeated(const std::string& text, size_t times) {
   return all;
 }
 
+TEST_CASE("a path that a checkpoint's config could not hold is refused") {
+  CHECK_HAS(refusal(minimal, {"policies.p.agents=agent", "policies.p.from=caf\xe9"}), "which is not UTF-8");
+  CHECK_HAS(error_of([] { Config::parse(minimal + "[policies.p]\nfrom = 'old'\n", "caf\xe9/run.toml"); }),
+            "which is not UTF-8");
+}
+
 TEST_CASE("an unknown key gives its line and the nearest valid one") {
   CHECK(refusal(minimal + "gama = 0.9\n") ==
         R"(run.toml:5: unknown key "algorithm.gama"; did you mean "gamma"?)");

@@ -9,6 +9,8 @@ import subprocess
 import pytest
 from clusters import free_address
 
+pytestmark = pytest.mark.unsanitized
+
 
 def run(*command, **options):
     done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)

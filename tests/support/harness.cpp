@@ -3,8 +3,6 @@
 #include <atomic>
 #include <cstdlib>
 
-#include <malloc.h>
-
 namespace troupe::test {
 namespace {
 
@@ -197,11 +195,6 @@ std::string unless_near(const Floats& actual, const Floats& expected) {
 
 std::string unless_it_has(const std::string& text, const std::string& part) {
   return text.find(part) != std::string::npos ? "" : in_quotes(text);
-}
-
-size_t heap_bytes() {
-  const auto usage = mallinfo2();
-  return usage.uordblks + usage.hblkhd;
 }
 
 }  // namespace troupe::test

@@ -13,6 +13,7 @@ import traceback
 from typing import Any
 
 from . import framing
+from .errors import Misfit
 
 PACKAGES = {
     "PIL": "pillow",
@@ -48,7 +49,7 @@ def missing_package(error: BaseException | None) -> str | None:
 def explain(error: BaseException) -> str:
     if text := missing_package(error):
         return text
-    if type(error).__name__ == "Misfit":
+    if isinstance(error, Misfit):
         return str(error)
     frames = error.__traceback__
     while frames and frames.tb_next and frames.tb_frame.f_globals.get("__package__") == __package__:

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from .spaces import MASK, Misfit, Row, action_codec, as_numbers, observation_codec, write_mask
+from .errors import Misfit
+from .spaces import MASK, Row, action_codec, as_numbers, observation_codec, write_mask
 
 # As `Status` in core/envs/env.hpp.
 ACTING, WAITING, TERMINATED, TRUNCATED, ABSENT = range(5)

@@ -8,7 +8,7 @@ from typing import Any
 
 import gymnasium
 
-from .spaces import Misfit
+from .errors import Misfit
 
 
 def from_factory(name: str, arguments: Mapping[str, Any]) -> Any:

@@ -10,9 +10,7 @@ from typing import Any
 
 import numpy as np
 
-
-class Misfit(ValueError):
-    """The file is not what its name says. It needs no traceback."""
+from .errors import Misfit
 
 
 class Budget:

@@ -7,12 +7,10 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 
+from .errors import Misfit
+
 Row = NDArray[Any]
 MASK = "action_mask"
-
-
-class Misfit(ValueError):
-    """A value does not suit its space, or a space does not suit Troupe. It needs no traceback."""
 
 
 def as_numbers(value: object, shape: tuple[int, ...], field: str) -> Row:

@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import framing
-from .sources import Budget, Misfit, open_columns
+from .errors import Misfit
+from .sources import Budget, open_columns
 
 # Troupe's own, and those of Minari, D4RL and RLlib.
 USUAL_NAMES = {
