@@ -27,7 +27,11 @@ FusedParameters::FusedParameters(const LearnerContext& context, const LossLayout
 }
 
 void FusedParameters::read(Buffer buffer, std::span<float> into) const {
-  std::copy_n(buffers_[index(buffer)].begin(), into.size(), into.begin());
+  // In one piece, a large copy would bypass the cache, where the pages that it goes to have just been
+  // cleared.
+  constexpr size_t piece = 1 << 16;
+  for (size_t at = 0; at < into.size(); at += piece)
+    std::copy_n(&buffers_[index(buffer)][at], std::min(piece, into.size() - at), &into[at]);
 }
 
 void FusedParameters::read_outcome(std::span<float> into) const {

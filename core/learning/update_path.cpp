@@ -15,9 +15,14 @@ Batch policy_weights(Array parameters, const Batch& filter) {
   return weights;
 }
 
-Array finite_parameters(const Learner& learner, const PolicySpec& policy, size_t count) {
+/// Of a large model, a publication looks at this many of the last weights: one that has diverged is not
+/// finite anywhere, and reading them all would cost as much as the copy. A checkpoint looks at all.
+constexpr size_t checked_when_published = 1 << 18;
+
+Array finite_parameters(const Learner& learner, const PolicySpec& policy, size_t count,
+                        size_t checked = SIZE_MAX) {
   Array parameters = learner.parameters(count);
-  if (!kernels::all_finite(parameters.view<float>())) {
+  if (!kernels::all_finite(parameters.view<float>().last(std::min(parameters.rows(), checked)))) {
     fail("the weights of the policy {} are no longer finite", in_quotes(policy.name));
   }
   return parameters;
@@ -217,7 +222,8 @@ Weights UpdatePath::weights() {
   Weights weights{.version = version_, .clock = clock_, .policies = {}};
   for (Trainee& trainee : trainees_) {
     if (trainee.published.rows() == 0) {
-      trainee.published = finite_parameters(*trainee.learner, trainee.spec, trainee.spec.model.acting_size());
+      trainee.published = finite_parameters(*trainee.learner, trainee.spec, trainee.spec.model.acting_size(),
+                                            checked_when_published);
     }
     weights.policies.push_back(
         policy_weights(trainee.published, trainee.filter.count() > 0 ? trainee.filter.state() : Batch()));

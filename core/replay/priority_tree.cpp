@@ -15,27 +15,38 @@ PriorityTree::PriorityTree(size_t slots) {
   levels_.emplace_back(1);
 }
 
-void PriorityTree::set(size_t slot, float priority) {
-  leaves_[slot] = priority;
-  size_t parent = slot / fan_out;
+void PriorityTree::fill(size_t begin, size_t end, float priority) {
+  if (begin == end) return;
+  std::fill_n(&leaves_[begin], end - begin, priority);
+  size_t first = begin;
+  size_t last = end - 1;
+  for (size_t level = 0; level < levels_.size(); ++level) {
+    first /= fan_out;
+    last /= fan_out;
+    for (size_t parent = first; parent <= last; ++parent)
+      levels_[level][parent] = level == 0 ? over_leaves(parent) : over_nodes(level - 1, parent);
+  }
+}
+
+PriorityTree::Node PriorityTree::over_leaves(size_t parent) const {
   Node node;
   for (size_t i = parent * fan_out; i < (parent + 1) * fan_out; ++i) {
     node.sum += leaves_[i];
     node.lowest = std::min(node.lowest, leaves_[i] > 0 ? leaves_[i] : INFINITY);
     node.highest = std::max(node.highest, leaves_[i]);
   }
-  levels_[0][parent] = node;
-  for (size_t level = 1; level < levels_.size(); ++level) {
-    parent /= fan_out;
-    node = {};
-    for (size_t i = parent * fan_out; i < (parent + 1) * fan_out; ++i) {
-      const Node& child = levels_[level - 1][i];
-      node.sum += child.sum;
-      node.lowest = std::min(node.lowest, child.lowest);
-      node.highest = std::max(node.highest, child.highest);
-    }
-    levels_[level][parent] = node;
+  return node;
+}
+
+PriorityTree::Node PriorityTree::over_nodes(size_t level, size_t parent) const {
+  Node node;
+  for (size_t i = parent * fan_out; i < (parent + 1) * fan_out; ++i) {
+    const Node& child = levels_[level][i];
+    node.sum += child.sum;
+    node.lowest = std::min(node.lowest, child.lowest);
+    node.highest = std::max(node.highest, child.highest);
   }
+  return node;
 }
 
 size_t PriorityTree::find(double mass) const {

@@ -12,7 +12,9 @@ class PriorityTree {
   /// Every slot starts empty, with priority 0.
   explicit PriorityTree(size_t slots);
 
-  void set(size_t slot, float priority);
+  void set(size_t slot, float priority) { fill(slot, slot + 1, priority); }
+  /// Sets the slots from `begin` to before `end`, and visits each node above them once.
+  void fill(size_t begin, size_t end, float priority);
   float operator[](size_t slot) const { return leaves_[slot]; }
 
   double total() const { return levels_.back()[0].sum; }
@@ -33,6 +35,9 @@ class PriorityTree {
 
     Node();
   };
+
+  Node over_leaves(size_t parent) const;
+  Node over_nodes(size_t level, size_t parent) const;
 
   std::vector<float> leaves_;
   std::vector<std::vector<Node>> levels_;  ///< From the leaves' parents up to the root.

@@ -113,8 +113,12 @@ class PrioritizedTable final : public UniformTable {
   /// Gives new steps the highest priority in the table.
   void favour_from(int64_t first_new) {
     const float priority = tree_.total() > 0 ? tree_.highest() : 1;
-    for (int64_t key = std::max(first_new, store_.first_key()); key < store_.end_key(); ++key)
-      set(key, priority);
+    const int64_t first = std::max(first_new, store_.first_key());
+    const size_t begin = store_.slot_of(first);
+    const size_t end = begin + static_cast<size_t>(store_.end_key() - first);
+    const size_t ring = plan_.shard_capacity();
+    tree_.fill(begin, std::min(end, ring), priority);
+    if (end > ring) tree_.fill(0, end - ring, priority);
   }
 
   /// Priority 0 would mean an empty slot.

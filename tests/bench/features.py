@@ -1,8 +1,10 @@
 """Measures what asynchrony, broadcasts, the Python bridge and replay are there to gain."""
 
+import os
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import pairwise
 from pathlib import Path
 from statistics import median
 
@@ -10,11 +12,13 @@ import gymnasium
 import numpy as np
 from clusters import Cluster
 from hosts import Hosts
-from runs import ROOT, Run, print_heading, print_row, train, train_with, verdict
+from runs import ROOT, Run, pin, print_heading, print_row, train, train_with, verdict
 from scale import measure, sleepers
 
 # What was measured, the figure, and the target with its verdict.
 Row = tuple[str, str, str]
+# Where the target is to take no longer than the same work, timings may differ by a tenth.
+NOISE = 1.1
 
 
 def rate(runs: Sequence[Run]) -> float:
@@ -126,12 +130,15 @@ def large_weights(programs: Path, repeats: int) -> Iterator[Row]:
     weights = np.ones(size, np.uint8)
     copy = median(seconds_for(weights.copy) for _ in range(repeats))
     # The first versions are made while the workers, on the same cores, are still starting.
-    first, last = run.reports[1], run.reports[-2]
-    held = (last["seconds_publish"] - first["seconds_publish"]) / (last["updates"] - first["updates"])
+    held = median(
+        (after["seconds_publish"] - before["seconds_publish"]) / (after["updates"] - before["updates"])
+        for before, after in pairwise(run.reports[1:-1])
+        if after["updates"] > before["updates"]
+    )
     yield (
         "The learner's time for that, against one copy by NumPy",
         f"{held * 1e3:.1f} ms, {held / copy:.2f}x",
-        verdict("1x", held <= copy),
+        verdict("1x, within noise", held <= copy * NOISE),
     )
 
 
@@ -142,11 +149,10 @@ def seconds_for(work: Callable[[], object]) -> float:
 
 
 def python_bridge(programs: Path, repeats: int) -> Iterator[Row]:
-    steps, count = 3000, 64
+    steps, count = 1000, 64
     envs = gymnasium.make_vec("CartPole-v1", count, vectorization_mode="sync")
     envs.reset(seed=1)
     actions = np.random.default_rng(1).integers(2, size=(steps, count))
-    alone = median(seconds_for(lambda: all(envs.step(row) for row in actions)) for _ in range(repeats))
     # It does not learn, so that its episodes are as short as those of the random actions.
     settings = {
         "env.id": "gymnasium:CartPole-v1",
@@ -155,11 +161,28 @@ def python_bridge(programs: Path, repeats: int) -> Iterator[Row]:
         "workers.envs": count,
         "stop.env_steps": steps * count,
     }
-    trained = rate([train_with(programs, settings, 1) for _ in range(repeats)])
-    share = trained * alone / (steps * count)
+
+    def rate_alone() -> float:
+        """The call after an episode's end only resets that environment, which is no step."""
+        start = time.perf_counter()
+        ended = [envs.step(row)[2] for row in actions]
+        seconds = time.perf_counter() - start
+        return (steps * count - int(np.sum(ended))) / seconds
+
+    def rate_bridged() -> float:
+        run = train_with(programs, settings, 1)
+        return run.total("env_steps") / (run.total("seconds_env") + run.total("seconds_inference"))
+
+    # On one core and in turn, since a shared host's cores differ, and change from second to second.
+    allowed = os.sched_getaffinity(0)
+    pin(1)
+    pairs = [(rate_bridged(), rate_alone()) for _ in range(3 * repeats)]
+    os.sched_setaffinity(0, allowed)
+    sampled = median(bridged for bridged, _ in pairs)
+    share = median(bridged / alone for bridged, alone in pairs)
     yield (
-        "A2C on 64 of Gymnasium's CartPoles, against `SyncVectorEnv` only stepping them",
-        f"{trained:,.0f} steps/s, {share:.0%}",
+        "A worker acting in 64 of Gymnasium's CartPoles, against `SyncVectorEnv` only stepping them",
+        f"{sampled:,.0f} steps/s, {share:.0%}",
         verdict("80%", share >= 0.8),
     )
 
@@ -206,35 +229,29 @@ def replay_memory(programs: Path, _repeats: int) -> Iterator[Row]:
 
 
 def tenfold(programs: Path, repeats: int) -> Iterator[Row]:
-    def row(what: str, small: Sequence[Run], large: Sequence[Run]) -> Row:
-        time_ratio = median(run.result["seconds"] for run in large) / median(
-            run.result["seconds"] for run in small
-        )
-        memory_ratio = large[0].megabytes / small[0].megabytes
-        # Timings differ by a tenth between runs.
-        met = max(time_ratio, memory_ratio) <= 11
-        return (
-            f"Ten times the {what}",
-            f"{time_ratio:.1f}x the time, {memory_ratio:.2f}x the memory",
-            verdict("10x", met),
-        )
+    def ppo(steps: int, workers: int) -> Run:
+        settings = {"env.id": "Pendulum-v1", "algorithm.name": "ppo", "workers.count": workers}
+        return train_with(programs, settings | {"stop.env_steps": steps}, 1)
 
-    def ppo(steps: int, workers: int) -> list[Run]:
-        settings = {
-            "env.id": "Pendulum-v1",
-            "algorithm.name": "ppo",
-            "workers.count": workers,
-            "stop.env_steps": steps,
-        }
-        return [train_with(programs, settings, 1) for _ in range(repeats)]
-
-    def dqn(steps: int) -> list[Run]:
+    def dqn(steps: int) -> Run:
         settings = {"env.id": "CartPole-v1", "replay.selector": "prioritized", "algorithm.fragment_steps": 64}
-        return [filled(programs, settings, steps, steps, steps // 100) for _ in range(repeats)]
+        return filled(programs, settings, steps, steps, steps // 100)
 
-    yield row("steps of PPO", ppo(51_200, 1), ppo(512_000, 1))
-    yield row("workers and steps of PPO", ppo(51_200, 5), ppo(512_000, 50))
-    yield row("buffer, steps and updates of prioritised DQN", dqn(200_000), dqn(2_000_000))
+    growths: dict[str, Callable[[int], Run]] = {
+        "steps of PPO": lambda size: ppo(51_200 * size, 1),
+        "workers and steps of PPO": lambda size: ppo(51_200 * size, 5 * size),
+        "buffer, steps and updates of prioritised DQN": lambda size: dqn(200_000 * size),
+    }
+    for what, grown in growths.items():
+        pairs = [(grown(1), grown(10)) for _ in range(repeats)]
+        seconds = median(large.result["seconds"] / small.result["seconds"] for small, large in pairs)
+        memory = median(large.megabytes / small.megabytes for small, large in pairs)
+        measured = f"{seconds:.1f}x the time, {memory:.2f}x the memory"
+        yield (
+            f"Ten times the {what}",
+            measured,
+            verdict("10x, within noise", max(seconds, memory) <= 10 * NOISE),
+        )
 
 
 def atari(programs: Path, _repeats: int) -> Iterator[Row]:

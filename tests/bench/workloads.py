@@ -100,6 +100,8 @@ def print_workload(method: Method, name: str, peak: float) -> bool:
     torch = run_troupe(method, workload, "torch", 1)
     peer = run_peer(method, workload)
     peer_seconds = median(run["seconds"] for run in peer) if peer else None
+    learns = workload.least_score > float("-inf")
+    peer_score = f" ({median(run['score'] for run in peer):.0f})" if peer and learns else ""
     for cores, runs in enumerate(by_cores, 1):
         seconds = seconds_of(runs, workload)
         floors = seconds * peak / workload.gigaflop if workload.gigaflop else None
@@ -115,12 +117,10 @@ def print_workload(method: Method, name: str, peak: float) -> bool:
             cores,
             f"{seconds:.3g} s",
             f"{megabytes:.0f} MB",
-            f"{median(map(workload.score, runs)):.0f}",
+            f"{median(map(workload.score, runs)):.0f}" if learns else "",
             f"{floors:.2f}" if floors else "",
             f"{seconds_of(torch, workload) / seconds:.1f}x" if torch else "",
-            f"{peer_seconds / seconds:.1f}x ({median(run['score'] for run in peer):.0f})"
-            if peer_seconds
-            else "",
+            f"{peer_seconds / seconds:.1f}x{peer_score}" if peer_seconds else "",
             target if counts(runs, workload) else "does not count: it skipped updates or did not learn",
         )
     return all(counts(runs, workload) for runs in by_cores)

@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from .errors import Misfit
-from .spaces import MASK, Row, action_codec, as_numbers, observation_codec, write_mask
+from .spaces import MASK, BoxCodec, Row, action_codec, as_numbers, observation_codec, write_mask
 
 # As `Status` in core/envs/env.hpp.
 ACTING, WAITING, TERMINATED, TRUNCATED, ABSENT = range(5)
@@ -74,6 +74,9 @@ class Slot:
         self.observation = memory[12:].view(agent.observation.dtype)[: agent.observation.size]
         self.mask = memory[12 + -(-self.observation.nbytes // 4) * 4 :][: agent.mask_size]
         self.write = agent.observation.write if not agent.mask_size else None
+        codec = agent.observation
+        flat = isinstance(codec, BoxCodec) and codec.flat_shape and self.write and not self.tally
+        self.plain = self.observation if flat else None
 
     def pay(self, status: int, reward: Any = 0.0) -> None:
         if type(reward) is not float:
@@ -158,7 +161,20 @@ class SingleGame(Game):
             result = unpacked(result, 5, "step")
         observation, reward, terminated, truncated, info = result
         status = TERMINATED if terminated else TRUNCATED if truncated else ACTING
-        slot.show(status, reward, observation, info)
+        # Most steps need nothing converted, and a call costs as much as all of this.
+        to = slot.plain
+        if (
+            type(reward) is float
+            and type(observation) is np.ndarray
+            and to is not None
+            and observation.dtype is to.dtype
+            and observation.shape == to.shape
+        ):
+            head: Any = slot.head
+            head[0], head[1], head[2] = reward, status, 1
+            to[...] = observation
+        else:
+            slot.show(status, reward, observation, info)
         return status != ACTING
 
 
