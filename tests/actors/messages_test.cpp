@@ -214,10 +214,12 @@ TEST_CASE("a slow relay has one version on its way, and then skips to the newest
   Stage stage;
   const caf::scoped_actor slow(stage.system);
   const Spec spec = make_spec(noise(1, Space::discrete(2)), {"algorithm.name=impala"});
-  const auto sink = stage.system.spawn([](caf::event_based_actor* self) {
-    self->set_default_handler([](caf::scheduled_actor*, caf::message_view&) { return caf::message(); });
-    return caf::behavior([](int) {});
-  });
+  const auto sink = stage.system.spawn(
+      [](caf::event_based_actor* self, int /*unused*/) {
+        self->set_default_handler([](caf::scheduled_actor*, caf::message_view&) { return caf::message(); });
+        return caf::behavior([](int) {});
+      },
+      0);
   const LearnerActor learner =
       spawn_learner(stage.system, {spec, {}, caf::actor_cast<CoordinatorActor>(sink)}, 0, 0);
   caf::anon_send(learner, Join{{learner}, {caf::actor_cast<ReplayActor>(sink)}});

@@ -41,9 +41,10 @@ def a3c_async(programs: Path, repeats: int) -> Iterator[Row]:
     )
     sampling = off[0].total("seconds_env") + off[0].total("seconds_inference")
     gradients = off[0].total("seconds_prepare") + off[0].total("seconds_gradients")
+    share = sampling / (sampling + gradients)
     gain = rate(on) / rate(off)
     yield (
-        f"A3C with `sample_async` against without; sampling is {sampling / (sampling + gradients):.0%} of the work",
+        f"A3C with `sample_async` against without; sampling is {share:.0%} of the work",
         f"{gain:.2f}x",
         verdict("1.4x", gain >= 1.4),
     )
@@ -53,18 +54,15 @@ def run_cluster(
     programs: Path, nodes: int, settings: Mapping[str, object], hosts: Hosts | None = None
 ) -> Run:
     roles = {"head": ["coordinator", "learner"]} | {f"worker-{i}": ["worker"] for i in range(nodes)}
-    with tempfile.TemporaryDirectory() as folder:
-        arguments = (programs / "faulty_troupe", Path(folder), roles, settings)
-        with (
-            Cluster(*arguments, lambda node: f"{hosts.address(node)}:7001", f"{hosts.address('head')}:9464")
-            if hosts
-            else Cluster(*arguments)
-        ) as cluster:
-            for name in roles:
-                cluster.start(name, prefix=hosts.prefix(name) if hosts else ())
-            if cluster.exit_status("head", 600) != 0:
-                raise RuntimeError(cluster.log("head"))
-            return Run(cluster.result(), cluster.lines("metrics.jsonl"))
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Cluster(programs / "faulty_troupe", Path(folder), roles, settings, hosts) as cluster,
+    ):
+        for name in roles:
+            cluster.start(name)
+        if cluster.exit_status("head", 600) != 0:
+            raise RuntimeError(cluster.log("head"))
+        return Run(cluster.result(), cluster.lines("metrics.jsonl"))
 
 
 def slow_link(programs: Path, repeats: int) -> Iterator[Row]:

@@ -27,9 +27,12 @@ class Run:
         return float(self.result.get(name, 0))
 
 
-def parser(description: str | None, names: Iterable[str]) -> argparse.ArgumentParser:
+def parser(description: str | None, names: Iterable[str] = ()) -> argparse.ArgumentParser:
     made = argparse.ArgumentParser(description=description)
-    made.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(names)} (default: all)")
+    if names:
+        made.add_argument(
+            "names", nargs="*", metavar="NAME", help=f"any of {', '.join(names)} (default: all)"
+        )
     made.add_argument("--bin", type=Path, default=ROOT / "build/bin", help="the folder of the built programs")
     return made
 

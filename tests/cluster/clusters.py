@@ -14,6 +14,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
+from hosts import Hosts
+
 T = TypeVar("T")
 SECRET = "a secret that only the tests know"
 DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -48,16 +50,17 @@ class Cluster:
         folder: Path,
         roles: Mapping[str, Sequence[str]],
         settings: Mapping[str, object],
-        address: Callable[[str], str] = lambda _name: free_address(),
-        http: str | None = None,
+        hosts: Hosts | None = None,
     ) -> None:
+        """With `hosts`, each node has the one of its name. Otherwise all are on loopback."""
         folder.mkdir(parents=True, exist_ok=True)
         self.program = program
         self.folder = folder
         self.run = folder / "the run"
         self.config = folder / "cluster.toml"
-        self.http = http or free_address()
-        self.addresses = {name: address(name) for name in roles}
+        self.hosts = hosts
+        self.http = f"{hosts.address('head')}:9464" if hosts else free_address()
+        self.addresses = {name: f"{hosts.address(name)}:7001" if hosts else free_address() for name in roles}
         self.environment = {**os.environ, "TROUPE_SECRET": SECRET, "TROUPE_FAULTS": str(folder)}
         self.processes: dict[str, subprocess.Popen[bytes]] = {}
         self.started: list[subprocess.Popen[bytes]] = []
@@ -88,6 +91,7 @@ class Cluster:
         self.started.append(process)
 
     def start(self, name: str, *words: object, prefix: Sequence[str] = (), **variables: str) -> None:
+        prefix = [*(self.hosts.prefix(name) if self.hosts else []), *prefix]
         self.launch(name, ["node", "--name", name, "--resume", *words], prefix, **variables)
 
     def supervise(self, *words: object) -> None:

@@ -1,6 +1,5 @@
 """Keeps one cluster training through faults, with counters that pass 2^31. Nothing that it holds may grow."""
 
-import argparse
 import itertools
 import signal
 import subprocess
@@ -14,7 +13,7 @@ from statistics import median
 from clusters import Cluster
 from faults import ROLES, SETTINGS, Fault, Trial
 from hosts import Hosts, enter_own_network
-from runs import ROOT, print_heading, print_row
+from runs import parser, print_heading, print_row
 
 # Only one process is ever replaced, since a new one would hide what the old one had leaked.
 FAULTS = [
@@ -76,28 +75,18 @@ def print_holdings(readings: Sequence[dict[str, float]]) -> bool:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--bin", type=Path, default=ROOT / "build/bin", help="the folder of the built programs"
-    )
-    parser.add_argument("--minutes", type=float, default=30)
-    given = parser.parse_args()
+    arguments = parser(__doc__)
+    arguments.add_argument("--minutes", type=float, default=30)
+    given = arguments.parse_args()
     enter_own_network()
     hosts = Hosts(list(ROLES))
     settings = {key: value for key, value in SETTINGS.items() if not key.startswith("stop.")} | APEX
     with (
         tempfile.TemporaryDirectory() as folder,
-        Cluster(
-            given.bin / "faulty_troupe",
-            Path(folder),
-            ROLES,
-            settings,
-            lambda node: f"{hosts.address(node)}:7001",
-            f"{hosts.address('head')}:9464",
-        ) as cluster,
+        Cluster(given.bin / "faulty_troupe", Path(folder), ROLES, settings, hosts) as cluster,
     ):
         begin_below_the_limit(cluster)
-        trial = Trial(cluster, hosts)
+        trial = Trial(cluster)
         readings: list[dict[str, float]] = []
         deadline = time.monotonic() + 60 * given.minutes
         for fault in itertools.takewhile(lambda _: time.monotonic() < deadline, itertools.cycle(FAULTS)):

@@ -1,6 +1,5 @@
 """Kills, freezes and cuts off each role of real clusters. Every run must still reach its return."""
 
-import argparse
 import os
 import random
 import signal
@@ -12,7 +11,7 @@ from pathlib import Path
 
 from clusters import Cluster
 from hosts import Hosts, enter_own_network
-from runs import ROOT, print_heading, print_row
+from runs import parser, print_heading, print_row
 
 ROLES = {
     "head": ["coordinator"],
@@ -86,14 +85,14 @@ SUPERVISED = [*on_each_role("kill", "freeze"), Fault("hang", "head")]
 class Trial:
     """One run. On hosts this restarts a node that has died, as systemd would; else `troupe cluster` does."""
 
-    def __init__(self, cluster: Cluster, hosts: Hosts | None) -> None:
+    def __init__(self, cluster: Cluster) -> None:
         self.cluster = cluster
-        self.hosts = hosts
+        self.hosts = cluster.hosts
         self.held_down = ""
         (cluster.folder / "brake").touch()
-        if hosts:
+        if self.hosts:
             for name in reversed(ROLES):
-                cluster.start(name, prefix=hosts.prefix(name))
+                cluster.start(name)
             cluster.while_waiting = self.restart_the_dead
         else:
             cluster.supervise()
@@ -102,7 +101,7 @@ class Trial:
     def restart_the_dead(self) -> None:
         for name, process in list(self.cluster.processes.items()):
             if self.hosts and name != self.held_down and process.poll() == -signal.SIGKILL:
-                self.cluster.start(name, prefix=self.hosts.prefix(name))
+                self.cluster.start(name)
 
     def settle(self) -> None:
         self.cluster.wait_until_up()
@@ -160,18 +159,15 @@ class Trial:
 def run_trial(programs: Path, name: str, faults: list[Fault], hosts: Hosts | None, seed: int) -> None:
     settings = {**SETTINGS, "algorithm.name": name, "seed": seed, **ALGORITHMS[name]}
     started = time.monotonic()
-    with tempfile.TemporaryDirectory() as folder:
-        arguments = (programs / "faulty_troupe", Path(folder), ROLES, settings)
-        with (
-            Cluster(*arguments, lambda node: f"{hosts.address(node)}:7001", f"{hosts.address('head')}:9464")
-            if hosts
-            else Cluster(*arguments)
-        ) as cluster:
-            trial = Trial(cluster, hosts)
-            for fault in faults:
-                print(f"{name}: {fault.kind} {fault.node} {fault.other}", file=sys.stderr)
-                trial.suffer(fault)
-            result = trial.finish()
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Cluster(programs / "faulty_troupe", Path(folder), ROLES, settings, hosts) as cluster,
+    ):
+        trial = Trial(cluster)
+        for fault in faults:
+            print(f"{name}: {fault.kind} {fault.node} {fault.other}", file=sys.stderr)
+            trial.suffer(fault)
+        result = trial.finish()
     counts = [
         f"{key.removeprefix('restarts_')} {n}" for key, n in result.items() if key.startswith("restarts_")
     ]
@@ -186,13 +182,10 @@ def run_trial(programs: Path, name: str, faults: list[Fault], hosts: Hosts | Non
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--bin", type=Path, default=ROOT / "build/bin", help="the folder of the built programs"
-    )
-    parser.add_argument("--seed", type=int, default=1, help="decides the order of the faults")
-    parser.add_argument("--short", action="store_true", help="only a few faults, in two runs")
-    given = parser.parse_args()
+    arguments = parser(__doc__)
+    arguments.add_argument("--seed", type=int, default=1, help="decides the order of the faults")
+    arguments.add_argument("--short", action="store_true", help="only a few faults, in two runs")
+    given = arguments.parse_args()
     enter_own_network()
     hosts = Hosts(list(ROLES))
     rng = random.Random(given.seed)

@@ -1,13 +1,12 @@
 """Runs asynchronous A3C with 8 workers again and again. No worker may restart, and memory must stay flat."""
 
-import argparse
 import sys
 import tempfile
 import time
 from pathlib import Path
 
 from clusters import Cluster
-from runs import ROOT, print_heading, print_row
+from runs import parser, print_heading, print_row
 
 ROLES = {"head": ["coordinator", "learner"], "worker-a": ["worker"], "worker-b": ["worker"]}
 SETTINGS = {
@@ -42,12 +41,9 @@ def watch(cluster: Cluster, pids: list[int]) -> list[float]:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--bin", type=Path, default=ROOT / "build/bin", help="the folder of the built programs"
-    )
-    parser.add_argument("--runs", type=int, default=20)
-    given = parser.parse_args()
+    arguments = parser(__doc__)
+    arguments.add_argument("--runs", type=int, default=20)
+    given = arguments.parse_args()
     print_heading("Command", "Runs", "Worker restarts", "Memory at 50k steps", "Most growth after that")
     status = 0
     for command in ["train", "cluster"]:

@@ -61,7 +61,7 @@ TEST_CASE("a large message arrives whole and in order, and a plain one gets past
   // Nothing is acknowledged while the far courier's thread is held.
   std::promise<void> release;
   std::promise<void> held;
-  far.linked.system().spawn([&] { held.set_value(), release.get_future().wait(); });
+  far.linked.system().spawn([&](int /*unused*/) { held.set_value(), release.get_future().wait(); }, 0);
   held.get_future().wait();
   const std::vector<Weights> sent{weights_of(3 * piece_bytes + 5, 1), weights_of(3, 2),
                                   weights_of(piece_bytes / 4, 3)};
