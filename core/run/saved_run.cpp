@@ -49,14 +49,12 @@ SavedRun open_saved_run(const fs::path& path, std::span<const std::string> overr
   }
   const Checkpoint& saved = *search.checkpoint;
   std::optional<EnvSpec> known;
-  if (use == SavedRun::Use::policies) {
-    // Making the environment to ask it could run somebody else's Python.
-    if (saved.spaces.empty())
-      fail<UsageError>("the checkpoint {} has no spaces.json", search.folder.string());
-    known = env_spec_from_json(saved.spaces);
-  }
+  if (use == SavedRun::Use::policies && !saved.spaces.empty()) known = env_spec_from_json(saved.spaces);
   auto config = Config::parse(known ? without_environment(saved.config) : saved.config,
                               (search.folder / "config.toml").string(), overrides);
+  // Without spaces the environment is made and asked, which must not run somebody else's Python.
+  if (use == SavedRun::Use::policies && !known && config->env.adapter == EnvAdapter::python)
+    fail<UsageError>("the checkpoint {} has no spaces.json, and names Python code", search.folder.string());
   auto spec = RunSpec::resolve(std::move(config), std::move(known));
   try {
     Weights weights = unpack_weights(*spec, search.checkpoint->learner);

@@ -26,6 +26,18 @@ def test_a_checkpoint_acts_as_it_did(troupe, name, observation, expected):
         assert reply[key] == pytest.approx(value, abs=1e-5)
 
 
+def test_a_checkpoint_without_spaces_acts_but_runs_no_python(troupe, tmp_path):
+    old = shutil.copytree(STORED / "dqn", tmp_path / "old")
+    manifest = json.loads((old / "manifest.json").read_text())
+    del manifest["files"]["spaces.json"]
+    (old / "spaces.json").unlink()
+    (old / "manifest.json").write_text(json.dumps(manifest))
+    request = {"obs": [0, 0, 1, 1]}
+    assert troupe.act(old, request) == troupe.act(STORED / "dqn", request)
+    done = troupe("act", old, input="", status=2, env__id="gymnasium:CartPole-v1")
+    assert "has no spaces.json, and names Python code" in done.stderr
+
+
 @pytest.mark.parametrize(("name", "more_steps"), [("ppo", 2048), ("sac", 16), ("dqn", 16)])
 def test_a_checkpoint_resumes(troupe, tmp_path, name, more_steps):
     old = shutil.copytree(STORED / name, tmp_path / "checkpoints/000001")
