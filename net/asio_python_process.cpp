@@ -36,8 +36,11 @@ struct PythonProcess::Link {
     start([&](const boost::system::error_code& error, size_t /*bytes*/) { outcome = error; });
     context.restart();
     // In slices, so that a time when the whole program was stopped does not count against it.
-    for (double left = seconds; !outcome && left > 0; left -= 1)
+    for (int64_t slice = 0; !outcome; ++slice) {
+      const double left = seconds - static_cast<double>(slice);
+      if (left <= 0) break;
       context.run_for(std::chrono::microseconds(std::llround(1e6 * std::min(left, 1.0))));
+    }
     if (outcome && !*outcome) return;
     const bool late = !outcome;
     const std::optional<Process::Exit> exit = process->wait(late ? 0 : exit_seconds);

@@ -27,7 +27,7 @@ Heartbeat::Heartbeat(std::function<bool()> healthy) {
   if (!std::getenv("NOTIFY_SOCKET")) return;
   const char* limit = std::getenv("WATCHDOG_USEC");
   const std::chrono::microseconds period(
-      std::clamp((limit ? std::atoll(limit) : 0) / 8, 100'000LL, 1'000'000LL));
+      std::clamp((limit ? std::strtoll(limit, nullptr, 10) : 0) / 8, 100'000LL, 1'000'000LL));
   // Signals are for the other threads.
   sigset_t all;
   sigset_t previous;

@@ -1,21 +1,23 @@
 # shellcheck shell=bash disable=SC2154
 # The formatters and linters. Their versions are pinned, since their verdicts change between releases.
 
-llvm=19
+clang_format=clang-format-19
+# Earlier versions also analyse the system's headers, which takes three times as long.
+clang_tidy=clang-tidy-22
 
 sources() {
   find core algorithms actors net deploy examples tests -name "$1" 2>/dev/null | sort || true
 }
 
 need_linters() {
-  need_packages "clang-format-$llvm" "clang-tidy-$llvm" shellcheck
+  need_packages "$clang_format" "$clang_tidy" shellcheck
   need_python_tools
   cd "$root" || exit
 }
 
 format_sources() {
   need_linters
-  sources '*.[ch]pp' | xargs "clang-format-$llvm" -i
+  sources '*.[ch]pp' | xargs "$clang_format" -i
   "$python_tools/bin/ruff" check --quiet --select I --fix .
   "$python_tools/bin/ruff" format --quiet .
 }
@@ -25,7 +27,7 @@ lint_sources() {
   say "checking includes"
   "$python_tools/bin/python" deploy/setup/check_includes.py .
   say "clang-format"
-  sources '*.[ch]pp' | xargs "clang-format-$llvm" --dry-run --Werror
+  sources '*.[ch]pp' | xargs "$clang_format" --dry-run --Werror
   say "ruff, mypy and shellcheck"
   "$python_tools/bin/ruff" check .
   "$python_tools/bin/ruff" format --check .
@@ -37,6 +39,6 @@ lint_sources() {
   need_toolchain
   TROUPE_CMAKE_ARGS="${TROUPE_CMAKE_ARGS:-} -DTROUPE_WERROR=OFF" configure "$build/lint" -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON
   say "clang-tidy"
-  sources '*.cpp' | xargs -P "$(build_jobs)" -n 1 "clang-tidy-$llvm" --quiet -p "$build/lint" 2>&1 |
+  sources '*.cpp' | xargs -P "$(build_jobs)" -n 1 "$clang_tidy" --quiet -p "$build/lint" 2>&1 |
     { grep --line-buffered -v 'warnings\? generated\.$' || true; }
 }

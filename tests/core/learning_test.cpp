@@ -93,6 +93,7 @@ TEST_CASE("10 updates, a save, a new process and 10 more equal 20") {
   }
   if (inherited) return;
   setenv("TROUPE_TEST_SAVED", dir.path.c_str(), 1);
+  // NOLINTNEXTLINE(bugprone-command-processor): the command is fixed.
   const int status = std::system("/proc/$PPID/exe --test-case='10 updates*' > /dev/null");
   unsetenv("TROUPE_TEST_SAVED");
   REQUIRE(status == 0);

@@ -90,10 +90,10 @@ TEST_CASE("a policy that could not act is refused, though its checksum matches")
               }),
               "negative or not finite");
   }
-  CHECK_HAS(refusal([](ExportedPolicy& policy) {
-              for (int i = 0; i < 4096; ++i) policy.tensors.add(std::to_string(i), Array());
-            }),
-            "more tensors than the limit of 4096");
+  const auto add_tensors = [](ExportedPolicy& policy) {
+    for (int i = 0; i < 4096; ++i) policy.tensors.add(std::to_string(i), Array());
+  };
+  CHECK_HAS(refusal(add_tensors), "more tensors than the limit of 4096");
   fs::resize_file(file, static_cast<size_t>(memory_limit() / 4) + 1);
   CHECK_HAS(error_of([&] { ExportedPolicy::read(file); }), "a quarter of this machine's memory");
 }
