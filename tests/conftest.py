@@ -15,6 +15,7 @@ BIN = Path(os.environ.get("TROUPE_BIN", ROOT / "build" / "bin"))
 class Troupe:
     root = ROOT
     bin = BIN
+    sanitized = "ASAN_OPTIONS" in os.environ  # Freed memory is then held back, so growth means nothing.
 
     def command(self, *args, **settings):
         """Settings are given as stop__env_steps=100."""

@@ -36,7 +36,7 @@ APEX = {
 }
 COUNTERS = ("env_steps", "updates", "episodes")
 # What each node holds, and how far it may rise: by a share of its first value, and then by a number.
-HOLDINGS = {"memory_bytes": (0.05, 0), "threads": (0, 1), "descriptors": (0, 1)}
+HOLDINGS = {"own_bytes": (0.05, 0), "threads": (0, 1), "descriptors": (0, 1)}
 LIMIT = 2**31
 
 
@@ -61,14 +61,14 @@ def print_holdings(readings: Sequence[dict[str, float]]) -> bool:
     """Compares the second fifth of the readings with the last. False if something grew."""
     fifth = max(len(readings) // 5, 1)
     flat = True
-    print_heading("Node", "Memory, MB", "Threads", "Descriptors")
+    print_heading("Node", "Own memory, MB", "Threads", "Descriptors")
     for node in ROLES:
         cells = []
         for name, (share, number) in HOLDINGS.items():
             values = [reading[f'node_{name}{{node="{node}"}}'] for reading in readings]
             first, last = median(values[fifth : 2 * fifth]), median(values[-fifth:])
             flat &= last <= first * (1 + share) + number
-            unit = 1e6 if name == "memory_bytes" else 1
+            unit = 1e6 if name == "own_bytes" else 1
             cells.append(f"{first / unit:.4g} to {last / unit:.4g}")
         print_row(f"`{node}`", *cells)
     return flat
@@ -109,8 +109,14 @@ def main() -> int:
 
 
 def whole_reading(cluster: Cluster) -> dict[str, float] | None:
+    """Resident memory would not do: the system may take libraries' pages away, which could hide a leak."""
     samples = cluster.samples()
-    return samples if all(samples.get(f'node_threads{{node="{node}"}}') for node in ROLES) else None
+    for node in ROLES:
+        if not samples.get(f'node_threads{{node="{node}"}}'):
+            return None
+        status = Path(f"/proc/{cluster.pid(node)}/status").read_text()
+        samples[f'node_own_bytes{{node="{node}"}}'] = 1024 * int(status.split("RssAnon:")[1].split()[0])
+    return samples
 
 
 if __name__ == "__main__":

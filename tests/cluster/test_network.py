@@ -80,7 +80,7 @@ def test_a_second_node_of_one_name_waits_its_turn(make_cluster):
     cluster.wait_for_steps()
 
 
-def test_strangers_cost_nothing_and_keep_nobody_out(make_cluster):
+def test_strangers_cost_nothing_and_keep_nobody_out(troupe, make_cluster):
     cluster = make_cluster(slow=True)
     cluster.start("head")
     cluster.start("sampler")
@@ -113,7 +113,7 @@ def test_strangers_cost_nothing_and_keep_nobody_out(make_cluster):
         cluster.processes["visitor"].terminate()
         assert all(stranger.recv(1) == b"" for stranger in waiting)
         cluster.wait("their descriptors are closed", lambda: descriptors() <= before[0])
-    assert resident() < before[1] + 10e6
+    assert troupe.sanitized or resident() < before[1] + 10e6
     cluster.wait_for_steps(1000)
     assert cluster.lines("restarts.jsonl") == []
     assert cluster.log("head").count("refused a connection") <= 12

@@ -126,7 +126,7 @@ def test_weights_sent_grow_with_the_fragments_and_not_with_the_nodes_too(make_cl
     assert 120 <= result["weights_transfers"] <= 4 * result["updates"] + 12 * (2 + result["seconds"])
 
 
-def test_a_frozen_node_is_sent_one_version_and_holds_nobody_up(make_cluster):
+def test_a_frozen_node_is_sent_one_version_and_holds_nobody_up(troupe, make_cluster):
     roles = {"head": ["coordinator", "learner", "worker"], "sampler": ["worker"]}
     cluster = make_cluster(roles, cluster__timeout_seconds=600, report__every_env_steps=1000)
     cluster.start("head")
@@ -139,7 +139,7 @@ def test_a_frozen_node_is_sent_one_version_and_holds_nobody_up(make_cluster):
     after = cluster.samples()
     transfers, memory = 'metric{name="weights_transfers"}', 'node_memory_bytes{node="head"}'
     assert after[transfers] == before[transfers]
-    assert after[memory] < before[memory] + 10e6
+    assert troupe.sanitized or after[memory] < before[memory] + 10e6
     cluster.processes["sampler"].send_signal(signal.SIGCONT)
     cluster.wait("it gets weights again", lambda: cluster.sample(transfers) > after[transfers] + 10)
 
