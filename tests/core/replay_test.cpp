@@ -58,14 +58,15 @@ TEST_CASE("n-step windows end with their episode, however it was cut into fragme
 }
 
 TEST_CASE("a store that keeps each frame once gives back every stack whole") {
-  // In the second case the observations are no stacks at all.
-  for (const bool stacked : {true, false}) {
+  const AgentSpec agent =
+      make_spec(noise(8, Space::discrete(3), true), {"algorithm.name=dqn"})->policies[0].agent;
+  StepStore whole(agent, 41), by_frame(agent, 41, 4);
+  // Observations that are no stacks at all take the place of stacks, and stacks take theirs.
+  for (const bool stacked : {true, false, true}) {
     const Spec spec = make_spec(noise(stacked ? 2 : 8, Space::discrete(3), true),
                                 {"algorithm.name=dqn", "workers.envs=3", "algorithm.fragment_steps=5",
                                  stacked ? "env.frame_stack=4" : "env.frame_stack=1"});
-    const AgentSpec& agent = spec->policies[0].agent;
     Loop loop(spec);
-    StepStore whole(agent, 41), by_frame(agent, 41, 4);
     for (int round = 0; round < 30; ++round) {
       const Batch trajectory = loop.sample().trajectories[0];
       if (round % 7 == 3) continue;

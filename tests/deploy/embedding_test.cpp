@@ -64,8 +64,12 @@ TEST_CASE("a subscriber is sent the weights of the last round") {
   const TempDir dir;
   const caf::scoped_actor subscriber(host.system);
   std::latch subscribed(1);
-  const Probe probe{[&](const Batch& /*steps*/, float /*updates*/) { subscribed.wait(); }};
-  Trainer trainer(make_spec(noise(1, Space::discrete(2)), probe, {"stop.env_steps=4000"}),
+  const Probe probe{[&](const Batch& /*steps*/, float /*updates*/) {
+    subscribed.wait();
+    // A learner that outlasts its slice hears of the stop before it publishes.
+    std::this_thread::sleep_for(std::chrono::duration<double>(2 * slice_seconds));
+  }};
+  Trainer trainer(make_spec(noise(1, Space::discrete(2)), probe, {"stop.env_steps=400"}),
                   {.folder = dir.path, .system = &host.system});
   trainer.subscribe(caf::actor(subscriber));
   subscribed.count_down();
