@@ -24,7 +24,7 @@ def test_scenario_meets_its_row(troupe, name):
         "pendulum_sac",
         "multi_pendulum_sac",
         "cartpole_ppo",
-        "pendulum_cql",
+        pytest.param("pendulum_cql", marks=pytest.mark.unsanitized),
     ],
 )
 def test_two_learners_learn(troupe, name):

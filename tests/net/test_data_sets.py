@@ -171,6 +171,7 @@ def collect(env, name, episodes, choose, data_format="hdf5"):
     collector.create_dataset(name)
 
 
+@pytest.mark.unsanitized
 @pytest.mark.filterwarnings("ignore")
 def test_cql_learns_pendulum_from_minari(troupe, trained, tmp_path, monkeypatch):
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
