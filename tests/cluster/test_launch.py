@@ -2,6 +2,7 @@
 
 import os
 import signal
+import socket
 import subprocess
 import sys
 
@@ -138,12 +139,12 @@ def test_two_coordinators_cannot_write_to_one_run(make_cluster):
 
 
 def test_a_port_that_is_taken_stops_the_cluster(make_cluster):
-    first = make_cluster(slow=True)
-    first.start("sampler", "--set=cluster.patience_seconds=inf")
-    first.wait("it listens", lambda: "waiting for head" in first.log("sampler"))
-    first.supervise()
-    assert first.exit_status("cluster") == 2
-    assert f"cannot listen on {first.addresses['sampler']}: Address already in use" in first.log("cluster")
+    cluster = make_cluster(slow=True)
+    address = cluster.addresses["sampler"]
+    with socket.create_server(("127.0.0.1", int(address.split(":")[1]))):
+        cluster.supervise()
+        assert cluster.exit_status("cluster") == 2
+    assert f"cannot listen on {address}: Address already in use" in cluster.log("cluster")
 
 
 def test_nodes_give_up_on_those_that_never_come(make_cluster):
