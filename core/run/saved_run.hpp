@@ -9,7 +9,7 @@ namespace troupe {
 
 /// Trained policies, ready to act.
 struct SavedRun {
-  /// For its policies alone, no environment is made, so nothing that its config names is run.
+  /// For its policies alone, no Python is run. An environment is made only if the checkpoint has no spaces.
   enum class Use : uint8_t { playing, policies };
 
   std::shared_ptr<const RunSpec> spec;
