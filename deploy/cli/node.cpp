@@ -1,4 +1,4 @@
-#include "net/node.hpp"
+#include "net/cluster/node.hpp"
 
 #include <sys/prctl.h>
 #include <unistd.h>

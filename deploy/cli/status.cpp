@@ -3,7 +3,7 @@
 #include "core/support/text.hpp"
 #include "deploy/cli/folders.hpp"
 #include "deploy/cli/training.hpp"
-#include "net/node.hpp"
+#include "net/cluster/node.hpp"
 
 namespace troupe::cli {
 namespace {

@@ -11,7 +11,7 @@ install(CODE "
   cmake_path(ABSOLUTE_PATH headers BASE_DIRECTORY \"\${CMAKE_INSTALL_PREFIX}\")
   troupe_install_headers([[${PROJECT_SOURCE_DIR}]] \"\${headers}\")")
 install(DIRECTORY examples net/python deploy/nodes deploy/slurm deploy/systemd DESTINATION ${CMAKE_INSTALL_DATADIR}/troupe
-  PATTERN __pycache__ EXCLUDE)
+  PATTERN __pycache__ EXCLUDE PATTERN bridge EXCLUDE)
 install(DIRECTORY docs DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/troupe)
 install(FILES README.md DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/troupe)
 

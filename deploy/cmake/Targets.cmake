@@ -38,12 +38,12 @@ function(troupe_program name)
   troupe_options(${name})
 endfunction()
 
-# troupe_embed_python(TARGET LAUNCHER PACKAGE): defines what net/python_sources.hpp declares.
+# troupe_embed_python(TARGET LAUNCHER PACKAGE): defines what net/python/bridge/python_sources.hpp declares.
 function(troupe_embed_python target launcher package)
   file(GLOB modules CONFIGURE_DEPENDS "${package}/[a-z]*.py")
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${launcher} ${modules})
   file(READ ${launcher} text)
-  set(source "#include \"net/python_sources.hpp\"\nnamespace troupe::net {\n")
+  set(source "#include \"net/python/bridge/python_sources.hpp\"\nnamespace troupe::net {\n")
   string(APPEND source "std::string python_launcher() { return R\"python(${text})python\"; }\n")
   string(APPEND source "std::map<std::string, std::string> python_modules() { return {\n")
   foreach(module ${modules})

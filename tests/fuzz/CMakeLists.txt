@@ -6,7 +6,7 @@ target_compile_definitions(troupe_fuzz PRIVATE TROUPE_SOURCE="${PROJECT_SOURCE_D
 if(CMAKE_BUILD_TYPE STREQUAL "Fuzz")
   # Their own libraries would bring libtorch and Asio with them.
   set(parsers actors/wire.cpp deploy/inference/mlp_policy.cpp deploy/report/chart.cpp deploy/report/history.cpp
-    deploy/report/page.cpp net/simulator_requests.cpp)
+    deploy/report/page.cpp net/simulators/simulator_requests.cpp)
   list(TRANSFORM parsers PREPEND "${PROJECT_SOURCE_DIR}/")
   target_sources(troupe_fuzz PRIVATE ${parsers})
   target_link_options(troupe_fuzz PRIVATE -fsanitize=fuzzer)

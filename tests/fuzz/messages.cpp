@@ -5,7 +5,7 @@
 
 #include "actors/protocols/all.hpp"
 #include "core/replay/table.hpp"
-#include "net/simulator_requests.hpp"
+#include "net/simulators/simulator_requests.hpp"
 #include "tests/fuzz/stand_ins.hpp"
 #include "tests/fuzz/target.hpp"
 

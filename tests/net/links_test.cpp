@@ -9,9 +9,9 @@
 #include "actors/courier.hpp"
 #include "actors/protocols/coordination.hpp"
 #include "core/support/process.hpp"
-#include "net/agreement.hpp"
-#include "net/linked_system.hpp"
-#include "net/status_board.hpp"
+#include "net/cluster/agreement.hpp"
+#include "net/cluster/linked_system.hpp"
+#include "net/http/status_board.hpp"
 #include "tests/support/harness.hpp"
 
 namespace troupe::test {

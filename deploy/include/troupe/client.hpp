@@ -2,4 +2,4 @@
 
 // For a simulator that connects to a trainer. Link `Troupe::client`, which needs neither libtorch nor CAF.
 
-#include "net/client/simulator_client.hpp"
+#include "net/simulators/client/simulator_client.hpp"

@@ -1,4 +1,4 @@
-"""Steps a batch of environments for one worker. net/python_batch.cpp is the other side."""
+"""Steps a batch of environments for one worker. net/python/bridge/python_batch.cpp is the other side."""
 
 import json
 import random

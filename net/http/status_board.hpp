@@ -4,7 +4,7 @@
 
 #include "core/run/status.hpp"
 #include "core/support/stopwatch.hpp"
-#include "net/http_server.hpp"
+#include "net/http/http_server.hpp"
 
 namespace troupe::net {
 

@@ -1,4 +1,4 @@
-#include "net/status_board.hpp"
+#include "net/http/status_board.hpp"
 
 #include <map>
 

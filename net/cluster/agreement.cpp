@@ -1,4 +1,4 @@
-#include "net/agreement.hpp"
+#include "net/cluster/agreement.hpp"
 
 #include <algorithm>
 #include <set>

@@ -1,4 +1,4 @@
-#include "net/asio_handshake.hpp"
+#include "net/cluster/asio_handshake.hpp"
 
 #include <boost/endian/buffers.hpp>
 

@@ -1,8 +1,8 @@
 #include <netinet/tcp.h>
 
 #include "net/asio_reactor.hpp"
-#include "net/simulator_requests.hpp"
-#include "net/simulator_server.hpp"
+#include "net/simulators/simulator_requests.hpp"
+#include "net/simulators/simulator_server.hpp"
 
 namespace troupe::net {
 namespace {

@@ -2,8 +2,8 @@
 
 #include "core/support/process.hpp"
 #include "net/asio.hpp"
-#include "net/python_process.hpp"
-#include "net/python_sources.hpp"
+#include "net/python/bridge/python_process.hpp"
+#include "net/python/bridge/python_sources.hpp"
 
 namespace troupe::net {
 namespace {

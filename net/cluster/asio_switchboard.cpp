@@ -4,7 +4,7 @@
 #include <netinet/tcp.h>
 
 #include "core/support/stopwatch.hpp"
-#include "net/asio_handshake.hpp"
+#include "net/cluster/asio_handshake.hpp"
 
 namespace troupe::net {
 

@@ -2,7 +2,7 @@
 #include <boost/beast/http.hpp>
 
 #include "net/asio_reactor.hpp"
-#include "net/http_server.hpp"
+#include "net/http/http_server.hpp"
 
 namespace troupe::net {
 namespace {

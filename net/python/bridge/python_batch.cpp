@@ -1,4 +1,4 @@
-#include "net/python_batch.hpp"
+#include "net/python/bridge/python_batch.hpp"
 
 #include <bit>
 #include <cstring>

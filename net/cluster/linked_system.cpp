@@ -1,6 +1,6 @@
 // The one file that uses the internals of CAF 0.17's network layer.
 
-#include "net/linked_system.hpp"
+#include "net/cluster/linked_system.hpp"
 
 #include <caf/io/basp_broker.hpp>
 #include <caf/io/middleman.hpp>

@@ -1,7 +1,7 @@
 // Simulators that own their loops and connect over TCP, as `env.id = "external"`.
 
 #include "net/described_adapter.hpp"
-#include "net/simulator_server.hpp"
+#include "net/simulators/simulator_server.hpp"
 
 namespace troupe::net {
 namespace {

@@ -3,7 +3,7 @@
 // The start of every connection to a node. docs/security.md describes the bytes.
 
 #include "net/asio_reactor.hpp"
-#include "net/switchboard.hpp"
+#include "net/cluster/switchboard.hpp"
 
 namespace troupe::net {
 

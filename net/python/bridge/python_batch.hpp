@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/envs/env.hpp"
-#include "net/python_process.hpp"
+#include "net/python/bridge/python_process.hpp"
 
 namespace troupe::net {
 

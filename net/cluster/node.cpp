@@ -1,4 +1,4 @@
-#include "net/node.hpp"
+#include "net/cluster/node.hpp"
 
 #include <condition_variable>
 #include <deque>
@@ -10,10 +10,10 @@
 #include "actors/run.hpp"
 #include "core/run/preflight.hpp"
 #include "core/support/backoff.hpp"
-#include "net/agreement.hpp"
-#include "net/linked_system.hpp"
-#include "net/status_board.hpp"
-#include "net/switchboard.hpp"
+#include "net/cluster/agreement.hpp"
+#include "net/cluster/linked_system.hpp"
+#include "net/cluster/switchboard.hpp"
+#include "net/http/status_board.hpp"
 
 namespace troupe::net {
 namespace {

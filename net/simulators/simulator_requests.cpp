@@ -1,4 +1,4 @@
-#include "net/simulator_requests.hpp"
+#include "net/simulators/simulator_requests.hpp"
 
 #include <cstring>
 #include <unordered_set>

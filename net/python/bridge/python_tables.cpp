@@ -6,7 +6,7 @@
 #include "core/offline/table_reader.hpp"
 #include "core/support/json.hpp"
 #include "core/support/machine.hpp"
-#include "net/python_process.hpp"
+#include "net/python/bridge/python_process.hpp"
 
 namespace troupe::net {
 namespace {

@@ -5,7 +5,7 @@
 #include "core/envs/adapter.hpp"
 #include "core/rollout/fragment_source.hpp"
 #include "core/support/json.hpp"
-#include "net/python_batch.hpp"
+#include "net/python/bridge/python_batch.hpp"
 
 namespace troupe::net {
 namespace {
