@@ -3,8 +3,8 @@
 #include <future>
 
 #include "actors/coordinator/coordinator.hpp"
+#include "actors/embedding/trainer.hpp"
 #include "actors/node_host.hpp"
-#include "actors/trainer.hpp"
 
 namespace troupe {
 

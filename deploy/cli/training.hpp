@@ -2,7 +2,7 @@
 
 // What `train`, `node` and `cluster` share.
 
-#include "actors/trainer.hpp"
+#include "actors/embedding/trainer.hpp"
 #include "deploy/cli/commands.hpp"
 #include "deploy/cli/console.hpp"
 #include "net/secret.hpp"

@@ -19,7 +19,7 @@ FORBIDDEN: dict[str, tuple[str, ...]] = {
 
 INCLUDE = re.compile(r'\s*#\s*include\s*[<"]([^>"]+)[>"]')
 # Where threads that are not actors meet.
-MEETING_PLACES = ("trainer.cpp", "tandem.cpp")
+MEETING_PLACES = ("trainer.cpp", "host_env.hpp", "host_env.cpp", "tandem.cpp")
 LOCK = re.compile(r"std::(\w*mutex|atomic)\b")
 
 

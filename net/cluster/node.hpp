@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "actors/trainer.hpp"
+#include "actors/embedding/trainer.hpp"
 #include "net/secret.hpp"
 
 namespace troupe::net {

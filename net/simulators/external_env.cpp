@@ -1,6 +1,6 @@
 // Simulators that own their loops and connect over TCP, as `env.id = "external"`.
 
-#include "net/described_adapter.hpp"
+#include "core/config/described_adapter.hpp"
 #include "net/simulators/simulator_server.hpp"
 
 namespace troupe::net {

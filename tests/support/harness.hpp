@@ -10,7 +10,7 @@
 #include <doctest/doctest.h>
 #include <fmt/format.h>
 
-#include "actors/trainer.hpp"
+#include "actors/embedding/trainer.hpp"
 #include "core/data/trajectory.hpp"
 #include "core/learning/update_path.hpp"
 #include "core/replay/replay_shard.hpp"

@@ -3,5 +3,5 @@
 // Training inside your own program: `Trainer`, and `Driver` for entities that you step yourself.
 // Link `Troupe::troupe`.
 
-#include "actors/trainer.hpp"
-#include "net/driver.hpp"
+#include "actors/embedding/driver.hpp"
+#include "actors/embedding/trainer.hpp"

@@ -1,6 +1,6 @@
 // Where the host's threads meet the actors', and so the one file here that has locks.
 
-#include "actors/trainer.hpp"
+#include "actors/embedding/trainer.hpp"
 
 #include <condition_variable>
 #include <mutex>

@@ -1,20 +1,20 @@
-#include "net/driver.hpp"
+#include "actors/embedding/driver.hpp"
 
 #include <unordered_map>
 
+#include "actors/embedding/host_env.hpp"
 #include "core/rollout/served_sampler.hpp"
-#include "net/host_env.hpp"
 
 namespace troupe {
 namespace {
 
-const net::HostAdapter& adapter_of(const RunSpec& spec) {
-  const auto* adapter = dynamic_cast<const net::HostAdapter*>(spec.config().env.factory.get());
+const HostAdapter& adapter_of(const RunSpec& spec) {
+  const auto* adapter = dynamic_cast<const HostAdapter*>(spec.config().env.factory.get());
   if (!adapter) spec.config().refuse("env.id", "a Driver needs env.id = \"host\"");
   return *adapter;
 }
 
-Weights first_weights(Trainer& trainer, net::Handover& handover) {
+Weights first_weights(Trainer& trainer, Handover& handover) {
   while (true) {
     if (auto weights = handover.weights(0.01)) return *weights;
     if (const auto result = trainer.wait_for(0))
@@ -36,7 +36,7 @@ struct Driver::Seat {
     float reward = 0;
   };
 
-  Seat(Trainer& trainer, const net::HostAdapter& adapter, const Weights& weights)
+  Seat(Trainer& trainer, const HostAdapter& adapter, const Weights& weights)
       : spec(trainer.spec()),
         agent(spec->policies.at(0).agent),
         handover(adapter.handover()),
@@ -51,7 +51,7 @@ struct Driver::Seat {
 
   std::shared_ptr<const RunSpec> spec;
   const AgentSpec& agent;
-  net::Handover& handover;
+  Handover& handover;
   size_t mask_bytes;
   ServedSampler sampler;
   std::unordered_map<Entity, Open> open;
@@ -63,7 +63,7 @@ struct Driver::Seat {
 };
 
 Driver::Driver(Trainer& trainer) {
-  const net::HostAdapter& adapter = adapter_of(*trainer.spec());
+  const HostAdapter& adapter = adapter_of(*trainer.spec());
   seat_ = std::make_unique<Seat>(trainer, adapter, first_weights(trainer, adapter.handover()));
 }
 

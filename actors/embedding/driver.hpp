@@ -1,6 +1,6 @@
 #pragma once
 
-#include "actors/trainer.hpp"
+#include "actors/embedding/trainer.hpp"
 
 namespace troupe {
 

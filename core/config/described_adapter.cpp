@@ -1,11 +1,11 @@
-#include "net/described_adapter.hpp"
+#include "core/config/described_adapter.hpp"
 
 #include <nlohmann/json.hpp>
 
 #include "core/config/config.hpp"
 #include "core/envs/spec_json.hpp"
 
-namespace troupe::net {
+namespace troupe {
 namespace {
 
 class Absentee final : public Env {
@@ -64,4 +64,4 @@ Space DescribedAdapter::space(const std::string& key, const FreeTable& table) co
   }
 }
 
-}  // namespace troupe::net
+}  // namespace troupe

@@ -2,7 +2,7 @@
 
 #include "core/envs/adapter.hpp"
 
-namespace troupe::net {
+namespace troupe {
 
 /// For episodes that somebody else plays, so that the config has to describe their spaces.
 class DescribedAdapter : public EnvAdapter {
@@ -21,4 +21,4 @@ class DescribedAdapter : public EnvAdapter {
   size_t most_episodes_ = 4096;
 };
 
-}  // namespace troupe::net
+}  // namespace troupe

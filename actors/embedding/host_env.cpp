@@ -1,8 +1,8 @@
-#include "net/host_env.hpp"
+#include "actors/embedding/host_env.hpp"
 
 #include "core/rollout/fragment_source.hpp"
 
-namespace troupe::net {
+namespace troupe {
 namespace {
 
 /// Enough for any `stop.window` that is in use, while a stalled run's memory stays bounded.
@@ -125,4 +125,4 @@ std::unique_ptr<FragmentSource> HostAdapter::serve(const RunSpec& /*spec*/, cons
   return std::make_unique<HostSource>(handover_);
 }
 
-}  // namespace troupe::net
+}  // namespace troupe

@@ -5,10 +5,10 @@
 #include <mutex>
 #include <optional>
 
+#include "core/config/described_adapter.hpp"
 #include "core/data/flow.hpp"
-#include "net/described_adapter.hpp"
 
-namespace troupe::net {
+namespace troupe {
 
 /// Between the host's drivers and the run's worker: fragments go one way, and weights the other.
 class Handover {
@@ -55,4 +55,4 @@ class HostAdapter final : public DescribedAdapter {
   mutable Handover handover_;
 };
 
-}  // namespace troupe::net
+}  // namespace troupe
