@@ -1,6 +1,6 @@
 #include "actors/checkpoint_writer.hpp"
 
-#include "core/run/checkpoint_store.hpp"
+#include "core/checkpoint/checkpoint_store.hpp"
 
 namespace troupe {
 namespace {

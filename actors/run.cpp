@@ -1,10 +1,10 @@
 #include "actors/run.hpp"
 
 #include "actors/courier.hpp"
+#include "core/checkpoint/saved_run.hpp"
 #include "core/envs/adapter.hpp"
 #include "core/offline/loading.hpp"
 #include "core/run/preflight.hpp"
-#include "core/run/saved_run.hpp"
 
 namespace troupe {
 namespace {

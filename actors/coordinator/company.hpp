@@ -3,8 +3,8 @@
 #include "actors/coordinator/evaluation_crew.hpp"
 #include "actors/coordinator/sampling_crew.hpp"
 #include "actors/coordinator/subscriptions.hpp"
-#include "core/run/log.hpp"
-#include "core/run/restart_log.hpp"
+#include "core/reporting/restart_log.hpp"
+#include "core/support/log.hpp"
 
 namespace troupe {
 

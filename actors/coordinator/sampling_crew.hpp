@@ -1,7 +1,7 @@
 #pragma once
 
 #include "actors/coordinator/backbone.hpp"
-#include "core/run/credit_ledger.hpp"
+#include "actors/coordinator/credit_ledger.hpp"
 #include "core/support/backoff.hpp"
 
 namespace troupe {

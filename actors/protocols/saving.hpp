@@ -1,7 +1,7 @@
 #pragma once
 
 #include "actors/protocols/supervised.hpp"
-#include "core/run/checkpoint.hpp"
+#include "core/checkpoint/checkpoint.hpp"
 
 namespace troupe {
 

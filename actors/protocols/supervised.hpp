@@ -1,7 +1,7 @@
 #pragma once
 
 #include "actors/wire.hpp"
-#include "core/run/status.hpp"
+#include "core/reporting/status.hpp"
 
 namespace troupe {
 

@@ -4,8 +4,8 @@
 #include <optional>
 
 #include "algorithms/common/parameters.hpp"
-#include "core/config/options.hpp"
-#include "core/learning/learner.hpp"
+#include "core/algorithm/learner.hpp"
+#include "core/options/options.hpp"
 
 namespace troupe {
 

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "core/algorithm/algorithm.hpp"
 #include "core/config/config.hpp"
-#include "core/learning/algorithm.hpp"
 
 namespace troupe {
 

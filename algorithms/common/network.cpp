@@ -1,7 +1,7 @@
 #include "algorithms/common/network.hpp"
 
 #include "algorithms/torch/torch_network.hpp"
-#include "core/kernels/mlp.hpp"
+#include "core/model/mlp.hpp"
 
 namespace troupe {
 namespace {

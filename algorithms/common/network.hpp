@@ -4,8 +4,8 @@
 #include <span>
 #include <string>
 
+#include "core/algorithm/policy.hpp"
 #include "core/kernels/matrix.hpp"
-#include "core/learning/policy.hpp"
 
 namespace troupe {
 

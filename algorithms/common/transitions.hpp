@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "core/learning/data_plan.hpp"
-#include "core/learning/learner.hpp"
+#include "core/algorithm/data_plan.hpp"
+#include "core/algorithm/learner.hpp"
 
 namespace troupe {
 

@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "core/learning/policy.hpp"
+#include "core/algorithm/policy.hpp"
 
 namespace troupe {
 

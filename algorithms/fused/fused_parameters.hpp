@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "algorithms/common/parameters.hpp"
-#include "core/kernels/mlp.hpp"
-#include "core/learning/learner.hpp"
+#include "core/algorithm/learner.hpp"
+#include "core/model/mlp.hpp"
 
 namespace troupe {
 

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "core/algorithm/policy.hpp"
 #include "core/config/config.hpp"
-#include "core/learning/policy.hpp"
 
 namespace troupe {
 

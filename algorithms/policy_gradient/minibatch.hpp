@@ -2,8 +2,8 @@
 
 #include <vector>
 
+#include "core/algorithm/learner.hpp"
 #include "core/kernels/matrix.hpp"
-#include "core/learning/learner.hpp"
 
 namespace troupe {
 

@@ -4,7 +4,7 @@
 
 #include "algorithms/common/parameters.hpp"
 #include "algorithms/torch/torch_model.hpp"
-#include "core/learning/learner.hpp"
+#include "core/algorithm/learner.hpp"
 
 namespace troupe {
 

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "core/config/document.hpp"
+#include "core/algorithm/algorithm.hpp"
 #include "core/config/plugins.hpp"
 #include "core/envs/adapter.hpp"
-#include "core/learning/algorithm.hpp"
+#include "core/options/document.hpp"
 #include "core/support/text.hpp"
 
 namespace troupe {

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "core/config/nodes.hpp"
-#include "core/config/options.hpp"
+#include "core/options/options.hpp"
 #include "core/support/error.hpp"
 #include "core/support/files.hpp"
 

@@ -1,8 +1,8 @@
 // The options that every algorithm has.
 
+#include "core/algorithm/algorithm.hpp"
 #include "core/config/config.hpp"
 #include "core/envs/env.hpp"
-#include "core/learning/algorithm.hpp"
 
 namespace troupe {
 

@@ -5,7 +5,7 @@
 
 #include <fmt/format.h>
 
-#include "core/config/document.hpp"
+#include "core/options/document.hpp"
 #include "core/support/error.hpp"
 #include "core/support/text.hpp"
 

@@ -2,7 +2,7 @@
 
 #include <dlfcn.h>
 
-#include "core/config/document.hpp"
+#include "core/options/document.hpp"
 #include "core/support/registry.hpp"
 
 namespace troupe {

@@ -7,9 +7,9 @@
 #include <string>
 #include <vector>
 
-#include "core/config/options.hpp"
 #include "core/data/metrics.hpp"
 #include "core/data/space.hpp"
+#include "core/options/options.hpp"
 #include "core/support/registry.hpp"
 #include "core/support/rng.hpp"
 

@@ -2,8 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "core/data/safetensors.hpp"
 #include "core/envs/spec_json.hpp"
-#include "core/run/safetensors.hpp"
 #include "core/support/checksum.hpp"
 #include "core/support/json.hpp"
 #include "core/support/machine.hpp"

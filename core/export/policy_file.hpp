@@ -2,7 +2,7 @@
 
 // An exported policy as safetensors. docs/export.md describes the format.
 
-#include "core/learning/policy_spec.hpp"
+#include "core/algorithm/policy_spec.hpp"
 #include "core/support/files.hpp"
 
 namespace troupe {

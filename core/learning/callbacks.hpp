@@ -6,7 +6,7 @@
 
 #include "core/data/flow.hpp"
 #include "core/envs/env.hpp"
-#include "core/run/report.hpp"
+#include "core/reporting/report.hpp"
 #include "core/support/registry.hpp"
 
 namespace troupe {

@@ -3,8 +3,8 @@
 #include <memory>
 #include <vector>
 
+#include "core/algorithm/algorithm.hpp"
 #include "core/config/config.hpp"
-#include "core/learning/algorithm.hpp"
 #include "core/learning/callbacks.hpp"
 
 namespace troupe {

@@ -3,8 +3,8 @@
 #include <cmath>
 #include <limits>
 
+#include "core/data/safetensors.hpp"
 #include "core/data/trajectory.hpp"
-#include "core/run/safetensors.hpp"
 
 namespace troupe {
 namespace {

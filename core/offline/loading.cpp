@@ -2,9 +2,9 @@
 
 #include <fmt/format.h>
 
+#include "core/data/safetensors.hpp"
 #include "core/data/trajectory.hpp"
 #include "core/offline/data_set.hpp"
-#include "core/run/safetensors.hpp"
 #include "core/support/machine.hpp"
 
 namespace troupe {

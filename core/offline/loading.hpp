@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/learning/run_spec.hpp"
-#include "core/run/log.hpp"
+#include "core/support/log.hpp"
 
 namespace troupe {
 

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "core/checkpoint/saved_run.hpp"
 #include "core/rollout/player.hpp"
-#include "core/run/saved_run.hpp"
 
 namespace troupe {
 

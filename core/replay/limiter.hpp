@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/learning/data_plan.hpp"
+#include "core/algorithm/data_plan.hpp"
 
 namespace troupe {
 

@@ -2,9 +2,9 @@
 
 #include <memory>
 
+#include "core/algorithm/data_plan.hpp"
 #include "core/data/flow.hpp"
 #include "core/envs/env.hpp"
-#include "core/learning/data_plan.hpp"
 
 namespace troupe {
 

@@ -4,7 +4,7 @@
 // `UsageError`, naming the setting, and warns `log` if that is given.
 
 #include "core/learning/run_spec.hpp"
-#include "core/run/log.hpp"
+#include "core/support/log.hpp"
 
 namespace troupe {
 

@@ -2,10 +2,10 @@
 
 #include <optional>
 
-#include "core/run/checkpoint_store.hpp"
-#include "core/run/event_file.hpp"
-#include "core/run/log.hpp"
-#include "core/run/restart_log.hpp"
+#include "core/checkpoint/checkpoint_store.hpp"
+#include "core/reporting/event_file.hpp"
+#include "core/reporting/restart_log.hpp"
+#include "core/support/log.hpp"
 
 namespace troupe {
 

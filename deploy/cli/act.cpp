@@ -4,9 +4,9 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
+#include "core/checkpoint/saved_run.hpp"
 #include "core/data/space_json.hpp"
 #include "core/kernels/vector_math.hpp"
-#include "core/run/saved_run.hpp"
 #include "core/support/json.hpp"
 #include "deploy/cli/commands.hpp"
 #include "deploy/cli/console.hpp"

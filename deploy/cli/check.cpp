@@ -1,11 +1,11 @@
 #include <fmt/format.h>
 
+#include "core/checkpoint/saved_run.hpp"
 #include "core/envs/trial.hpp"
 #include "core/kernels/vector_math.hpp"
 #include "core/offline/loading.hpp"
 #include "core/run/memory_estimate.hpp"
 #include "core/run/preflight.hpp"
-#include "core/run/saved_run.hpp"
 #include "deploy/cli/commands.hpp"
 #include "deploy/cli/console.hpp"
 

@@ -9,7 +9,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "core/learning/algorithm.hpp"
+#include "core/algorithm/algorithm.hpp"
 #include "core/support/text.hpp"
 #include "deploy/cli/rotating_log.hpp"
 

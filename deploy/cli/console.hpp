@@ -5,8 +5,8 @@
 #include <string>
 
 #include "core/config/config.hpp"
-#include "core/run/log.hpp"
-#include "core/run/report.hpp"
+#include "core/reporting/report.hpp"
+#include "core/support/log.hpp"
 #include "core/support/stopwatch.hpp"
 
 namespace troupe::cli {

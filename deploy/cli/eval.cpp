@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 
+#include "core/checkpoint/saved_run.hpp"
 #include "core/rollout/evaluator.hpp"
-#include "core/run/saved_run.hpp"
 #include "deploy/cli/commands.hpp"
 #include "deploy/cli/console.hpp"
 

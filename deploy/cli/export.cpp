@@ -1,5 +1,5 @@
+#include "core/checkpoint/saved_run.hpp"
 #include "core/export/onnx.hpp"
-#include "core/run/saved_run.hpp"
 #include "deploy/cli/commands.hpp"
 #include "deploy/cli/console.hpp"
 #include "deploy/cli/folders.hpp"

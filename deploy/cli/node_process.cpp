@@ -8,7 +8,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "core/run/restart_log.hpp"
+#include "core/reporting/restart_log.hpp"
 #include "deploy/cli/console.hpp"
 #include "deploy/cli/folders.hpp"
 #include "deploy/cli/heartbeat.hpp"

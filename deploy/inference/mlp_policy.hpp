@@ -1,8 +1,8 @@
 #pragma once
 
 #include "core/export/policy_file.hpp"
-#include "core/kernels/mlp.hpp"
 #include "core/model/encoder.hpp"
+#include "core/model/mlp.hpp"
 
 namespace troupe::inference {
 

@@ -4,7 +4,7 @@
 #include <array>
 #include <cmath>
 
-#include "core/config/options.hpp"
+#include "core/options/options.hpp"
 
 namespace troupe::report {
 namespace {

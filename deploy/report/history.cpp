@@ -7,7 +7,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "core/config/document.hpp"
+#include "core/options/document.hpp"
 #include "core/support/json.hpp"
 #include "core/support/machine.hpp"
 

@@ -5,7 +5,7 @@
 #include <memory>
 
 #include "core/config/nodes.hpp"
-#include "core/run/log.hpp"
+#include "core/support/log.hpp"
 #include "net/secret.hpp"
 
 namespace troupe::net {

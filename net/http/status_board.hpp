@@ -2,7 +2,7 @@
 
 #include <mutex>
 
-#include "core/run/status.hpp"
+#include "core/reporting/status.hpp"
 #include "core/support/stopwatch.hpp"
 #include "net/http/http_server.hpp"
 

@@ -4,9 +4,9 @@
 #include <numeric>
 
 #include "core/kernels/linear.hpp"
-#include "core/kernels/mlp.hpp"
 #include "core/kernels/squashing.hpp"
 #include "core/kernels/vector_math.hpp"
+#include "core/model/mlp.hpp"
 #include "tests/support/harness.hpp"
 
 namespace troupe::test {

@@ -1,8 +1,8 @@
 // What holds for every trajectory and replay table, checked on seeded random games against a plain record
 // of what was played.
 
+#include "core/data/safetensors.hpp"
 #include "core/replay/saved_shard.hpp"
-#include "core/run/safetensors.hpp"
 #include "tests/support/harness.hpp"
 
 namespace troupe::test {

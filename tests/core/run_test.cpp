@@ -1,7 +1,8 @@
 #include <fstream>
 
+#include "actors/coordinator/progress.hpp"
+#include "core/data/safetensors.hpp"
 #include "core/run/memory_estimate.hpp"
-#include "core/run/safetensors.hpp"
 #include "core/support/checksum.hpp"
 #include "core/support/machine.hpp"
 #include "tests/support/harness.hpp"

@@ -5,18 +5,19 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
-#include "core/config/document.hpp"
+#include "actors/coordinator/progress.hpp"
+#include "core/checkpoint/checkpoint.hpp"
+#include "core/checkpoint/saved_run.hpp"
+#include "core/data/safetensors.hpp"
 #include "core/data/space_json.hpp"
 #include "core/data/trajectory.hpp"
 #include "core/offline/data_set.hpp"
 #include "core/offline/loading.hpp"
+#include "core/options/document.hpp"
 #include "core/replay/replay_shard.hpp"
 #include "core/replay/resharding.hpp"
 #include "core/replay/saved_shard.hpp"
-#include "core/run/checkpoint.hpp"
 #include "core/run/memory_estimate.hpp"
-#include "core/run/safetensors.hpp"
-#include "core/run/saved_run.hpp"
 #include "core/support/checksum.hpp"
 #include "core/support/json.hpp"
 #include "deploy/inference/mlp_policy.hpp"

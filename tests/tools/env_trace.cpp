@@ -8,8 +8,8 @@
 
 #include <fmt/format.h>
 
-#include "core/config/document.hpp"
 #include "core/envs/vector_env.hpp"
+#include "core/options/document.hpp"
 
 int main(int argc, char** argv) try {
   using namespace troupe;

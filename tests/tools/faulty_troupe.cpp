@@ -8,9 +8,9 @@
 
 #include <unistd.h>
 
+#include "core/checkpoint/checkpoint_store.hpp"
 #include "core/envs/env.hpp"
 #include "core/learning/callbacks.hpp"
-#include "core/run/checkpoint_store.hpp"
 #include "deploy/cli/main.hpp"
 
 namespace troupe {

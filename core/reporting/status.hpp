@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "core/run/report.hpp"
+#include "core/reporting/report.hpp"
 #include "core/support/machine.hpp"
 
 namespace troupe {

@@ -9,7 +9,7 @@
 #include <variant>
 #include <vector>
 
-#include "core/config/schedule.hpp"
+#include "core/options/schedule.hpp"
 
 namespace troupe {
 

@@ -3,8 +3,9 @@
 #include <string>
 #include <vector>
 
+#include "core/checkpoint/tally.hpp"
 #include "core/learning/update_path.hpp"
-#include "core/run/progress.hpp"
+#include "core/reporting/report.hpp"
 #include "core/support/files.hpp"
 
 namespace troupe {

@@ -4,7 +4,7 @@
 #include <map>
 #include <string>
 
-#include "core/run/report.hpp"
+#include "core/reporting/report.hpp"
 #include "core/support/files.hpp"
 
 namespace troupe {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "core/config/options.hpp"
+#include "core/options/options.hpp"
 #include "core/support/files.hpp"
 
 namespace troupe {

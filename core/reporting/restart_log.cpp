@@ -1,4 +1,4 @@
-#include "core/run/restart_log.hpp"
+#include "core/reporting/restart_log.hpp"
 
 #include <algorithm>
 #include <chrono>

@@ -1,4 +1,4 @@
-#include "core/run/safetensors.hpp"
+#include "core/data/safetensors.hpp"
 
 #include <bit>
 #include <cstring>

@@ -4,30 +4,13 @@
 #include <string>
 #include <vector>
 
+#include "actors/coordinator/credit_ledger.hpp"
+#include "core/checkpoint/tally.hpp"
 #include "core/config/config.hpp"
 #include "core/data/flow.hpp"
-#include "core/run/credit_ledger.hpp"
-#include "core/run/report.hpp"
+#include "core/reporting/report.hpp"
 
 namespace troupe {
-
-/// The coordinator's counts, which a checkpoint keeps.
-struct Tally {
-  int64_t generation = 0;
-  double seconds = 0;
-  int64_t env_steps = 0;
-  int64_t updates = 0;
-  int64_t episodes = 0;
-  int64_t worker_restarts = 0;
-  std::vector<Episode> window;           ///< The latest episodes, oldest first.
-  std::map<std::string, double> totals;  ///< Metrics that are summed over the whole run.
-  std::map<std::string, double> latest;  ///< The last known value of each of the others.
-
-  auto fields() {
-    return std::tie(generation, seconds, env_steps, updates, episodes, worker_restarts, window, totals,
-                    latest);
-  }
-};
 
 /// Turns receipts and metrics into reports, and knows when a stop rule is met.
 class Progress {

@@ -1,12 +1,12 @@
-#include "core/run/saved_run.hpp"
+#include "core/checkpoint/saved_run.hpp"
 
 #include <sstream>
 
 #include <fmt/format.h>
 
+#include "core/checkpoint/checkpoint_store.hpp"
 #include "core/envs/adapter.hpp"
 #include "core/envs/spec_json.hpp"
-#include "core/run/checkpoint_store.hpp"
 
 namespace troupe {
 namespace {

@@ -6,7 +6,7 @@
 
 #include <toml++/toml.h>
 
-#include "core/config/options.hpp"
+#include "core/options/options.hpp"
 #include "core/support/files.hpp"
 #include "core/support/text.hpp"
 

@@ -1,4 +1,4 @@
-#include "core/run/progress.hpp"
+#include "actors/coordinator/progress.hpp"
 
 #include <cmath>
 #include <utility>

@@ -2,9 +2,9 @@
 
 #include <memory>
 
-#include "core/learning/data_plan.hpp"
-#include "core/learning/learner.hpp"
-#include "core/learning/policy.hpp"
+#include "core/algorithm/data_plan.hpp"
+#include "core/algorithm/learner.hpp"
+#include "core/algorithm/policy.hpp"
 #include "core/support/registry.hpp"
 
 namespace troupe {

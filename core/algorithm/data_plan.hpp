@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "core/config/options.hpp"
+#include "core/options/options.hpp"
 
 namespace troupe {
 

@@ -1,4 +1,4 @@
-#include "core/config/document.hpp"
+#include "core/options/document.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -8,7 +8,7 @@
 #include <nlohmann/json.hpp>
 #include <toml++/toml.h>
 
-#include "core/config/conversion.hpp"
+#include "core/options/conversion.hpp"
 #include "core/support/error.hpp"
 #include "core/support/files.hpp"
 #include "core/support/text.hpp"

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "core/run/report.hpp"
+#include "core/reporting/report.hpp"
 #include "core/support/files.hpp"
 
 namespace troupe {

@@ -3,7 +3,7 @@
 #include <span>
 
 #include "core/learning/run_spec.hpp"
-#include "core/run/log.hpp"
+#include "core/support/log.hpp"
 
 namespace troupe {
 

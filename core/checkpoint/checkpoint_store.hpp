@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "core/run/checkpoint.hpp"
+#include "core/checkpoint/checkpoint.hpp"
 
 namespace troupe {
 

@@ -1,4 +1,4 @@
-#include "core/run/report.hpp"
+#include "core/reporting/report.hpp"
 
 #include <algorithm>
 #include <cmath>

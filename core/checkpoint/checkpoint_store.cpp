@@ -1,4 +1,4 @@
-#include "core/run/checkpoint_store.hpp"
+#include "core/checkpoint/checkpoint_store.hpp"
 
 #include <algorithm>
 #include <charconv>

@@ -1,4 +1,4 @@
-#include "core/learning/data_plan.hpp"
+#include "core/algorithm/data_plan.hpp"
 
 namespace troupe {
 

@@ -1,4 +1,4 @@
-#include "core/config/options.hpp"
+#include "core/options/options.hpp"
 
 #include <algorithm>
 #include <cmath>

@@ -1,4 +1,4 @@
-#include "core/kernels/mlp.hpp"
+#include "core/model/mlp.hpp"
 
 #include <cstring>
 #include <utility>

@@ -1,4 +1,4 @@
-#include "core/run/status.hpp"
+#include "core/reporting/status.hpp"
 
 #include <nlohmann/json.hpp>
 

@@ -1,4 +1,4 @@
-#include "core/run/event_file.hpp"
+#include "core/reporting/event_file.hpp"
 
 #include <bit>
 #include <chrono>

@@ -1,4 +1,4 @@
-#include "core/run/credit_ledger.hpp"
+#include "actors/coordinator/credit_ledger.hpp"
 
 namespace troupe {
 

@@ -1,8 +1,8 @@
-#include "core/run/checkpoint.hpp"
+#include "core/checkpoint/checkpoint.hpp"
 
 #include <nlohmann/json.hpp>
 
-#include "core/run/safetensors.hpp"
+#include "core/data/safetensors.hpp"
 #include "core/support/checksum.hpp"
 #include "core/support/json.hpp"
 #include "core/support/machine.hpp"

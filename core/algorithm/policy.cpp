@@ -1,4 +1,4 @@
-#include "core/learning/policy.hpp"
+#include "core/algorithm/policy.hpp"
 
 #include <cmath>
 

@@ -4,8 +4,8 @@
 #include <span>
 #include <string>
 
+#include "core/algorithm/policy_spec.hpp"
 #include "core/data/flow.hpp"
-#include "core/learning/policy_spec.hpp"
 #include "core/model/encoder.hpp"
 #include "core/support/tandem.hpp"
 
