@@ -20,8 +20,8 @@ if(TROUPE_SANITIZE)
   add_link_options(-fsanitize=address,undefined -static-libasan -static-libubsan)
 endif()
 
-include(deploy/cmake/Dependencies.cmake)
-include(deploy/cmake/Targets.cmake)
+include(deploy/setup/cmake/Dependencies.cmake)
+include(deploy/setup/cmake/Targets.cmake)
 
 troupe_library(core)
 target_link_libraries(troupe_core
@@ -62,18 +62,18 @@ target_link_libraries(troupe_runtime INTERFACE troupe_net troupe_actors troupe_a
 target_link_options(troupe_runtime INTERFACE
   "LINKER:--whole-archive,$<TARGET_FILE:troupe_net>,$<TARGET_FILE:troupe_actors>,$<TARGET_FILE:troupe_algorithms>,$<TARGET_FILE:troupe_core>,--no-whole-archive")
 
-troupe_library(deploy EXCLUDE "cli/entry.cpp|inference/.*")
+troupe_library(deploy EXCLUDE "product/(cli/entry.cpp|inference/.*)")
 target_link_libraries(troupe_deploy PUBLIC troupe_runtime PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
 target_compile_options(troupe_deploy PRIVATE $<$<CONFIG:Release>:-O1>)
 
-troupe_program(troupe deploy/cli/entry.cpp)
+troupe_program(troupe deploy/product/cli/entry.cpp)
 target_link_libraries(troupe PRIVATE troupe_deploy)
 # Plug-ins take Troupe's functions and registries from the program that loads them.
 set_target_properties(troupe PROPERTIES ENABLE_EXPORTS ON)
 
-add_library(troupe_inference STATIC deploy/inference/mlp_policy.cpp deploy/inference/server.cpp)
+add_library(troupe_inference STATIC deploy/product/inference/mlp_policy.cpp deploy/product/inference/server.cpp)
 troupe_options(troupe_inference)
-target_include_directories(troupe_inference PRIVATE deploy/include)
+target_include_directories(troupe_inference PRIVATE deploy/product/include)
 target_link_libraries(troupe_inference PRIVATE troupe_core)
 
 troupe_public(client troupe_client)
@@ -85,7 +85,7 @@ troupe_public(troupe troupe_runtime caf::core)
 troupe_public(main troupe_deploy caf::core)
 
 if(PROJECT_IS_TOP_LEVEL)
-  include(deploy/cmake/Install.cmake)
+  include(deploy/setup/cmake/Install.cmake)
   add_subdirectory(examples EXCLUDE_FROM_ALL)
 endif()
 

@@ -32,7 +32,7 @@ lint_sources() {
   "$python_tools/bin/ruff" check .
   "$python_tools/bin/ruff" format --check .
   "$python_tools/bin/mypy"
-  shellcheck -x run .ci/run deploy/setup/*.sh deploy/slurm/*.sbatch
+  shellcheck -x run .ci/run deploy/setup/*.sh deploy/operations/slurm/*.sbatch
 
   # clang cannot read the headers that g++ precompiles, so it gets a configuration without them. The
   # build judges compiler warnings; clang has some about g++'s own library.

@@ -20,8 +20,8 @@
 #include "core/run/memory_estimate.hpp"
 #include "core/support/checksum.hpp"
 #include "core/support/json.hpp"
-#include "deploy/inference/mlp_policy.hpp"
-#include "deploy/report/page.hpp"
+#include "deploy/product/inference/mlp_policy.hpp"
+#include "deploy/product/report/page.hpp"
 #include "tests/fuzz/stand_ins.hpp"
 #include "tests/fuzz/target.hpp"
 

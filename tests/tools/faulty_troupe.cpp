@@ -11,7 +11,7 @@
 #include "core/checkpoint/checkpoint_store.hpp"
 #include "core/envs/env.hpp"
 #include "core/learning/callbacks.hpp"
-#include "deploy/cli/main.hpp"
+#include "deploy/product/cli/main.hpp"
 
 namespace troupe {
 namespace {

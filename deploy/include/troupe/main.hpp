@@ -1,5 +1,0 @@
-#pragma once
-
-// The whole command line, with whatever your program has registered: `troupe::main`. Link `Troupe::main`.
-
-#include "deploy/cli/main.hpp"

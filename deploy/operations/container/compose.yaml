@@ -1,0 +1,40 @@
+name: troupe
+
+x-node: &node
+  build:
+    context: ../../..
+    dockerfile: deploy/operations/container/Dockerfile
+  environment:
+    TROUPE_SECRET: ${TROUPE_SECRET:?make one with openssl rand -hex 32}
+  configs:
+    - source: cluster
+      target: /etc/troupe/cluster.toml
+  init: true
+  cap_drop: [ALL]
+  # Every node exits with 0 when the run is over, and must then stay down.
+  restart: on-failure:10
+
+services:
+  head:
+    <<: *node
+    command: [node, /etc/troupe/cluster.toml, --name=head, --out=/runs/run, --resume]
+    volumes:
+      - runs:/runs
+    ports:
+      - 127.0.0.1:7100:7100
+    # It saves a checkpoint first.
+    stop_grace_period: 2m
+
+  worker:
+    <<: *node
+    # Each replica needs a name of its own.
+    entrypoint: [sh, -c, 'exec troupe node /etc/troupe/cluster.toml --name="worker-$$(hostname)"']
+    deploy:
+      replicas: 2
+
+configs:
+  cluster:
+    file: cluster.toml
+
+volumes:
+  runs:

@@ -1,0 +1,8 @@
+#include <cstdlib>
+
+#include "deploy/product/cli/main.hpp"
+
+int main(int argc, char** argv) {
+  // Without static destructors, which a hung worker's thread could still be relying on.
+  std::quick_exit(troupe::main(argc, argv));
+}

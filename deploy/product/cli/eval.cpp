@@ -1,0 +1,37 @@
+#include <fmt/format.h>
+
+#include "core/checkpoint/saved_run.hpp"
+#include "core/rollout/evaluator.hpp"
+#include "deploy/product/cli/commands.hpp"
+#include "deploy/product/cli/console.hpp"
+
+namespace troupe::cli {
+
+int eval(const Arguments& arguments) {
+  const SavedRun run = open_saved_run(arguments.path, arguments.overrides, print_log);
+  Evaluator evaluator(*run.spec, arguments.seed.value_or(run.spec->config().seed), arguments.episodes,
+                      arguments.behaviour);
+  evaluator.begin(run.weights, 0, arguments.episodes);
+  evaluator.advance(infinity);
+
+  std::vector<double> returns;
+  std::vector<int64_t> lengths;
+  for (const Episode& episode : evaluator.episodes()) {
+    returns.push_back(episode.total_return);
+    lengths.push_back(episode.length);
+  }
+  std::vector<std::string> by_policy;
+  by_policy.reserve(run.spec->policies.size());
+  for (size_t p = 0; p < run.spec->policies.size(); ++p) {
+    by_policy.push_back(fmt::format("{}:{}", in_quotes(run.spec->policies[p].name),
+                                    evaluator.metrics()[run.spec->metric_prefix(p) + "evaluation_return"]));
+  }
+  print_result(fmt::format(
+      R"({{"episodes":{},"episode_return":{},"policy_returns":{{{}}},"returns":[{}],"lengths":[{}]}})"
+      "\n",
+      returns.size(), mean_return(evaluator.episodes()), fmt::join(by_policy, ","), fmt::join(returns, ","),
+      fmt::join(lengths, ",")));
+  return 0;
+}
+
+}  // namespace troupe::cli

@@ -1,0 +1,27 @@
+#include "core/checkpoint/saved_run.hpp"
+#include "core/export/onnx.hpp"
+#include "deploy/product/cli/commands.hpp"
+#include "deploy/product/cli/console.hpp"
+#include "deploy/product/cli/folders.hpp"
+
+namespace troupe::cli {
+
+int export_policy(const Arguments& arguments) {
+  const fs::path file = arguments.out;
+  const std::string format =
+      !arguments.format.empty() ? arguments.format : file.extension().string().erase(0, 1);
+  if (format != "onnx" && format != "safetensors")
+    fail<UsageError>("give --format onnx or --format safetensors, or a file that ends in one of those");
+  require_replaceable(file, arguments);
+  const SavedRun run =
+      open_saved_run(arguments.path, arguments.overrides, print_log, SavedRun::Use::policies);
+  const size_t index = run.spec->policy_named(arguments.policy);
+  const ExportedPolicy policy = ExportedPolicy::of(run.spec->policies[index], run.weights.policies[index]);
+  if (file.has_parent_path()) create_folder(file.parent_path());
+  format == "onnx" ? replace_file(file, to_onnx(policy)) : policy.write(file);
+  print_log(Severity::info, fmt::format("wrote the policy {} to {} ({})", in_quotes(policy.agent.name),
+                                        file.string(), byte_size(static_cast<double>(fs::file_size(file)))));
+  return 0;
+}
+
+}  // namespace troupe::cli

@@ -1,0 +1,20 @@
+#include "deploy/product/cli/commands.hpp"
+#include "deploy/product/cli/console.hpp"
+#include "deploy/product/cli/folders.hpp"
+#include "deploy/product/report/page.hpp"
+
+namespace troupe::cli {
+
+int write_report(const Arguments& arguments) {
+  const fs::path file = arguments.out.empty() ? "report.html" : arguments.out;
+  require_replaceable(file, arguments);
+  std::vector<report::History> runs;
+  runs.reserve(arguments.runs.size());
+  for (const std::string& folder : arguments.runs) runs.push_back(report::History::read(folder));
+  if (file.has_parent_path()) create_folder(file.parent_path());
+  replace_file(file, report::make_page(report::group_by_settings(std::move(runs))));
+  print_result(file.string() + "\n");
+  return 0;
+}
+
+}  // namespace troupe::cli

@@ -1,0 +1,116 @@
+#include "deploy/product/report/history.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <fstream>
+#include <set>
+
+#include <nlohmann/json.hpp>
+
+#include "core/options/document.hpp"
+#include "core/support/json.hpp"
+#include "core/support/machine.hpp"
+
+namespace troupe::report {
+namespace {
+
+constexpr size_t most_metrics = 100'000;
+
+std::map<std::string, std::string> read_settings(const fs::path& file) {
+  const Document document(read_text(file, Document::size_limit), file.string(), {});
+  std::map<std::string, std::string> settings;
+  for (const std::string& key : document.keys()) {
+    const auto under = [&](const char* prefix) { return key.starts_with(prefix); };
+    // A teacher's data set lies in the run's own folder.
+    const bool own = key == "seed" || key == "nodes" ||
+                     (key == "offline.path" && !document.value("offline.teacher").empty());
+    if (!own && !std::ranges::any_of(std::array{"checkpoint.", "cluster.", "report.", "stop."}, under))
+      settings[key] = document.value(key);
+  }
+  return settings;
+}
+
+std::string setting(const Experiment& experiment, const std::string& key) {
+  const auto& settings = experiment.runs.front().settings;
+  const auto found = settings.find(key);
+  if (found == settings.end()) return "";
+  return found->second.starts_with('"') ? found->second.substr(1, found->second.size() - 2) : found->second;
+}
+
+std::string title_of(const Experiment& experiment) {
+  return fmt::format("{} on {}{}", setting(experiment, "algorithm.name"), setting(experiment, "env.id"),
+                     setting(experiment, "env.factory"));
+}
+
+}  // namespace
+
+History History::read(const fs::path& folder) {
+  std::ifstream lines(folder / "metrics.jsonl", std::ios::binary);
+  std::error_code missing;
+  if (!lines || !fs::is_regular_file(folder / "config.toml", missing))
+    fail<UsageError>("{} is not a run folder: it needs a config.toml and a metrics.jsonl", folder.string());
+  History history{folder, read_settings(folder / "config.toml"), {}};
+  size_t reports = 0;
+  size_t number = 0;
+  const std::string file = (folder / "metrics.jsonl").string();
+  const double most_values = memory_limit() / 4 / sizeof(double);
+  while (const auto line = read_json_line(lines)) {
+    ++number;
+    const nlohmann::json& report = *line;
+    if (report.is_null()) continue;
+    // A run that is still going may be half way through its last line.
+    if (!report.is_object() && lines.eof()) break;
+    const auto has = [&](const char* name) {
+      return report.is_object() && report.contains(name) && report[name].is_number();
+    };
+    if (!has("seconds") || !has("env_steps")) fail<UsageError>("{}:{}: this is not a report", file, number);
+    for (const auto& item : report.items()) {
+      std::vector<double>& values = history.metrics[item.key()];
+      if (history.metrics.size() > most_metrics)
+        fail<UsageError>("{}:{}: there are more metrics than the limit of {}", file, number, most_metrics);
+      if (static_cast<double>(history.metrics.size() * (reports + 1)) > most_values) {
+        fail<UsageError>("{}:{}: the metrics take more than the limit of a quarter of this machine's memory",
+                         file, number);
+      }
+      values.resize(reports, NAN);
+      values.push_back(item.value().is_number() ? item.value().get<double>() : NAN);
+    }
+    ++reports;
+  }
+  if (reports == 0) fail<UsageError>("the run in {} has made no report yet", folder.string());
+  for (auto& [name, values] : history.metrics) values.resize(reports, NAN);
+  return history;
+}
+
+double History::last(const std::string& metric) const {
+  const auto found = metrics.find(metric);
+  if (found == metrics.end()) return NAN;
+  const auto known =
+      std::find_if(found->second.rbegin(), found->second.rend(), [](double x) { return !std::isnan(x); });
+  return known == found->second.rend() ? NAN : *known;
+}
+
+std::vector<Experiment> group_by_settings(std::vector<History> runs) {
+  std::vector<Experiment> experiments;
+  std::set<std::string> keys;
+  for (History& run : runs) {
+    for (const auto& [key, value] : run.settings) keys.insert(key);
+    auto same = std::ranges::find_if(
+        experiments, [&](const Experiment& one) { return one.runs.front().settings == run.settings; });
+    (same == experiments.end() ? experiments.emplace_back() : *same).runs.push_back(std::move(run));
+  }
+  for (Experiment& experiment : experiments) {
+    experiment.name = title_of(experiment);
+    for (const std::string& key : keys) {
+      const std::string own = setting(experiment, key);
+      const auto differs = [&](const Experiment& other) {
+        return title_of(other) == title_of(experiment) && setting(other, key) != own;
+      };
+      if (!own.empty() && std::ranges::any_of(experiments, differs))
+        experiment.name += fmt::format(", {} = {}", key, own);
+    }
+  }
+  return experiments;
+}
+
+}  // namespace troupe::report

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "deploy/product/report/history.hpp"
+
+namespace troupe::report {
+
+/// One HTML page that needs no other file and has no script.
+std::string make_page(const std::vector<Experiment>& experiments);
+
+}  // namespace troupe::report

@@ -1,0 +1,27 @@
+# What `cmake --install` and CPack give.
+
+include(CMakePackageConfigHelpers)
+include(GNUInstallDirs)
+
+set_target_properties(troupe PROPERTIES INSTALL_RPATH "${TORCH_ROOT}/lib")
+install(TARGETS troupe troupe_actors troupe_algorithms troupe_client troupe_core troupe_deploy troupe_inference troupe_net)
+install(CODE "
+  include([[${CMAKE_CURRENT_LIST_DIR}/InstallHeaders.cmake]])
+  set(headers [[${CMAKE_INSTALL_INCLUDEDIR}]])
+  cmake_path(ABSOLUTE_PATH headers BASE_DIRECTORY \"\${CMAKE_INSTALL_PREFIX}\")
+  troupe_install_headers([[${PROJECT_SOURCE_DIR}]] \"\${headers}\")")
+install(DIRECTORY examples net/python deploy/operations/nodes deploy/operations/slurm deploy/operations/systemd DESTINATION ${CMAKE_INSTALL_DATADIR}/troupe
+  PATTERN __pycache__ EXCLUDE PATTERN bridge EXCLUDE)
+install(DIRECTORY docs DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/troupe)
+install(FILES README.md DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/troupe)
+
+set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/Troupe)
+configure_package_config_file(deploy/setup/cmake/TroupeConfig.cmake.in TroupeConfig.cmake INSTALL_DESTINATION ${package_folder}
+  PATH_VARS CMAKE_INSTALL_INCLUDEDIR CMAKE_INSTALL_LIBDIR)
+write_basic_package_version_file(TroupeConfigVersion.cmake COMPATIBILITY SameMajorVersion)
+install(FILES deploy/setup/cmake/Find.cmake "${PROJECT_BINARY_DIR}/TroupeConfig.cmake"
+  "${PROJECT_BINARY_DIR}/TroupeConfigVersion.cmake" DESTINATION ${package_folder})
+
+set(CPACK_GENERATOR TGZ)
+set(CPACK_PACKAGE_NAME troupe)
+include(CPack)

@@ -1,0 +1,59 @@
+# How Troupe's own libraries and programs are defined.
+
+function(troupe_options target)
+  target_include_directories(${target} PUBLIC "${PROJECT_SOURCE_DIR}")
+  target_compile_features(${target} PUBLIC cxx_std_20)
+  target_compile_options(${target} PRIVATE -Wall -Wextra -fno-math-errno $<$<BOOL:${TROUPE_WERROR}>:-Werror>)
+endfunction()
+
+# troupe_library(FOLDER [EXCLUDE pattern]): the library troupe_FOLDER, of the sources in that folder.
+function(troupe_library folder)
+  cmake_parse_arguments(ARG "" "EXCLUDE" "" ${ARGN})
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}" "${folder}/*.cpp")
+  list(FILTER sources EXCLUDE REGEX "^${folder}/(${ARG_EXCLUDE})$")
+  add_library(troupe_${folder} STATIC ${sources})
+  troupe_options(troupe_${folder})
+endfunction()
+
+# troupe_precompile(TARGET HEADER PATTERN): precompiles a header for the sources that match a pattern.
+function(troupe_precompile target header pattern)
+  target_precompile_headers(${target} PRIVATE "${PROJECT_SOURCE_DIR}/${header}")
+  get_target_property(others ${target} SOURCES)
+  list(FILTER others EXCLUDE REGEX "${pattern}")
+  set_source_files_properties(${others} PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+endfunction()
+
+# troupe_public(NAME LIBRARY...): Troupe::NAME as the installed package has it, for add_subdirectory.
+function(troupe_public name)
+  add_library(troupe_public_${name} INTERFACE)
+  add_library(Troupe::${name} ALIAS troupe_public_${name})
+  target_include_directories(troupe_public_${name} INTERFACE "${PROJECT_SOURCE_DIR}/deploy/product/include" "${PROJECT_SOURCE_DIR}")
+  target_compile_features(troupe_public_${name} INTERFACE cxx_std_20)
+  target_link_libraries(troupe_public_${name} INTERFACE ${ARGN})
+endfunction()
+
+# troupe_program(NAME source...)
+function(troupe_program name)
+  add_executable(${name} ${ARGN})
+  troupe_options(${name})
+endfunction()
+
+# troupe_embed_python(TARGET LAUNCHER PACKAGE): defines what net/python/bridge/python_sources.hpp declares.
+function(troupe_embed_python target launcher package)
+  file(GLOB modules CONFIGURE_DEPENDS "${package}/[a-z]*.py")
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${launcher} ${modules})
+  file(READ ${launcher} text)
+  set(source "#include \"net/python/bridge/python_sources.hpp\"\nnamespace troupe::net {\n")
+  string(APPEND source "std::string python_launcher() { return R\"python(${text})python\"; }\n")
+  string(APPEND source "std::map<std::string, std::string> python_modules() { return {\n")
+  foreach(module ${modules})
+    cmake_path(GET module STEM name)
+    file(READ "${module}" text)
+    string(APPEND source "{\"${name}\", R\"python(${text})python\"},\n")
+  endforeach()
+  set(generated "${PROJECT_BINARY_DIR}/python_sources.cpp")
+  file(WRITE "${generated}.new" "${source}}; }\n}\n")
+  file(COPY_FILE "${generated}.new" "${generated}" ONLY_IF_DIFFERENT)
+  target_sources(${target} PRIVATE "${generated}")
+  set_source_files_properties("${generated}" PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+endfunction()
