@@ -49,12 +49,12 @@ Run::Run(caf::actor_system& system, const std::shared_ptr<const RunSpec>& spec,
   coordinator_ = spawn_coordinator(system, {spec, courier, {}}, folder, provisions,
                                    {options.log, options.on_report, options.on_headline, hooks.on_status,
                                     hooks.on_saved, [ending](const Ending& own) { ending->set(own); }});
-  host_ = spawn_node_host(
+  manager_ = spawn_node_manager(
       system, spec, node.name, courier,
       {options.log, {}, [stragglers](const Parting& parting) { stragglers->set(parting.stragglers); }, {}});
-  caf::anon_send(host_, Greeting{node.name, courier, coordinator_});
+  caf::anon_send(manager_, Greeting{node.name, courier, coordinator_});
 
-  host_->attach_functor([stragglers] { stragglers->set(true); });
+  manager_->attach_functor([stragglers] { stragglers->set(true); });
   coordinator_->attach_functor([ending, &system, on_end = hooks.on_end](const caf::error& reason) {
     Ending death;
     death.result.stopped_by = "error";

@@ -4,11 +4,11 @@
 
 #include "actors/coordinator/coordinator.hpp"
 #include "actors/embedding/trainer.hpp"
-#include "actors/node_host.hpp"
+#include "actors/node_manager.hpp"
 
 namespace troupe {
 
-/// A coordinator and the host of its own node, in an actor system that somebody else owns.
+/// A coordinator and the manager of its own node, in an actor system that somebody else owns.
 class Run {
  public:
   /// Each may be empty: see `CoordinatorHooks`.
@@ -24,7 +24,9 @@ class Run {
 
   const CoordinatorActor& coordinator() const { return coordinator_; }
   /// What other nodes link to.
-  const HostActor& host() const { return host_; }
+  const NodeManagerActor& manager() const { return manager_; }
+  /// Its earlier name.
+  const NodeManagerActor& host() const { return manager_; }
 
   /// Any thread may call it.
   void interrupt() const { caf::anon_send(coordinator_, Interrupt{}); }
@@ -34,7 +36,7 @@ class Run {
 
  private:
   CoordinatorActor coordinator_;
-  HostActor host_;
+  NodeManagerActor manager_;
   std::shared_future<Ending> ending_;
   std::shared_future<bool> stragglers_;
 };

@@ -11,7 +11,7 @@ constexpr double quit_seconds = 3;
 
 }  // namespace
 
-Supervisor::Supervisor(HostActor::pointer self, OnStarted on_started, OnFailure on_failure)
+Supervisor::Supervisor(NodeManagerActor::pointer self, OnStarted on_started, OnFailure on_failure)
     : self_(self), on_started_(std::move(on_started)), on_failure_(std::move(on_failure)) {}
 
 void Supervisor::watch(int64_t job, const SupervisedActor& actor, std::string name, double timeout_seconds) {

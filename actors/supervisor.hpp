@@ -16,7 +16,7 @@ class Supervisor {
 
   /// `on_started` is called when all of a job's actors have answered once. A job fails at most once,
   /// and not after it is dismissed.
-  Supervisor(HostActor::pointer self, OnStarted on_started, OnFailure on_failure);
+  Supervisor(NodeManagerActor::pointer self, OnStarted on_started, OnFailure on_failure);
 
   void watch(int64_t job, const SupervisedActor& actor, std::string name, double timeout_seconds);
   /// Tells a job's actors to quit.
@@ -50,7 +50,7 @@ class Supervisor {
 
   void fail(const Child& child, std::string text, bool hung);
 
-  HostActor::pointer self_;
+  NodeManagerActor::pointer self_;
   OnStarted on_started_;
   OnFailure on_failure_;
   std::map<size_t, Child> children_;

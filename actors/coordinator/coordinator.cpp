@@ -1,6 +1,6 @@
 #include "actors/coordinator/coordinator.hpp"
 
-#include "actors/coordinator/company.hpp"
+#include "actors/coordinator/membership.hpp"
 
 namespace troupe {
 namespace {
@@ -28,38 +28,38 @@ class Coordinator {
         callbacks_(place_.spec->make_callbacks()),
         progress_(config_, next_generation(provisions.checkpoint)),
         tally_(progress_.tally),
-        company_(self, place_, folder_->path(), provisions, tally_, folder_->restarts, hooks_.log,
-                 {[this](const std::string& text) { fail_run(text); },
-                  [this](const std::string& text) { abort(text); },
-                  [this](const Restart& loss) { roll_back(loss); },
-                  [this](const std::string& hub) { let_go(hub); }}),
-        backbone_(company_.backbone()),
-        samplers_(company_.samplers()),
-        evaluators_(company_.evaluators()),
+        membership_(self, place_, folder_->path(), provisions, tally_, folder_->restarts, hooks_.log,
+                    {[this](const std::string& text) { fail_run(text); },
+                     [this](const std::string& text) { abort(text); },
+                     [this](const Restart& loss) { roll_back(loss); },
+                     [this](const std::string& node) { let_go(node); }}),
+        learning_(membership_.learning()),
+        samplers_(membership_.samplers()),
+        evaluators_(membership_.evaluators()),
         last_tick_(self->clock().now()),
         saved_at_(tally_.seconds),
         evaluated_at_(tally_.env_steps) {}
 
   Handle::behavior_type make_behavior() {
-    self_->set_down_handler([this](const caf::down_msg& down) { company_.on_down(down), move_on(); });
+    self_->set_down_handler([this](const caf::down_msg& down) { membership_.on_down(down), move_on(); });
     self_->delayed_send(self_, tick_period, Tick{});
     return {
-        [this](const Enlist& request) { company_.on_enlist(request); },
-        [this](Linked) { company_.on_linked(), move_on(); },
-        [this](Leaving) { company_.on_leaving(), move_on(); },
-        [this](const NodeReport& report) { company_.on_report(report); },
-        [this](const Hired& hired) { company_.on_hired(hired), move_on(); },
-        [this](const JobFailed& failed) { company_.on_failed(failed); },
-        [this](Ready) { backbone_.on_ready(), move_on(); },
+        [this](const Enlist& request) { membership_.on_enlist(request); },
+        [this](Linked) { membership_.on_linked(), move_on(); },
+        [this](Leaving) { membership_.on_leaving(), move_on(); },
+        [this](const NodeReport& report) { membership_.on_report(report); },
+        [this](const Hired& hired) { membership_.on_hired(hired), move_on(); },
+        [this](const JobFailed& failed) { membership_.on_failed(failed); },
+        [this](Ready) { learning_.on_ready(), move_on(); },
         [this](const Receipt& receipt) { on_receipt(receipt); },
         [this](const LearnerReport& report) { on_learner_report(report); },
         [this](const LimitReached& limit) { stop(limit.key); },
-        [this](const ShardSaved& saved) { backbone_.on_shard_saved(saved); },
+        [this](const ShardSaved& saved) { learning_.on_shard_saved(saved); },
         [this](const LearnerSaved& saved) { on_learner_saved(saved); },
         [this](const CheckpointWritten& written) { on_written(written); },
         [this](const Weights& weights) { on_weights(weights); },
         [this](const Evaluated& share) { on_evaluated(share); },
-        [this](const Subscribe& request) { company_.on_subscribe(request.subscriber); },
+        [this](const Subscribe& request) { membership_.on_subscribe(request.subscriber); },
         [this](const SaveNow& request) { save_asked_ = request.serial; },
         [this](Interrupt) { on_interrupt(); },
         [this](Tick) { on_tick(); },
@@ -83,19 +83,20 @@ class Coordinator {
   void move_on() {
     if (phase_ == Phase::starting) {
       // A run that was over already needs no workers.
-      const bool over = backbone_.ready() && !progress_.stop_reason().empty();
-      if (over || company_.ready_to_train()) return begin_training();
+      const bool over = learning_.ready() && !progress_.stop_reason().empty();
+      if (over || membership_.ready_to_train()) return begin_training();
     }
-    if (phase_ == Phase::stopping && !company_.has_hubs() && config_.nodes.clustered()) return close();
-    if (phase_ == Phase::stopping && backbone_.ready() && !backbone_.saving()) return drain();
-    if (phase_ == Phase::closing && company_.disbanded()) end();
+    if (phase_ == Phase::stopping && !membership_.has_essential_nodes() && config_.nodes.clustered())
+      return close();
+    if (phase_ == Phase::stopping && learning_.ready() && !learning_.saving()) return drain();
+    if (phase_ == Phase::closing && membership_.disbanded()) end();
   }
 
   void begin_training() {
     phase_ = Phase::training;
     counted_until_ = self_->clock().now();
     if (!keep_going()) return;
-    backbone_.resume_shards();
+    learning_.resume_shards();
     samplers_.start();
   }
 
@@ -109,7 +110,7 @@ class Coordinator {
 
   void on_tick() {
     // A long gap means that the whole process was stopped, which is no other node's fault.
-    company_.on_tick(std::min(seconds_since(last_tick_), 1.0));
+    membership_.on_tick(std::min(seconds_since(last_tick_), 1.0));
     if (keep_going()) {
       attend();
       guarded([&] { hooks_.on_headline(progress_.headline()); });
@@ -120,8 +121,8 @@ class Coordinator {
   }
 
   void show_status() {
-    RunStatus status{phase_ > Phase::training ? "" : company_.awaited(phase_ == Phase::training),
-                     progress_.latest(), company_.status()};
+    RunStatus status{phase_ > Phase::training ? "" : membership_.awaited(phase_ == Phase::training),
+                     progress_.latest(), membership_.status()};
     if (status.state.empty())
       status.state = phase_ == Phase::starting   ? "starting"
                      : phase_ == Phase::training ? "training"
@@ -145,9 +146,9 @@ class Coordinator {
     if (progress_.report_due()) poll();
     const bool save_due =
         save_asked_ > save_begun_ || tally_.seconds - saved_at_ >= config_.checkpoint.every_seconds;
-    if (save_due && !backbone_.saving()) {
+    if (save_due && !learning_.saving()) {
       save_begun_ = save_asked_;
-      backbone_.begin_save(Pause::Debt::paid);
+      learning_.begin_save(Pause::Debt::paid);
     }
     if (!evaluators_) return;
     const int64_t period = config_.evaluation.every_env_steps;
@@ -160,7 +161,7 @@ class Coordinator {
   }
 
   void poll() {
-    if (!std::exchange(polling_, true)) self_->send(backbone_.learner(), Poll{});
+    if (!std::exchange(polling_, true)) self_->send(learning_.learner(), Poll{});
   }
 
   void on_learner_report(const LearnerReport& report) {
@@ -177,7 +178,7 @@ class Coordinator {
     });
     guarded([&] { folder_->write(report); });
     guarded([&] { hooks_.on_report(report); });
-    company_.subscriptions().report(report);
+    membership_.subscriptions().report(report);
   }
 
   // Evaluation.
@@ -185,7 +186,7 @@ class Coordinator {
   void evaluate() {
     evaluated_at_ = tally_.env_steps;
     ++weights_wanted_;
-    self_->send(backbone_.learner(), WantWeights{});
+    self_->send(learning_.learner(), WantWeights{});
   }
 
   void on_weights(const Weights& weights) {
@@ -208,15 +209,15 @@ class Coordinator {
     count_time();
     tally_.updates = saved.state.clock.updates;
     progress_.add(saved.metrics);
-    backbone_.write(saved.state, tally_);
-    if (phase_ == Phase::training) backbone_.resume_shards();
+    learning_.write(saved.state, tally_);
+    if (phase_ == Phase::training) learning_.resume_shards();
     if (phase_ != Phase::draining) return;
     phase_ = Phase::writing;
     result_.weights_hash = weights_hash(saved.state.weights);
   }
 
   void on_written(const CheckpointWritten& written) {
-    backbone_.on_written();
+    learning_.on_written();
     saved_at_ = tally_.seconds;
     if (hooks_.on_saved) hooks_.on_saved(save_begun_, written.error);
     if (!written.error.empty()) {
@@ -248,21 +249,23 @@ class Coordinator {
     // The last checkpoint is in the writer's hands, so at most the last evaluation is missed.
     if (phase_ >= Phase::writing && !ending_.roll_back) return hooks_.log(Severity::warning, text), close();
     if (interrupted_ || !result_.error.empty() || !config_.nodes.clustered()) return abort(text);
-    // Until every hub has come there is nothing to lose, and `cluster.patience_seconds` is the limit.
-    if (company_.has_hubs() && folder_->restarts.recent_rollbacks() >= config_.cluster.max_restarts) {
+    // Until every essential node has come there is nothing to lose, and `cluster.patience_seconds` is the
+    // limit.
+    if (membership_.has_essential_nodes() &&
+        folder_->restarts.recent_rollbacks() >= config_.cluster.max_restarts) {
       return abort(fmt::format("{}; the {} rollbacks of cluster.max_restarts are spent", text,
                                config_.cluster.max_restarts));
     }
-    if (company_.has_hubs()) folder_->restarts.add(loss);
+    if (membership_.has_essential_nodes()) folder_->restarts.add(loss);
     hooks_.log(Severity::warning, text + "; going back to the last checkpoint");
     ending_.roll_back = true;
     close();
   }
 
-  /// A hub that is asked to stop stays until a checkpoint is saved, so nothing is lost.
-  void let_go(const std::string& hub) {
+  /// An essential node that is asked to stop stays until a checkpoint is saved, so nothing is lost.
+  void let_go(const std::string& node) {
     if (phase_ > Phase::training) return;
-    hooks_.log(Severity::info, hub + " is leaving; saving a checkpoint, and waiting for it to come back");
+    hooks_.log(Severity::info, node + " is leaving; saving a checkpoint, and waiting for it to come back");
     ending_.roll_back = true;
     stop("signal");
   }
@@ -291,7 +294,7 @@ class Coordinator {
     if (phase_ > Phase::training) return;
     result_.stopped_by = reason;
     phase_ = Phase::stopping;
-    company_.stop_sampling();
+    membership_.stop_sampling();
     move_on();
   }
 
@@ -299,7 +302,7 @@ class Coordinator {
     phase_ = Phase::draining;
     // The other rules must finish the round, so that a synchronous run repeats.
     const bool hurried = interrupted_ || ending_.roll_back || result_.stopped_by == "seconds";
-    backbone_.begin_save(hurried ? Pause::Debt::forgiven : Pause::Debt::paid);
+    learning_.begin_save(hurried ? Pause::Debt::forgiven : Pause::Debt::paid);
   }
 
   void close() {
@@ -308,11 +311,11 @@ class Coordinator {
     phase_ = Phase::closing;
     ending_.roll_back = ending_.roll_back && !interrupted_ && result_.error.empty();
     // After a signal the other nodes stay, since the coordinator may only be moving.
-    company_.disband(ending_.roll_back ? Farewell{Farewell::Then::rejoin, "the run is being rolled back"}
-                     : !result_.error.empty()
-                         ? Farewell{Farewell::Then::finish, "the run failed: " + result_.error}
-                     : interrupted_ ? Farewell{Farewell::Then::rejoin, "the coordinator was stopped"}
-                                    : Farewell{Farewell::Then::finish, "the run is over"});
+    membership_.disband(ending_.roll_back ? Farewell{Farewell::Then::rejoin, "the run is being rolled back"}
+                        : !result_.error.empty()
+                            ? Farewell{Farewell::Then::finish, "the run failed: " + result_.error}
+                        : interrupted_ ? Farewell{Farewell::Then::rejoin, "the coordinator was stopped"}
+                                       : Farewell{Farewell::Then::finish, "the run is over"});
   }
 
   void end() {
@@ -353,10 +356,10 @@ class Coordinator {
   CallbackList callbacks_;
   Progress progress_;
   Tally& tally_;
-  Company company_;
-  Backbone& backbone_;
-  SamplingCrew& samplers_;
-  std::optional<EvaluationCrew>& evaluators_;
+  Membership membership_;
+  LearningGroup& learning_;
+  SamplingGroup& samplers_;
+  std::optional<EvaluationGroup>& evaluators_;
 
   Phase phase_ = Phase::starting;
   Ending ending_;

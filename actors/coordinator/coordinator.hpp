@@ -1,13 +1,13 @@
 #pragma once
 
-#include "actors/coordinator/crew.hpp"
+#include "actors/coordinator/job_context.hpp"
 #include "core/run/run_folder.hpp"
 
 namespace troupe {
 
 struct Ending {
   Result result;
-  /// A hub was lost or has left, so the run is not over: it should be resumed with new actors.
+  /// An essential node was lost or has left, so the run is not over: it should be resumed with new actors.
   bool roll_back = false;
 };
 

@@ -56,30 +56,30 @@ std::vector<const Member*> Roster::linked_with(Role role) const {
   return found;
 }
 
-std::vector<std::string> Roster::missing(bool hubs) const {
+std::vector<std::string> Roster::missing(bool essential) const {
   std::vector<std::string> absent;
   std::vector<std::string> unlinked;
   for (const NodeEntry& node : nodes_.listed()) {
-    if (node.is_hub() != hubs) continue;
+    if (node.is_essential() != essential) continue;
     const Member* member = find(node.name);
     if (!member) absent.push_back(node.name);
     if (!member || !member->linked) unlinked.push_back(node.name);
   }
-  return hubs && !absent.empty() ? absent : unlinked;
+  return essential && !absent.empty() ? absent : unlinked;
 }
 
 void Roster::start_dialling() {
-  std::vector<std::string> hubs;
+  std::vector<std::string> essential;
   for (const NodeEntry& node : nodes_.listed()) {
-    if (node.is_hub() && !find(node.name)) return;
-    if (node.is_hub() && !node.has(Role::coordinator)) hubs.push_back(node.name);
+    if (node.is_essential() && !find(node.name)) return;
+    if (node.is_essential() && !node.has(Role::coordinator)) essential.push_back(node.name);
   }
   for (Member& member : members_) {
     if (std::exchange(member.dialling, true)) continue;
     // Every node has dialled the coordinator's already.
-    const auto end =
-        member.entry.has(Role::coordinator) ? hubs.begin() : std::ranges::find(hubs, member.entry.name);
-    self_->send(member.host, Dial{{hubs.begin(), end}});
+    const auto end = member.entry.has(Role::coordinator) ? essential.begin()
+                                                         : std::ranges::find(essential, member.entry.name);
+    self_->send(member.host, Dial{{essential.begin(), end}});
   }
 }
 

@@ -11,7 +11,7 @@ namespace troupe {
 struct Member {
   NodeEntry entry;
   size_t serial = 0;  ///< A node that comes back has a new one.
-  HostActor host;
+  NodeManagerActor host;
   RelayActor relay;
   NodeReport report;
   double silent_seconds = 0;
@@ -20,8 +20,8 @@ struct Member {
   bool linked = false;  ///< Only then is it given work.
 };
 
-/// The nodes of a run. Once every hub has enlisted, it has each node dial the hubs: a hub those listed
-/// before it, so that no pair dials in both directions.
+/// The nodes of a run. Once every essential node has enlisted, it has each node dial the essential nodes: an
+/// essential node those listed before it, so that no pair dials in both directions.
 class Roster {
  public:
   Roster(CoordinatorActor::pointer self, const Nodes& nodes) : self_(self), nodes_(nodes) {}
@@ -41,9 +41,9 @@ class Roster {
 
   /// The linked nodes that have a role: those that are listed in that order, and then the rest.
   std::vector<const Member*> linked_with(Role role) const;
-  /// The listed nodes that are not linked yet; hubs, or the others. While some hubs have not even
-  /// enlisted, only those.
-  std::vector<std::string> missing(bool hubs) const;
+  /// The listed nodes that are not linked yet; essential nodes, or the others. While some essential nodes
+  /// have not even enlisted, only those.
+  std::vector<std::string> missing(bool essential) const;
 
  private:
   void start_dialling();

@@ -25,7 +25,7 @@ Weights first_weights(Trainer& trainer, Handover& handover) {
 
 }  // namespace
 
-struct Driver::Seat {
+struct Driver::State {
   struct Open {
     size_t lane = 0;
     bool waiting = false;
@@ -36,7 +36,7 @@ struct Driver::Seat {
     float reward = 0;
   };
 
-  Seat(Trainer& trainer, const HostAdapter& adapter, const Weights& weights)
+  State(Trainer& trainer, const HostAdapter& adapter, const Weights& weights)
       : spec(trainer.spec()),
         agent(spec->policies.at(0).agent),
         handover(adapter.handover()),
@@ -64,85 +64,85 @@ struct Driver::Seat {
 
 Driver::Driver(Trainer& trainer) {
   const HostAdapter& adapter = adapter_of(*trainer.spec());
-  seat_ = std::make_unique<Seat>(trainer, adapter, first_weights(trainer, adapter.handover()));
+  state_ = std::make_unique<State>(trainer, adapter, first_weights(trainer, adapter.handover()));
 }
 
 Driver::~Driver() = default;
 
 void Driver::observe(Entity entity, const Observation& observation, float reward, Status status) {
-  Seat& seat = *seat_;
-  if (observation.bytes.size() != seat.agent.observation.bytes() ||
-      observation.mask.size() != seat.mask_bytes)
+  State& state = *state_;
+  if (observation.bytes.size() != state.agent.observation.bytes() ||
+      observation.mask.size() != state.mask_bytes)
     fail("entity {}: an observation must have {} bytes, and a mask {}", entity,
-         seat.agent.observation.bytes(), seat.mask_bytes);
+         state.agent.observation.bytes(), state.mask_bytes);
   ServedSampler::Event event{0, status, reward, observation.bytes.data(), observation.mask.data()};
-  if (const std::string objection = seat.sampler.objection(event); !objection.empty())
+  if (const std::string objection = state.sampler.objection(event); !objection.empty())
     fail("entity {}: {}", entity, objection);
-  auto found = seat.open.find(entity);
-  if (found != seat.open.end() && found->second.waiting)
+  auto found = state.open.find(entity);
+  if (found != state.open.end() && found->second.waiting)
     fail("entity {} is still waiting for an action", entity);
   if (status != Status::acting) {
     if (status != Status::terminated && status != Status::truncated)
       fail("entity {} must be acting, terminated or truncated", entity);
-    if (found == seat.open.end()) fail("entity {} has no episode to end", entity);
-    event.lane = seat.open.extract(found).mapped().lane;
-    return seat.sampler.handle({&event, 1});
+    if (found == state.open.end()) fail("entity {} has no episode to end", entity);
+    event.lane = state.open.extract(found).mapped().lane;
+    return state.sampler.handle({&event, 1});
   }
-  if (found == seat.open.end()) {
-    if (!seat.sampler.has_room(1, 0))
+  if (found == state.open.end()) {
+    if (!state.sampler.has_room(1, 0))
       fail("entity {}: more episodes would be open than env.max_episodes allows", entity);
-    found = seat.open.emplace(entity, Seat::Open{seat.sampler.open()}).first;
+    found = state.open.emplace(entity, State::Open{state.sampler.open()}).first;
   }
   found->second.waiting = true;
-  seat.questions.push_back({entity, reward});
+  state.questions.push_back({entity, reward});
   for (const auto bytes : {observation.bytes, std::as_bytes(observation.mask)})
-    seat.rows.insert(seat.rows.end(), bytes.begin(), bytes.end());
+    state.rows.insert(state.rows.end(), bytes.begin(), bytes.end());
 }
 
 std::span<const Driver::Action> Driver::act() {
-  Seat& seat = *seat_;
-  seat.events.clear();
-  const std::byte* row = seat.rows.data();
-  for (const auto& [entity, reward] : seat.questions) {
-    Seat::Open& open = seat.open.at(entity);
+  State& state = *state_;
+  state.events.clear();
+  const std::byte* row = state.rows.data();
+  for (const auto& [entity, reward] : state.questions) {
+    State::Open& open = state.open.at(entity);
     open.waiting = false;
-    seat.events.push_back({open.lane, Status::acting, reward, row,
-                           reinterpret_cast<const uint8_t*>(row + seat.agent.observation.bytes())});
-    row += seat.row_bytes();
+    state.events.push_back({open.lane, Status::acting, reward, row,
+                            reinterpret_cast<const uint8_t*>(row + state.agent.observation.bytes())});
+    row += state.row_bytes();
   }
-  seat.sampler.handle(seat.events);
+  state.sampler.handle(state.events);
 
-  const size_t size = seat.agent.action.size();
-  seat.values.resize(seat.events.size() * size);
-  seat.actions.clear();
-  for (size_t i = 0; i < seat.events.size(); ++i) {
-    std::ranges::copy(seat.sampler.action(seat.events[i].lane), &seat.values[i * size]);
-    seat.actions.push_back({seat.questions[i].entity, {&seat.values[i * size], size}});
+  const size_t size = state.agent.action.size();
+  state.values.resize(state.events.size() * size);
+  state.actions.clear();
+  for (size_t i = 0; i < state.events.size(); ++i) {
+    std::ranges::copy(state.sampler.action(state.events[i].lane), &state.values[i * size]);
+    state.actions.push_back({state.questions[i].entity, {&state.values[i * size], size}});
   }
-  seat.questions.clear();
-  seat.rows.clear();
-  if (seat.sampler.full()) {
-    seat.handover.give(seat.sampler.finish());
-    if (auto newest = seat.handover.weights()) seat.sampler.begin({}, *newest);
+  state.questions.clear();
+  state.rows.clear();
+  if (state.sampler.full()) {
+    state.handover.give(state.sampler.finish());
+    if (auto newest = state.handover.weights()) state.sampler.begin({}, *newest);
   }
-  return seat.actions;
+  return state.actions;
 }
 
 size_t Driver::queued() const {
-  return seat_->handover.queued();
+  return state_->handover.queued();
 }
 
 void Driver::remove(Entity entity) {
-  Seat& seat = *seat_;
-  const auto removed = seat.open.extract(entity);
+  State& state = *state_;
+  const auto removed = state.open.extract(entity);
   if (!removed) return;
-  seat.sampler.abandon(removed.mapped().lane);
+  state.sampler.abandon(removed.mapped().lane);
   if (!removed.mapped().waiting) return;
-  const auto question = std::ranges::find(seat.questions, entity, &Seat::Question::entity);
+  const auto question = std::ranges::find(state.questions, entity, &State::Question::entity);
   const auto row =
-      seat.rows.begin() + (question - seat.questions.begin()) * static_cast<ptrdiff_t>(seat.row_bytes());
-  seat.rows.erase(row, row + static_cast<ptrdiff_t>(seat.row_bytes()));
-  seat.questions.erase(question);
+      state.rows.begin() + (question - state.questions.begin()) * static_cast<ptrdiff_t>(state.row_bytes());
+  state.rows.erase(row, row + static_cast<ptrdiff_t>(state.row_bytes()));
+  state.questions.erase(question);
 }
 
 }  // namespace troupe

@@ -45,8 +45,8 @@ class Driver {
   size_t queued() const;
 
  private:
-  struct Seat;
-  std::unique_ptr<Seat> seat_;
+  struct State;
+  std::unique_ptr<State> state_;
 };
 
 }  // namespace troupe

@@ -27,8 +27,9 @@ void visit_protocols(Visit& visit) {
 /// Calls `visit(std::type_identity<Message>())` for every message of every protocol, some more than once.
 template <class Visit>
 void for_each_message_type(Visit visit) {
-  detail::visit_protocols<CoordinatorActor, HostActor, CourierActor, WorkerActor, GradientActor, RelayActor,
-                          ReplayActor, LearnerActor, EvaluatorActor, WriterActor, SubscriptionActor>(visit);
+  detail::visit_protocols<CoordinatorActor, NodeManagerActor, CourierActor, WorkerActor, GradientActor,
+                          RelayActor, ReplayActor, LearnerActor, EvaluatorActor, WriterActor,
+                          SubscriptionActor>(visit);
 }
 
 }  // namespace troupe

@@ -10,7 +10,7 @@ namespace troupe {
 /// A node asks to take part.
 struct Enlist {
   std::string node;
-  HostActor host;
+  NodeManagerActor host;
   RelayActor relay;
   auto fields() { return std::tie(node, host, relay); }
 };

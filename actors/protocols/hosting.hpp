@@ -52,14 +52,14 @@ struct Farewell {
 /// Ask the coordinator for a `Farewell`.
 struct Leave {};
 
-using HostActor =
+using NodeManagerActor =
     caf::typed_actor<Takes<Dialled>, Answers<Greet, Greeting>, Takes<Greeting>, Takes<Dial>, Takes<Hire>,
                      Takes<Dismiss>, Takes<Farewell>, Takes<Leave>, Takes<Pong>, Takes<Tick>>;
 
-/// This node has opened a link, and that is the host at its other end.
+/// This node has opened a link, and that is the manager at its other end.
 struct Dialled {
   std::string node;
-  HostActor host;
+  NodeManagerActor host;
   auto fields() { return std::tie(node, host); }
 };
 

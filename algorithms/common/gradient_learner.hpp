@@ -50,7 +50,7 @@ class GradientLearner : public Learner {
 
   const PolicySpec& spec_;
   const Encoder& encoder_;
-  Shard shard_;
+  Partition shard_;
   Rng rng_;
   Batch data_;                  ///< The last draw.
   std::vector<uint32_t> rows_;  ///< Those of it that the last `gradients` used.

@@ -62,7 +62,7 @@ size_t PolicyGradientLearner::prepare(const Batch& data, Metrics& metrics) {
 }
 
 void PolicyGradientLearner::gradients(size_t minibatch, const Clock& clock) {
-  const Shard part{minibatch % minibatches_per_epoch_, minibatches_per_epoch_};
+  const Partition part{minibatch % minibatches_per_epoch_, minibatches_per_epoch_};
   if (part.rank == 0 && part.count > 1) rng_.shuffle(std::span(sequences_));
   const std::span<const Sequence> sequences = part.of(std::span(sequences_));
   size_t steps = 0;

@@ -12,7 +12,7 @@
 namespace troupe {
 
 /// One learner's part of every minibatch.
-struct Shard {
+struct Partition {
   size_t rank = 0;
   size_t count = 1;
 
@@ -26,11 +26,13 @@ struct Shard {
   }
 };
 
+using Shard = Partition;
+
 struct LearnerContext {
   const PolicySpec& spec;
   const Encoder& encoder;  ///< Holds the filter that the data was sampled with.
   Rng rng;                 ///< The same on every learner, so that they agree on every shuffle.
-  Shard shard;
+  Partition shard;
   std::string device = "cpu";
   size_t threads = 1;  ///< For libtorch.
   /// For the kernels. The policies of one learner share it.

@@ -64,7 +64,7 @@ NodeEntry read_entry(const Document& table) {
 
   node.address = read_address(table, "nodes.address");
   node.bind = read_address(table, "nodes.bind");
-  if (!node.address && (node.is_hub() || node.bind)) {
+  if (!node.address && (node.is_essential() || node.bind)) {
     fail<UsageError>("{}: the node {} needs an address that the others can dial, such as \"127.0.0.1:7001\"",
                      table.origin("nodes.name"), in_quotes(node.name));
   }

@@ -33,7 +33,7 @@ struct NodeEntry {
 
   bool has(Role role) const;
   /// Whether it holds state that only a checkpoint can replace. Every other node is linked to it.
-  bool is_hub() const { return has(Role::coordinator) || has(Role::learner) || has(Role::replay); }
+  bool is_essential() const { return has(Role::coordinator) || has(Role::learner) || has(Role::replay); }
   /// Such as `coordinator, learner`.
   std::string role_names() const;
 };

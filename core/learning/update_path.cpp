@@ -44,7 +44,7 @@ Weights unpack_weights(const RunSpec& spec, const LearnerState& saved) {
 UpdatePath::Trainee::Trainee(const PolicySpec& spec)
     : spec(spec), encoder(spec.agent.observation), filter(spec.agent.observation.size()) {}
 
-UpdatePath::UpdatePath(const RunSpec& spec, Shard shard, int64_t generation, Site site)
+UpdatePath::UpdatePath(const RunSpec& spec, Partition shard, int64_t generation, Site site)
     : spec_(spec),
       rank_(shard.rank),
       given_gradients_(spec.plan.worker_gradients && site == Site::learner),

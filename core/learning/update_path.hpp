@@ -39,7 +39,7 @@ class UpdatePath {
   /// gradients, which its `gradients()` takes over in place of computing them.
   enum class Site : uint8_t { learner, worker };
 
-  UpdatePath(const RunSpec& spec, Shard shard, int64_t generation, Site site = Site::learner);
+  UpdatePath(const RunSpec& spec, Partition shard, int64_t generation, Site site = Site::learner);
 
   /// Takes the weights and filter of each policy whose batch is not empty, as a fresh start.
   void load(std::span<const Batch> policies);

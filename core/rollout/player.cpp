@@ -7,21 +7,21 @@
 namespace troupe {
 namespace {
 
-EnvSpec limited(EnvSpec spec, const Player::Seat& seat) {
-  if (!seat.clips_rewards) spec.reward_limit = infinity;
-  const int64_t most_steps = seat.most_steps;
+EnvSpec limited(EnvSpec spec, const Player::Setup& setup) {
+  if (!setup.clips_rewards) spec.reward_limit = infinity;
+  const int64_t most_steps = setup.most_steps;
   if (most_steps > 0 && (spec.time_limit == 0 || spec.time_limit > most_steps)) spec.time_limit = most_steps;
   return spec;
 }
 
 }  // namespace
 
-Player::Player(const RunSpec& spec, const Seat& seat)
+Player::Player(const RunSpec& spec, const Setup& setup)
     : spec_(spec),
-      behaviour_(seat.behaviour),
-      envs_(spec.env_maker(seat.envs), limited(spec.env, seat), seat.envs, spec.config().env.id,
-            seat.first_env),
-      streams_(seat.envs * spec.env.agents.size()) {
+      behaviour_(setup.behaviour),
+      envs_(spec.env_maker(setup.envs), limited(spec.env, setup), setup.envs, spec.config().env.id,
+            setup.first_env),
+      streams_(setup.envs * spec.env.agents.size()) {
   for (size_t lane = 0; lane < streams_.size(); ++lane) {
     states_.emplace_back(
         spec.policies[spec.policy_of_agent[lane % envs_.agent_count()]].model.trunk().state_size());
@@ -31,8 +31,8 @@ Player::Player(const RunSpec& spec, const Seat& seat)
   for (const PolicySpec& policy : spec.policies) {
     Group& group = groups_.emplace_back();
     group.policy = spec.algorithm().make_policy(
-        {policy, behaviour_ == Behaviour::explore, seat.worker % workers, workers});
-    group.lanes.resize(seat.envs * policy.agents.size());
+        {policy, behaviour_ == Behaviour::explore, setup.worker % workers, workers});
+    group.lanes.resize(setup.envs * policy.agents.size());
     group.decisions = group.policy->make_decisions(group.lanes.size());
   }
 }

@@ -20,7 +20,7 @@ struct Outcome {
 /// Environments with the policies that play them. Sampling and evaluation are both built on it.
 class Player {
  public:
-  struct Seat {
+  struct Setup {
     size_t envs = 1;
     size_t first_env = 0;  ///< The first environment's number in the run.
     Behaviour behaviour = Behaviour::greedy;
@@ -36,7 +36,7 @@ class Player {
     std::vector<size_t> lanes;
   };
 
-  Player(const RunSpec& spec, const Seat& seat);
+  Player(const RunSpec& spec, const Setup& setup);
 
   void load(const Weights& weights);
 

@@ -59,20 +59,20 @@ LinkedSystem::Settings::Settings(double timeout_seconds) {
 
 LinkedSystem::LinkedSystem(double timeout_seconds) : settings_(timeout_seconds) {}
 
-void LinkedSystem::accept(int descriptor, const HostActor& host) {
+void LinkedSystem::accept(int descriptor, const NodeManagerActor& host) {
   caf::anon_send(broker_of(system_), caf::publish_atom::value,
                  system_.middleman().backend().new_scribe(descriptor), key,
                  caf::actor_cast<caf::strong_actor_ptr>(host), std::set<std::string>());
 }
 
-HostActor LinkedSystem::connect(int descriptor) {
-  HostActor host;
+NodeManagerActor LinkedSystem::connect(int descriptor) {
+  NodeManagerActor host;
   std::string problem = "it has no host";
   const caf::scoped_actor self(system_);
   self->request(broker_of(system_), std::chrono::seconds(10), caf::connect_atom::value,
                 system_.middleman().backend().new_scribe(descriptor), key)
       .receive([&](const caf::node_id&, const caf::strong_actor_ptr& actor,
-                   const std::set<std::string>&) { host = caf::actor_cast<HostActor>(actor); },
+                   const std::set<std::string>&) { host = caf::actor_cast<NodeManagerActor>(actor); },
                [&](const caf::error& error) { problem = system_.render(error); });
   if (!host) fail("the link broke as it was opened: {}", problem);
   return host;

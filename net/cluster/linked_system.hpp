@@ -13,8 +13,8 @@ class LinkedSystem {
   caf::actor_system& system() { return system_; }
 
   /// Both take over the descriptor. The side that dialled is given the other's host, or throws `Error`.
-  void accept(int descriptor, const HostActor& host);
-  HostActor connect(int descriptor);
+  void accept(int descriptor, const NodeManagerActor& host);
+  NodeManagerActor connect(int descriptor);
 
  private:
   struct Settings : caf::actor_system_config {

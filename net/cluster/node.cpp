@@ -70,7 +70,7 @@ class Node::Sessions {
     }
 
     LinkedSystem& linked() { return *linked_; }
-    void open(const HostActor& host) {
+    void open(const NodeManagerActor& host) {
       owner_.tell([&] { owner_.open_ = {linked_.get(), host}; });
       owner_.on_tick();
     }
@@ -100,7 +100,7 @@ class Node::Sessions {
     const Run run(
         session.linked().system(), spec_, options_,
         {[this](const RunStatus& status) { on_status(status); }, {}, [&] { tell([&] { ended = true; }); }});
-    session.open(run.host());
+    session.open(run.manager());
     await([&] { return ended || interrupted_; });
     run.interrupt();
     await([&] { return ended; });
@@ -148,7 +148,7 @@ class Node::Sessions {
     std::deque<std::string> to_dial;
     std::optional<Parting> parting;
     const auto on_end = [&](const Parting& how) { tell([&] { parting = parting.value_or(how); }); };
-    const HostActor host = spawn_node_host(
+    const NodeManagerActor host = spawn_node_manager(
         system, spec_, node_.name, spawn_courier(system),
         {options_.log, [&](const std::string& name) { tell([&] { to_dial.push_back(name); }); }, on_end,
          [this] { on_tick(); }});
@@ -260,7 +260,7 @@ class Node::Sessions {
   Stopwatch since_tick_;
   struct {
     LinkedSystem* linked = nullptr;
-    HostActor host;
+    NodeManagerActor host;
   } open_;
 
   // Last, since their threads use the rest.

@@ -28,8 +28,8 @@ class Node {
   /// `Error` when `cluster.patience_seconds` run out.
   Outcome run();
 
-  /// Makes `run` return: the coordinator's after a checkpoint, a hub's once its state is saved. Any
-  /// thread may call it.
+  /// Makes `run` return: the coordinator's after a checkpoint, an essential node's once its state is saved.
+  /// Any thread may call it.
   void interrupt();
 
   /// False once the thread that runs the coordinator and the host has been stuck for

@@ -43,7 +43,8 @@ void compare(const Case& one, const std::string& backend, const std::string& oth
   Loop loop = start(one, {"model.backend=" + backend});
   const Spec other_spec = make_spec(one.script, one.settings + Settings{"model.backend=" + other_backend});
   std::deque<UpdatePath> others;
-  for (size_t rank = 0; rank < learners; ++rank) others.emplace_back(*other_spec, Shard{rank, learners}, 0);
+  for (size_t rank = 0; rank < learners; ++rank)
+    others.emplace_back(*other_spec, Partition{rank, learners}, 0);
 
   for (int round = 0; round < 3; ++round) {
     for (const Draw& draw : next_draws(loop)) {

@@ -9,7 +9,7 @@ from pathlib import Path
 from clusters import Cluster
 from runs import print_heading, print_row
 
-HUBS = {"head": ["coordinator"], "replay": ["replay"], "learner": ["learner"]}
+ESSENTIAL = {"head": ["coordinator"], "replay": ["replay"], "learner": ["learner"]}
 FRAGMENT_STEPS = 50
 
 
@@ -17,7 +17,7 @@ FRAGMENT_STEPS = 50
 class Load:
     steps_a_second: float
     busy: dict[str, float]
-    """The share of one core, by hub."""
+    """The share of one core, by node."""
     megabytes: dict[str, float]
 
 
@@ -41,8 +41,8 @@ def cpu_seconds(pid: int) -> float:
 
 
 def measure(programs: Path, nodes: int, workers: int, settings: Mapping[str, object], seconds: int) -> Load:
-    """Each hub has a process to itself. The start is left out."""
-    roles = HUBS | {f"worker-{i}": ["worker"] for i in range(nodes)}
+    """Each node has a process to itself. The start is left out."""
+    roles = ESSENTIAL | {f"worker-{i}": ["worker"] for i in range(nodes)}
     given = {**settings, "workers.count": workers // nodes}
     with (
         tempfile.TemporaryDirectory() as folder,
@@ -53,15 +53,15 @@ def measure(programs: Path, nodes: int, workers: int, settings: Mapping[str, obj
 
         def reading(reports: int) -> tuple[float, dict[str, float], dict[str, float]]:
             cluster.wait("a report", lambda: len(cluster.lines("metrics.jsonl")) >= reports)
-            used = {hub: cpu_seconds(cluster.pid(hub)) for hub in HUBS}
+            used = {node: cpu_seconds(cluster.pid(node)) for node in ESSENTIAL}
             return time.monotonic(), used, cluster.lines("metrics.jsonl")[reports - 1]
 
         (start, before, first), (end, after, last) = reading(2), reading(2 + seconds)
         samples = cluster.samples()
         return Load(
             (last["env_steps"] - first["env_steps"]) / (last["seconds"] - first["seconds"]),
-            {hub: (after[hub] - before[hub]) / (end - start) for hub in HUBS},
-            {hub: samples[f'node_memory_bytes{{node="{hub}"}}'] / 1e6 for hub in HUBS},
+            {node: (after[node] - before[node]) / (end - start) for node in ESSENTIAL},
+            {node: samples[f'node_memory_bytes{{node="{node}"}}'] / 1e6 for node in ESSENTIAL},
         )
 
 
@@ -92,6 +92,6 @@ def print_scale(programs: Path) -> None:
             nodes,
             f"{load.steps_a_second:,.0f}",
             f"{load.steps_a_second * step_seconds / workers:.0%}",
-            *(f"{load.busy[hub]:.2%}" for hub in HUBS),
+            *(f"{load.busy[node]:.2%}" for node in ESSENTIAL),
             f"{max(load.megabytes.values()):.0f} MB",
         )

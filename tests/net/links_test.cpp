@@ -46,7 +46,7 @@ TEST_CASE("a large message arrives whole and in order, and a plain one gets past
   auto [one, other] = Descriptor::socket_pair();
   const Descriptor tap(::dup(one.get()));
   // The far side publishes this test's own actor in place of its host.
-  far.linked.accept(other.release(), caf::actor_cast<HostActor>(caf::actor(far.self)));
+  far.linked.accept(other.release(), caf::actor_cast<NodeManagerActor>(caf::actor(far.self)));
   const auto receiver = caf::actor_cast<caf::actor>(near.linked.connect(one.release()));
   const auto too_late = caf::after(patience) >> [] { FAIL("nothing came"); };
   near.self->send(receiver, Greet{near.courier});

@@ -1,4 +1,4 @@
-#include "actors/coordinator/backbone.hpp"
+#include "actors/coordinator/learning_group.hpp"
 
 #include "actors/checkpoint_writer.hpp"
 #include "core/envs/spec_json.hpp"
@@ -6,7 +6,7 @@
 
 namespace troupe {
 
-Backbone::Backbone(const CrewContext& context, const fs::path& run_folder, Provisions provisions)
+LearningGroup::LearningGroup(const JobContext& context, const fs::path& run_folder, Provisions provisions)
     : context_(context),
       self_(context.self),
       provisions_(std::move(provisions)),
@@ -16,12 +16,12 @@ Backbone::Backbone(const CrewContext& context, const fs::path& run_folder, Provi
   self_->monitor(writer_);
 }
 
-Backbone::~Backbone() {
+LearningGroup::~LearningGroup() {
   caf::anon_send_exit(writer_, caf::exit_reason::user_shutdown);
 }
 
-void Backbone::hire(const std::function<void()>& on_hired,
-                    const std::function<void(const Failure&)>& on_failure) {
+void LearningGroup::hire(const std::function<void()>& on_hired,
+                         const std::function<void(const Failure&)>& on_failure) {
   const auto hire_one = [&]<class Handle>(Handle& slot, const std::string& node, Role role, size_t index) {
     const auto keep = [this, &slot, on_hired](const SupervisedActor& actor) {
       slot = caf::actor_cast<Handle>(actor);
@@ -33,7 +33,7 @@ void Backbone::hire(const std::function<void()>& on_hired,
     job.role = role;
     job.index = index;
     job.generation = context_.generation;
-    context_.staff.hire(*context_.roster.find(node), job, {keep, on_failure});
+    context_.jobs.hire(*context_.roster.find(node), job, {keep, on_failure});
   };
   for (size_t rank = 0; rank < learners_.size(); ++rank)
     hire_one(learners_[rank], context_.spec->learner_node(rank), Role::learner, rank);
@@ -41,7 +41,7 @@ void Backbone::hire(const std::function<void()>& on_hired,
     hire_one(shards_[index], context_.spec->shard_node(index), Role::replay, index);
 }
 
-void Backbone::provide() {
+void LearningGroup::provide() {
   const Provisions given = std::exchange(provisions_, {});
   const Checkpoint restored = given.checkpoint.value_or(Checkpoint());
   for (const LearnerActor& learner : learners_)
@@ -53,17 +53,17 @@ void Backbone::provide() {
   }
 }
 
-void Backbone::begin_save(Pause::Debt debt) {
+void LearningGroup::begin_save(Pause::Debt debt) {
   saving_ = true;
   for (const ReplayActor& shard : shards_) self_->send(shard, Pause{debt});
 }
 
-void Backbone::on_shard_saved(const ShardSaved& saved) {
+void LearningGroup::on_shard_saved(const ShardSaved& saved) {
   shard_states_[saved.shard] = saved.state;
   if (shard_states_.size() == shards_.size()) self_->send(learner(), Save{});
 }
 
-void Backbone::write(const LearnerState& learner, const Tally& tally) {
+void LearningGroup::write(const LearnerState& learner, const Tally& tally) {
   Checkpoint checkpoint{
       context_.spec->config().to_toml(), tally, learner, {}, env_spec_to_json(context_.spec->env)};
   for (auto& [index, state] : std::exchange(shard_states_, {})) checkpoint.replay.push_back(std::move(state));
@@ -71,7 +71,7 @@ void Backbone::write(const LearnerState& learner, const Tally& tally) {
   self_->send(writer_, std::move(checkpoint));
 }
 
-void Backbone::resume_shards() {
+void LearningGroup::resume_shards() {
   for (const ReplayActor& shard : shards_) self_->send(shard, Resume{});
 }
 

@@ -1,17 +1,17 @@
-#include "actors/coordinator/evaluation_crew.hpp"
+#include "actors/coordinator/evaluation_group.hpp"
 
 namespace troupe {
 
-EvaluationCrew::EvaluationCrew(const CrewContext& context)
+EvaluationGroup::EvaluationGroup(const JobContext& context)
     : context_(context),
       workers_(context.spec->config().evaluation.workers,
                {{}, 0, {}, {}, Backoff(context.spec->config().workers.backoff_seconds)}) {}
 
-void EvaluationCrew::follow_roster() {
+void EvaluationGroup::follow_roster() {
   for (size_t index = 0; index < workers_.size(); ++index) place(index, 0);
 }
 
-void EvaluationCrew::begin(const Weights& weights) {
+void EvaluationGroup::begin(const Weights& weights) {
   weights_ = weights;
   ++serial_;
   for (size_t index = 0; index < workers_.size(); ++index) {
@@ -20,7 +20,7 @@ void EvaluationCrew::begin(const Weights& weights) {
   }
 }
 
-std::optional<Metrics> EvaluationCrew::collect(const Evaluated& share) {
+std::optional<Metrics> EvaluationGroup::collect(const Evaluated& share) {
   if (share.serial != serial_ || !weights_) return std::nullopt;
   workers_.at(share.evaluator).results = share.metrics;
   Metrics metrics;
@@ -34,14 +34,14 @@ std::optional<Metrics> EvaluationCrew::collect(const Evaluated& share) {
   return metrics;
 }
 
-Evaluate EvaluationCrew::task(size_t index) const {
-  const Shard share{index, workers_.size()};
+Evaluate EvaluationGroup::task(size_t index) const {
+  const Partition share{index, workers_.size()};
   const size_t episodes = context_.spec->config().evaluation.episodes;
   return {serial_, weights_.value_or(Weights()), share.begin(episodes),
           share.end(episodes) - share.begin(episodes)};
 }
 
-void EvaluationCrew::place(size_t index, double delay_seconds) {
+void EvaluationGroup::place(size_t index, double delay_seconds) {
   std::vector<const Member*> nodes = context_.roster.linked_with(Role::evaluator);
   if (nodes.empty()) nodes = context_.roster.linked_with(Role::coordinator);
   const Member& node = *nodes.at(index % nodes.size());
@@ -58,14 +58,14 @@ void EvaluationCrew::place(size_t index, double delay_seconds) {
     failed.node_serial.reset();
     if (context_.may_restart(failure)) place(index, failed.backoff.next());
   };
-  context_.staff.dismiss(worker.job);
+  context_.jobs.dismiss(worker.job);
   worker.actor = nullptr;
   worker.job =
-      context_.staff.hire(node, {Role::evaluator, index, context_.generation, 0, task(index).count, {}},
-                          {on_hired, on_failure}, delay_seconds);
+      context_.jobs.hire(node, {Role::evaluator, index, context_.generation, 0, task(index).count, {}},
+                         {on_hired, on_failure}, delay_seconds);
 }
 
-void EvaluationCrew::send_task(size_t index) {
+void EvaluationGroup::send_task(size_t index) {
   if (busy() && !workers_[index].results)
     post(context_.self, context_.courier, workers_[index].actor, task(index));
 }

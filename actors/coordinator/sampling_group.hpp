@@ -1,7 +1,7 @@
 #pragma once
 
-#include "actors/coordinator/backbone.hpp"
 #include "actors/coordinator/credit_ledger.hpp"
+#include "actors/coordinator/learning_group.hpp"
 #include "core/support/backoff.hpp"
 
 namespace troupe {
@@ -9,9 +9,9 @@ namespace troupe {
 /// The rollout workers and their credit. Each worker node has `workers.count` of them, a listed node
 /// always under the same numbers. The credit of one that fails or is lost is written off, and rounds go
 /// on without it until it is back.
-class SamplingCrew {
+class SamplingGroup {
  public:
-  SamplingCrew(const CrewContext& context, const Backbone& backbone);
+  SamplingGroup(const JobContext& context, const LearningGroup& learning);
 
   /// Hires workers for the linked nodes that have none, and tells the learner where they all are, beside
   /// `others`.
@@ -46,7 +46,7 @@ class SamplingCrew {
   };
 
   /// What outlasts a worker and its node.
-  struct Seat {
+  struct Slot {
     Backoff backoff;
     int64_t lives = 0;
   };
@@ -59,10 +59,10 @@ class SamplingCrew {
   std::vector<size_t> sampling() const;
   void grant(size_t index);
 
-  const CrewContext& context_;
-  const Backbone& backbone_;
+  const JobContext& context_;
+  const LearningGroup& learning_;
   std::map<size_t, Worker> workers_;
-  std::map<size_t, Seat> seats_;
+  std::map<size_t, Slot> slots_;
   CreditLedger ledger_;
   Version version_;  ///< What new credit names: in a synchronous run, the round being sampled.
   std::optional<std::vector<size_t>> roll_;

@@ -1,4 +1,4 @@
-#include "actors/coordinator/sampling_crew.hpp"
+#include "actors/coordinator/sampling_group.hpp"
 
 #include <algorithm>
 #include <ranges>
@@ -6,10 +6,10 @@
 
 namespace troupe {
 
-SamplingCrew::SamplingCrew(const CrewContext& context, const Backbone& backbone)
-    : context_(context), backbone_(backbone), version_{context.generation, 0} {}
+SamplingGroup::SamplingGroup(const JobContext& context, const LearningGroup& learning)
+    : context_(context), learning_(learning), version_{context.generation, 0} {}
 
-void SamplingCrew::follow_roster(Audience others) {
+void SamplingGroup::follow_roster(Audience others) {
   if (stopped_ || context_.spec->plan.offline) return;
   std::set<std::string> staffed;
   for (const Worker& worker : std::views::values(workers_)) staffed.insert(worker.node);
@@ -20,14 +20,14 @@ void SamplingCrew::follow_roster(Audience others) {
     for (size_t index = first; index < first + context_.spec->config().workers.count; ++index) {
       workers_[index].node = node->entry.name;
       workers_[index].relay = node->relay;
-      seats_.try_emplace(index, Seat{Backoff(context_.spec->config().workers.backoff_seconds)});
+      slots_.try_emplace(index, Slot{Backoff(context_.spec->config().workers.backoff_seconds)});
       hire(index, 0);
     }
   }
-  context_.self->send(backbone_.learner(), std::move(others));
+  context_.self->send(learning_.learner(), std::move(others));
 }
 
-size_t SamplingCrew::lose(const std::string& node, const std::string& drop_reason) {
+size_t SamplingGroup::lose(const std::string& node, const std::string& drop_reason) {
   for (const auto& [index, worker] : workers_) {
     if (worker.node == node) retire(index, drop_reason);
   }
@@ -36,16 +36,16 @@ size_t SamplingCrew::lose(const std::string& node, const std::string& drop_reaso
   return lost;
 }
 
-bool SamplingCrew::all_hired() const {
+bool SamplingGroup::all_hired() const {
   return std::ranges::count(std::views::values(workers_), State::hiring, &Worker::state) == 0;
 }
 
-void SamplingCrew::start() {
+void SamplingGroup::start() {
   started_ = true;
   muster(true);
 }
 
-std::vector<size_t> SamplingCrew::settle(const Receipt& receipt) {
+std::vector<size_t> SamplingGroup::settle(const Receipt& receipt) {
   std::vector<size_t> due;
   for (const Credit& credit : receipt.credits) {
     // Credit that was written off has been issued again already.
@@ -57,20 +57,20 @@ std::vector<size_t> SamplingCrew::settle(const Receipt& receipt) {
   return sampling();
 }
 
-void SamplingCrew::renew(std::span<const size_t> workers) {
+void SamplingGroup::renew(std::span<const size_t> workers) {
   if (context_.spec->plan.synchronous && !workers.empty()) muster(true);
   for (const size_t index : workers) grant(index);
 }
 
-void SamplingCrew::stop(Audience others) {
+void SamplingGroup::stop(Audience others) {
   if (std::exchange(stopped_, true)) return;
   for (const size_t index : std::views::keys(workers_)) retire(index, "stopping");
   workers_.clear();
   // A learner that waits for workers to have its weights must not wait for these.
-  if (started_) context_.self->send(backbone_.learner(), std::move(others));
+  if (started_) context_.self->send(learning_.learner(), std::move(others));
 }
 
-size_t SamplingCrew::first_index(const std::string& node) const {
+size_t SamplingGroup::first_index(const std::string& node) const {
   const Config& config = context_.spec->config();
   const std::vector<std::string> listed = config.nodes.with(Role::worker);
   auto place = static_cast<size_t>(std::ranges::find(listed, node) - listed.begin());
@@ -78,38 +78,38 @@ size_t SamplingCrew::first_index(const std::string& node) const {
   return place * config.workers.count;
 }
 
-void SamplingCrew::hire(size_t index, double delay_seconds) {
+void SamplingGroup::hire(size_t index, double delay_seconds) {
   const auto on_hired = [this, index](const SupervisedActor& actor) {
     workers_.at(index).actor = caf::actor_cast<WorkerActor>(actor);
     workers_.at(index).state = State::ready;
     muster(false);
   };
-  const std::vector<ReplayActor>& shards = backbone_.shards();
+  const std::vector<ReplayActor>& shards = learning_.shards();
   const Job job{
-      Role::worker, index, context_.generation, seats_.at(index).lives++, 0, shards[index % shards.size()]};
+      Role::worker, index, context_.generation, slots_.at(index).lives++, 0, shards[index % shards.size()]};
   Worker& worker = workers_.at(index);
-  worker.job = context_.staff.hire(
+  worker.job = context_.jobs.hire(
       *context_.roster.find(worker.node), job,
       {on_hired, [this, index](const Failure& failure) { replace(index, failure); }}, delay_seconds);
 }
 
-void SamplingCrew::retire(size_t index, const std::string& drop_reason) {
+void SamplingGroup::retire(size_t index, const std::string& drop_reason) {
   Worker& worker = workers_.at(index);
   worker.state = State::hiring;
-  context_.staff.dismiss(worker.job);
+  context_.jobs.dismiss(worker.job);
   context_.self->send(worker.relay, Release{index});
   ledger_.write_off(index, drop_reason);
 }
 
-void SamplingCrew::replace(size_t index, const Failure& failure) {
+void SamplingGroup::replace(size_t index, const Failure& failure) {
   retire(index, failure.hung ? "worker_hung" : "worker_failed");
   if (!context_.may_restart(failure)) return;
-  if (workers_.contains(index)) hire(index, seats_.at(index).backoff.next());
+  if (workers_.contains(index)) hire(index, slots_.at(index).backoff.next());
   muster(false);
 }
 
 /// Sets ready workers sampling. A round that is under way is not made to wait for them.
-void SamplingCrew::muster(bool between_rounds) {
+void SamplingGroup::muster(bool between_rounds) {
   if (!started_ || stopped_) return;
   const DataPlan& plan = context_.spec->plan;
   std::vector<size_t> newcomers;
@@ -121,13 +121,13 @@ void SamplingCrew::muster(bool between_rounds) {
     }
   }
   if (plan.synchronous && std::exchange(roll_, sampling()) != roll_)
-    context_.self->send(backbone_.shards().front(), Roll{*roll_});
+    context_.self->send(learning_.shards().front(), Roll{*roll_});
   for (size_t i = 0; i < plan.credit; ++i) {
     for (const size_t index : newcomers) grant(index);
   }
 }
 
-std::vector<size_t> SamplingCrew::sampling() const {
+std::vector<size_t> SamplingGroup::sampling() const {
   std::vector<size_t> indices;
   for (const auto& [index, worker] : workers_) {
     if (worker.state == State::sampling) indices.push_back(index);
@@ -135,7 +135,7 @@ std::vector<size_t> SamplingCrew::sampling() const {
   return indices;
 }
 
-void SamplingCrew::grant(size_t index) {
+void SamplingGroup::grant(size_t index) {
   const Worker& worker = workers_.at(index);
   context_.self->send(worker.relay, Grant{ledger_.issue(index, version_), worker.actor});
 }

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "actors/coordinator/staff.hpp"
+#include "actors/coordinator/jobs.hpp"
 
 namespace troupe {
 
@@ -14,12 +14,12 @@ struct Provisions {
 };
 
 /// What the coordinator lends to the parts that manage actors for it.
-struct CrewContext {
+struct JobContext {
   CoordinatorActor::pointer self;
   std::shared_ptr<const RunSpec> spec;
   CourierActor courier;
   const Roster& roster;
-  Staff& staff;
+  Jobs& jobs;
   int64_t generation;
   /// Spends one restart of the budget on a failed worker. False if there is none left.
   std::function<bool(const Failure&)> may_restart;

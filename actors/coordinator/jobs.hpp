@@ -15,14 +15,14 @@ struct Failure {
 };
 
 /// The jobs that the coordinator has given to nodes.
-class Staff {
+class Jobs {
  public:
   struct Handlers {
     std::function<void(const SupervisedActor&)> on_hired;
     std::function<void(const Failure&)> on_failure;
   };
 
-  explicit Staff(CoordinatorActor::pointer self) : self_(self) {}
+  explicit Jobs(CoordinatorActor::pointer self) : self_(self) {}
 
   /// Returns the job's id. Each handler is called at most once, and neither after it is dismissed.
   int64_t hire(const Member& node, const Job& job, Handlers handlers, double delay_seconds = 0);
@@ -36,7 +36,7 @@ class Staff {
  private:
   struct Entry {
     std::string node;
-    HostActor host;
+    NodeManagerActor host;
     Job job;
     Handlers handlers;
     double delay_seconds = 0;

@@ -12,8 +12,8 @@ struct Parting {
   bool stragglers = false;  ///< Whether a hung actor is still running.
 };
 
-/// How a host reaches the program that started it. All are called on its thread.
-struct HostHooks {
+/// How a node manager reaches the program that started it. All are called on its thread.
+struct NodeManagerHooks {
   Log log;
   /// Open a link to a node, and send `Dialled`, or `Farewell` if that fails. One process never needs it.
   std::function<void(const std::string& node)> dial;
@@ -25,7 +25,8 @@ struct HostHooks {
 /// Runs and supervises the actors that the coordinator wants on one node. It enlists when it hears
 /// of a coordinator, in a `Greeting`. It ends when that or any node that it dialled is lost, since a
 /// link is never opened twice. The courier ends with it.
-HostActor spawn_node_host(caf::actor_system& system, const std::shared_ptr<const RunSpec>& spec,
-                          const std::string& name, const CourierActor& courier, const HostHooks& hooks);
+NodeManagerActor spawn_node_manager(caf::actor_system& system, const std::shared_ptr<const RunSpec>& spec,
+                                    const std::string& name, const CourierActor& courier,
+                                    const NodeManagerHooks& hooks);
 
 }  // namespace troupe

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "actors/coordinator/crew.hpp"
+#include "actors/coordinator/job_context.hpp"
 #include "actors/protocols/evaluation.hpp"
 #include "core/support/backoff.hpp"
 
@@ -10,9 +10,9 @@ namespace troupe {
 
 /// The evaluation workers. Each plays a fixed share of an evaluation's episodes, and the share of
 /// one that fails goes to its replacement.
-class EvaluationCrew {
+class EvaluationGroup {
  public:
-  explicit EvaluationCrew(const CrewContext& context);
+  explicit EvaluationGroup(const JobContext& context);
 
   /// Spreads the workers over the linked evaluator nodes; with none, they run beside the coordinator.
   void follow_roster();
@@ -37,7 +37,7 @@ class EvaluationCrew {
   void place(size_t index, double delay_seconds);
   void send_task(size_t index);
 
-  const CrewContext& context_;
+  const JobContext& context_;
   std::vector<Worker> workers_;
   std::optional<Weights> weights_;
   int64_t serial_ = 0;

@@ -1,4 +1,4 @@
-#include "actors/coordinator/company.hpp"
+#include "actors/coordinator/membership.hpp"
 
 #include <algorithm>
 
@@ -12,8 +12,8 @@ constexpr double parting_seconds = 5;
 
 }  // namespace
 
-Company::Company(CoordinatorActor::pointer self, const Workplace& place, const fs::path& run_folder,
-                 Provisions provisions, Tally& tally, RestartLog& restarts, Log log, Troubles troubles)
+Membership::Membership(CoordinatorActor::pointer self, const Workplace& place, const fs::path& run_folder,
+                       Provisions provisions, Tally& tally, RestartLog& restarts, Log log, Troubles troubles)
     : self_(self),
       config_(place.spec->config()),
       tally_(tally),
@@ -21,73 +21,73 @@ Company::Company(CoordinatorActor::pointer self, const Workplace& place, const f
       log_(std::move(log)),
       troubles_(std::move(troubles)),
       roster_(self, config_.nodes),
-      staff_(self),
+      jobs_(self),
       subscriptions_(self),
       context_{self,
                place.spec,
                place.courier,
                roster_,
-               staff_,
+               jobs_,
                tally.generation,
                [this](const Failure& failure) { return may_restart(failure); }},
-      backbone_(context_, run_folder, std::move(provisions)),
-      samplers_(context_, backbone_) {
+      learning_(context_, run_folder, std::move(provisions)),
+      samplers_(context_, learning_) {
   if (config_.evaluation.enabled) evaluators_.emplace(context_);
 }
 
-void Company::on_subscribe(const Subscriber& subscriber) {
+void Membership::on_subscribe(const Subscriber& subscriber) {
   subscriptions_.add(subscriber);
-  staff_nodes();
+  start_jobs_on_nodes();
 }
 
-void Company::on_linked() {
+void Membership::on_linked() {
   Member* member = sender();
   if (!member || disbanding_) return;
   member->linked = true;
   if (!member->entry.has(Role::coordinator))
     log_(Severity::info, fmt::format("{} has joined as {}", member->entry.name, member->entry.role_names()));
   // Nodes come in crowds, and staffing goes through all of them, so it waits for the next tick.
-  newcomers_ = has_backbone_;
+  newcomers_ = has_learners_;
   if (has_hubs_ || !roster_.missing(true).empty()) return;
   has_hubs_ = true;
   seconds_ = 0;
-  backbone_.hire([this] { has_backbone_ = true, staff_nodes(); },
-                 [this](const Failure& failure) { on_backbone_failure(failure); });
+  learning_.hire([this] { has_learners_ = true, start_jobs_on_nodes(); },
+                 [this](const Failure& failure) { on_learning_failure(failure); });
 }
 
-void Company::on_leaving() {
+void Membership::on_leaving() {
   const Member* member = sender();
   if (!member || disbanding_) return;
-  if (member->entry.is_hub()) return troubles_.on_hub_leaving(member->entry.name);
+  if (member->entry.is_essential()) return troubles_.on_essential_node_leaving(member->entry.name);
   log_(Severity::info, member->entry.name + " has left");
   drop(*member, {}, "node_left");
 }
 
-void Company::on_report(const NodeReport& report) {
+void Membership::on_report(const NodeReport& report) {
   Member* member = sender();
   if (!member) return;
   member->report = report;
   member->silent_seconds = 0;
 }
 
-void Company::on_down(const caf::down_msg& down) {
-  if (subscriptions_.on_down(down)) return staff_nodes();
+void Membership::on_down(const caf::down_msg& down) {
+  if (subscriptions_.on_down(down)) return start_jobs_on_nodes();
   const std::string why = reason_text(self_->system(), down.reason);
-  if (down.source == backbone_.writer().address()) {
-    backbone_.on_written();
+  if (down.source == learning_.writer().address()) {
+    learning_.on_written();
     return troubles_.on_fatal("the checkpoint writer failed: " + why);
   }
   const Member* member = roster_.find(down.source);
   if (member) disbanding_ ? roster_.remove(*member, {}) : lose(*member, why);
 }
 
-void Company::on_tick(double seconds) {
+void Membership::on_tick(double seconds) {
   seconds_ += seconds;
-  staff_.on_tick(seconds);
-  if (newcomers_) staff_nodes();
+  jobs_.on_tick(seconds);
+  if (newcomers_) start_jobs_on_nodes();
   if (disbanding_ || !config_.nodes.clustered()) return;
 
-  deserted_seconds_ = has_backbone_ && samplers_.deserted() ? deserted_seconds_ + seconds : 0;
+  deserted_seconds_ = has_learners_ && samplers_.deserted() ? deserted_seconds_ + seconds : 0;
   const double patience = config_.cluster.patience_seconds;
   if (!has_hubs_ && seconds_ > patience)
     return troubles_.on_fatal(fmt::format("gave up after {} s of {}", patience, awaited(false)));
@@ -103,19 +103,19 @@ void Company::on_tick(double seconds) {
   }
 }
 
-bool Company::ready_to_train() const {
-  return backbone_.ready() && !newcomers_ && samplers_.all_hired() && !samplers_.deserted() &&
+bool Membership::ready_to_train() const {
+  return learning_.ready() && !newcomers_ && samplers_.all_hired() && !samplers_.deserted() &&
          (seconds_ >= config_.cluster.gather_seconds || roster_.missing(false).empty());
 }
 
-std::string Company::awaited(bool training) const {
+std::string Membership::awaited(bool training) const {
   const std::vector<std::string> missing = roster_.missing(!has_hubs_);
   if (!missing.empty() && (!training || samplers_.deserted()))
     return fmt::format("waiting for {}", fmt::join(missing, ", "));
-  return has_backbone_ && samplers_.deserted() ? "waiting for a worker node" : "";
+  return has_learners_ && samplers_.deserted() ? "waiting for a worker node" : "";
 }
 
-std::vector<NodeStatus> Company::status() const {
+std::vector<NodeStatus> Membership::status() const {
   std::vector<NodeStatus> nodes;
   const auto add = [&](const NodeEntry& entry, const Member* member) {
     const NodeReport report = member ? member->report : NodeReport();
@@ -133,35 +133,35 @@ std::vector<NodeStatus> Company::status() const {
   return nodes;
 }
 
-void Company::disband(const Farewell& farewell) {
+void Membership::disband(const Farewell& farewell) {
   disbanding_ = true;
   seconds_ = 0;
   stop_sampling();
-  staff_.dismiss_all();
+  jobs_.dismiss_all();
   roster_.send_all_away(farewell);
 }
 
-bool Company::disbanded() const {
+bool Membership::disbanded() const {
   const bool own_node_is_there = roster_.find(config_.nodes.head().name) != nullptr;
-  return !backbone_.writing() &&
+  return !learning_.writing() &&
          (roster_.members().empty() || (!own_node_is_there && seconds_ > parting_seconds));
 }
 
-Member* Company::sender() {
+Member* Membership::sender() {
   return roster_.find(caf::actor_cast<caf::actor_addr>(self_->current_sender()));
 }
 
-void Company::staff_nodes() {
+void Membership::start_jobs_on_nodes() {
   newcomers_ = false;
-  if (!has_backbone_ || disbanding_) return;
+  if (!has_learners_ || disbanding_) return;
   samplers_.follow_roster(subscriptions_.audience());
   if (evaluators_) evaluators_->follow_roster();
 }
 
-void Company::lose(const Member& member, const std::string& why) {
-  const Restart restart{member.entry.is_hub() ? "rollback" : "node_lost", member.entry.name, "", why};
+void Membership::lose(const Member& member, const std::string& why) {
+  const Restart restart{member.entry.is_essential() ? "rollback" : "node_lost", member.entry.name, "", why};
   const Farewell farewell{Farewell::Then::rejoin, why};
-  if (member.entry.is_hub()) {
+  if (member.entry.is_essential()) {
     roster_.remove(member, farewell);
     return troubles_.on_hub_lost(restart);
   }
@@ -170,14 +170,14 @@ void Company::lose(const Member& member, const std::string& why) {
   tally_.worker_restarts += static_cast<int64_t>(drop(member, farewell, "node_lost"));
 }
 
-size_t Company::drop(const Member& member, const Farewell& farewell, const std::string& drop_reason) {
+size_t Membership::drop(const Member& member, const Farewell& farewell, const std::string& drop_reason) {
   const size_t workers = samplers_.lose(member.entry.name, drop_reason);
   roster_.remove(member, farewell);
-  staff_nodes();
+  start_jobs_on_nodes();
   return workers;
 }
 
-bool Company::may_restart(const Failure& failure) {
+bool Membership::may_restart(const Failure& failure) {
   const int64_t budget = config_.workers.max_restarts;
   if (worker_restarts_ == budget) {
     troubles_.on_spent(fmt::format("{} failed, and the {} restarts of workers.max_restarts are spent: {}",
@@ -189,18 +189,18 @@ bool Company::may_restart(const Failure& failure) {
   log_(Severity::warning, fmt::format("replacing {} (restart {} of {}): {}", name_of(failure),
                                       ++worker_restarts_, budget, failure.text));
   // Only a new process is rid of a hung thread, and that of a node without state costs nothing.
-  if (const Member* node = roster_.find(failure.node); failure.hung && node && !node->entry.is_hub())
+  if (const Member* node = roster_.find(failure.node); failure.hung && node && !node->entry.is_essential())
     drop(*node, {Farewell::Then::rejoin, failure.actor + " is hung"}, "worker_hung");
   return true;
 }
 
-void Company::on_backbone_failure(const Failure& failure) {
+void Membership::on_learning_failure(const Failure& failure) {
   if (failure.hung && config_.nodes.clustered())
     return troubles_.on_hub_lost({"rollback", failure.node, failure.actor, failure.text});
   troubles_.on_fatal(fmt::format("{} failed: {}", name_of(failure), failure.text));
 }
 
-std::string Company::name_of(const Failure& failure) const {
+std::string Membership::name_of(const Failure& failure) const {
   return config_.nodes.clustered() ? fmt::format("{} on {}", failure.actor, failure.node) : failure.actor;
 }
 

@@ -1,34 +1,34 @@
-#include "actors/coordinator/staff.hpp"
+#include "actors/coordinator/jobs.hpp"
 
 namespace troupe {
 
-int64_t Staff::hire(const Member& node, const Job& job, Handlers handlers, double delay_seconds) {
+int64_t Jobs::hire(const Member& node, const Job& job, Handlers handlers, double delay_seconds) {
   const int64_t id = next_id_++;
   entries_[id] = {node.entry.name, node.host, job, std::move(handlers), delay_seconds};
   if (delay_seconds == 0) self_->send(node.host, Hire{id, job});
   return id;
 }
 
-void Staff::dismiss(int64_t id) {
+void Jobs::dismiss(int64_t id) {
   if (const auto entry = entries_.extract(id)) self_->send(entry.mapped().host, Dismiss{id});
 }
 
-void Staff::dismiss_all() {
+void Jobs::dismiss_all() {
   while (!entries_.empty()) dismiss(entries_.begin()->first);
 }
 
-void Staff::on_hired(const Hired& hired) {
+void Jobs::on_hired(const Hired& hired) {
   const auto found = entries_.find(hired.id);
   // Without a handle it has died already, and word of that follows.
   if (found != entries_.end() && hired.actor) std::exchange(found->second.handlers.on_hired, {})(hired.actor);
 }
 
-void Staff::on_failed(const JobFailed& failed) {
+void Jobs::on_failed(const JobFailed& failed) {
   if (const auto entry = entries_.extract(failed.id))
     entry.mapped().handlers.on_failure({entry.mapped().node, failed.actor, failed.text, failed.hung});
 }
 
-void Staff::on_tick(double seconds) {
+void Jobs::on_tick(double seconds) {
   for (auto& [id, entry] : entries_) {
     if (entry.delay_seconds <= 0) continue;
     entry.delay_seconds -= seconds;

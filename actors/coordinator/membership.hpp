@@ -1,7 +1,7 @@
 #pragma once
 
-#include "actors/coordinator/evaluation_crew.hpp"
-#include "actors/coordinator/sampling_crew.hpp"
+#include "actors/coordinator/evaluation_group.hpp"
+#include "actors/coordinator/sampling_group.hpp"
 #include "actors/coordinator/subscriptions.hpp"
 #include "core/reporting/restart_log.hpp"
 #include "core/support/log.hpp"
@@ -10,33 +10,33 @@ namespace troupe {
 
 /// Who is in the run: its nodes, and the actors on them. It brings them together at the start, and
 /// deals with every loss that training can go on through. The others are the coordinator's to decide.
-class Company {
+class Membership {
  public:
   struct Troubles {
     /// Past the restart budget. The learner is sound, so its state can still be saved.
     std::function<void(const std::string&)> on_spent;
-    /// A learner or shard has thrown, or hubs never came. Trying again would not help.
+    /// A learner or shard has thrown, or essential nodes never came. Trying again would not help.
     std::function<void(const std::string&)> on_fatal;
     /// The state of a learner or shard is gone.
     std::function<void(const Restart&)> on_hub_lost;
-    std::function<void(const std::string& node)> on_hub_leaving;
+    std::function<void(const std::string& node)> on_essential_node_leaving;
   };
 
-  Company(CoordinatorActor::pointer self, const Workplace& place, const fs::path& run_folder,
-          Provisions provisions, Tally& tally, RestartLog& restarts, Log log, Troubles troubles);
+  Membership(CoordinatorActor::pointer self, const Workplace& place, const fs::path& run_folder,
+             Provisions provisions, Tally& tally, RestartLog& restarts, Log log, Troubles troubles);
 
   void on_enlist(const Enlist& request) { roster_.enlist(request); }
   void on_subscribe(const Subscriber& subscriber);
   void on_linked();
   void on_leaving();
   void on_report(const NodeReport& report);
-  void on_hired(const Hired& hired) { staff_.on_hired(hired); }
-  void on_failed(const JobFailed& failed) { staff_.on_failed(failed); }
+  void on_hired(const Hired& hired) { jobs_.on_hired(hired); }
+  void on_failed(const JobFailed& failed) { jobs_.on_failed(failed); }
   void on_down(const caf::down_msg& down);
   void on_tick(double seconds);
 
-  /// Whether every hub has come, so that there will be a learner to save.
-  bool has_hubs() const { return has_hubs_; }
+  /// Whether every essential node has come, so that there will be a learner to save.
+  bool has_essential_nodes() const { return has_hubs_; }
   bool ready_to_train() const;
   /// Who is being waited for; nothing if nobody is.
   std::string awaited(bool training) const;
@@ -48,17 +48,17 @@ class Company {
   bool disbanded() const;
 
   const Subscriptions& subscriptions() const { return subscriptions_; }
-  Backbone& backbone() { return backbone_; }
-  SamplingCrew& samplers() { return samplers_; }
-  std::optional<EvaluationCrew>& evaluators() { return evaluators_; }
+  LearningGroup& learning() { return learning_; }
+  SamplingGroup& samplers() { return samplers_; }
+  std::optional<EvaluationGroup>& evaluators() { return evaluators_; }
 
  private:
   Member* sender();
-  void staff_nodes();
+  void start_jobs_on_nodes();
   void lose(const Member& member, const std::string& why);
   size_t drop(const Member& member, const Farewell& farewell, const std::string& drop_reason);
   bool may_restart(const Failure& failure);
-  void on_backbone_failure(const Failure& failure);
+  void on_learning_failure(const Failure& failure);
   std::string name_of(const Failure& failure) const;
 
   CoordinatorActor::pointer self_;
@@ -68,18 +68,19 @@ class Company {
   Log log_;
   Troubles troubles_;
   Roster roster_;
-  Staff staff_;
+  Jobs jobs_;
   Subscriptions subscriptions_;
-  CrewContext context_;
-  Backbone backbone_;
-  SamplingCrew samplers_;
-  std::optional<EvaluationCrew> evaluators_;
+  JobContext context_;
+  LearningGroup learning_;
+  SamplingGroup samplers_;
+  std::optional<EvaluationGroup> evaluators_;
 
   int64_t worker_restarts_ = 0;
-  double seconds_ = 0;  ///< Since the start, then since the hubs came, then since it was disbanded.
+  double seconds_ =
+      0;  ///< Since the start, then since the essential nodes came, then since it was disbanded.
   double deserted_seconds_ = 0;
   bool has_hubs_ = false;
-  bool has_backbone_ = false;
+  bool has_learners_ = false;
   bool newcomers_ = false;
   bool disbanding_ = false;
 };

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "actors/coordinator/crew.hpp"
+#include "actors/coordinator/job_context.hpp"
 
 namespace troupe {
 
@@ -9,13 +9,13 @@ namespace troupe {
 ///
 /// A checkpoint is one cut: the shards stop admitting fragments and drain, and only then, with
 /// nothing left in flight, is the learner asked for its state.
-class Backbone {
+class LearningGroup {
  public:
-  Backbone(const CrewContext& context, const fs::path& run_folder, Provisions provisions);
-  Backbone(const Backbone&) = delete;
-  ~Backbone();
+  LearningGroup(const JobContext& context, const fs::path& run_folder, Provisions provisions);
+  LearningGroup(const LearningGroup&) = delete;
+  ~LearningGroup();
 
-  /// Needs every hub to be linked. `on_hired` is called once `learner` and `shards` may be used.
+  /// Needs every essential node to be linked. `on_hired` is called once `learner` and `shards` may be used.
   void hire(const std::function<void()>& on_hired, const std::function<void(const Failure&)>& on_failure);
   void on_ready() { ++ready_; }
   bool ready() const { return ready_ == learners_.size() + shards_.size(); }
@@ -38,7 +38,7 @@ class Backbone {
  private:
   void provide();
 
-  const CrewContext& context_;
+  const JobContext& context_;
   CoordinatorActor::pointer self_;
   Provisions provisions_;
   std::vector<LearnerActor> learners_;

@@ -1,4 +1,4 @@
-#include "actors/node_host.hpp"
+#include "actors/node_manager.hpp"
 
 #include <set>
 
@@ -15,15 +15,15 @@ namespace {
 
 constexpr int ticks_per_report = 5;
 
-/// The coordinator should see a hub's loss before this node's, which only follows from it.
+/// The coordinator should see an essential node's loss before this node's, which only follows from it.
 constexpr std::chrono::seconds lost_hub_delay{1};
 
-class NodeHost {
+class NodeManager {
  public:
-  using Handle = HostActor;
+  using Handle = NodeManagerActor;
 
-  NodeHost(Handle::pointer self, std::shared_ptr<const RunSpec> spec, std::string name, CourierActor courier,
-           HostHooks hooks)
+  NodeManager(Handle::pointer self, std::shared_ptr<const RunSpec> spec, std::string name,
+              CourierActor courier, NodeManagerHooks hooks)
       : self_(self),
         name_(std::move(name)),
         hooks_(std::move(hooks)),
@@ -34,7 +34,7 @@ class NodeHost {
             [this](const JobFailed& failed) { on_failed(failed); }),
         last_tick_(self->clock().now()) {}
 
-  ~NodeHost() {
+  ~NodeManager() {
     supervisor_.dismiss_all();
     caf::anon_send_exit(relay_, caf::exit_reason::user_shutdown);
     caf::anon_send_exit(place_.courier, caf::exit_reason::user_shutdown);
@@ -180,7 +180,7 @@ class NodeHost {
 
   Handle::pointer self_;
   std::string name_;
-  HostHooks hooks_;
+  NodeManagerHooks hooks_;
   Workplace place_;
   RelayActor relay_;
   Supervisor supervisor_;
@@ -203,9 +203,10 @@ std::string Job::name() const {
   return fmt::format("{} {}", kind, index);
 }
 
-HostActor spawn_node_host(caf::actor_system& system, const std::shared_ptr<const RunSpec>& spec,
-                          const std::string& name, const CourierActor& courier, const HostHooks& hooks) {
-  return spawn_actor<NodeHost>(system, Placement::shared, spec, name, courier, hooks);
+NodeManagerActor spawn_node_manager(caf::actor_system& system, const std::shared_ptr<const RunSpec>& spec,
+                                    const std::string& name, const CourierActor& courier,
+                                    const NodeManagerHooks& hooks) {
+  return spawn_actor<NodeManager>(system, Placement::shared, spec, name, courier, hooks);
 }
 
 }  // namespace troupe
