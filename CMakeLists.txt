@@ -43,11 +43,11 @@ troupe_precompile(troupe_actors actors/caf.hpp ".")
 target_compile_options(troupe_actors PRIVATE $<$<CONFIG:Release>:-O1>)
 
 # For simulators, which need nothing else of Troupe.
-add_library(troupe_client STATIC net/simulators/client/simulator_client.cpp)
+add_library(troupe_client STATIC net/simulators/client.cpp)
 troupe_options(troupe_client)
 target_link_libraries(troupe_client PRIVATE OpenSSL::Crypto)
 
-troupe_library(net EXCLUDE "simulators/client/.*")
+troupe_library(net EXCLUDE "simulators/client.cpp")
 target_link_libraries(troupe_net
   PUBLIC troupe_actors PRIVATE caf::io Boost::headers OpenSSL::SSL nlohmann_json::nlohmann_json)
 troupe_precompile(troupe_net net/asio.hpp "/asio_[^/]*$")
@@ -73,7 +73,6 @@ set_target_properties(troupe PROPERTIES ENABLE_EXPORTS ON)
 
 add_library(troupe_inference STATIC deploy/product/inference/mlp_policy.cpp deploy/product/inference/server.cpp)
 troupe_options(troupe_inference)
-target_include_directories(troupe_inference PRIVATE deploy/product/include)
 target_link_libraries(troupe_inference PRIVATE troupe_core)
 
 troupe_public(client troupe_client)

@@ -1,7 +1,7 @@
-#include "actors/courier.hpp"
-
 #include <deque>
 #include <unordered_map>
+
+#include <troupe/actors.hpp>
 
 #include "actors/message_types.hpp"
 #include "core/support/error.hpp"

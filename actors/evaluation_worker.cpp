@@ -1,4 +1,4 @@
-#include "actors/evaluation_worker.hpp"
+#include <troupe/actors.hpp>
 
 #include "core/rollout/evaluator.hpp"
 

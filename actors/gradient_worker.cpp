@@ -1,4 +1,4 @@
-#include "actors/gradient_worker.hpp"
+#include <troupe/actors.hpp>
 
 #include "core/learning/update_path.hpp"
 

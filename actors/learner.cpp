@@ -1,8 +1,8 @@
-#include "actors/learner.hpp"
-
 #include <algorithm>
 #include <deque>
 #include <map>
+
+#include <troupe/actors.hpp>
 
 #include "actors/broadcaster.hpp"
 

@@ -1,14 +1,8 @@
-#include "actors/node_manager.hpp"
-
 #include <set>
 
-#include "actors/evaluation_worker.hpp"
-#include "actors/gradient_worker.hpp"
-#include "actors/learner.hpp"
-#include "actors/replay_buffer.hpp"
-#include "actors/rollout_worker.hpp"
+#include <troupe/actors.hpp>
+
 #include "actors/supervisor.hpp"
-#include "actors/weights_relay.hpp"
 
 namespace troupe {
 namespace {

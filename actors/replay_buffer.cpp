@@ -1,4 +1,4 @@
-#include "actors/replay_buffer.hpp"
+#include <troupe/actors.hpp>
 
 #include "core/replay/replay_shard.hpp"
 

@@ -1,6 +1,6 @@
-#include "actors/rollout_worker.hpp"
-
 #include <deque>
+
+#include <troupe/actors.hpp>
 
 namespace troupe {
 namespace {

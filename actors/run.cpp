@@ -1,6 +1,5 @@
-#include "actors/run.hpp"
+#include <troupe/actors.hpp>
 
-#include "actors/courier.hpp"
 #include "core/checkpoint/saved_run.hpp"
 #include "core/envs/adapter.hpp"
 #include "core/offline/loading.hpp"

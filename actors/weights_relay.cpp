@@ -1,6 +1,6 @@
-#include "actors/weights_relay.hpp"
-
 #include <optional>
+
+#include <troupe/actors.hpp>
 
 namespace troupe {
 namespace {

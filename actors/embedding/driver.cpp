@@ -1,6 +1,6 @@
-#include "actors/embedding/driver.hpp"
-
 #include <unordered_map>
+
+#include <troupe/trainer.hpp>
 
 #include "actors/embedding/host_env.hpp"
 #include "core/rollout/served_sampler.hpp"

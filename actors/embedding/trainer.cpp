@@ -1,12 +1,11 @@
 // Where the host's threads meet the actors', and so the one file here that has locks.
 
-#include "actors/embedding/trainer.hpp"
-
 #include <condition_variable>
 #include <mutex>
 #include <thread>
 
-#include "actors/run.hpp"
+#include <troupe/actors.hpp>
+#include <troupe/trainer.hpp>
 
 namespace troupe {
 namespace {

@@ -3,7 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "core/envs/env.hpp"
+#include <troupe/env.hpp>
+
 #include "core/model/model_spec.hpp"
 
 namespace troupe {

@@ -1,8 +1,9 @@
 // The options that every algorithm has.
 
+#include <troupe/env.hpp>
+
 #include "core/algorithm/algorithm.hpp"
 #include "core/config/config.hpp"
-#include "core/envs/env.hpp"
 
 namespace troupe {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/envs/env.hpp"
+#include <troupe/env.hpp>
 
 namespace troupe {
 

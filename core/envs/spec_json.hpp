@@ -3,8 +3,7 @@
 // Spaces as JSON, for checkpoints, the Python bridge and simulators. docs/simulators.md has the form.
 
 #include <nlohmann/json_fwd.hpp>
-
-#include "core/envs/env.hpp"
+#include <troupe/env.hpp>
 
 namespace troupe {
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "core/envs/env.hpp"
+#include <troupe/env.hpp>
 
 namespace troupe {
 

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "core/envs/env.hpp"
+#include <troupe/env.hpp>
 
 namespace troupe {
 

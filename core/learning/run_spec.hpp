@@ -3,9 +3,10 @@
 #include <memory>
 #include <vector>
 
+#include <troupe/callbacks.hpp>
+
 #include "core/algorithm/algorithm.hpp"
 #include "core/config/config.hpp"
-#include "core/learning/callbacks.hpp"
 
 namespace troupe {
 

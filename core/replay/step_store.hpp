@@ -3,9 +3,10 @@
 #include <unordered_map>
 #include <vector>
 
+#include <troupe/env.hpp>
+
 #include "core/data/batch.hpp"
 #include "core/data/trajectory.hpp"
-#include "core/envs/env.hpp"
 
 namespace troupe {
 

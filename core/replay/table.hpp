@@ -2,9 +2,10 @@
 
 #include <memory>
 
+#include <troupe/env.hpp>
+
 #include "core/algorithm/data_plan.hpp"
 #include "core/data/flow.hpp"
-#include "core/envs/env.hpp"
 
 namespace troupe {
 

@@ -17,29 +17,82 @@ FORBIDDEN: dict[str, tuple[str, ...]] = {
     "net": (*TORCH, "algorithms/", *ABOVE),
 }
 
+# Each folder of core/ may include only those before it.
+CORE_ORDER = (
+    "support",
+    "data",
+    "options",
+    "reporting",
+    "kernels",
+    "envs",
+    "model",
+    "graph",
+    "algorithm",
+    "config",
+    "learning",
+    "replay",
+    "rollout",
+    "checkpoint",
+    "export",
+    "offline",
+    "run",
+)
+
+# A public header counts as part of the folder that implements it.
+PUBLIC = Path("deploy/product/include")
+HOMES = {
+    "troupe/env.hpp": "core/envs/",
+    "troupe/graph.hpp": "core/graph/",
+    "troupe/callbacks.hpp": "core/learning/",
+    "troupe/algorithm.hpp": "algorithms/common/",
+    "troupe/distributions.hpp": "algorithms/common/",
+    "troupe/model.hpp": "algorithms/torch/",
+    "troupe/actors.hpp": "actors/",
+    "troupe/trainer.hpp": "actors/embedding/",
+    "troupe/client.hpp": "net/simulators/",
+    "troupe/inference.hpp": "deploy/",
+    "troupe/main.hpp": "deploy/",
+}
+
 INCLUDE = re.compile(r'\s*#\s*include\s*[<"]([^>"]+)[>"]')
 # Where threads that are not actors meet.
 MEETING_PLACES = ("trainer.cpp", "host_env.hpp", "host_env.cpp", "tandem.cpp")
 LOCK = re.compile(r"std::(\w*mutex|atomic)\b")
 
 
-def objection(folder: str, name: str, line: str) -> str | None:
-    include = INCLUDE.match(line)
-    if include and ".." in Path(include[1]).parts:
-        return f"write {include[1]} from the root of the project"
-    if include and include[1].startswith(FORBIDDEN[folder]):
-        return f"{folder}/ may not include {include[1]}"
-    if folder != "net" and name not in MEETING_PLACES and LOCK.search(line):
+def core_rank(place: str) -> int:
+    parts = place.split("/")
+    return CORE_ORDER.index(parts[1]) if parts[0] == "core" and parts[1] in CORE_ORDER else -1
+
+
+def include_objection(place: str, included: str) -> str | None:
+    folder, home = place.split("/")[0], HOMES.get(included, included)
+    if ".." in Path(included).parts:
+        return f"write {included} from the root of the project"
+    if home.startswith(FORBIDDEN[folder]):
+        return f"{folder}/ may not include {included}"
+    if folder == "core" and core_rank(home) > core_rank(place):
+        return f"{included} comes later in the order of core/"
+    if home.startswith((*TORCH, "algorithms/torch/")) and not place.startswith("algorithms/torch/"):
+        return f"only the libtorch module, algorithms/torch/, may include {included}"
+    return None
+
+
+def objection(place: str, line: str) -> str | None:
+    if include := INCLUDE.match(line):
+        return include_objection(place, include[1])
+    if not place.startswith("net/") and Path(place).name not in MEETING_PLACES and LOCK.search(line):
         return "actors own their state, so nothing here needs a lock or an atomic"
     return None
 
 
 def objections(root: Path) -> Iterator[str]:
-    for folder in FORBIDDEN:
-        for path in sorted((root / folder).rglob("*.[ch]pp")):
-            for number, line in enumerate(path.read_text(encoding="utf-8").splitlines(), 1):
-                if text := objection(folder, path.name, line):
-                    yield f"{path.relative_to(root)}:{number}: {text}"
+    places = {path: str(path.relative_to(root)) for top in FORBIDDEN for path in (root / top).rglob("*.[ch]pp")}
+    places |= {root / PUBLIC / name: home for name, home in HOMES.items() if home != "deploy/"}
+    for path in sorted(filter(Path.exists, places)):
+        for number, line in enumerate(path.read_text(encoding="utf-8").splitlines(), 1):
+            if text := objection(places[path], line):
+                yield f"{path.relative_to(root)}:{number}: {text}"
 
 
 if __name__ == "__main__":

@@ -4,10 +4,9 @@
 #include <deque>
 
 #include <sys/socket.h>
+#include <troupe/actors.hpp>
 #include <unistd.h>
 
-#include "actors/courier.hpp"
-#include "actors/run.hpp"
 #include "core/run/preflight.hpp"
 #include "core/support/backoff.hpp"
 #include "net/cluster/agreement.hpp"

@@ -2,7 +2,8 @@
 
 #include <optional>
 
-#include "actors/embedding/trainer.hpp"
+#include <troupe/trainer.hpp>
+
 #include "net/secret.hpp"
 
 namespace troupe::net {

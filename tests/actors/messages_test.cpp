@@ -4,11 +4,10 @@
 
 #include <caf/all.hpp>
 #include <caf/scheduler/test_coordinator.hpp>
+#include <troupe/actors.hpp>
 
-#include "actors/learner.hpp"
 #include "actors/message_types.hpp"
 #include "actors/protocols/all.hpp"
-#include "actors/weights_relay.hpp"
 #include "tests/support/harness.hpp"
 
 namespace troupe::test {

@@ -34,10 +34,13 @@ def test_the_include_check_finds_each_kind_of_crossing(troupe, tmp_path):
         "core/b.cpp": '#include "../actors/caf.hpp"',
         "actors/c.cpp": '#include "algorithms/dqn/loss.hpp"',
         "algorithms/d.cpp": "std::shared_mutex model_lock;",
+        "core/kernels/e.cpp": '#include "core/model/model_spec.hpp"',
+        "core/data/f.cpp": "#include <troupe/env.hpp>",
+        "algorithms/ppo/g.cpp": '#include "algorithms/torch/torch.hpp"',
         "algorithms/fine.cpp": '#include "core/data/batch.hpp"',
     }
     for name, text in sources.items():
-        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
     done = subprocess.run(
         [sys.executable, troupe.root / "deploy/setup/check_includes.py", tmp_path],

@@ -4,9 +4,9 @@
 
 #include <caf/all.hpp>
 #include <sys/socket.h>
+#include <troupe/actors.hpp>
 #include <unistd.h>
 
-#include "actors/courier.hpp"
 #include "actors/protocols/coordination.hpp"
 #include "core/support/process.hpp"
 #include "net/cluster/agreement.hpp"

@@ -9,8 +9,8 @@
 
 #include <doctest/doctest.h>
 #include <fmt/format.h>
+#include <troupe/trainer.hpp>
 
-#include "actors/embedding/trainer.hpp"
 #include "core/data/trajectory.hpp"
 #include "core/learning/update_path.hpp"
 #include "core/replay/replay_shard.hpp"

@@ -6,12 +6,12 @@
 #include <cstdlib>
 #include <thread>
 
+#include <troupe/callbacks.hpp>
+#include <troupe/env.hpp>
+#include <troupe/main.hpp>
 #include <unistd.h>
 
 #include "core/checkpoint/checkpoint_store.hpp"
-#include "core/envs/env.hpp"
-#include "core/learning/callbacks.hpp"
-#include "deploy/product/cli/main.hpp"
 
 namespace troupe {
 namespace {

@@ -3,7 +3,7 @@
 #include <array>
 #include <vector>
 
-#include "core/envs/env.hpp"
+#include <troupe/env.hpp>
 
 namespace troupe {
 

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "core/envs/env.hpp"
+#include <troupe/env.hpp>
 
 namespace troupe {
 namespace {

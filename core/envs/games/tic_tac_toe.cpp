@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <array>
 
-#include "core/envs/env.hpp"
+#include <troupe/env.hpp>
 
 namespace troupe {
 namespace {

@@ -1,6 +1,6 @@
 #include <cstdlib>
 
-#include "deploy/product/cli/main.hpp"
+#include <troupe/main.hpp>
 
 int main(int argc, char** argv) {
   // Without static destructors, which a hung worker's thread could still be relying on.

@@ -1,6 +1,5 @@
-#include "deploy/product/cli/main.hpp"
-
 #include <CLI/CLI.hpp>
+#include <troupe/main.hpp>
 
 #include "core/support/error.hpp"
 #include "core/support/machine.hpp"

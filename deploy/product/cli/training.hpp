@@ -2,7 +2,8 @@
 
 // What `train`, `node` and `cluster` share.
 
-#include "actors/embedding/trainer.hpp"
+#include <troupe/trainer.hpp>
+
 #include "deploy/product/cli/commands.hpp"
 #include "deploy/product/cli/console.hpp"
 #include "net/secret.hpp"

@@ -1,7 +1,7 @@
 # How Troupe's own libraries and programs are defined.
 
 function(troupe_options target)
-  target_include_directories(${target} PUBLIC "${PROJECT_SOURCE_DIR}")
+  target_include_directories(${target} PUBLIC "${PROJECT_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}/deploy/product/include")
   target_compile_features(${target} PUBLIC cxx_std_20)
   target_compile_options(${target} PRIVATE -Wall -Wextra -fno-math-errno $<$<BOOL:${TROUPE_WERROR}>:-Werror>)
 endfunction()

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "core/envs/env.hpp"
+#include <troupe/env.hpp>
+
 #include "net/python/bridge/python_process.hpp"
 
 namespace troupe::net {

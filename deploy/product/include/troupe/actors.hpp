@@ -3,11 +3,112 @@
 // For a program with CAF actors of its own: `Run`, `Subscriber`, and the typed actors with their
 // protocols. Link `Troupe::troupe`.
 
-#include "actors/courier.hpp"
-#include "actors/evaluation_worker.hpp"
-#include "actors/gradient_worker.hpp"
-#include "actors/learner.hpp"
-#include "actors/replay_buffer.hpp"
-#include "actors/rollout_worker.hpp"
-#include "actors/run.hpp"
-#include "actors/weights_relay.hpp"
+#include <future>
+
+#include <troupe/trainer.hpp>
+
+#include "actors/coordinator/coordinator.hpp"
+#include "actors/protocols/carrying.hpp"
+#include "actors/protocols/evaluation.hpp"
+#include "actors/protocols/sampling.hpp"
+#include "actors/workplace.hpp"
+#include "core/rollout/fragment_source.hpp"
+#include "core/support/log.hpp"
+
+namespace troupe {
+
+/// Samples a fragment for each credit and sends it to `shard`, or to `gradients` if that is given.
+WorkerActor spawn_rollout_worker(caf::actor_system& system, const Workplace& place, const WorkerId& id,
+                                 const ReplayActor& shard, const GradientActor& gradients);
+
+/// The second half of a worker that computes gradients, with a model of its own, so that the first
+/// half can go on sampling. It sends the gradients to `shard`.
+GradientActor spawn_gradient_worker(caf::actor_system& system, const Workplace& place,
+                                    const ReplayActor& shard);
+
+/// One `ReplayShard`: fragments in, draws to the learner, receipts to the coordinator.
+ReplayActor spawn_replay_buffer(caf::actor_system& system, const Workplace& place, size_t index);
+
+/// One `UpdatePath`, with its device. It does nothing until it is sent `Join`.
+LearnerActor spawn_learner(caf::actor_system& system, const Workplace& place, size_t rank,
+                           int64_t generation);
+
+/// Plays the episodes that it is given, up to `most_episodes` at a time, and reports them.
+EvaluatorActor spawn_evaluation_worker(caf::actor_system& system, const Workplace& place, size_t index,
+                                       size_t most_episodes);
+
+/// Keeps the newest weights and joins them to credit. It is never busy, so the learner never waits
+/// for a worker, and a slow worker skips straight to the newest version.
+RelayActor spawn_weights_relay(caf::actor_system& system);
+
+/// No piece is larger, and at most `pieces_in_flight` are on their way to one actor.
+constexpr size_t piece_bytes = 1 << 20;
+constexpr size_t pieces_in_flight = 4;
+
+/// Carries a node's messages to other nodes, the large ones in pieces. So they delay no message to
+/// another actor, are never copied whole into a socket's buffer, and may pass CAF's limit of 4 GB.
+CourierActor spawn_courier(caf::actor_system& system);
+
+/// How a node's time with one coordinator ended.
+struct Parting {
+  Farewell farewell;
+  bool took_part = false;   ///< Whether it had all its links.
+  bool stragglers = false;  ///< Whether a hung actor is still running.
+};
+
+/// How a node manager reaches the program that started it. All are called on its thread.
+struct NodeManagerHooks {
+  Log log;
+  /// Open a link to a node, and send `Dialled`, or `Farewell` if that fails. One process never needs it.
+  std::function<void(const std::string& node)> dial;
+  std::function<void(const Parting&)> on_end;
+  /// Ten times a second, unless the scheduler is stuck. It may be empty.
+  std::function<void()> on_tick;
+};
+
+/// Runs and supervises the actors that the coordinator wants on one node. It enlists when it hears
+/// of a coordinator, in a `Greeting`. It ends when that or any node that it dialled is lost, since a
+/// link is never opened twice. The courier ends with it.
+NodeManagerActor spawn_node_manager(caf::actor_system& system, const std::shared_ptr<const RunSpec>& spec,
+                                    const std::string& name, const CourierActor& courier,
+                                    const NodeManagerHooks& hooks);
+
+/// A coordinator and the manager of its own node, in an actor system that somebody else owns.
+class Run {
+ public:
+  /// Each may be empty: see `CoordinatorHooks`.
+  struct Hooks {
+    std::function<void(const RunStatus&)> on_status;
+    std::function<void(int64_t serial, const std::string& error)> on_saved;
+    std::function<void()> on_end;
+  };
+
+  /// Throws `UsageError` as `Trainer` does, before it spawns anything.
+  Run(caf::actor_system& system, const std::shared_ptr<const RunSpec>& spec, const Trainer::Options& options,
+      const Hooks& hooks = {});
+
+  const CoordinatorActor& coordinator() const { return coordinator_; }
+  /// What other nodes link to.
+  const NodeManagerActor& manager() const { return manager_; }
+  /// Its earlier name.
+  const NodeManagerActor& host() const { return manager_; }
+
+  /// Any thread may call it.
+  void interrupt() const { caf::anon_send(coordinator_, Interrupt{}); }
+  const Ending& wait() const { return ending_.get(); }
+  /// Waits too. Whether a hung actor is still running, which keeps its system from being destroyed.
+  bool has_stragglers() const { return stragglers_.get(); }
+
+ private:
+  CoordinatorActor coordinator_;
+  NodeManagerActor manager_;
+  std::shared_future<Ending> ending_;
+  std::shared_future<bool> stragglers_;
+};
+
+// Earlier names.
+using HostActor = NodeManagerActor;
+using HostHooks = NodeManagerHooks;
+inline constexpr auto& spawn_node_host = spawn_node_manager;
+
+}  // namespace troupe

@@ -3,4 +3,139 @@
 // Your own environment: `Env`, `Space` and `register_env`. Link `Troupe::env`, which needs neither libtorch
 // nor CAF.
 
-#include "core/envs/env.hpp"
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/data/metrics.hpp"
+#include "core/data/space.hpp"
+#include "core/options/options.hpp"
+#include "core/support/registry.hpp"
+#include "core/support/rng.hpp"
+
+namespace troupe {
+
+struct AgentSpec {
+  std::string name;
+  Space observation;
+  Space action;
+  bool masked = false;  ///< Whether the environment says which choices are allowed.
+
+  /// The flags that come with each observation.
+  size_t mask_size() const { return masked ? action.total_choices() : 0; }
+};
+
+struct EnvSpec {
+  std::vector<AgentSpec> agents;
+  int64_t time_limit = 0;  ///< Steps after which the caller truncates an episode; 0 for no limit.
+  double reward_limit =
+      infinity;  ///< The caller clips rewards to this size, once it has added them to returns.
+};
+
+enum class Status : uint8_t {
+  acting,      ///< It has been given an observation, and acts in the next step.
+  waiting,     ///< It is not its turn, or it has yet to join.
+  terminated,  ///< It has just finished, and can earn nothing more.
+  truncated,   ///< It has just been stopped, though its future still had value.
+  absent,      ///< It has left. The caller sets this after `terminated` or `truncated`.
+};
+
+/// One agent's side of a step, in memory that the caller owns and keeps between calls.
+struct Agent {
+  std::span<const float> action;  ///< In the environment's units. Valid for agents that were acting.
+  std::span<float> observation;
+  std::span<uint8_t> pixels;  ///< In place of `observation` where that is an image.
+  std::span<uint8_t> mask;    ///< One flag for each choice, non-zero where it is allowed.
+  float reward = 0;           ///< Zero when a step begins. A waiting agent can be paid too.
+  Status status = Status::acting;
+
+  /// A discrete action.
+  size_t choice(size_t index = 0) const { return static_cast<size_t>(action[index]); }
+
+  /// For the owner of the memory.
+  void observe_into(Array& memory) {
+    pixels = memory.type() == DType::u8 ? memory.edit<uint8_t>() : std::span<uint8_t>();
+    observation = pixels.empty() ? memory.edit<float>() : std::span<float>();
+  }
+};
+
+/// A simulation with one agent or more. An episode ends when none is acting or waiting. It never
+/// resets itself or counts a time limit: `VectorEnv` does both. All its randomness comes from `rng`.
+class Env {
+ public:
+  virtual ~Env() = default;
+
+  virtual EnvSpec spec() const = 0;
+
+  /// Starts an episode and writes the first observations. Every agent comes in as `acting`.
+  virtual void reset(Rng& rng, std::span<Agent> agents) = 0;
+
+  /// Carries out the actions, and writes rewards, observations and any change of status. An agent
+  /// that finishes gets its true last observation.
+  virtual void step(Rng& rng, std::span<Agent> agents) = 0;
+
+  /// For environments that are stepped together elsewhere: all of a batch are shown their actions
+  /// before the first of them is stepped.
+  virtual void announce(std::span<const Agent> /*agents*/) {}
+  /// The next `reset` has a new random stream, and must owe nothing to the last.
+  virtual void reseed() {}
+  /// Once for each fragment. It reaches `metrics.jsonl`.
+  virtual void log(Metrics& /*metrics*/) {}
+};
+
+using EnvMaker = std::function<std::unique_ptr<Env>()>;
+
+/// Holds one run's `env.args` and makes its environments, from many threads at once.
+class EnvFactory {
+ public:
+  virtual ~EnvFactory() = default;
+  virtual void declare(Options& options) = 0;
+  virtual std::unique_ptr<Env> make() const = 0;
+  /// For `count` environments that one thread will step together.
+  virtual EnvMaker maker(size_t /*count*/) const {
+    return [this] { return make(); };
+  }
+};
+
+namespace detail {
+
+template <class T>
+struct FactoryOf final : EnvFactory {
+  void declare(Options& /*options*/) override {}
+  std::unique_ptr<Env> make() const override { return std::make_unique<T>(); }
+};
+
+template <class T>
+  requires requires { typename T::Args; }
+struct FactoryOf<T> final : EnvFactory {
+  void declare(Options& options) override { args.declare(options); }
+  std::unique_ptr<Env> make() const override { return std::make_unique<T>(args); }
+  typename T::Args args;
+};
+
+struct FactoryFrom final : EnvFactory {
+  explicit FactoryFrom(EnvMaker given) : function(std::move(given)) {}
+  void declare(Options& /*options*/) override {}
+  std::unique_ptr<Env> make() const override { return function(); }
+  EnvMaker function;
+};
+
+}  // namespace detail
+
+/// Makes what `make` returns available as `env.id`. It is called from many threads at once.
+inline bool register_env(const std::string& id, const std::string& summary, const EnvMaker& make) {
+  return Registry<EnvFactory>::add(
+      {id, summary, [make] { return std::make_unique<detail::FactoryFrom>(make); }});
+}
+
+/// Makes `T` available as `env.id`. If it has a struct `Args` with `void declare(Options&)`, that
+/// declares its `env.args.*` and is passed to its constructor.
+template <class T>
+bool register_env(const std::string& id, const std::string& summary) {
+  return Registry<EnvFactory>::add<detail::FactoryOf<T>>(id, summary);
+}
+
+}  // namespace troupe

@@ -1,5 +1,3 @@
-#include "simulator_client.hpp"
-
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -17,6 +15,8 @@
 #include <openssl/hmac.h>
 #include <openssl/rand.h>
 #include <unistd.h>
+
+#include "simulator_client.hpp"
 
 namespace troupe::client {
 namespace {

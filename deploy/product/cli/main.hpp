@@ -1,9 +1,0 @@
-#pragma once
-
-namespace troupe {
-
-/// The whole `troupe` command line. Returns the exit status: 0 done, 1 failed while running, 2 bad
-/// usage or config, 128 + N after signal N.
-int main(int argc, const char* const* argv);
-
-}  // namespace troupe
