@@ -10,7 +10,7 @@ import kubernetes_validate
 import pytest
 import yaml
 
-DEPLOY = Path(__file__).parents[2] / "deploy"
+DEPLOY = Path(__file__).parents[2] / "deploy/operations"
 MANIFESTS = {
     f"{manifest['kind']}/{manifest['metadata']['name']}": manifest
     for path in sorted(DEPLOY.glob("kubernetes/*.yaml"))
