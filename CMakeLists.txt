@@ -28,13 +28,29 @@ target_link_libraries(troupe_core
   PUBLIC fmt::fmt
   PRIVATE hwy::hwy tomlplusplus::tomlplusplus nlohmann_json::nlohmann_json Boost::headers xxhash::xxhash Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_definitions(troupe_core PRIVATE TROUPE_VERSION="${PROJECT_VERSION}")
+# The libtorch module takes what it needs from it.
+set_target_properties(troupe_core PROPERTIES POSITION_INDEPENDENT_CODE ON)
+target_compile_options(troupe_core PRIVATE -fno-semantic-interposition)
 
 # The rest of a sanitized build is not optimised, since that would take longer than its tests.
 target_compile_options(troupe_core PRIVATE $<$<BOOL:${TROUPE_SANITIZE}>:-O1>)
 
-troupe_library(algorithms)
-target_link_libraries(troupe_algorithms PUBLIC troupe_core PRIVATE torch::torch)
-troupe_precompile(troupe_algorithms algorithms/torch/torch.hpp "/torch_[^/]*$")
+troupe_library(algorithms EXCLUDE "torch/.*")
+target_link_libraries(troupe_algorithms PUBLIC troupe_core)
+
+# All that uses libtorch. A program loads it when a run needs it, or links it as Troupe::torch.
+if(TORCH_ROOT)
+  file(GLOB torch_sources CONFIGURE_DEPENDS algorithms/torch/*.cpp)
+  add_library(troupe_torch SHARED ${torch_sources})
+  troupe_options(troupe_torch)
+  target_link_libraries(troupe_torch PRIVATE troupe_core PUBLIC torch::torch fmt::fmt)
+  target_compile_definitions(troupe_torch PRIVATE TROUPE_VERSION="${PROJECT_VERSION}")
+  target_precompile_headers(troupe_torch PRIVATE <ATen/ATen.h> <torch/csrc/autograd/autograd.h>)
+  # It only calls libtorch's kernels.
+  target_compile_options(troupe_torch PRIVATE $<$<CONFIG:Release>:-O1>)
+  set_target_properties(troupe_torch PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
+  troupe_public(torch troupe_torch)
+endif()
 
 troupe_library(actors)
 target_link_libraries(troupe_actors PUBLIC troupe_core PRIVATE caf::core)
@@ -62,6 +78,12 @@ target_link_libraries(troupe_runtime INTERFACE troupe_net troupe_actors troupe_a
 target_link_options(troupe_runtime INTERFACE
   "LINKER:--whole-archive,$<TARGET_FILE:troupe_net>,$<TARGET_FILE:troupe_actors>,$<TARGET_FILE:troupe_algorithms>,$<TARGET_FILE:troupe_core>,--no-whole-archive")
 
+if(TORCH_ROOT)
+  add_dependencies(troupe_runtime troupe_torch)
+  # The second is for a libtorch that needs the newer C++ library beside it: a program has only one.
+  target_link_options(troupe_runtime INTERFACE "LINKER:-rpath,${PROJECT_BINARY_DIR}/lib:${TORCH_ROOT}/lib")
+endif()
+
 troupe_library(deploy EXCLUDE "product/(cli/entry.cpp|inference/.*)")
 target_link_libraries(troupe_deploy PUBLIC troupe_runtime PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
 target_compile_options(troupe_deploy PRIVATE $<$<CONFIG:Release>:-O1>)
@@ -71,7 +93,7 @@ target_link_libraries(troupe PRIVATE troupe_deploy)
 # Plug-ins take Troupe's functions and registries from the program that loads them.
 set_target_properties(troupe PROPERTIES ENABLE_EXPORTS ON)
 
-add_library(troupe_inference STATIC deploy/product/inference/mlp_policy.cpp deploy/product/inference/server.cpp)
+add_library(troupe_inference STATIC deploy/product/inference/served_policy.cpp deploy/product/inference/server.cpp)
 troupe_options(troupe_inference)
 target_link_libraries(troupe_inference PRIVATE troupe_core)
 
@@ -79,7 +101,6 @@ troupe_public(client troupe_client)
 troupe_public(env troupe_core)
 troupe_public(inference troupe_inference)
 troupe_public(plugin fmt::fmt)
-troupe_public(torch torch::torch fmt::fmt)
 troupe_public(troupe troupe_runtime caf::core)
 troupe_public(main troupe_deploy caf::core)
 

@@ -1,6 +1,7 @@
 #include "actors/coordinator/coordinator.hpp"
 
 #include "actors/coordinator/membership.hpp"
+#include "actors/coordinator/progress.hpp"
 
 namespace troupe {
 namespace {

@@ -7,6 +7,8 @@
 #include <troupe/actors.hpp>
 #include <troupe/trainer.hpp>
 
+#include "core/run/resumed_model.hpp"
+
 namespace troupe {
 namespace {
 
@@ -114,7 +116,7 @@ Run::Hooks hooks_into(const std::shared_ptr<Exchange>& exchange) {
 
 struct Trainer::Runtime {
   Runtime(const std::shared_ptr<const RunSpec>& given, const Options& options)
-      : spec(given),
+      : spec(options.start == Start::resume && !given->config().nodes.clustered() ? with_saved_model(given, options.folder, options.log) : given),
         exchange([&] {
           auto made = std::make_shared<Exchange>();
           made->options = options;

@@ -1,85 +1,89 @@
-#include "algorithms/common/model_building.hpp"
-
-#include <numbers>
-
-#include "algorithms/torch/custom_model.hpp"
-#include "algorithms/torch/torch_device.hpp"
+#include "algorithms/common/graph_algorithm.hpp"
+#include "core/model/custom_model.hpp"
 
 namespace troupe {
 namespace {
 
-constexpr float hidden_gain = std::numbers::sqrt2_v<float>;
-
-Activation activation_of(const Config& config) {
-  return config.model.activation == "relu" ? Activation::relu : Activation::tanh;
-}
-
-void add_convolutions(ModelSpec& model, const Config& config, const Shape& image) {
-  const auto& settings = config.model;
-  Shape shape = model.trunk().image = image;
-  model.trunk().strides = settings.conv_strides;
-  for (size_t i = 0; i < settings.conv_channels.size(); ++i) {
-    const size_t kernel = settings.conv_kernels[i];
-    if (kernel > std::min(shape[1], shape[2])) {
-      config.refuse("model.conv_kernels", "convolution {} has a kernel of {} and an input of only {} x {}", i,
-                    kernel, shape[1], shape[2]);
-    }
-    const size_t channels = settings.conv_channels[i];
-    model.add_tensor(fmt::format("conv.{}.weight", i), {channels, shape[0], kernel, kernel},
-                     {.gain = hidden_gain});
-    model.add_tensor(fmt::format("conv.{}.bias", i), {channels}, {});
-    const auto swept = [&](size_t side) { return (side - kernel) / settings.conv_strides[i] + 1; };
-    shape = {channels, swept(shape[1]), swept(shape[2])};
+/// Layer `i` is called `STEM.i`, and its norm `STEM.norm.i`.
+void add_hidden(NetworkSpec& network, const Config& config, const Shape& widths, const std::string& stem) {
+  for (size_t i = 0; i < widths.size(); ++i) {
+    network.linear(widths[i], NetworkSpec::hidden_gain, fmt::format("{}.{}", stem, i));
+    if (config.model.layer_norm) network.layer_norm(fmt::format("{}.norm.{}", stem, i));
+    network.activate(config.model.activation == "relu" ? Activation::relu : Activation::tanh);
   }
-  model.trunk().outputs = shape[0] * shape[1] * shape[2];
 }
 
-void add_custom(ModelSpec& model, const Config& config, const AgentSpec& agent) {
+NetworkSpec convolutions(const Config& config, const Shape& image) {
+  const auto& settings = config.model;
+  NetworkSpec trunk = NetworkSpec::on_image(TrunkSpec::name, image);
+  for (size_t i = 0; i < settings.conv_channels.size(); ++i) {
+    try {
+      trunk.convolution(settings.conv_channels[i], settings.conv_kernels[i], settings.conv_strides[i], fmt::format("conv.{}", i));
+    } catch (const Error& error) {
+      config.refuse("model.conv_kernels", "{}", error.what());
+    }
+    trunk.activate(Activation::relu);
+  }
+  return trunk;
+}
+
+LayerSpec custom_layer(ModelSpec& model, const Config& config, const AgentSpec& agent, size_t inputs) {
   const auto* entry = Registry<CustomModel>::find(config.model.custom);
   if (!entry) {
     config.refuse("model.custom", "no model is registered as {}; this program has [{}]",
                   in_quotes(config.model.custom), quoted_list(Registry<CustomModel>::names()));
   }
-  CustomModel::Layout layout = entry->make()->declare(model, agent.observation, model.trunk().inputs);
-  model.trunk().custom = entry->name;
-  model.trunk().outputs = layout.features;
-  model.trunk().metrics = std::move(layout.metrics);
+  LayerSpec layer;
+  layer.kind = LayerSpec::Kind::custom;
+  layer.name = entry->name;
+  layer.inputs = model.trunk().inputs = model.trunk().outputs = inputs;
+  layer.make_custom = entry->make;
+  CustomModel::Layout layout = entry->make()->declare(model, agent.observation, inputs);
+  layer.outputs = layout.features;
+  layer.metrics = std::move(layout.metrics);
+  return layer;
 }
 
-void add_lstm(ModelSpec& model, const Config& config, size_t units) {
-  Shape widths = config.model.hidden;
-  widths.insert(widths.begin(), model.trunk().outputs);
-  if (widths.size() > 1) model.add_mlp("body", widths, activation_of(config), hidden_gain);
-  model.add_tensor("lstm.input", {4 * units, widths.back()}, {.gain = 1});
-  model.add_tensor("lstm.recurrent", {4 * units, units}, {.gain = 1});
-  model.add_tensor("lstm.bias", {4 * units}, {});
-  model.trunk().lstm = model.trunk().outputs = units;
+void add_mlp(ModelSpec& model, const Config& config, const std::string& name, const std::optional<Shape>& hidden,
+             size_t outputs, float output_gain, size_t extra_inputs) {
+  NetworkSpec network(name, model.trunk().outputs);
+  if (extra_inputs > 0) network.concatenate(extra_inputs);
+  add_hidden(network, config, hidden.value_or(model.trunk().lstm > 0 ? Shape() : config.model.hidden), name);
+  model.add(network.linear(outputs, output_gain));
 }
 
 }  // namespace
 
 ModelSpec start_model(const Config& config, const AgentSpec& agent, size_t lstm) {
   ModelSpec model;
-  model.trunk().inputs = model.trunk().outputs = Encoder(agent.observation).width();
+  NetworkSpec trunk(TrunkSpec::name, Encoder(agent.observation).width());
   if (!config.model.custom.empty()) {
-    add_custom(model, config, agent);
+    trunk.add(custom_layer(model, config, agent, trunk.inputs()));
   } else if (agent.observation.kind() == Space::Kind::image) {
-    add_convolutions(model, config, agent.observation.image_shape());
+    trunk = convolutions(config, agent.observation.image_shape());
   }
-  if (lstm > 0) add_lstm(model, config, lstm);
+  if (lstm > 0) {
+    add_hidden(trunk, config, config.model.hidden, "body");
+    trunk.lstm(lstm, "lstm");
+  }
+  model.add(std::move(trunk));
   return model;
 }
 
 void add_head(ModelSpec& model, const Config& config, const std::string& name, size_t outputs,
               float output_gain, size_t extra_inputs) {
-  Shape widths = model.trunk().lstm > 0 ? Shape() : config.model.hidden;
-  widths.insert(widths.begin(), model.trunk().outputs + extra_inputs);
-  widths.push_back(outputs);
-  model.add_mlp(name, std::move(widths), activation_of(config), output_gain);
+  add_mlp(model, config, name, {}, outputs, output_gain, extra_inputs);
 }
 
-void TwoBackendAlgorithm::check_device(const std::string& device) const {
-  if (device != "cpu") check_torch_device(device);
+Option& CriticOptions::declare(Options& options) {
+  return options
+      .add("model.critic_hidden", &hidden,
+           "The widths of the critic's hidden layers, after any LSTM. Without it, they are like the policy's.")
+      .within(1, 16384);
+}
+
+void CriticOptions::add_critic(ModelSpec& model, const Config& config, const std::string& name, size_t extra_inputs) const {
+  add_mlp(model, config, name, hidden, 1, 1, extra_inputs);
 }
 
 }  // namespace troupe

@@ -4,8 +4,8 @@
 
 namespace troupe {
 
-Policy::Policy(const PolicyContext& context)
-    : spec_(context.spec), explore_(context.explore), encoder_(spec_.agent.observation) {}
+Policy::Policy(const PolicyContext& context, Observations observations)
+    : spec_(context.spec), explore_(context.explore), observations_(observations), encoder_(spec_.agent.observation) {}
 
 Decisions Policy::make_decisions(size_t rows) const {
   const AgentSpec& agent = spec_.agent;
@@ -58,6 +58,7 @@ std::span<const float> Policy::whole_parameters() const {
 }
 
 const float* Policy::encode(const Decisions& decisions) {
+  if (observations_ == Observations::raw) return nullptr;
   if (inputs_.size() < decisions.rows * encoder_.width())
     inputs_.resize(decisions.streams.size() * encoder_.width());
   encoder_.encode(decisions.observations.data(), decisions.rows, inputs_.data());

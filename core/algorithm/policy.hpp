@@ -40,7 +40,10 @@ struct Decisions {
 /// same observation filter and action scaling. An algorithm supplies `choose`.
 class Policy {
  public:
-  explicit Policy(const PolicyContext& context);
+  /// With `raw`, `choose` and `explain_inputs` are given no inputs, and read the decisions' observations.
+  enum class Observations : uint8_t { encoded, raw };
+
+  explicit Policy(const PolicyContext& context, Observations observations = Observations::encoded);
   virtual ~Policy() = default;
 
   /// Floats that it records with each step for the learner, beside the action.
@@ -68,6 +71,7 @@ class Policy {
   virtual Batch explain_inputs(const float* inputs, Decisions& decisions) = 0;
 
   const PolicySpec& spec() const { return spec_; }
+  const Encoder& encoder() const { return encoder_; }
   bool explores() const { return explore_; }
   const Clock& clock() const { return clock_; }
   /// Throws if only the acting part was loaded.
@@ -78,6 +82,7 @@ class Policy {
 
   const PolicySpec& spec_;
   bool explore_;
+  Observations observations_;
   Clock clock_;
   Array parameters_;
   Encoder encoder_;

@@ -9,8 +9,6 @@
 
 namespace troupe {
 
-enum class Backend : uint8_t { fused, torch };
-
 /// One policy of a run, with the agents that it plays.
 struct PolicySpec {
   std::string name;
@@ -18,7 +16,7 @@ struct PolicySpec {
   AgentSpec agent;  ///< The spaces that they all have.
   bool frozen = false;
   ModelSpec model;
-  Backend backend = Backend::fused;
+  Backend backend = Backend::fused;  ///< Workers' and evaluators'. A learner on a GPU has libtorch whatever this is.
 };
 
 }  // namespace troupe

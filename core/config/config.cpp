@@ -12,6 +12,7 @@ namespace troupe {
 namespace {
 
 constexpr const char* nodes_key = "nodes";
+constexpr std::string_view derived_prefix = "derived.";
 
 std::string_view table_of(std::string_view key) {
   const size_t dot = key.rfind('.');
@@ -25,7 +26,7 @@ std::string_view leaf_of(std::string_view key) {
 /// Whether leaving the option out says the same as its value does.
 bool unset(const Option& option) {
   const std::string text = option.text();
-  return text.empty() || text == "\"\"" || text == "{}" || (text == "[]" && option.key != "model.hidden");
+  return text.empty() || text == "\"\"" || text == "{}" || (text == "[]" && !option.key.ends_with("hidden"));
 }
 
 /// The registered name that the document gives under `key`.
@@ -72,6 +73,14 @@ std::string choose_env(const Document& document) {
     fail<UsageError>("{} For one of Gymnasium's, write \"{}{:.100}\".",
                      error.what() + std::string(id.empty() ? "." : ""), prefix, plain ? id : "ID");
   }
+}
+
+/// Whether Troupe 0.1 resolved it: that wrote all these keys, and no version.
+bool is_complete_without_version(const Document& document) {
+  constexpr std::array always{"seed",          "model.hidden",    "model.activation", "model.backend",
+                              "learners.count", "learners.timeout_seconds", "checkpoint.keep",  "report.every_seconds"};
+  return document.value("config_version").empty() &&
+         std::ranges::none_of(always, [&](const char* key) { return document.value(key).empty(); });
 }
 
 std::vector<std::string> policy_names(const Document& document) {
@@ -142,6 +151,7 @@ Config::Config(std::string_view algorithm_name, std::string_view env_id,
   if (env.is_external()) workers.count = 1;
   for (const std::string& name : policy_names) policies.emplace_back().name = name;
   declare_options();
+  defaults_ = texts();
 }
 
 Config::~Config() = default;
@@ -158,10 +168,12 @@ void Config::read(std::unique_ptr<Document> document) {
   document_ = std::move(document);
   evaluation.enabled = evaluation.enabled || document_->has_table("evaluation");
   nodes_text_ = document_->print(nodes_key);
+  if (is_complete_without_version(*document_)) version = 1;
   for (const Option& option : options_) document_->read(option);
+  read_derived();
   for (const std::string& key : document_->keys()) {
     const Option* option = option_for(key);
-    if (!option && key != nodes_key) refuse_unknown(key);
+    if (!option && key != nodes_key && !key.starts_with(derived_prefix)) refuse_unknown(key);
     // An `env.id` beside a factory is empty, which is how an override takes a file's away.
     if (option && !option->applies() && key != "env.id") {
       refuse(key, "{} has an effect only with {}; remove it, or set that too", in_quotes(key),
@@ -169,12 +181,49 @@ void Config::read(std::unique_ptr<Document> document) {
     }
   }
   if (!env.callable.empty() && env.python_path.empty()) env.python_path = {document_->folder().string()};
-  std::vector<std::string> tables{"env.args", "policies"};
+  std::vector<std::string> tables{"env.args", "policies", "derived"};
   for (const Option& option : options_) tables.emplace_back(table_of(option.key));
   for (const std::string& table : document_->empty_tables()) {
     if (std::ranges::find(tables, table) != tables.end() || option_for(table)) continue;
     refuse(table, "unknown table {}; did you mean {}?", in_quotes(table), in_quotes(nearest(table, tables)));
   }
+}
+
+/// A value that no longer matches its record was edited, and so is given.
+void Config::read_derived() {
+  for (const Option& option : options_) {
+    const std::string record = document_->value(std::string(derived_prefix) + option.key);
+    if (!record.empty() && record == document_->value(option.key) && !document_->overridden(option.key)) derived_.insert(option.key);
+  }
+}
+
+std::map<std::string, std::string> Config::texts() const {
+  std::map<std::string, std::string> texts;
+  for (const Option& option : options_) texts[option.key] = option.text();
+  return texts;
+}
+
+bool Config::given(const std::string& key) const {
+  const Option* option = options_.find(key);
+  if (!option || derived_.contains(key)) return false;
+  return option->text() != defaults_.at(key) || (document_ && !document_->value(key).empty());
+}
+
+void Config::derive(const std::function<void()>& settle) {
+  for (const Option& option : options_) {
+    if (option.forget && derived_.erase(option.key) > 0) option.forget();
+  }
+  const auto before = texts();
+  settle();
+  for (const auto& [key, text] : texts()) {
+    if (text != before.at(key)) derived_.insert(key);
+  }
+}
+
+void Config::adopt(const Option& theirs) {
+  const Option& ours = *options_.find(theirs.key);
+  std::visit([&](auto* field) { *field = *std::get<decltype(field)>(theirs.field); }, ours.field);
+  derived_.insert(ours.key);
 }
 
 const Option* Config::option_for(const std::string& key) const {
@@ -232,6 +281,11 @@ std::string Config::to_toml() const {
     }
     if (!lines.empty()) text += table.empty() ? lines : fmt::format("\n[{}]\n{}", table, lines);
   }
+  std::string derived;
+  for (const Option& option : options_) {
+    if (derived_.contains(option.key) && option.applies() && !unset(option)) derived += fmt::format("{} = {}\n", option.key, option.text());
+  }
+  if (!derived.empty()) text += "\n[derived]\n" + derived;
   return lists_nodes() ? text + "\n" + nodes_text_ : text;
 }
 

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <deque>
+#include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -38,6 +40,13 @@ class Config {
   /// Every setting that has an effect, as TOML that gives this config again.
   std::string to_toml() const;
 
+  /// Whether the user chose the value, in the text, an override or the field; not a default, and not derived.
+  bool given(const std::string& key) const;
+  /// For `RunSpec`: every value that `settle` changes counts as derived.
+  void derive(const std::function<void()>& settle);
+  /// Takes the value of one of another config's options, as derived.
+  void adopt(const Option& theirs);
+
   bool lists_nodes() const { return !nodes_text_.empty(); }
   /// Lays the run out over its `[[nodes]]`, which are otherwise ignored. Throws `UsageError`.
   void spread();
@@ -54,6 +63,10 @@ class Config {
     fail<UsageError>("{}: {}", origin(key), fmt::format(format, std::forward<Args>(args)...));
   }
 
+  /// 1 is that of Troupe 0.1, whose resolved configs state none.
+  static constexpr int64_t newest_version = 2;
+
+  int64_t version = newest_version;
   int64_t seed = 1;
   std::vector<std::string> plugins;
   std::vector<std::string> callbacks;
@@ -85,6 +98,7 @@ class Config {
     bool normalize_observations = false;
     std::vector<size_t> conv_channels, conv_kernels, conv_strides;
     std::string custom;
+    bool layer_norm = false;
   } model;
 
   struct PolicyEntry {
@@ -161,6 +175,8 @@ class Config {
   void declare_env_options();
   void declare_cluster_options();
   void read(std::unique_ptr<Document> document);
+  void read_derived();
+  std::map<std::string, std::string> texts() const;
   const Option* option_for(const std::string& key) const;
   [[noreturn]] void refuse_unknown(const std::string& key) const;
   std::string origin(std::string_view key) const;
@@ -168,6 +184,8 @@ class Config {
   Options options_;
   std::unique_ptr<Document> document_;
   std::string nodes_text_;
+  std::map<std::string, std::string> defaults_;
+  std::set<std::string> derived_;
 };
 
 }  // namespace troupe

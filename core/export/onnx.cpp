@@ -14,9 +14,10 @@ class Builder {
 
   std::string build() {
     const Space& observation = policy_.agent.observation;
-    Value x = observation.kind() == Space::Kind::image ? convolve(observation) : encode(observation);
-    if (policy_.trunk.lstm > 0) x = recur(x);
-    const Value outputs = mlp(policy_.rule.network, x);
+    Value outputs = observation.kind() == Space::Kind::image ? scale_pixels(observation) : encode(observation);
+    for (const NetworkSpec& network : policy_.networks) {
+      for (const LayerSpec& layer : network.layers) outputs = activate(apply(layer, outputs), layer.activation);
+    }
     const Space& action = policy_.agent.action;
     action.kind() == Space::Kind::box ? scale(outputs, action) : choose(outputs, action);
     return graph_.model({{"policy", policy_.agent.name}});
@@ -40,8 +41,8 @@ class Builder {
   Value linear(const Value& x, const Value& weight, const Value& bias) {
     return graph_.op("Gemm", {x, weight, bias}, {{"transB", {1}}});
   }
-  Value activate(const Value& x) {
-    return graph_.op(policy_.activation == Activation::relu ? "Relu" : "Tanh", {x});
+  Value activate(const Value& x, Activation activation) {
+    return activation == Activation::none ? x : graph_.op(activation == Activation::relu ? "Relu" : "Tanh", {x});
   }
 
   /// Each of the model's inputs picks its number, and is then that standardised, or whether it is one choice.
@@ -73,33 +74,33 @@ class Builder {
                                cast(graph_.op("Equal", {given, constant(choices)}), OnnxGraph::f32), x});
   }
 
-  Value convolve(const Space& image) {
-    Value x = graph_.op("Mul", {cast(graph_.input("obs", OnnxGraph::u8, image.image_shape()), OnnxGraph::f32),
-                                scalar(1.0F / 255)});
-    for (size_t i = 0; i < policy_.trunk.strides.size(); ++i) {
-      const auto stride = static_cast<int64_t>(policy_.trunk.strides[i]);
-      x = graph_.op("Conv",
-                    {x, tensor(fmt::format("conv.{}.weight", i)), tensor(fmt::format("conv.{}.bias", i))},
-                    {{"strides", {stride, stride}, true}});
-      x = graph_.op("Relu", {x});
-    }
-    return graph_.op("Flatten", {x});
+  Value scale_pixels(const Space& image) {
+    is_image_ = true;
+    return graph_.op("Mul", {cast(graph_.input("obs", OnnxGraph::u8, image.image_shape()), OnnxGraph::f32), scalar(1.0F / 255)});
   }
 
-  Value mlp(const std::string& name, Value x) {
-    for (size_t i = 0; i < policy_.layers(name); ++i) {
-      x = linear(i > 0 ? activate(x) : x, tensor(fmt::format("{}.{}.weight", name, i)),
-                 tensor(fmt::format("{}.{}.bias", name, i)));
+  Value apply(const LayerSpec& layer, Value x) {
+    using enum LayerSpec::Kind;
+    if (layer.kind == custom) {
+      fail<UsageError>("the model {} is C++ code, which ONNX cannot hold; --format safetensors has its tensors",
+                       in_quotes(layer.name));
     }
-    return x;
+    if (layer.kind != convolution && std::exchange(is_image_, false)) x = graph_.op("Flatten", {x});
+    if (layer.kind == lstm) return recur(layer, x);
+    const Value weight = tensor(layer.name + ".weight");
+    const Value bias = tensor(layer.name + ".bias");
+    const auto stride = static_cast<int64_t>(layer.stride);
+    // ONNX's default epsilon is ours.
+    return layer.kind == convolution  ? graph_.op("Conv", {x, weight, bias}, {{"strides", {stride, stride}, true}})
+           : layer.kind == layer_norm ? graph_.op("LayerNormalization", {x, weight, bias})
+                                      : this->linear(x, weight, bias);
   }
 
-  Value recur(const Value& features) {
-    const size_t units = policy_.trunk.lstm;
+  Value recur(const LayerSpec& layer, const Value& x) {
+    const size_t units = layer.outputs;
     const Value state = graph_.input("state", OnnxGraph::f32, {2 * units});
-    const Value x = policy_.layers("body") > 0 ? activate(mlp("body", features)) : features;
-    const Value gates = linear(columns(state, 0, units), tensor("lstm.recurrent"),
-                               linear(x, tensor("lstm.input"), tensor("lstm.bias")));
+    const Value gates = linear(columns(state, 0, units), tensor(layer.name + ".recurrent"),
+                               linear(x, tensor(layer.name + ".input"), tensor(layer.name + ".bias")));
     const auto gate = [&](const char* squash, size_t place) {
       return graph_.op(squash, {columns(gates, place * units, units)});
     };
@@ -139,22 +140,18 @@ class Builder {
 
   void finish(const Value& action, OnnxGraph::Type type, const Shape& row) {
     graph_.output("action", action, type, row);
-    if (policy_.trunk.lstm > 0)
-      graph_.output("next_state", next_state_, OnnxGraph::f32, {2 * policy_.trunk.lstm});
+    if (!next_state_.empty()) graph_.output("next_state", next_state_, OnnxGraph::f32, {policy_.networks[0].state_size()});
   }
 
   const ExportedPolicy& policy_;
   OnnxGraph graph_;
   Value next_state_;
+  bool is_image_ = false;  ///< Whether the last layer gave one.
 };
 
 }  // namespace
 
 std::string to_onnx(const ExportedPolicy& policy) {
-  if (!policy.trunk.custom.empty()) {
-    fail<UsageError>("the model {} is C++ code, which ONNX cannot hold; --format safetensors has its tensors",
-                     in_quotes(policy.trunk.custom));
-  }
   return Builder(policy).build();
 }
 

@@ -4,6 +4,8 @@
 
 #include "core/data/safetensors.hpp"
 #include "core/envs/spec_json.hpp"
+#include "core/export/network_json.hpp"
+#include "core/model/encoder.hpp"
 #include "core/support/checksum.hpp"
 #include "core/support/json.hpp"
 #include "core/support/machine.hpp"
@@ -29,9 +31,10 @@ ExportedPolicy parse(const Array& bytes) {
   ExportedPolicy policy;
   policy.tensors = parse_safetensors(bytes, &metadata);
   if (!metadata.contains("policy")) fail("it is not an exported policy; `troupe export` writes one");
-  if (metadata["format"] != std::to_string(ExportedPolicy::format)) {
-    fail("it is a policy of format {:.20}, and this Troupe reads format {}; upgrade Troupe",
-         metadata["format"], ExportedPolicy::format);
+  const bool is_format1 = metadata["format"] == "1";
+  if (!is_format1 && metadata["format"] != std::to_string(ExportedPolicy::newest_format)) {
+    fail("it is a policy of format {:.20}, and this Troupe reads formats up to {}; upgrade Troupe",
+         metadata["format"], ExportedPolicy::newest_format);
   }
   if (policy.tensors.columns().size() > most_tensors)
     fail("it has more tensors than the limit of {}", most_tensors);
@@ -41,13 +44,8 @@ ExportedPolicy parse(const Array& bytes) {
   policy.agent = {description.at("name"), space_from_json(description.at("observation"), "its observation"),
                   space_from_json(description.at("action"), "its action"), description.at("masked")};
   policy.rule = {description.at("network"), description.at("squashed")};
-  const json& activation = description.at("activation");
-  if (activation != "relu" && activation != "tanh") fail("its activation is neither relu nor tanh");
-  policy.activation = activation == "relu" ? Activation::relu : Activation::tanh;
-  for (const json& stride : description.at("conv_strides"))
-    policy.trunk.strides.push_back(static_cast<size_t>(count_from_json(stride, "conv_strides")));
-  description.at("custom").get_to(policy.trunk.custom);
-  policy.trunk.lstm = static_cast<size_t>(count_from_json(description.at("lstm"), "lstm"));
+  policy.networks = networks_from_json(is_format1 ? networks_of_format1(description, policy.tensors) : description.at("networks"),
+                                       policy.agent.observation);
   return policy;
 }
 
@@ -58,15 +56,19 @@ ExportedPolicy ExportedPolicy::of(const PolicySpec& policy, const Batch& weights
   if (model.greedy.network.empty())
     fail<UsageError>("the policy {} cannot be exported, since its model has no greedy rule",
                      in_quotes(policy.name));
-  ExportedPolicy exported{
-      policy.agent, model.trunk(), model.greedy, model.mlp(model.greedy.network).activation, {}};
+  ExportedPolicy exported{policy.agent, model.greedy, {}, {}};
   exported.agent.name = policy.name;
-  for (const TensorSpec& tensor : model.tensors()) {
-    const bool unused = tensor.offset >= model.mlp(model.greedy.network).offset &&
-                        !tensor.name.starts_with(model.greedy.network + ".");
-    if (!unused)
-      exported.tensors.add(
-          tensor.name, weights["parameters"].part(tensor.offset * sizeof(float), DType::f32, tensor.shape));
+  if (!model.trunk().empty()) exported.networks.push_back(model.network(TrunkSpec::name));
+  exported.networks.push_back(model.network(model.greedy.network));
+  size_t inputs = Encoder(policy.agent.observation).width();
+  for (const NetworkSpec& network : exported.networks) {
+    if (network.find(LayerSpec::Kind::concatenate) || network.inputs() != std::exchange(inputs, network.outputs()))
+      fail<UsageError>("the policy {} cannot be exported, since the network {} takes more than the observation gives",
+                       in_quotes(policy.name), in_quotes(network.name));
+    for (const TensorSpec& tensor : model.tensors()) {
+      if (tensor.offset < network.offset || tensor.offset >= network.offset + network.size) continue;
+      exported.tensors.add(tensor.name, weights["parameters"].part(tensor.offset * sizeof(float), DType::f32, tensor.shape));
+    }
   }
   exported.tensors.add_section("filter", weights.section("filter"));
   return exported;
@@ -86,30 +88,24 @@ ExportedPolicy ExportedPolicy::read(const fs::path& path) {
 }
 
 void ExportedPolicy::write(const fs::path& path) const {
-  const std::string description =
-      json_text(json{{"name", agent.name},
-                     {"observation", space_to_json(agent.observation)},
-                     {"action", space_to_json(agent.action)},
-                     {"masked", agent.masked},
-                     {"network", rule.network},
-                     {"squashed", rule.squashed},
-                     {"activation", activation == Activation::relu ? "relu" : "tanh"},
-                     {"conv_strides", trunk.strides},
-                     {"custom", trunk.custom},
-                     {"lstm", trunk.lstm}});
-  const Metadata metadata{{"format", std::to_string(format)},
+  const json common{{"name", agent.name},
+                    {"observation", space_to_json(agent.observation)},
+                    {"action", space_to_json(agent.action)},
+                    {"masked", agent.masked},
+                    {"network", rule.network},
+                    {"squashed", rule.squashed}};
+  json keys = format1_keys(networks);
+  keys.update(common);
+  const bool is_format1 = networks_of_format1(keys, tensors) == networks_to_json(networks);
+  if (!is_format1) (keys = common)["networks"] = networks_to_json(networks);
+  const std::string description = json_text(keys);
+  const Metadata metadata{{"format", std::to_string(is_format1 ? 1 : newest_format)},
                           {"troupe", std::string(version())},
                           {"policy", description},
                           {"xxh128", checksum_of(tensors, description)}};
   replace_file(path, [&](File& file) {
     write_safetensors(tensors, [&](std::span<const std::byte> bytes) { file.write(bytes); }, metadata);
   });
-}
-
-size_t ExportedPolicy::layers(std::string_view mlp) const {
-  size_t count = 0;
-  while (tensors.find(fmt::format("{}.{}.weight", mlp, count))) ++count;
-  return count;
 }
 
 }  // namespace troupe

@@ -25,14 +25,16 @@ struct Sweep {
   size_t end;
 };
 
-template <size_t Rows, size_t Vectors>
+enum class Access : unsigned char { strided, gathered, scattered };
+
+template <Access How, size_t Rows, size_t Vectors>
 HWY_INLINE void multiply_tile(const Product& p, size_t row, size_t column, Sweep sweep) {
-  const size_t n = p.n;
-  float* HWY_RESTRICT c = p.c + row * n + column;
+  const size_t c_row = p.c_row;
+  float* HWY_RESTRICT c = p.c + row * c_row + column;
   Vec sums[Rows][Vectors];
-  if (sweep.begin > 0) {
+  if (How != Access::scattered && (sweep.begin > 0 || p.add)) {
     UNROLL for (size_t r = 0; r < Rows; ++r) {
-      UNROLL for (size_t v = 0; v < Vectors; ++v) sums[r][v] = load(c + r * n + v * lanes);
+      UNROLL for (size_t v = 0; v < Vectors; ++v) sums[r][v] = load(c + r * c_row + v * lanes);
     }
   } else {
     UNROLL for (size_t v = 0; v < Vectors; ++v) {
@@ -41,80 +43,111 @@ HWY_INLINE void multiply_tile(const Product& p, size_t row, size_t column, Sweep
     }
   }
 
-  const size_t a_row = p.a_row;
+  const float* a[Rows];
+  UNROLL for (size_t r = 0; r < Rows; ++r) {
+    a[r] = p.a + (How == Access::gathered ? p.a_rows[row + r] : (row + r) * p.a_row);
+  }
   const size_t a_step = p.a_step;
-  const float* HWY_RESTRICT a = p.a + row * a_row + sweep.begin * a_step;
-  const float* HWY_RESTRICT b = p.b + sweep.begin * n + column;
-  size_t terms = sweep.end - sweep.begin;
+  const size_t b_row = p.b_row;
+  const size_t b_vector = lanes == max_lanes ? p.b_panel : lanes;
+  const float* HWY_RESTRICT b = p.b + sweep.begin * b_row + column / max_lanes * p.b_panel + column % max_lanes;
+  const uint32_t* term = How == Access::gathered ? p.a_terms + sweep.begin : nullptr;
+  const float* const b_end = b + (sweep.end - sweep.begin) * b_row;
+  size_t at = sweep.begin * a_step;
   do {
+    if constexpr (How == Access::gathered) at = *term++;
     Vec across[Vectors];
-    UNROLL for (size_t v = 0; v < Vectors; ++v) across[v] = load(b + v * lanes);
+    UNROLL for (size_t v = 0; v < Vectors; ++v) across[v] = load(b + v * b_vector);
     UNROLL for (size_t r = 0; r < Rows; ++r) {
-      const Vec down = splat(a[r * a_row]);
+      const Vec down = splat(a[r][at]);
       UNROLL for (size_t v = 0; v < Vectors; ++v) sums[r][v] = hn::MulAdd(down, across[v], sums[r][v]);
     }
-    a += a_step;
-    b += n;
-  } while (--terms > 0);
+    at += a_step;
+    b += b_row;
+  } while (b != b_end);
 
   const Finish finish = sweep.end == p.k ? p.finish : Finish::none;
   const Vec zero = splat(0);
-  if (finish == Finish::relu) {
+  if constexpr (How == Access::scattered) {
+    UNROLL for (size_t r = 0; r < Rows; ++r) {
+      float* to = p.c + p.c_rows[row + r] + column;
+      UNROLL for (size_t v = 0; v < Vectors; ++v) store(load(to + v * lanes) + sums[r][v], to + v * lanes);
+    }
+  } else if (finish == Finish::relu) {
     // In this order a NaN stays one, and is found in the loss.
     UNROLL for (size_t r = 0; r < Rows; ++r) {
-      UNROLL for (size_t v = 0; v < Vectors; ++v) store(hn::Max(zero, sums[r][v]), c + r * n + v * lanes);
+      UNROLL for (size_t v = 0; v < Vectors; ++v) store(hn::Max(zero, sums[r][v]), c + r * c_row + v * lanes);
     }
-  } else if (finish == Finish::relu_gradient) {
-    const float* HWY_RESTRICT gate = p.gate + row * n + column;
+  } else if (How == Access::strided && finish == Finish::relu_gradient) {
+    const float* HWY_RESTRICT gate = p.gate + row * c_row + column;
     UNROLL for (size_t r = 0; r < Rows; ++r) {
       UNROLL for (size_t v = 0; v < Vectors; ++v) {
-        const size_t at = r * n + v * lanes;
-        store(hn::IfThenElseZero(load(gate + at) > zero, sums[r][v]), c + at);
+        const size_t place = r * c_row + v * lanes;
+        store(hn::IfThenElseZero(load(gate + place) > zero, sums[r][v]), c + place);
       }
     }
   } else {
     UNROLL for (size_t r = 0; r < Rows; ++r) {
-      UNROLL for (size_t v = 0; v < Vectors; ++v) store(sums[r][v], c + r * n + v * lanes);
+      UNROLL for (size_t v = 0; v < Vectors; ++v) store(sums[r][v], c + r * c_row + v * lanes);
     }
   }
 }
 
-template <size_t Vectors>
+template <Access How, size_t Vectors>
 HWY_NOINLINE void multiply_panel(const Product& p, size_t column) {
+  // One vector needs more rows to keep the multipliers busy.
+  constexpr size_t most = Vectors == 1 ? 8 : tile_rows;
   for (size_t begin = 0; begin < p.k; begin += sweep_terms) {
     const Sweep sweep{begin, HWY_MIN(begin + sweep_terms, p.k)};
     size_t row = 0;
-    for (; row + tile_rows <= p.m; row += tile_rows) multiply_tile<tile_rows, Vectors>(p, row, column, sweep);
-    if (row + 4 <= p.m) {
-      multiply_tile<4, Vectors>(p, row, column, sweep);
-      row += 4;
-    }
+    // Two tiles of 4 are faster than one of 6 and one of 2.
+    for (; row + most <= p.m && row + most + 2 != p.m; row += most)
+      multiply_tile<How, most, Vectors>(p, row, column, sweep);
+    for (; row + 4 <= p.m; row += 4) multiply_tile<How, 4, Vectors>(p, row, column, sweep);
     if (row + 2 <= p.m) {
-      multiply_tile<2, Vectors>(p, row, column, sweep);
+      multiply_tile<How, 2, Vectors>(p, row, column, sweep);
       row += 2;
     }
-    if (row < p.m) multiply_tile<1, Vectors>(p, row, column, sweep);
+    if (row < p.m) multiply_tile<How, 1, Vectors>(p, row, column, sweep);
+  }
+}
+
+template <Access How>
+HWY_INLINE void multiply_panels(const Product& p) {
+  size_t column = 0;
+  for (; column + tile_vectors * lanes <= p.n; column += tile_vectors * lanes)
+    multiply_panel<How, tile_vectors>(p, column);
+  if constexpr (lanes == max_lanes) {
+    for (; column + 2 * lanes <= p.n; column += 2 * lanes) multiply_panel<How, 2>(p, column);
+    if (column < p.n) multiply_panel<How, 1>(p, column);
+  }
+}
+
+void finish(Finish kind, const float* from, const float* gate, size_t count, float* to) {
+  const Vec zero = splat(0);
+  if (kind == Finish::relu) {
+    for (size_t i = 0; i < count; i += lanes) store(hn::Max(zero, load(from + i)), to + i);
+  } else if (kind == Finish::tanh) {
+    for (size_t i = 0; i < count; i += lanes) store(fast_tanh(load(from + i)), to + i);
+  } else if (kind == Finish::relu_gradient) {
+    for (size_t i = 0; i < count; i += lanes)
+      store(hn::IfThenElseZero(load(gate + i) > zero, load(from + i)), to + i);
+  } else if (kind == Finish::tanh_gradient) {
+    for (size_t i = 0; i < count; i += lanes)
+      store(load(from + i) * hn::NegMulAdd(load(gate + i), load(gate + i), splat(1)), to + i);
+  } else if (from != to) {
+    std::copy_n(from, count, to);
   }
 }
 
 void multiply(const Product& p) {
-  size_t column = 0;
-  for (; column + tile_vectors * lanes <= p.n; column += tile_vectors * lanes)
-    multiply_panel<tile_vectors>(p, column);
-  for (; column + 2 * lanes <= p.n; column += 2 * lanes) multiply_panel<2>(p, column);
-  if (column < p.n) multiply_panel<1>(p, column);
-
+  if (p.c_rows) return multiply_panels<Access::scattered>(p);
+  p.a_rows ? multiply_panels<Access::gathered>(p) : multiply_panels<Access::strided>(p);
   // tanh needs more registers than a tile leaves free.
-  const size_t size = p.m * p.n;
-  float* HWY_RESTRICT c = p.c;
-  if (p.finish == Finish::tanh) {
-    for (size_t i = 0; i < size; i += lanes) store(fast_tanh(load(c + i)), c + i);
-  } else if (p.finish == Finish::tanh_gradient) {
-    const float* HWY_RESTRICT gate = p.gate;
-    for (size_t i = 0; i < size; i += lanes) {
-      store(load(c + i) * hn::NegMulAdd(load(gate + i), load(gate + i), splat(1)), c + i);
-    }
-  }
+  if (p.finish != Finish::tanh && p.finish != Finish::tanh_gradient) return;
+  if (p.c_row == p.n) return HWY_NAMESPACE::finish(p.finish, p.c, p.gate, p.m * p.n, p.c);
+  for (size_t at = 0; at < p.m * p.c_row; at += p.c_row)
+    HWY_NAMESPACE::finish(p.finish, p.c + at, p.gate ? p.gate + at : nullptr, p.n, p.c + at);
 }
 
 #if HWY_TARGET != HWY_SCALAR
@@ -158,19 +191,26 @@ void dot_rows(const float* rows, size_t count, size_t width, const float* weight
     store(partial_dots<lanes>(rows + r * width, count - r, width, weights) + splat(bias), out + r);
 }
 
-void sum_rows(const float* rows, size_t count, size_t width, float* out) {
+void sum_rows(const float* rows, size_t count, size_t width, size_t stride, float* out) {
   size_t column = 0;
   for (; column + 4 * lanes <= width; column += 4 * lanes) {
     Vec sums[4] = {splat(0), splat(0), splat(0), splat(0)};
     for (size_t r = 0; r < count; ++r) {
-      UNROLL for (size_t v = 0; v < 4; ++v) sums[v] += load(rows + r * width + column + v * lanes);
+      UNROLL for (size_t v = 0; v < 4; ++v) sums[v] += load(rows + r * stride + column + v * lanes);
     }
-    UNROLL for (size_t v = 0; v < 4; ++v) store(sums[v], out + column + v * lanes);
+    UNROLL for (size_t v = 0; v < 4; ++v) store(load(out + column + v * lanes) + sums[v], out + column + v * lanes);
   }
   for (; column < width; column += lanes) {
     Vec sum = splat(0);
-    for (size_t r = 0; r < count; ++r) sum += load(rows + r * width + column);
-    store(sum, out + column);
+    for (size_t r = 0; r < count; ++r) sum += load(rows + r * stride + column);
+    store(load(out + column) + sum, out + column);
+  }
+}
+
+void sum_products(const float* rows, const float* others, size_t count, size_t width, size_t stride, float* out) {
+  for (size_t r = 0; r < count; ++r) {
+    for (size_t c = 0, at = r * stride; c < width; c += lanes, at += lanes)
+      store(hn::MulAdd(load(rows + at), load(others + at), load(out + c)), out + c);
   }
 }
 
@@ -199,9 +239,11 @@ void transpose(const float* from, size_t from_stride, size_t rows, size_t column
     for (size_t r = 0; r < block_rows; r += lanes)
       transpose_square(from + r * from_stride + c, from_stride, to + c * to_stride + r, to_stride);
   }
-  for (size_t r = 0; r < rows; ++r) {
-    for (size_t c = r < block_rows ? block_columns : 0; c < columns; ++c)
-      to[c * to_stride + r] = from[r * from_stride + c];
+  for (size_t c = block_columns; c < columns; ++c) {
+    for (size_t r = 0; r < block_rows; ++r) to[c * to_stride + r] = from[r * from_stride + c];
+  }
+  for (size_t r = block_rows; r < rows; ++r) {
+    for (size_t c = 0; c < columns; ++c) to[c * to_stride + r] = from[r * from_stride + c];
   }
 }
 
@@ -212,20 +254,30 @@ HWY_AFTER_NAMESPACE();
 namespace troupe::kernels {
 
 HWY_EXPORT(multiply);
+HWY_EXPORT(finish);
 HWY_EXPORT(dot_rows);
 HWY_EXPORT(sum_rows);
+HWY_EXPORT(sum_products);
 HWY_EXPORT(transpose);
 
 void multiply(const Product& product) {
   HWY_DYNAMIC_DISPATCH(multiply)(product);
 }
 
+void finish(Finish kind, const float* from, const float* gate, size_t count, float* to) {
+  HWY_DYNAMIC_DISPATCH(finish)(kind, from, gate, count, to);
+}
+
 void dot_rows(const float* rows, size_t count, size_t width, const float* weights, float bias, float* out) {
   HWY_DYNAMIC_DISPATCH(dot_rows)(rows, count, width, weights, bias, out);
 }
 
-void sum_rows(const float* rows, size_t count, size_t width, float* out) {
-  HWY_DYNAMIC_DISPATCH(sum_rows)(rows, count, width, out);
+void sum_rows(const float* rows, size_t count, size_t width, size_t stride, float* out) {
+  HWY_DYNAMIC_DISPATCH(sum_rows)(rows, count, width, stride, out);
+}
+
+void sum_products(const float* rows, const float* others, size_t count, size_t width, size_t stride, float* out) {
+  HWY_DYNAMIC_DISPATCH(sum_products)(rows, others, count, width, stride, out);
 }
 
 void transpose(const float* from, size_t from_stride, size_t rows, size_t columns, float* to,

@@ -39,13 +39,8 @@ float scaled_sum(const float* values, size_t size, float factor) {
   return result;
 }
 
-float absolute_sum(const float* values, size_t size) {
-  Vec sums = splat(0);
-  size_t i = 0;
-  for (; i + lanes <= size; i += lanes) sums += hn::Abs(load(values + i));
-  float result = total(sums);
-  for (; i < size; ++i) result += std::abs(values[i]);
-  return result;
+void scale_pixels(const uint8_t* HWY_RESTRICT pixels, float* HWY_RESTRICT values, size_t size) {
+  for (size_t i = 0; i < size; ++i) values[i] = static_cast<float>(pixels[i]) * (1.0F / 255);
 }
 
 void blend(float* target, float keep, const float* source, float take, size_t size) {
@@ -89,7 +84,7 @@ namespace troupe::kernels {
 
 HWY_EXPORT(dot);
 HWY_EXPORT(scaled_sum);
-HWY_EXPORT(absolute_sum);
+HWY_EXPORT(scale_pixels);
 HWY_EXPORT(blend);
 HWY_EXPORT(adam);
 
@@ -101,8 +96,8 @@ float sum(std::span<const float> values) {
   return HWY_DYNAMIC_DISPATCH(scaled_sum)(values.data(), values.size(), 1);
 }
 
-float absolute_sum(std::span<const float> values) {
-  return HWY_DYNAMIC_DISPATCH(absolute_sum)(values.data(), values.size());
+void scale_pixels(const std::byte* pixels, std::span<float> values) {
+  HWY_DYNAMIC_DISPATCH(scale_pixels)(reinterpret_cast<const uint8_t*>(pixels), values.data(), values.size());
 }
 
 bool all_finite(std::span<const float> values) {

@@ -10,11 +10,13 @@ namespace troupe::kernels {
 
 float dot(std::span<const float> a, std::span<const float> b);
 float sum(std::span<const float> values);
-float absolute_sum(std::span<const float> values);
 bool all_finite(std::span<const float> values);
 
 /// `target = keep * target + take * source`.
 void blend(std::span<float> target, float keep, std::span<const float> source, float take);
+
+/// Bytes as floats from 0 to 1.
+void scale_pixels(const std::byte* pixels, std::span<float> values);
 
 /// One step of Adam (Kingma and Ba 2015), with its bias corrections worked into the factors.
 struct AdamFactors {

@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "core/envs/wrappers.hpp"
+#include "core/graph/torch_module.hpp"
 #include "core/support/machine.hpp"
 
 namespace troupe {
@@ -19,13 +20,14 @@ std::shared_ptr<const RunSpec> RunSpec::resolve(std::unique_ptr<Config> config,
                                                 std::optional<EnvSpec> known) {
   auto spec = std::make_shared<RunSpec>();
   spec->config_ = std::move(config);
-  spec->read_env(std::move(known));
-  spec->assign_policies();
-  spec->choose_convolutions();
-  for (PolicySpec& policy : spec->policies)
-    policy.model = spec->algorithm().model(spec->config(), policy.agent);
-  spec->choose_backend();
-  spec->plan = spec->algorithm().plan(spec->config());
+  spec->config_->derive([&] {
+    spec->read_env(std::move(known));
+    spec->assign_policies();
+    spec->choose_convolutions();
+    for (PolicySpec& policy : spec->policies) policy.model = spec->algorithm().model(spec->config(), policy.agent);
+    spec->choose_backend();
+    spec->plan = spec->algorithm().plan(spec->config());
+  });
   if (spec->plan.replay) spec->plan.replay->frames = spec->config().env.frame_stack;
   spec->check_plan();
   return spec;
@@ -205,14 +207,23 @@ void RunSpec::choose_backend() {
     config.refuse("learners.device", "\"learners.device\" lists {} devices for {} learners", devices.size(),
                   config.learners.count);
   }
-  const bool can_fuse = std::ranges::count(devices, "cpu") == std::ssize(devices) &&
-                        std::ranges::all_of(policies, [&](const PolicySpec& policy) {
-                          return algorithm().has_fused_path(policy.model);
-                        });
-  if (config.model.backend == "fused" && !can_fuse) {
-    config.refuse("model.backend", "the fused path runs only MLPs on a CPU; set model.backend to \"auto\"");
+  const bool can_fuse = std::ranges::all_of(policies, [&](const PolicySpec& policy) { return algorithm().has_fused_path(policy.model); });
+  std::string& backend = config.model.backend;
+  if (backend == "fused" && (!can_fuse || std::ranges::count(devices, "cpu") != std::ssize(devices))) {
+    config.refuse("model.backend", "the fused path {}; set model.backend to \"auto\"",
+                  can_fuse ? "runs only on a CPU" : "cannot run this model's layers for this algorithm");
   }
-  if (config.model.backend == "auto") config.model.backend = can_fuse ? "fused" : "torch";
+  // Version 1 had to run convolutions and LSTMs on libtorch, and saved that as if it had been chosen.
+  const bool had_no_choice = config.version == 1 && backend == "torch" &&
+                             std::ranges::any_of(policies, [](const PolicySpec& policy) { return !policy.model.trunk().empty(); });
+  if (backend == "auto" || (had_no_choice && !graph::has_torch_module())) backend = can_fuse ? "fused" : "torch";
+  if (backend == "torch") {
+    try {
+      graph::torch_module();
+    } catch (const Error& error) {
+      config.refuse(can_fuse ? "model.backend" : "model.custom", "{}", error.what());
+    }
+  }
   for (PolicySpec& policy : policies)
     policy.backend = config.model.backend == "fused" ? Backend::fused : Backend::torch;
 }

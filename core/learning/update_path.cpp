@@ -41,8 +41,10 @@ Weights unpack_weights(const RunSpec& spec, const LearnerState& saved) {
   return weights;
 }
 
-UpdatePath::Trainee::Trainee(const PolicySpec& spec)
-    : spec(spec), encoder(spec.agent.observation), filter(spec.agent.observation.size()) {}
+UpdatePath::Trainee::Trainee(const PolicySpec& spec, Backend backend)
+    : spec(spec), encoder(spec.agent.observation), filter(spec.agent.observation.size()) {
+  this->spec.backend = backend;
+}
 
 UpdatePath::UpdatePath(const RunSpec& spec, Partition shard, int64_t generation, Site site)
     : spec_(spec),
@@ -54,15 +56,16 @@ UpdatePath::UpdatePath(const RunSpec& spec, Partition shard, int64_t generation,
   const auto seed = static_cast<uint64_t>(config.seed);
   const bool on_learner = site == Site::learner;
   const size_t threads = on_learner ? spec.learner_threads() : 1;
-  const bool fused = std::ranges::count(spec.policies, Backend::fused, &PolicySpec::backend) > 0;
-  const auto tandem = std::make_shared<Tandem>(fused ? threads : 1);
+  const std::string device = on_learner ? spec.device(shard.rank) : "cpu";
+  const Backend backend = device == "cpu" ? spec.policies[0].backend : Backend::torch;
+  const auto tandem = std::make_shared<Tandem>(backend == Backend::fused ? threads : 1);
   for (size_t p = 0; p < spec.policies.size(); ++p) {
-    Trainee& trainee = trainees_.emplace_back(spec.policies[p]);
+    Trainee& trainee = trainees_.emplace_back(spec.policies[p], backend);
     trainee.learner = spec.algorithm().make_learner({.spec = trainee.spec,
                                                      .encoder = trainee.encoder,
                                                      .rng = Rng(seed, Stream::learner, {p}),
                                                      .shard = shard,
-                                                     .device = on_learner ? spec.device(shard.rank) : "cpu",
+                                                     .device = device,
                                                      .threads = threads,
                                                      .tandem = tandem});
     if (!on_learner) continue;

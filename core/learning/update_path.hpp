@@ -76,9 +76,9 @@ class UpdatePath {
 
  private:
   struct Trainee {
-    explicit Trainee(const PolicySpec& spec);
+    Trainee(const PolicySpec& spec, Backend backend);
 
-    const PolicySpec& spec;
+    PolicySpec spec;  ///< With this learner's own backend.
     Encoder encoder;
     Moments filter;
     std::unique_ptr<Learner> learner;

@@ -49,10 +49,10 @@ inline void Encoder::encode_row(const std::byte* observation, float* inputs) con
 }
 
 template <class Locate>
-void Encoder::encode_each(size_t rows, const Locate& observation, float* __restrict inputs) const {
+void Encoder::encode_each(size_t rows, const Locate& observation, float* __restrict inputs, size_t stride) const {
   const size_t width = width_;
   if (choices_.empty() || width > 32 || std::ranges::max(choices_) > 0) {
-    for (size_t row = 0; row < rows; ++row) encode_row(observation(row), inputs + row * width);
+    for (size_t row = 0; row < rows; ++row) encode_row(observation(row), inputs + row * stride);
     return;
   }
   // Most observations are a few continuous numbers, so each loop runs along the batch.
@@ -64,18 +64,17 @@ void Encoder::encode_each(size_t rows, const Locate& observation, float* __restr
       const float scale = scale_[i];
       for (size_t row = first; row < std::min(first + block, rows); ++row) {
         const float value = reinterpret_cast<const float*>(observation(row))[i];
-        inputs[row * width + i] = std::min(std::max((value - shift) * scale, -limit), limit);
+        inputs[row * stride + i] = std::min(std::max((value - shift) * scale, -limit), limit);
       }
     }
   }
 }
 
-void Encoder::encode(const std::byte* observations, size_t rows, float* inputs) const {
-  encode_each(rows, [&](size_t row) { return observations + row * row_bytes_; }, inputs);
-}
-
-void Encoder::encode(const Array& observations, std::span<const uint32_t> rows, float* inputs) const {
-  encode_each(rows.size(), [&](size_t row) { return observations.row(rows[row]); }, inputs);
+void Encoder::encode(const std::byte* observations, const uint32_t* picked, size_t rows, float* inputs,
+                     size_t stride) const {
+  const size_t bytes = row_bytes_;
+  if (!picked) return encode_each(rows, [=](size_t row) { return observations + row * bytes; }, inputs, stride);
+  encode_each(rows, [=](size_t row) { return observations + picked[row] * bytes; }, inputs, stride);
 }
 
 }  // namespace troupe

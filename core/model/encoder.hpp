@@ -28,13 +28,20 @@ class Encoder {
   std::span<const float> scale() const { return scale_; }
 
   /// Writes `rows * width()` inputs.
-  void encode(const std::byte* observations, size_t rows, float* inputs) const;
-  void encode(const Array& observations, std::span<const uint32_t> rows, float* inputs) const;
+  void encode(const std::byte* observations, size_t rows, float* inputs) const {
+    encode(observations, nullptr, rows, inputs, width_);
+  }
+  void encode(const Array& observations, std::span<const uint32_t> rows, float* inputs) const {
+    encode(observations.row(0), rows.data(), rows.size(), inputs, width_);
+  }
+  /// The `picked` rows, or the first ones if that is null, each `stride` floats after the last.
+  void encode(const std::byte* observations, const uint32_t* picked, size_t rows, float* inputs,
+              size_t stride) const;
 
  private:
   /// `observation(i)` is where row `i` lies.
   template <class Locate>
-  void encode_each(size_t rows, const Locate& observation, float* inputs) const;
+  void encode_each(size_t rows, const Locate& observation, float* inputs, size_t stride) const;
   void encode_row(const std::byte* observation, float* inputs) const;
 
   size_t row_bytes_;

@@ -1,7 +1,6 @@
 #include "core/model/model_spec.hpp"
 
 #include <cmath>
-#include <numbers>
 
 #include <fmt/format.h>
 
@@ -36,23 +35,92 @@ void fill_orthogonal(std::span<float> matrix, size_t rows, float gain, Rng& rng)
   }
 }
 
+TrunkSpec trunk_summary(const NetworkSpec& network) {
+  TrunkSpec trunk;
+  trunk.inputs = network.inputs();
+  trunk.outputs = network.outputs();
+  trunk.image = network.image;
+  trunk.has_layers = !network.layers.empty();
+  trunk.lstm = network.state_size() / 2;
+  for (const LayerSpec& layer : network.layers) {
+    if (layer.kind == LayerSpec::Kind::convolution) trunk.strides.push_back(layer.stride);
+    if (layer.kind == LayerSpec::Kind::custom) std::tie(trunk.custom, trunk.metrics) = std::tie(layer.name, layer.metrics);
+  }
+  return trunk;
+}
+
+MlpSpec mlp_summary(const NetworkSpec& network) {
+  const LayerSpec& first = *network.find(LayerSpec::Kind::linear);
+  MlpSpec mlp{network.name, {first.inputs}, Activation::tanh, first.first_tensor, network.offset};
+  for (const LayerSpec& layer : network.layers) {
+    if (layer.kind == LayerSpec::Kind::linear) mlp.widths.push_back(layer.outputs);
+    if (layer.activation != Activation::none) mlp.activation = layer.activation;
+  }
+  return mlp;
+}
+
 }  // namespace
+
+void ModelSpec::add(NetworkSpec network) {
+  const LayerSpec* custom = network.find(LayerSpec::Kind::custom);
+  if (network.name == TrunkSpec::name) {
+    trunk_ = trunk_summary(network);
+    if (trunk_.empty()) return;
+  }
+  if (network.layers.empty()) fail("the network {} has no layers", in_quotes(network.name));
+  if (find_network(network.name)) fail("the model has two networks called {}", in_quotes(network.name));
+  if (network.state_size() > 0 && network.name != TrunkSpec::name)
+    fail("the network {} has an LSTM, and workers keep only the trunk's state", in_quotes(network.name));
+  // A custom layer has added its tensors already.
+  network.offset = custom && custom->first_tensor < tensors_.size() ? tensors_[custom->first_tensor].offset : size_;
+  for (LayerSpec& layer : network.layers) {
+    if (&layer != custom) layer.first_tensor = tensors_.size();
+    add_tensors(layer);
+  }
+  network.size = size_ - network.offset;
+  if (network.is_head() && network.name != TrunkSpec::name) mlps_.push_back(mlp_summary(network));
+  networks_.push_back(std::move(network));
+}
+
+void ModelSpec::add_tensors(const LayerSpec& layer) {
+  using enum LayerSpec::Kind;
+  const Initial orthogonal{.gain = layer.gain};
+  if (layer.kind == concatenate || layer.kind == custom) return;
+  if (layer.kind == linear) add_tensor(layer.name + ".weight", {layer.outputs, layer.inputs}, orthogonal);
+  if (layer.kind == layer_norm) add_tensor(layer.name + ".weight", {layer.outputs}, {.constant = 1});
+  if (layer.kind == convolution)
+    add_tensor(layer.name + ".weight", {layer.channels, layer.image[0], layer.kernel, layer.kernel}, orthogonal);
+  if (layer.kind == lstm) {
+    add_tensor(layer.name + ".input", {4 * layer.outputs, layer.inputs}, orthogonal);
+    add_tensor(layer.name + ".recurrent", {4 * layer.outputs, layer.outputs}, orthogonal);
+  }
+  add_tensor(layer.name + ".bias", {tensors_.back().shape[0]}, {});
+}
 
 void ModelSpec::add_mlp(const std::string& name, std::vector<size_t> widths, Activation activation,
                         float output_gain) {
-  const MlpSpec& mlp =
-      mlps_.emplace_back(MlpSpec{name, std::move(widths), activation, tensors_.size(), size_});
-  for (size_t i = 0; i < mlp.layers(); ++i) {
-    const float gain = i + 1 == mlp.layers() ? output_gain : std::numbers::sqrt2_v<float>;
-    add_tensor(fmt::format("{}.{}.weight", name, i), {mlp.widths[i + 1], mlp.widths[i]}, {.gain = gain});
-    add_tensor(fmt::format("{}.{}.bias", name, i), {mlp.widths[i + 1]}, {});
-  }
+  NetworkSpec network(name, widths.at(0));
+  for (size_t i = 1; i + 1 < widths.size(); ++i) network.linear(widths[i]).activate(activation);
+  add(network.linear(widths.back(), output_gain));
 }
 
 void ModelSpec::add_tensor(std::string name, Shape shape, Initial initial) {
+  if (std::ranges::count(tensors_, name, &TensorSpec::name) > 0)
+    fail("the model has two tensors called {}", in_quotes(name));
   const size_t size = byte_count(DType::u8, shape);
   tensors_.push_back({std::move(name), std::move(shape), size_, size, initial});
   size_ += size;
+}
+
+const NetworkSpec* ModelSpec::find_network(std::string_view name) const {
+  const auto found = std::ranges::find(networks_, name, &NetworkSpec::name);
+  return found == networks_.end() ? nullptr : &*found;
+}
+
+const NetworkSpec& ModelSpec::network(std::string_view name) const {
+  const NetworkSpec* found = find_network(name);
+  if (!found) fail("the model has no network {}", in_quotes(name));
+  return *found;
 }
 
 const MlpSpec* ModelSpec::find_mlp(std::string_view name) const {
@@ -64,6 +132,10 @@ const MlpSpec& ModelSpec::mlp(std::string_view name) const {
   const MlpSpec* found = find_mlp(name);
   if (!found) fail("the model has no network {}", in_quotes(name));
   return *found;
+}
+
+bool ModelSpec::has_custom_layers() const {
+  return std::ranges::any_of(networks_, [](const NetworkSpec& one) { return one.find(LayerSpec::Kind::custom); });
 }
 
 size_t ModelSpec::tensor_index(std::string_view name) const {
@@ -116,15 +188,13 @@ Array ModelSpec::flatten(const Batch& tensors) const {
 
 std::vector<std::string> ModelSpec::describe() const {
   std::vector<std::string> lines;
-  for (size_t i = 0; i < tensors_.size(); ++i) {
-    const auto mlp = std::ranges::find(mlps_, i, &MlpSpec::first_tensor);
-    if (mlp == mlps_.end()) {
-      lines.push_back(fmt::format("{}: [{}]", tensors_[i].name, fmt::join(tensors_[i].shape, ", ")));
-      continue;
-    }
-    lines.push_back(fmt::format("{}: {}, {}", mlp->name, fmt::join(mlp->widths, " -> "),
-                                mlp->activation == Activation::tanh ? "tanh" : "relu"));
-    i += 2 * mlp->layers() - 1;
+  for (const NetworkSpec& network : networks_) lines.push_back(network.describe());
+  for (const TensorSpec& tensor : tensors_) {
+    const auto describes = [&](const NetworkSpec& network) {
+      return tensor.offset - network.offset < network.size && !network.find(LayerSpec::Kind::custom);
+    };
+    if (std::ranges::none_of(networks_, describes))
+      lines.push_back(fmt::format("{}: [{}]", tensor.name, fmt::join(tensor.shape, ", ")));
   }
   return lines;
 }

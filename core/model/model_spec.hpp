@@ -5,11 +5,13 @@
 #include <vector>
 
 #include "core/data/batch.hpp"
+#include "core/model/network_spec.hpp"
 #include "core/support/rng.hpp"
 
 namespace troupe {
 
-enum class Activation : uint8_t { tanh, relu };
+/// Which executor runs a model: the SIMD kernels, or libtorch.
+enum class Backend : uint8_t { fused, torch };
 
 /// Orthogonal initialisation with this gain, or else a constant.
 struct Initial {
@@ -26,8 +28,26 @@ struct TensorSpec {
   Initial initial;
 };
 
-/// Fully connected layers with an activation between them. Layer `i` has the tensors
-/// `NAME.i.weight`, shaped [outputs, inputs] as in libtorch, and `NAME.i.bias`.
+/// The network called `trunk`, if a model has one, lies between the observation and its other networks,
+/// which share it. This sums it up.
+struct TrunkSpec {
+  static constexpr const char* name = "trunk";
+
+  size_t inputs = 0;
+  size_t outputs = 0;  ///< The inputs again, if there is no trunk.
+  Shape image;
+  std::vector<size_t> strides;  ///< Of its convolutions.
+  bool has_layers = false;
+  size_t lstm = 0;  ///< The units of its LSTM.
+  std::string custom;                ///< The name of its custom layer.
+  std::vector<std::string> metrics;  ///< Those that that returns.
+
+  bool empty() const { return !has_layers; }
+  /// The hidden state, then the cell's.
+  size_t state_size() const { return 2 * lstm; }
+};
+
+/// Sums up a network of linear layers, as version 0.1 described them.
 struct MlpSpec {
   std::string name;
   std::vector<size_t> widths;  ///< The inputs, each hidden layer, the outputs.
@@ -40,25 +60,6 @@ struct MlpSpec {
   size_t layers() const { return widths.size() - 1; }
 };
 
-/// What lies between the encoded observation and a model's MLPs, which all share it. The stages run
-/// in this order, and each may be absent. Only libtorch runs them.
-struct TrunkSpec {
-  size_t inputs = 0;
-  size_t outputs = 0;
-  Shape image;
-  /// Convolution `i` has the tensors `conv.i.weight` and `conv.i.bias`, no padding, and a ReLU.
-  std::vector<size_t> strides;
-  std::string custom;                ///< A registered model, in place of convolutions.
-  std::vector<std::string> metrics;  ///< Those that it returns.
-  /// The units of an LSTM, with the tensors `lstm.input`, `lstm.recurrent` and `lstm.bias`. The MLP
-  /// `body`, if there is one, comes before it.
-  size_t lstm = 0;
-
-  bool empty() const { return strides.empty() && custom.empty() && lstm == 0; }
-  /// The hidden state, then the cell's.
-  size_t state_size() const { return 2 * lstm; }
-};
-
 /// How a model's outputs become its greedy action, which is what an export needs to know. The first
 /// outputs of the network are the scores of the choices, or else the action itself.
 struct GreedyRule {
@@ -66,11 +67,14 @@ struct GreedyRule {
   bool squashed = false;  ///< Whether a continuous action passes through tanh.
 };
 
-/// A built-in model, described without libtorch. Both backends are made from it, and they lay their
-/// parameters out in one flat buffer in the same way.
+/// Named networks and tensors, laid out in one flat buffer. The executors, the ONNX writer and the inference
+/// library all work from this.
 class ModelSpec {
  public:
-  /// `output_gain` scales the last layer's initial weights.
+  /// Gives its layers their tensors. A trunk with no layers only says how wide the observation is.
+  void add(NetworkSpec network);
+  /// Linear layers with an activation between them. `widths` are those of the inputs, each hidden layer and
+  /// the outputs. `output_gain` scales the last layer's initial weights.
   void add_mlp(const std::string& name, std::vector<size_t> widths, Activation activation, float output_gain);
   void add_tensor(std::string name, Shape shape, Initial initial);
   /// Says that acting needs only what has been added so far. Workers are sent nothing else.
@@ -82,11 +86,15 @@ class ModelSpec {
   size_t size() const { return size_; }
   size_t acting_size() const { return acting_size_; }
   std::span<const TensorSpec> tensors() const { return tensors_; }
-  std::span<const MlpSpec> mlps() const { return mlps_; }
+  std::span<const NetworkSpec> networks() const { return networks_; }
 
   /// Null if the model has no such part.
+  const NetworkSpec* find_network(std::string_view name) const;
+  const NetworkSpec& network(std::string_view name) const;
+  std::span<const MlpSpec> mlps() const { return mlps_; }
   const MlpSpec* find_mlp(std::string_view name) const;
   const MlpSpec& mlp(std::string_view name) const;
+  bool has_custom_layers() const;
   size_t tensor_index(std::string_view name) const;
   const TensorSpec& tensor(std::string_view name) const { return tensors_[tensor_index(name)]; }
 
@@ -103,8 +111,11 @@ class ModelSpec {
   GreedyRule greedy;  ///< Without a network, the model cannot be exported.
 
  private:
+  void add_tensors(const LayerSpec& layer);
+
   TrunkSpec trunk_;
   std::vector<TensorSpec> tensors_;
+  std::vector<NetworkSpec> networks_;
   std::vector<MlpSpec> mlps_;
   size_t size_ = 0;
   size_t acting_size_ = 0;

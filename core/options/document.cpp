@@ -250,6 +250,11 @@ std::string Document::origin(std::string_view key) const {
   return given ? given->origin : contents_->name;
 }
 
+bool Document::overridden(std::string_view key) const {
+  const Given* given = Contents::find(contents_->values, key);
+  return given && given->overridden;
+}
+
 std::string Document::value(std::string_view key) const {
   const Given* given = Contents::find(contents_->values, key);
   return given ? spelt(*given->node, false) : "";

@@ -33,6 +33,9 @@ class Document {
   /// `run.toml:12` or `--set key=value`; for a key that was not given, the document's name.
   std::string origin(std::string_view key) const;
 
+  /// Whether an override gave it.
+  bool overridden(std::string_view key) const;
+
   /// As TOML on one line; nothing if it was not given.
   std::string value(std::string_view key) const;
 

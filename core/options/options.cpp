@@ -31,14 +31,14 @@ std::string to_toml(const Schedule::Point& point) {
   return fmt::format("[{}, {}]", point.env_steps, to_toml(point.value));
 }
 template <class T>
-std::string to_toml(const std::optional<T>& value) {
-  return value ? to_toml(*value) : "";
-}
-template <class T>
 std::string to_toml(const std::vector<T>& values) {
   std::string items;
   for (const T& value : values) items += (items.empty() ? "" : ", ") + to_toml(value);
   return "[" + items + "]";
+}
+template <class T>
+std::string to_toml(const std::optional<T>& value) {
+  return value ? to_toml(*value) : "";
 }
 std::string to_toml(const Schedule& schedule) {
   const auto& points = schedule.points();
@@ -107,6 +107,11 @@ Option& Option::only_with(std::string description, std::function<bool()> holds) 
   return *this;
 }
 
+Option& Option::derived_anew(std::function<void()> forget) {
+  this->forget = std::move(forget);
+  return *this;
+}
+
 bool Option::admits(double number) const {
   if (!std::isfinite(number)) return may_be_infinite && number == infinity;
   return (excludes_low ? number > low : number >= low) && number <= high;
@@ -122,7 +127,7 @@ std::string Option::expectation() const {
   if (holds<std::vector<std::string>>(field)) return "a string or a list of strings";
   if (holds<int64_t, size_t, std::optional<int64_t>>(field)) return "a whole number" + bounds(*this);
   const std::string list = length > 0 ? fmt::format("a list of {} ", length) : "a list of ";
-  if (holds<std::vector<size_t>>(field)) return list + "whole numbers" + bounds(*this);
+  if (holds<std::vector<size_t>, std::optional<std::vector<size_t>>>(field)) return list + "whole numbers" + bounds(*this);
   if (holds<std::vector<double>>(field)) return list + "numbers" + bounds(*this);
   const std::string number = "a number" + bounds(*this);
   return holds<Schedule>(field) ? number + ", or a schedule" : number;

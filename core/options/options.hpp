@@ -26,7 +26,7 @@ struct FreeTable {
 struct Option {
   using Field = std::variant<bool*, int64_t*, size_t*, double*, std::string*, Schedule*,
                              std::optional<int64_t>*, std::optional<double>*, std::vector<size_t>*,
-                             std::vector<double>*, std::vector<std::string>*, FreeTable*>;
+                             std::vector<double>*, std::vector<std::string>*, FreeTable*, std::optional<std::vector<size_t>>*>;
 
   Option(std::string key, Field field, std::string help)
       : key(std::move(key)), field(field), help(std::move(help)) {}
@@ -46,6 +46,10 @@ struct Option {
   Option& one_of(std::vector<std::string> allowed);
   /// The setting has an effect only while `holds`, and giving it otherwise is an error.
   Option& only_with(std::string description, std::function<bool()> holds);
+
+  /// A run derives it from other settings unless it is given. A resolved config holds what was derived, and when
+  /// that is read, `forget` clears it, so that it follows those settings again.
+  Option& derived_anew(std::function<void()> forget);
 
   bool applies() const { return !condition_holds || condition_holds(); }
   bool admits(double number) const;
@@ -67,6 +71,7 @@ struct Option {
   std::vector<std::string> choices;
   std::string condition;
   std::function<bool()> condition_holds;
+  std::function<void()> forget;
 };
 
 /// Options in the order in which they were declared.

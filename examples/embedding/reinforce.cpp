@@ -1,5 +1,5 @@
-// An algorithm in one file, `algorithm.name = "reinforce"`: the policy gradient with plain returns, less
-// their mean. It gets both backends, several learners, clusters, checkpoints and export for nothing.
+// An algorithm in one file, `algorithm.name = "reinforce"`: the policy gradient with plain returns, less their
+// mean. It gets both executors, several learners, clusters, checkpoints and export for nothing.
 
 #include <troupe/algorithm.hpp>
 
@@ -7,44 +7,7 @@ namespace {
 
 using namespace troupe;
 
-class ReinforceLearner final : public GradientLearner {
- public:
-  ReinforceLearner(const LearnerContext& context, const OptimiserOptions& optimiser, double gamma)
-      : GradientLearner(context, make_policy_loss(context), optimiser), gamma_(static_cast<float>(gamma)) {}
-
-  size_t prepare(const Batch& data, Metrics& /*metrics*/) override {
-    data_ = data;
-    const auto kinds = data.view<RowKind>(column::kind);
-    const auto rewards = data.view<float>(column::reward);
-    steps_.clear();
-    returns_.assign(kinds.size(), 0);
-    float total = 0;
-    // Every segment ends with a row that is not a step, where the return starts from 0.
-    for (auto row = static_cast<uint32_t>(kinds.size()); row-- > 0;) {
-      if (kinds[row] != RowKind::step) continue;
-      steps_.push_back(row);
-      total += returns_[row] = rewards[row] + gamma_ * returns_[row + 1];
-    }
-    for (const uint32_t row : steps_) returns_[row] -= total / static_cast<float>(steps_.size());
-    return 1;
-  }
-
-  void gradients(size_t /*minibatch*/, const Clock& /*clock*/) override {
-    const auto own = shard_.of(std::span(steps_));
-    rows_.assign(own.begin(), own.end());
-    minibatch_.gather(data_, rows_, spec_.agent, encoder_);
-    minibatch_.gather(PolicyMinibatch::advantage, returns_, rows_);
-    loss<PolicyGradientLoss>().gradients(minibatch_, {.scale = 1 / static_cast<float>(steps_.size())});
-  }
-
- private:
-  float gamma_;
-  std::vector<uint32_t> steps_;
-  std::vector<float> returns_;
-  PolicyMinibatch minibatch_;
-};
-
-class Reinforce final : public TwoBackendAlgorithm {
+class Reinforce final : public GraphAlgorithm {
  public:
   void declare(Options& options) override {
     options.add("algorithm.gamma", &gamma_, "The discount.").within(0, 1);
@@ -58,12 +21,22 @@ class Reinforce final : public TwoBackendAlgorithm {
     return ActorCriticOptions{.has_value = false}.model(config, agent);
   }
 
-  std::unique_ptr<Policy> make_policy(const PolicyContext& context) const override {
-    return make_actor_critic_policy(context);
+  Value act(Graph& g, const PolicyContext& context) const override { return sample_action(g, context); }
+
+  Training training() const override { return {.groups = {{.optimiser = optimiser_}}}; }
+
+  void prepare(Graph& g) const override {
+    // Every segment ends with a row that is not a step, where the return starts from 0.
+    const Value returns = scan(where(g.is_step(), g.column(column::reward), 0), gamma_ * g.is_step());
+    g.define("advantage", returns - batch_mean(returns, g.is_step()));
   }
 
-  std::unique_ptr<Learner> make_learner(const LearnerContext& context) const override {
-    return std::make_unique<ReinforceLearner>(context, optimiser_, gamma_);
+  void loss(Graph& g) const override {
+    const ProductDistribution policy = action_distribution(g);
+    const Value policy_loss = -mean(policy.log_prob(g.action()) * g.column("advantage"));
+    g.minimise(policy_loss);
+    g.report("policy_loss", policy_loss);
+    g.report("entropy", policy.entropy());
   }
 
  private:

@@ -4,6 +4,7 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
+#include "core/run/resumed_model.hpp"
 #include "deploy/product/cli/folders.hpp"
 #include "deploy/product/cli/node_process.hpp"
 #include "deploy/product/cli/signal_watcher.hpp"
@@ -125,10 +126,11 @@ int cluster(const Arguments& arguments) {
   ignore_write_signals();
   // If it were ignored, no node's exit status could be read.
   std::signal(SIGCHLD, SIG_DFL);
-  const auto spec = resolve(arguments.path, arguments.overrides, Layout::nodes);
-  const Config& config = spec->config();
+  auto spec = resolve(arguments.path, arguments.overrides, Layout::nodes);
   const ChosenFolder folder(arguments);
   if (!arguments.resume) RunFolder::require_unused(folder.path());
+  if (arguments.resume) spec = with_saved_model(spec, folder.path(), print_log);
+  const Config& config = spec->config();
   const fs::path own_folder = nodes_folder(folder.path());
   create_folder(own_folder);
   File lock(own_folder, File::Mode::read);

@@ -1,9 +1,12 @@
 #pragma once
 
-// Your own algorithm: `Algorithm`, `Learner`, `Policy`, `DataPlan` and `register_algorithm`, with
-// `GradientLearner` and the policy-gradient loss to build on.
+// Your own algorithm. Derive from `GraphAlgorithm`, and call `register_algorithm`. It then runs on both
+// executors, with several learners, clusters, checkpoints and export. docs/graph.md goes through one.
 
-#include "algorithms/common/gradient_learner.hpp"
-#include "algorithms/common/model_building.hpp"
-#include "algorithms/policy_gradient/loss.hpp"
-#include "core/data/trajectory.hpp"
+#include <troupe/distributions.hpp>
+#include <troupe/graph.hpp>
+
+#include "algorithms/common/actor_critic.hpp"
+#include "algorithms/common/graph_algorithm.hpp"
+#include "algorithms/common/returns.hpp"
+#include "algorithms/released/released.hpp"

@@ -1,6 +1,6 @@
 #pragma once
 
-// Serves an MLP policy that `troupe export --format safetensors` wrote. Link `Troupe::inference`, which
+// Serves a policy that `troupe export --format safetensors` wrote. Link `Troupe::inference`, which
 // needs neither libtorch nor CAF. Every failure is a `std::runtime_error`.
 
 #include <cstdint>
@@ -17,13 +17,16 @@ class Server {
   ~Server();
 
   /// Calls that are under way finish on the old policy. It stays if the new one cannot be loaded, or has
-  /// other spaces.
+  /// other spaces or another size of state.
   void swap_in(const std::filesystem::path& file);
 
   size_t observation_size() const;
   size_t action_size() const;
   /// 0 for continuous actions.
   size_t mask_size() const;
+  /// 0 unless the policy has an LSTM.
+  size_t state_size() const;
+  bool takes_images() const;
 
  private:
   friend class Caller;
@@ -39,9 +42,13 @@ class Caller {
   ~Caller();
 
   /// The greedy actions for one observation or several in a row, in the environment's units. `masks` may
-  /// be empty, to allow every choice. It allocates nothing, unless a larger network has been swapped in.
+  /// be empty, to allow every choice. Each row's recurrent state is 0 at the start of an episode, and is
+  /// replaced by the next. It allocates nothing, except in the first call after a swap.
   void act(std::span<const float> observations, std::span<float> actions,
-           std::span<const uint8_t> masks = {});
+           std::span<const uint8_t> masks = {}, std::span<float> states = {});
+  /// The same for images, each as [channels, height, width].
+  void act_on_images(std::span<const uint8_t> images, std::span<float> actions, std::span<const uint8_t> masks = {},
+                     std::span<float> states = {});
 
  private:
   struct Workspace;

@@ -1,0 +1,61 @@
+// Asynchronous PPO: IMPALA's data flow and V-trace, with PPO's clipped objective and minibatches.
+
+#include "algorithms/common/policy_gradient.hpp"
+
+namespace troupe {
+namespace {
+
+class Appo final : public PolicyGradientAlgorithm {
+ public:
+  Appo() {
+    batch_steps_per_worker_ = 256;
+    epochs_ = 2;
+    minibatch_size_ = 256;
+    normalize_rewards_ = true;
+  }
+
+  void set_defaults(Config& config) const override { set_stream_defaults(config); }
+
+  void declare(Options& options) override {
+    PolicyGradientAlgorithm::declare(options);
+    declare_reward_scaling(options);
+    declare_vtrace(options, limits_);
+    declare_batch_steps(options);
+    declare_policy_lag(options);
+    declare_clipping(options, clip_);
+  }
+
+  DataPlan plan(const Config& config) const override { return stream_plan(config); }
+
+  /// The advantage is not multiplied by rho, since the clipped objective has the ratio in it already.
+  void prepare(Graph& g) const override {
+    const Value value = state_value(g);
+    const Value ratio = exp(log_ratio(g, action_distribution(g)));
+    const auto [advantage, target] = vtrace(g, value, ratio, gamma_, lambda_, limits_);
+    g.define("advantage", normalised(g, advantage));
+    g.define("return", target);
+    g.report("explained_variance", explained_variance(g, value, target));
+  }
+
+  void loss(Graph& g) const override {
+    const ProductDistribution policy = action_distribution(g);
+    const Value advantage = g.column("advantage");
+    const Value ratio = exp(log_ratio(g, policy));
+    const Value clip = g.scheduled(clip_);
+
+    const Value policy_loss = -mean(min(ratio * advantage, clamp(ratio, 1 - clip, 1 + clip) * advantage));
+    const Value value_loss = mean(square(state_value(g) - g.column("return")));
+    const Value entropy = mean(policy.entropy());
+    g.minimise(policy_loss + value_weight_ * value_loss - g.scheduled(entropy_weight_) * entropy);
+    report(g, {policy_loss, entropy, value_loss}, log_ratio(g, policy), clip);
+  }
+
+ private:
+  VTraceLimits limits_;
+  Schedule clip_{0.3};
+};
+
+const bool registered = register_algorithm<Appo>("appo", "Asynchronous PPO, corrected by V-trace.");
+
+}  // namespace
+}  // namespace troupe

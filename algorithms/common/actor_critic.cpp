@@ -1,0 +1,74 @@
+#include "algorithms/common/actor_critic.hpp"
+
+namespace troupe {
+namespace {
+
+Value outputs_of(Graph& g, const std::string& network, const std::optional<Value>& observation) {
+  return g.network(network, {g.features(observation ? *observation : g.observation())});
+}
+
+}  // namespace
+
+void ActorCriticOptions::declare(Options& o) {
+  o.add("model.shared", &shared, "One network gives both the policy and the value, in place of two.");
+  critic.declare(o).only_with("model.shared = false", [this] { return !shared; });
+  o.add("model.initial_log_std", &initial_log_std,
+        "The log of a continuous action's first standard deviation, in half-widths of its range.")
+      .within(-10, 10);
+}
+
+ModelSpec ActorCriticOptions::model(const Config& config, const AgentSpec& agent) const {
+  ModelSpec model = start_model(config, agent, lstm);
+  add_head(model, config, "policy", distribution_outputs(agent.action) + (shared ? 1 : 0), 0.01F);
+  if (agent.action.kind() == Space::Kind::box) {
+    model.add_tensor("log_std", {agent.action.size()}, {.constant = static_cast<float>(initial_log_std)});
+  } else if (initial_log_std != 0) {
+    config.refuse("model.initial_log_std", "\"model.initial_log_std\" has no effect on {}; remove it",
+                  agent.action.describe());
+  }
+  model.greedy = {"policy"};
+  model.end_acting_part();
+  if (has_value && !shared) critic.add_critic(model, config, "critic");
+  return model;
+}
+
+ProductDistribution action_distribution(Graph& g, const std::optional<Value>& observation) {
+  const Space& action = g.agent().action;
+  const Value outputs = outputs_of(g, "policy", observation);
+  ProductDistribution distribution;
+  if (action.kind() == Space::Kind::box) {
+    distribution.add(Gaussian(slice(outputs, 0, action.size()), g.parameter("log_std")));
+    return distribution;
+  }
+  const std::optional<Value> mask = g.mask();
+  size_t first = 0;
+  for (const size_t choices : action.choices()) {
+    distribution.add(Categorical(slice(outputs, first, choices), mask ? slice(*mask, first, choices) : mask));
+    first += choices;
+  }
+  return distribution;
+}
+
+Value state_value(Graph& g, const std::optional<Value>& observation) {
+  if (g.model().find_network("critic")) return outputs_of(g, "critic", observation);
+  return slice(outputs_of(g, "policy", observation), distribution_outputs(g.agent().action));
+}
+
+Value sample_action(Graph& g, const PolicyContext& context) {
+  const ProductDistribution policy = action_distribution(g);
+  const auto [action, log_prob] =
+      context.explore ? policy.sample(g) : Distribution::Sample{policy.mode(), policy.log_prob(policy.mode())};
+  g.define(column::log_prob, log_prob);
+  return action;
+}
+
+void explain_value(Graph& g) {
+  if (g.model().find_network("critic") || g.model().network("policy").outputs() > distribution_outputs(g.agent().action))
+    g.define("value", state_value(g));
+}
+
+size_t distribution_outputs(const Space& action) {
+  return action.kind() == Space::Kind::box ? action.size() : action.total_choices();
+}
+
+}  // namespace troupe

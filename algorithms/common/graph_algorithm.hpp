@@ -1,0 +1,56 @@
+#pragma once
+
+#include <troupe/graph.hpp>
+
+#include "algorithms/common/training.hpp"
+#include "core/algorithm/algorithm.hpp"
+#include "core/config/config.hpp"
+#include "core/data/trajectory.hpp"
+
+namespace troupe {
+
+/// An algorithm whose policy and loss are written on the graph. Beside what is here, it supplies `declare`,
+/// `plan` and `model`. The functions that take a `Graph` are called to record it, and not for each update.
+class GraphAlgorithm : public Algorithm {
+ public:
+  /// The action for each row's observation.
+  virtual Value act(Graph& g, const PolicyContext& context) const = 0;
+  /// Defines what `troupe act` shows beside the action.
+  virtual void explain(Graph& /*g*/) const {}
+  /// Logs what a report should say about how it acts, once for each fragment.
+  virtual void log_acting(const PolicyContext& /*context*/, const Clock& /*clock*/, Metrics& /*metrics*/) const {}
+
+  virtual Training training() const = 0;
+  /// Defines columns over a whole trajectory, such as advantages, before its first update.
+  virtual void prepare(Graph& /*g*/) const {}
+  virtual void loss(Graph& g) const = 0;
+
+  bool has_fused_path(const ModelSpec& model) const override { return !model.has_custom_layers(); }
+  void check_device(const std::string& device) const override;
+  std::unique_ptr<Policy> make_policy(const PolicyContext& context) const override;
+  std::unique_ptr<Learner> make_learner(const LearnerContext& context) const override;
+};
+
+/// What undoes the bias of prioritised replay for each row (Schaul et al. 2016, section 3.4); otherwise 1.
+Value importance_weight(Graph& g, const ReplayPlan& replay);
+
+// The models that the options under [model] describe.
+
+/// Starts a model with the trunk that the config and the observation call for, which may be none.
+ModelSpec start_model(const Config& config, const AgentSpec& agent, size_t lstm = 0);
+
+/// Adds an MLP on the trunk's outputs, and on a second input of `extra_inputs` if there are any. It has the
+/// config's hidden layers, unless those came before an LSTM.
+void add_head(ModelSpec& model, const Config& config, const std::string& name, size_t outputs,
+              float output_gain, size_t extra_inputs = 0);
+
+/// The option `model.critic_hidden`, and the networks that follow it.
+struct CriticOptions {
+  std::optional<std::vector<size_t>> hidden;
+
+  Option& declare(Options& options);
+  /// Like `add_head`, with one output.
+  void add_critic(ModelSpec& model, const Config& config, const std::string& name, size_t extra_inputs = 0) const;
+};
+
+}  // namespace troupe

@@ -1,0 +1,237 @@
+#include "algorithms/common/graph_learner.hpp"
+
+#include <numeric>
+
+#include "algorithms/common/minibatches.hpp"
+#include "algorithms/common/optimising_learner.hpp"
+#include "algorithms/common/reward_scaler.hpp"
+#include "core/graph/executor.hpp"
+#include "core/graph/noise.hpp"
+
+namespace troupe {
+namespace {
+
+using graph::Op;
+using graph::Record;
+
+/// One pass can serve `prepare` and the loss only if every row's activations are kept, up to this many floats.
+constexpr size_t most_kept_activations = 1 << 24;
+
+/// A compiled record.
+struct Compiled {
+  Compiled(graph::Executor& executor, const Record& record, const Encoder& encoder)
+      : inputs(record.inputs), noise(record), program(executor.compile(record, encoder)) {}
+
+  std::vector<Record::Input> inputs;
+  graph::Noise noise;
+  std::unique_ptr<graph::Program> program;
+};
+
+size_t activations_of(const ModelSpec& model) {
+  size_t total = 0;
+  for (const NetworkSpec& network : model.networks()) {
+    for (const LayerSpec& layer : network.layers) total += layer.outputs;
+  }
+  return total;
+}
+
+class GraphLearner final : public OptimisingLearner {
+ public:
+  GraphLearner(const LearnerContext& context, const GraphAlgorithm& algorithm, const Training& training)
+      : OptimisingLearner(context, training.groups),
+        algorithm_(algorithm),
+        training_(training),
+        minibatches_(training.minibatch_size, spec_.model.trunk().lstm > 0 ? training.sequence_length : 1),
+        reward_scaler_(training.reward_scaling.value_or(0)) {
+    if (training.epochs == 0 || training.minibatch_size == 0 || training.sequence_length == 0)
+      fail("epochs, minibatch_size and sequence_length must be 1 or more");
+    const Record preparing = record_prepare();
+    if (training.replay && !preparing.outputs.empty()) fail("prepare needs trajectories, and replay gives single steps");
+    for (const auto& [name, id] : preparing.outputs) prepared_.push_back({name, preparing[id].width, {}});
+
+    const Record loss = with_loss({spec_.model, spec_.agent, Record::Phase::loss});
+    executor_ = graph::make_executor({.model = spec_.model,
+                                      .backend = spec_.backend,
+                                      .results = loss.reports.size() + (loss.errors ? training.replay->batch_size : 0) + 1,
+                                      .has_targets = has_targets(),
+                                      .device = context.device,
+                                      .threads = context.threads,
+                                      .tandem = context.tandem});
+    std::vector<std::string> metrics;
+    metrics.reserve(loss.reports.size());
+    for (const Record::Named& report : loss.reports) metrics.push_back(report.name);
+    optimise(*executor_, std::move(metrics));
+    loss_.emplace(*executor_, loss, encoder_);
+    if (prepared_.empty()) return;
+    check_targets(preparing);
+    prepare_.emplace(*executor_, preparing, encoder_);
+  }
+
+  size_t prepare(const Batch& data, Metrics& /*metrics*/) override {
+    data_ = data;
+    if (training_.replay) {
+      bind(*loss_);
+      return data.rows() / training_.replay->batch_size;
+    }
+    minibatches_.take(data.view<RowKind>(column::kind));
+    if (minibatches_.steps() == 0) return 0;
+    if (training_.reward_scaling) reward_scaler_.scale(data, rewards_);
+
+    const size_t updates = training_.epochs * minibatches_.per_epoch();
+    in_one_pass_ = prepare_ && updates == 1 && shard_.count == 1 && spec_.model.trunk().lstm == 0 &&
+                   data.rows() * activations_of(spec_.model) <= most_kept_activations;
+    if (in_one_pass_ && !both_) both_.emplace(*executor_, record_both(), encoder_);
+    if (prepare_ && !in_one_pass_) run_prepare();
+    bind(in_one_pass_ ? *both_ : *loss_);
+    return updates;
+  }
+
+  void gradients(size_t minibatch, const Clock& clock) override {
+    graph::Feed feed{.clock = clock};
+    size_t steps = 0;
+    if (training_.replay) {
+      steps = training_.replay->batch_size;
+      feed.first_error = shard_.begin(steps);
+      rows_.resize(shard_.end(steps) - feed.first_error);
+      std::iota(rows_.begin(), rows_.end(), minibatch * steps + feed.first_error);
+    } else {
+      steps = minibatches_.choose(minibatch, shard_, rng_, rows_);
+      feed.sequences_by_step = minibatches_.sequences_by_step();
+    }
+    feed.weight = 1 / static_cast<float>(steps);
+    feed.rows = in_one_pass_ ? data_.rows() : rows_.size();
+    feed.picked = in_one_pass_ ? nullptr : rows_.data();
+
+    Compiled& loss = in_one_pass_ ? *both_ : *loss_;
+    if (!loss.noise.empty()) {
+      // A row gets the same noise whichever learner has it.
+      const uint64_t key = rng_.next();
+      feed.noise = loss.noise.draw(feed.rows, [&](size_t i) { return Rng(key + (feed.picked ? feed.picked[i] : i)); });
+    }
+    loss.program->run(feed);
+  }
+
+  Batch state() const override {
+    Batch state = OptimisingLearner::state();
+    if (!training_.replay) state.add_section("returns", reward_scaler_.returns.state());
+    return state;
+  }
+
+  void restore(const Batch& state) override {
+    OptimisingLearner::restore(state);
+    if (!training_.reward_scaling && state.section("returns").empty()) return;
+    reward_scaler_.returns = Moments(state.section("returns"));
+    if (reward_scaler_.returns.size() != 1)
+      fail("the saved reward scaler has {} numbers, not 1", reward_scaler_.returns.size());
+  }
+
+ private:
+  struct Prepared {
+    std::string name;
+    size_t width;
+    std::vector<float> values;
+  };
+
+  static constexpr std::string_view reported = "report/";
+
+  /// What it reports becomes columns too, which the loss passes on with its own metrics.
+  Record record_prepare() const {
+    Record record(spec_.model, spec_.agent, Record::Phase::preparing);
+    Graph g(record);
+    algorithm_.prepare(g);
+    for (const auto& [name, id] : std::exchange(record.reports, {})) g.define(std::string(reported) + name, {record, id});
+    return record;
+  }
+
+  Record with_loss(Record record) const {
+    Graph g(record);
+    algorithm_.loss(g);
+    if (!record.loss) fail("the algorithm's loss never calls Graph::minimise");
+    report_model(record);
+    for (const Prepared& column : prepared_) {
+      if (column.name.starts_with(reported)) g.report(column.name.substr(reported.size()), g.column(column.name));
+    }
+    const bool prioritized = training_.replay && training_.replay->prioritized();
+    if (prioritized && !record.errors) fail("prioritised replay needs a loss that calls Graph::prioritise");
+    if (!prioritized) record.errors.reset();
+    check_targets(record);
+    return record;
+  }
+
+  /// When a trajectory makes just one update, `prepare` and the loss share their forward passes.
+  Record record_both() const {
+    Record record = record_prepare();
+    record.outputs.clear();
+    record.phase = Record::Phase::loss;
+    record.counted = Graph(record).is_step().id();
+    return with_loss(std::move(record));
+  }
+
+  void check_targets(const Record& record) const {
+    for (graph::Id id = 0; id < record.size(); ++id) {
+      const graph::Node& node = record[id];
+      if (node.at != At::target) continue;
+      const auto check = [&](const auto& part) {
+        if (!has_targets(part.offset)) fail("{} is taken at its target, and no parameter group keeps one for it", in_quotes(part.name));
+      };
+      node.op == Op::network ? check(spec_.model.networks()[node.index]) : check(spec_.model.tensors()[node.index]);
+    }
+  }
+
+  void bind(Compiled& compiled) {
+    const bool takes_prepared = &compiled == &*loss_;
+    for (size_t i = 0; i < compiled.inputs.size(); ++i) {
+      const Record::Input& input = compiled.inputs[i];
+      const auto prepared = std::ranges::find(prepared_, input.name, &Prepared::name);
+      graph::Source source{.rows = data_.rows()};
+      if (takes_prepared && prepared != prepared_.end()) {
+        if (prepared->width != input.width)
+          fail("the column {} has width {}, not {}", in_quotes(input.name), prepared->width, input.width);
+        source.data = prepared->values.data();
+      } else {
+        source = graph::source_in(data_, input, spec_.agent.observation);
+        if (input.name == column::reward && !rewards_.empty()) source.data = rewards_.data();
+      }
+      compiled.program->bind(i, source);
+    }
+  }
+
+  void run_prepare() {
+    outputs_.clear();
+    for (Prepared& column : prepared_) {
+      column.values.resize(data_.rows() * column.width);
+      outputs_.push_back(column.values.data());
+    }
+    bind(*prepare_);
+    prepare_->program->run({.rows = data_.rows(), .weight = 1 / static_cast<float>(minibatches_.steps())});
+    prepare_->program->read(outputs_);
+  }
+
+  const GraphAlgorithm& algorithm_;
+  Training training_;
+  Minibatches minibatches_;
+  RewardScaler reward_scaler_;
+  std::vector<float> rewards_;  ///< Empty unless they are scaled.
+  std::vector<Prepared> prepared_;
+  std::vector<float*> outputs_;
+  std::unique_ptr<graph::Executor> executor_;
+  std::optional<Compiled> prepare_, loss_, both_;
+  bool in_one_pass_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Learner> make_graph_learner(const LearnerContext& context, const GraphAlgorithm& algorithm) {
+  return std::make_unique<GraphLearner>(context, algorithm, algorithm.training());
+}
+
+void report_model(Record& record) {
+  Graph g(record);
+  const ModelSpec& model = record.model;
+  if (const auto acting = record.first_call(model.greedy.network)) g.report("model/output_magnitude", abs(Value(record, *acting)));
+  const auto trunk = record.first_call(TrunkSpec::name);
+  for (size_t i = 0; trunk && i < model.trunk().metrics.size(); ++i)
+    g.report("model/" + model.trunk().metrics[i], record.add({.op = Op::custom_metric, .inputs = {*trunk}, .index = i}));
+}
+
+}  // namespace troupe

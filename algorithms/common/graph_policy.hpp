@@ -1,0 +1,21 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include <troupe/graph.hpp>
+
+#include "core/algorithm/policy.hpp"
+
+namespace troupe {
+
+/// As in `GraphAlgorithm`.
+struct Acting {
+  std::function<Value(Graph&)> act;
+  std::function<void(Graph&)> explain;
+  std::function<void(const Clock&, Metrics&)> log;
+};
+
+std::unique_ptr<Policy> make_graph_policy(const PolicyContext& context, Acting acting);
+
+}  // namespace troupe

@@ -1,0 +1,111 @@
+#include "algorithms/common/policy_gradient.hpp"
+
+namespace troupe {
+
+void PolicyGradientAlgorithm::declare(Options& o) {
+  declare_fragment_steps(o, fragment_steps_);
+  o.add("algorithm.gamma", &gamma_, "The discount.").within(0, 1);
+  o.add("algorithm.lambda", &lambda_, "GAE's lambda, how far an advantage looks ahead: 0 for one step, 1 for the whole fragment.")
+      .within(0, 1);
+  o.add("algorithm.value_weight", &value_weight_, "The weight of the critic's squared error in the loss.")
+      .within(0, 1e6);
+  o.add("algorithm.entropy_weight", &entropy_weight_, "The weight of the entropy bonus.").within(0, 1e6);
+  o.add("algorithm.normalize_advantages", &normalize_advantages_, "Standardise the advantages over each batch.");
+  optimiser_.declare(o);
+  model_.declare(o);
+  o.add("model.lstm", &model_.lstm, "The units of an LSTM after the hidden layers; 0 for none.").within(0, 16384);
+  o.add("model.sequence_length", &sequence_length_, "The most steps that a gradient flows back through.")
+      .within(1, 10'000)
+      .only_with("model.lstm above 0", [this] { return model_.lstm > 0; });
+}
+
+void PolicyGradientAlgorithm::declare_reward_scaling(Options& o) {
+  o.add("algorithm.normalize_rewards", &normalize_rewards_,
+        "Divide rewards by the running standard deviation of the discounted return. Reported returns are not changed.");
+}
+
+void PolicyGradientAlgorithm::declare_clipping(Options& o, Schedule& clip) {
+  o.add("algorithm.clip", &clip, "How far the probability ratio may leave 1 before its gradient stops.").within(1e-6, 10);
+  o.add("algorithm.epochs", &epochs_, "Passes over each batch.").within(1, 1000);
+  o.add("algorithm.minibatch_size", &minibatch_size_,
+        "A batch is split evenly into updates of at most this many steps; with an LSTM, of about this many.")
+      .within(1, 1e9);
+}
+
+void PolicyGradientAlgorithm::declare_vtrace(Options& o, VTraceLimits& limits) {
+  o.add("algorithm.rho_limit", &limits.rho, "V-trace's cap on the probability ratio that weighs a step's error.")
+      .above(0, 1e6);
+  o.add("algorithm.c_limit", &limits.c, "Its cap on the ratio that carries errors back in time.").above(0, 1e6);
+}
+
+void PolicyGradientAlgorithm::declare_policy_lag(Options& o) {
+  o.add("algorithm.max_policy_lag", &max_policy_lag_,
+        "A fragment whose weights are more updates old than this is dropped, and counted. Without "
+        "it, 50, or the updates of four batches if those are more.")
+      .at_least(0)
+      .derived_anew([this] { max_policy_lag_.reset(); });
+}
+
+void PolicyGradientAlgorithm::declare_batch_steps(Options& o) {
+  o.add("algorithm.batch_steps", &batch_steps_,
+        fmt::format("A batch is the first whole fragments that reach this many env steps. Without it, {} "
+                    "for each of two workers or more, so that lag does not grow with their number.",
+                    batch_steps_per_worker_))
+      .within(1, 1e8);
+}
+
+Training PolicyGradientAlgorithm::training() const {
+  return {.groups = {{.optimiser = optimiser_}},
+          .epochs = epochs_,
+          .minibatch_size = minibatch_size_,
+          .sequence_length = sequence_length_,
+          .reward_scaling = normalize_rewards_ ? std::optional(gamma_) : std::nullopt};
+}
+
+DataPlan PolicyGradientAlgorithm::round_plan(const Config& config) const {
+  DataPlan plan;
+  plan.fragment_steps = fragment_steps_;
+  plan.synchronous = !config.workers.sample_async;
+  // A synchronous round is one batch, however many workers took part in it.
+  if (!plan.synchronous)
+    plan.batch_steps = static_cast<int64_t>(config.total_workers() * config.workers.envs * fragment_steps_);
+  return plan;
+}
+
+DataPlan PolicyGradientAlgorithm::stream_plan(const Config& config) const {
+  DataPlan plan;
+  plan.fragment_steps = fragment_steps_;
+  plan.synchronous = false;
+  plan.credit = config.workers.sample_async ? 2 : 1;
+  const size_t by_workers = batch_steps_per_worker_ * std::max<size_t>(config.total_workers(), 2);
+  plan.batch_steps = batch_steps_.value_or(std::max<size_t>(by_workers, 1));
+  const size_t minibatches = (static_cast<size_t>(plan.batch_steps) - 1) / minibatch_size_ + 1;
+  if (!max_policy_lag_) max_policy_lag_ = std::max<size_t>(50, 4 * epochs_ * minibatches);
+  plan.max_policy_lag = *max_policy_lag_;
+  return plan;
+}
+
+void PolicyGradientAlgorithm::set_stream_defaults(Config& config) {
+  config.workers.count = 2;
+  config.workers.envs = 8;
+  config.workers.sample_async = true;
+}
+
+Value PolicyGradientAlgorithm::normalised(Graph& g, const Value& advantage) const {
+  return normalize_advantages_ ? standardised(g, advantage) : advantage;
+}
+
+Value PolicyGradientAlgorithm::log_ratio(Graph& g, const Distribution& policy) {
+  return policy.log_prob(g.action()) - g.column(column::log_prob);
+}
+
+void PolicyGradientAlgorithm::report(Graph& g, const Losses& losses, const Value& log_ratio, const std::optional<Value>& clip) {
+  const Value change = exp(log_ratio) - 1;
+  g.report("policy_loss", losses.policy_loss);
+  g.report("entropy", losses.entropy);
+  g.report("value_loss", losses.value_loss);
+  g.report("kl", change - log_ratio);
+  g.report("clip_fraction", clip ? abs(change) > *clip : g.constant(0));
+}
+
+}  // namespace troupe

@@ -1,0 +1,65 @@
+#pragma once
+
+#include "algorithms/common/actor_critic.hpp"
+#include "algorithms/common/returns.hpp"
+
+namespace troupe {
+
+/// The options, model and policy that the actor-critic algorithms share. Each has its own plan, advantages and
+/// loss, and declares the further options that those use.
+class PolicyGradientAlgorithm : public GraphAlgorithm {
+ public:
+  void declare(Options& options) override;
+  ModelSpec model(const Config& config, const AgentSpec& agent) const override { return model_.model(config, agent); }
+  Value act(Graph& g, const PolicyContext& context) const final { return sample_action(g, context); }
+  void explain(Graph& g) const final { explain_value(g); }
+  Training training() const final;
+
+ protected:
+  void declare_reward_scaling(Options& options);
+  void declare_clipping(Options& options, Schedule& clip);
+  void declare_vtrace(Options& options, VTraceLimits& limits);
+  void declare_policy_lag(Options& options);
+  void declare_batch_steps(Options& options);
+
+  /// Each batch is as many steps as one fragment from every worker.
+  DataPlan round_plan(const Config& config) const;
+  /// No rounds: each batch is the first `batch_steps` to arrive, from whichever workers.
+  DataPlan stream_plan(const Config& config) const;
+  /// The defaults that go with that.
+  static void set_stream_defaults(Config& config);
+
+  /// `standardised`, if `algorithm.normalize_advantages` says so.
+  Value normalised(Graph& g, const Value& advantage) const;
+  /// The log of the action's probability under `policy` over that under the policy that took it.
+  static Value log_ratio(Graph& g, const Distribution& policy);
+
+  struct Losses {
+    Value policy_loss;
+    Value entropy;
+    Value value_loss;
+  };
+
+  /// Reports those, `kl`, and `clip_fraction`, which is 0 without a `clip`.
+  static void report(Graph& g, const Losses& losses, const Value& log_ratio, const std::optional<Value>& clip = {});
+
+  double gamma_ = 0.99;
+  double lambda_ = 0.95;
+  double value_weight_ = 0.5;
+  Schedule entropy_weight_{0};
+  bool normalize_advantages_ = true;
+  bool normalize_rewards_ = false;
+  OptimiserOptions optimiser_{.learning_rate = Schedule(1e-3)};
+  size_t epochs_ = 1;
+  size_t minibatch_size_ = SIZE_MAX;
+  size_t fragment_steps_ = 16;
+  size_t batch_steps_per_worker_ = 0;
+
+ private:
+  ActorCriticOptions model_;
+  size_t sequence_length_ = 16;
+  std::optional<int64_t> batch_steps_;
+  mutable std::optional<int64_t> max_policy_lag_;  ///< The plan settles it, so the resolved config has it.
+};
+
+}  // namespace troupe

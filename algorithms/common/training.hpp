@@ -1,0 +1,49 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/algorithm/data_plan.hpp"
+
+namespace troupe {
+
+struct OptimiserOptions {
+  Schedule learning_rate{3e-4};
+  double max_gradient_norm = 0.5;
+  double adam_epsilon = 1e-5;
+
+  void declare(Options& options);
+};
+
+struct TargetOptions {
+  int64_t period = 500;
+  double tau = 1;
+
+  void declare(Options& options);
+};
+
+/// Some of a model's parameters, which are clipped and optimised together.
+struct ParameterGroup {
+  std::string name = {};  ///< A group with one also reports `learning_rate/NAME`.
+  /// The names of networks and tensors. One group may name none, and then has all the rest.
+  std::vector<std::string> parts = {};
+  OptimiserOptions optimiser = {};
+  int64_t period = 1;  ///< It takes a step in one update of this many.
+  std::optional<TargetOptions> targets = {};
+};
+
+/// How a learner turns its batches into updates.
+struct Training {
+  std::vector<ParameterGroup> groups;  ///< A parameter that is in none is never changed.
+  /// With this, each batch is a minibatch from replay, and the rest does not apply.
+  const ReplayPlan* replay = nullptr;
+
+  size_t epochs = 1;
+  size_t minibatch_size = SIZE_MAX;
+  size_t sequence_length = 16;  ///< For a recurrent model.
+  /// Divides rewards by the running standard deviation of the return under this discount.
+  std::optional<double> reward_scaling = {};
+};
+
+}  // namespace troupe

@@ -1,0 +1,98 @@
+// Conservative Q-learning (Kumar et al. 2020): SAC on a data set, with a term that pushes Q down on actions that
+// the data set does not have.
+
+#include <numbers>
+
+#include "algorithms/sac.hpp"
+
+namespace troupe {
+namespace {
+
+class Cql final : public SoftActorCritic {
+ public:
+  bool offline() const override { return true; }
+
+  void declare(Options& o) override {
+    SoftActorCritic::declare(o);
+    replay_.declare_batch_size(o);
+    o.add("algorithm.conservative_weight", &weight_, "The weight of the conservative term.").within(0, 1e6);
+    o.add("algorithm.conservative_actions", &actions_,
+          "Actions that the term samples of each kind: uniform, from the policy, and from it one step later.")
+        .within(1, 100);
+    o.add("algorithm.target_gap", &target_gap_,
+          "With this, a Lagrange multiplier scales the weight so as to hold `conservative_gap` here.")
+        .within(-1e6, 1e6);
+    o.add("algorithm.cloning_updates", &cloning_updates_, "For this many updates the policy imitates the data.")
+        .at_least(0);
+    offline_.declare(o);
+  }
+
+  DataPlan plan(const Config& /*config*/) const override { return offline_plan(replay_, offline_); }
+
+  ModelSpec model(const Config& config, const AgentSpec& agent) const override {
+    ModelSpec model = SoftActorCritic::model(config, agent);
+    if (target_gap_) model.add_tensor("log_multiplier", {1}, {});
+    return model;
+  }
+
+  void loss(Graph& g) const override {
+    // The target has no entropy in it.
+    const Value next = g.next_observation();
+    const SquashedGaussian next_policy = policy_at(g, next, At::frozen);
+    train_critics(g, lower_q(g, next, next_policy.sample(g).action, At::target));
+
+    const SquashedGaussian policy = policy_at(g, g.observation(), At::current);
+    const auto [action, log_prob] = policy.sample(g);
+    Value worth = lower_q(g, g.observation(), action, At::frozen);
+    if (cloning_updates_ > 0) {
+      const Value cloning = g.scheduled([this](const Clock& clock) { return clock.updates < cloning_updates_ ? 1 : 0; });
+      worth = where(cloning, policy.log_prob(g.action()), worth);
+    }
+    train_policy(g, log_prob, worth);
+
+    const Value gap = conservative_gap(g, policy, next_policy);
+    const Value weight = target_gap_ ? weight_ * tuned_multiplier(g, gap) : g.constant(weight_);
+    g.minimise(2 * weight * gap);
+    g.report("conservative_gap", gap);
+    g.report("conservative_weight", weight);
+  }
+
+ private:
+  /// The first term of equation 4, as the mean of both critics'. The log of the integral of exp(Q) over actions
+  /// is estimated by importance sampling, as in appendix F.
+  Value conservative_gap(Graph& g, const Distribution& policy, const Distribution& next_policy) const {
+    const size_t size = policy.size();
+    std::array<std::vector<Value>, 2> terms;
+    for (size_t i = 0; i < actions_; ++i) {
+      const Distribution::Sample uniform{2 * g.uniform(size) - 1, g.constant(-std::numbers::ln2 * static_cast<double>(size))};
+      for (const auto& [action, log_prob] : {uniform, policy.sample(g), next_policy.sample(g)}) {
+        const std::array<Value, 2> q = critics(g, g.observation(), stop_gradient(action), At::current);
+        for (size_t k = 0; k < 2; ++k) terms[k].push_back(q[k] - stop_gradient(log_prob));
+      }
+    }
+    const std::array<Value, 2> recorded = critics(g, g.observation(), g.action(), At::current);
+    const auto gap = [&](size_t k) { return log_sum_exp(concatenate(terms[k])) - std::log(terms[k].size()) - recorded[k]; };
+    return 0.5 * mean(gap(0) + gap(1));
+  }
+
+  /// Equation 30, by dual gradient descent on the multiplier's log. The weight follows that no further than 10,
+  /// and a spring pulls it back from beyond.
+  Value tuned_multiplier(Graph& g, const Value& gap) const {
+    const Value log_multiplier = g.parameter("log_multiplier");
+    const Value held = stop_gradient(min(log_multiplier, 10));
+    g.minimise(0.5 * square(log_multiplier - held) - log_multiplier * (stop_gradient(gap) - *target_gap_));
+    return exp(held);
+  }
+
+  double weight_ = 0.5;
+  size_t actions_ = 4;
+  std::optional<double> target_gap_;
+  int64_t cloning_updates_ = 0;
+  OfflinePlan offline_;
+};
+
+const bool registered =
+    register_algorithm<Cql>("cql", "Conservative Q-learning from a data set, for continuous actions.");
+
+}  // namespace
+}  // namespace troupe

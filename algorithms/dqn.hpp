@@ -1,0 +1,39 @@
+#pragma once
+
+#include "algorithms/common/graph_algorithm.hpp"
+
+namespace troupe {
+
+/// The rule of DQN and Ape-X. What derives from it says how workers explore.
+class QLearning : public GraphAlgorithm {
+ public:
+  QLearning() { replay_.n_step = 3; }
+
+  void set_defaults(Config& config) const override;
+  void declare(Options& options) override;
+  DataPlan plan(const Config& config) const override;
+  ModelSpec model(const Config& config, const AgentSpec& agent) const final;
+  Value act(Graph& g, const PolicyContext& context) const final;
+  void explain(Graph& g) const final;
+  void log_acting(const PolicyContext& context, const Clock& clock, Metrics& metrics) const final;
+  Training training() const final;
+  void loss(Graph& g) const final;
+
+ protected:
+  /// The probability of a random action.
+  virtual double epsilon(const PolicyContext& context, const Clock& clock) const = 0;
+
+  size_t fragment_steps_ = 4;
+  ReplayPlan replay_;
+
+ private:
+  Value q_values(Graph& g, const Value& observation, At at) const;
+
+  bool double_q_ = true;
+  bool dueling_ = true;
+  double huber_delta_ = 1;
+  OptimiserOptions optimiser_{.learning_rate = Schedule(5e-4), .max_gradient_norm = 10};
+  TargetOptions targets_;
+};
+
+}  // namespace troupe

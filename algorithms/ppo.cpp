@@ -1,0 +1,55 @@
+// Proximal policy optimisation (Schulman et al. 2017).
+
+#include "algorithms/common/policy_gradient.hpp"
+
+namespace troupe {
+namespace {
+
+class Ppo final : public PolicyGradientAlgorithm {
+ public:
+  Ppo() {
+    fragment_steps_ = 64;
+    epochs_ = 10;
+    minibatch_size_ = 256;
+    normalize_rewards_ = true;
+  }
+
+  void declare(Options& options) override {
+    PolicyGradientAlgorithm::declare(options);
+    declare_reward_scaling(options);
+    declare_clipping(options, clip_);
+  }
+
+  DataPlan plan(const Config& config) const override { return round_plan(config); }
+
+  /// Equations 11 and 12.
+  void prepare(Graph& g) const override {
+    const Value value = state_value(g);
+    const auto [advantage, target] = gae(g, value, gamma_, lambda_);
+    g.define("advantage", normalised(g, advantage));
+    g.define("return", target);
+    g.report("explained_variance", explained_variance(g, value, target));
+  }
+
+  /// The clipped objective of equation 7, in the loss of equation 9.
+  void loss(Graph& g) const override {
+    const ProductDistribution policy = action_distribution(g);
+    const Value advantage = g.column("advantage");
+    const Value ratio = exp(log_ratio(g, policy));
+    const Value clip = g.scheduled(clip_);
+
+    const Value policy_loss = -mean(min(ratio * advantage, clamp(ratio, 1 - clip, 1 + clip) * advantage));
+    const Value value_loss = mean(square(state_value(g) - g.column("return")));
+    const Value entropy = mean(policy.entropy());
+    g.minimise(policy_loss + value_weight_ * value_loss - g.scheduled(entropy_weight_) * entropy);
+    report(g, {policy_loss, entropy, value_loss}, log_ratio(g, policy), clip);
+  }
+
+ private:
+  Schedule clip_{0.2};
+};
+
+const bool registered = register_algorithm<Ppo>("ppo", "Proximal policy optimisation, for any kind of action.");
+
+}  // namespace
+}  // namespace troupe

@@ -1,0 +1,131 @@
+// Soft actor-critic with a tuned temperature (Haarnoja et al. 2018, "Soft actor-critic algorithms and
+// applications").
+
+#include "algorithms/sac.hpp"
+
+namespace troupe {
+
+void SoftActorCritic::declare(Options& o) {
+  o.add("algorithm.gamma", &replay_.gamma, "The discount.").within(0, 1);
+  o.add("algorithm.initial_temperature", &initial_temperature_, "The weight of the entropy at first. It is then tuned.")
+      .within(1e-12, 1e6);
+  o.add("algorithm.target_entropy", &target_entropy_,
+        "What the tuning aims for, with actions scaled to [-1, 1]. Without it, minus the action's size.")
+      .within(-1e6, 1e6);
+  optimiser_.declare(o);
+  targets_.declare(o);
+  critic_.declare(o);
+}
+
+ModelSpec SoftActorCritic::model(const Config& config, const AgentSpec& agent) const {
+  const Space& action = agent.action;
+  bool bounded = action.kind() == Space::Kind::box;
+  for (size_t i = 0; i < action.size(); ++i)
+    bounded = bounded && std::isfinite(action.high()[i] - action.low()[i]);
+  if (!bounded) {
+    config.refuse("algorithm.name", "{} needs a Box action with finite bounds, and that of {} is {}",
+                  config.algorithm_name, config.env.id,
+                  action.kind() == Space::Kind::box ? "unbounded" : action.describe());
+  }
+  ModelSpec model = start_model(config, agent);
+  add_head(model, config, "policy", 2 * action.size(), 0.01F);
+  model.greedy = {.network = "policy", .squashed = true};
+  model.end_acting_part();
+  for (const char* name : {"q1", "q2"}) critic_.add_critic(model, config, name, action.size());
+  model.add_tensor("log_temperature", {1}, {.constant = static_cast<float>(std::log(initial_temperature_))});
+  return model;
+}
+
+SquashedGaussian SoftActorCritic::policy_at(Graph& g, const Value& observation, At at) {
+  return SquashedGaussian(g.network("policy", {stop_gradient(g.features(observation, at))}, at));
+}
+
+std::array<Value, 2> SoftActorCritic::critics(Graph& g, const Value& observation, const Value& action, At at) {
+  // Frozen critics take the features that the trained ones do, so that the trunk runs once.
+  const Value features = at == At::frozen ? stop_gradient(g.features(observation)) : g.features(observation, at);
+  return {g.network("q1", {features, action}, at), g.network("q2", {features, action}, at)};
+}
+
+Value SoftActorCritic::lower_q(Graph& g, const Value& observation, const Value& action, At at) {
+  const auto [q1, q2] = critics(g, observation, action, at);
+  return min(q1, q2);
+}
+
+Value SoftActorCritic::temperature(Graph& g) {
+  return exp(g.parameter("log_temperature", At::frozen));
+}
+
+/// Until there has been an update, every action is as likely as another.
+Value SoftActorCritic::act(Graph& g, const PolicyContext& context) const {
+  const SquashedGaussian policy = policy_at(g, g.observation(), At::current);
+  if (!context.explore) return policy.mode();
+  const Value untrained = g.scheduled([](const Clock& clock) { return clock.updates == 0 ? 1 : 0; });
+  const Value at_random = 2 * g.uniform(policy.size()) - 1;
+  return where(untrained, at_random, policy.sample(g).action);
+}
+
+Training SoftActorCritic::training() const {
+  return {.groups = {{.optimiser = optimiser_, .targets = targets_}}, .replay = &replay_};
+}
+
+/// Equation 5, for each critic.
+void SoftActorCritic::train_critics(Graph& g, const Value& next_value) const {
+  const Value target = g.column(column::reward) + g.column(column::discount) * next_value;
+  const auto [q1, q2] = critics(g, g.observation(), g.action(), At::current);
+  const Value q_loss = 0.5 * mean(importance_weight(g, replay_) * (square(q1 - target) + square(q2 - target)));
+  g.minimise(q_loss);
+  g.prioritise(0.5 * (abs(q1 - target) + abs(q2 - target)));
+  g.report("q_loss", q_loss);
+  g.report("q_mean", 0.5 * (q1 + q2));
+}
+
+/// Equation 9 for the policy, and equation 18 for the temperature, which is tuned by its log.
+void SoftActorCritic::train_policy(Graph& g, const Value& log_prob, const Value& worth) const {
+  const double target_entropy = target_entropy_.value_or(-static_cast<double>(g.agent().action.size()));
+  const Value policy_loss = mean(temperature(g) * log_prob - worth);
+  g.minimise(policy_loss);
+  g.minimise(-g.parameter("log_temperature") * mean(stop_gradient(log_prob) + target_entropy));
+  g.report("policy_loss", policy_loss);
+  g.report("entropy", -log_prob);
+  g.report("temperature", temperature(g));
+}
+
+namespace {
+
+class Sac final : public SoftActorCritic {
+ public:
+  Sac() { replay_.updates_per_step = 1; }
+
+  void set_defaults(Config& config) const override {
+    SoftActorCritic::set_defaults(config);
+    config.workers.envs = 1;
+  }
+
+  void declare(Options& options) override {
+    declare_fragment_steps(options, fragment_steps_);
+    SoftActorCritic::declare(options);
+    replay_.declare(options);
+  }
+
+  DataPlan plan(const Config& config) const override {
+    return replay_plan(replay_, fragment_steps_, config.workers.sample_async);
+  }
+
+  void loss(Graph& g) const override {
+    // The soft value of equation 3, from one action.
+    const Value next = g.next_observation();
+    const auto [next_action, next_log_prob] = policy_at(g, next, At::frozen).sample(g);
+    train_critics(g, lower_q(g, next, next_action, At::target) - temperature(g) * next_log_prob);
+
+    const auto [action, log_prob] = policy_at(g, g.observation(), At::current).sample(g);
+    train_policy(g, log_prob, lower_q(g, g.observation(), action, At::frozen));
+  }
+
+ private:
+  size_t fragment_steps_ = 8;
+};
+
+const bool registered = register_algorithm<Sac>("sac", "Soft actor-critic from replay, for continuous actions.");
+
+}  // namespace
+}  // namespace troupe

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <vector>
+
+#include "core/graph/record.hpp"
+#include "core/kernels/matrix.hpp"
+
+namespace troupe::graph {
+
+/// A record's random numbers. They are drawn on the host, each row's from a stream of its own, so a row gets the
+/// same ones on either executor and whichever batch it is in.
+class Noise {
+ public:
+  explicit Noise(const Record& record) : kinds_(record.noise) {}
+
+  bool empty() const { return kinds_.empty(); }
+
+  /// `stream(row)` gives an `Rng` or a reference to one. The result lasts until the next call.
+  template <class Stream>
+  const kernels::Matrix* draw(size_t rows, const Stream& stream) {
+    if (empty()) return nullptr;
+    values_.resize(kinds_.size(), rows);
+    bits_.resize(kinds_.size() * values_.stride());
+    for (size_t row = 0; row < rows; ++row) {
+      auto&& rng = stream(row);
+      for (size_t j = 0; j < kinds_.size(); ++j) bits_[j * values_.stride() + row] = rng.next();
+    }
+    convert();
+    return &values_;
+  }
+
+ private:
+  void convert();
+
+  std::vector<Record::Noise> kinds_;
+  std::vector<uint64_t> bits_;
+  kernels::Matrix values_;
+};
+
+}  // namespace troupe::graph

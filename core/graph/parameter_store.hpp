@@ -1,0 +1,46 @@
+#pragma once
+
+#include <span>
+
+#include "core/kernels/vector_math.hpp"
+
+namespace troupe {
+
+/// A model's flat buffers and its optimiser, wherever the executor keeps them. So an optimiser step, a target
+/// update, a gradient sum and a broadcast are each one pass.
+class ParameterStore {
+ public:
+  enum class Buffer : unsigned char { weights, gradient, first_moment, second_moment, targets, results };
+  static constexpr size_t buffer_count = 6;
+
+  /// Some of every buffer that is laid out like the weights.
+  struct Range {
+    size_t begin = 0;
+    size_t end = 0;
+  };
+
+  /// One group's part in an update.
+  struct GroupStep {
+    std::span<const Range> ranges;
+    kernels::AdamFactors adam;
+    float max_norm = 0;
+  };
+
+  virtual ~ParameterStore() = default;
+
+  virtual size_t size(Buffer buffer) const = 0;
+  /// Copies the buffer's start to the host, which waits for the device.
+  virtual void read(Buffer buffer, std::span<float> into) const = 0;
+  /// The gradient and then the results, with one wait.
+  virtual void read_outcome(std::span<float> into) const = 0;
+  /// `values` has the buffer's size.
+  virtual void write(Buffer buffer, std::span<const float> values) = 0;
+
+  /// Scales each group's gradient down to its `max_norm` if it is longer, and takes an Adam step. The last
+  /// result becomes the norm over them all. The weights stay as they are if any result is not finite.
+  virtual void step_groups(std::span<const GroupStep> groups) = 0;
+  /// `targets += share * (weights - targets)` (Polyak averaging); an exact copy if `share` is 1.
+  virtual void move_targets(std::span<const Range> ranges, float share) = 0;
+};
+
+}  // namespace troupe

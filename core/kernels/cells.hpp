@@ -1,0 +1,41 @@
+#pragma once
+
+// What an LSTM and a layer norm do to one row at a time. Rows are padded to whole vectors.
+
+#include <cstddef>
+
+namespace troupe::kernels {
+
+/// One step of some sequences. Each row of `gates` has four parts of `width`, in libtorch's order: input,
+/// forget, candidate, output. Every other row is `width` long.
+struct LstmStep {
+  size_t rows = 0;
+  size_t width = 0;
+  float* gates = nullptr;
+  const float* cell_before = nullptr;
+  float* cell = nullptr;
+};
+
+/// Turns the gates' sums into the gates, and writes the cell and the hidden state.
+void lstm_forward(const LstmStep& step, float* hidden);
+
+/// Turns the gates into the gradient at their sums. The gradient at the hidden state is that from `above`
+/// plus that from the `later` step. `cell_gradient` comes from the later step, and is left for the earlier.
+void lstm_backward(const LstmStep& step, const float* above, const float* later, float* cell_gradient);
+
+/// Layer normalisation (Ba et al. 2016). The padding of `weight` and `bias` is 0.
+struct Normalisation {
+  static constexpr float epsilon = 1e-5F;
+
+  size_t rows = 0;
+  size_t width = 0;
+  const float* weight = nullptr;
+  const float* bias = nullptr;
+  float* standardised = nullptr;
+  float* scales = nullptr;  ///< One over each row's standard deviation.
+};
+
+void normalise(const Normalisation& n, const float* inputs, float* outputs);
+void normalise_backward(const Normalisation& n, const float* above, float* below);
+
+}  // namespace troupe::kernels

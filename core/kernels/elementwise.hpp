@@ -1,0 +1,55 @@
+#pragma once
+
+// The arithmetic of a graph, vectorised along the batch: each column of a value is a run of floats, one for
+// each row.
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace troupe::kernels {
+
+/// Column `c` of row `first + i` is at `c * by_column + (first & first_mask) + (i & row_mask)`. So one column
+/// can stand for all, one vector for all rows, and one tile's memory can serve every tile.
+struct Lanes {
+  float* data = nullptr;
+  size_t by_column = 0;
+  size_t first_mask = 0;
+  size_t row_mask = 0;
+
+  float* column(size_t index, size_t first) const { return data + index * by_column + (first & first_mask); }
+};
+
+enum class Arithmetic : uint8_t {
+  copy,
+  exp,
+  log,
+  tanh,
+  sqrt,
+  add,
+  subtract,
+  multiply,
+  divide,
+  less,
+  equal,
+  where,
+  // These go across the columns of `a`, and give one.
+  sum,
+  highest,
+  argmax,
+};
+
+struct Instruction {
+  Arithmetic what = Arithmetic::copy;
+  size_t columns = 0;
+  Lanes out, a, b, c;
+};
+
+/// Runs them in order on `rows` rows from `first`, and on whatever fills their last vector.
+void execute(std::span<const Instruction> instructions, size_t first, size_t rows);
+
+/// Standard normal numbers as `Rng::normal` makes them of these random bits, up to rounding. Both arrays
+/// are padded to whole vectors.
+void to_normal(const uint64_t* bits, size_t count, float* values);
+
+}  // namespace troupe::kernels

@@ -1,0 +1,119 @@
+#include "deploy/product/inference/served_policy.hpp"
+
+#include "core/kernels/choices.hpp"
+#include "core/kernels/vector_math.hpp"
+
+namespace troupe::inference {
+
+ServedPolicy::ServedPolicy(const ExportedPolicy& policy)
+    : agent_(policy.agent), squashed_(policy.rule.squashed), encoder_(agent_.observation) {
+  const Space& action = agent_.action;
+  const NetworkSpec& head = policy.networks.back();
+  if (!head.is_head() || !action.parts().empty() || action.kind() == Space::Kind::image ||
+      head.outputs() < std::max(action.size(), action.total_choices()))
+    fail("its network does not fit its action");
+  for (const NetworkSpec& network : policy.networks) model_.add(network);
+  if (const Batch filter = policy.tensors.section("filter"); !filter.empty()) encoder_.set_filter(Moments(filter));
+
+  Batch own;
+  for (const TensorSpec& tensor : model_.tensors()) {
+    if (own.add(tensor.name, policy.tensors[tensor.name]).shape() != tensor.shape)
+      fail("its tensor {} has the wrong shape", in_quotes(tensor.name));
+  }
+  const Array parameters = model_.flatten(own);
+  if (!kernels::all_finite(parameters.view<float>())) fail("its weights are not finite");
+  for (const NetworkSpec& network : model_.networks())
+    networks_.emplace_back(model_, network, fused::Network::Use::inference).load(parameters.view<float>().data());
+}
+
+void ServedPolicy::make_room(Scratch& scratch, size_t rows) const {
+  scratch.most_rows = rows;
+  scratch.observations.assign((rows * agent_.observation.bytes() + sizeof(float) - 1) / sizeof(float), 0);
+  scratch.next_states.assign(rows * state_size(), 0);
+  // An earlier policy of another width may have left anything in the padding.
+  scratch.inputs = {};
+  scratch.outputs[0] = {};
+  forward(std::as_bytes(std::span(scratch.observations)).data(), rows, scratch.next_states.data(), scratch);
+}
+
+void ServedPolicy::act(const Request& request, Scratch& scratch) const {
+  const size_t rows = checked_rows(request, scratch);
+  if (rows == 0) return;
+  const kernels::Matrix& outputs = forward(stored(request, rows, scratch), rows, request.states.data(), scratch);
+  const size_t choices = request.masks.size() / rows;
+  const size_t size = agent_.action.size();
+  for (size_t row = 0; row < rows; ++row)
+    choose(outputs, row, request.masks.subspan(row * choices, choices), request.actions.subspan(row * size, size));
+  std::copy_n(scratch.next_states.begin(), request.states.size(), request.states.begin());
+}
+
+size_t ServedPolicy::checked_rows(const Request& request, const Scratch& scratch) const {
+  const Space& space = agent_.observation;
+  if (request.type != space.dtype())
+    fail("its observation is {}, so call {}", space.describe(), space.dtype() == DType::u8 ? "act_on_images" : "act");
+  const size_t rows = request.observations.size() / space.bytes();
+  const size_t choices = request.masks.empty() ? 0 : agent_.action.total_choices();
+  if (request.observations.size() != rows * space.bytes() || request.actions.size() != rows * agent_.action.size() ||
+      request.masks.size() != rows * choices) {
+    fail("for each row there must be {} observed numbers, room for {} of the action, and any mask's {}",
+         space.size(), agent_.action.size(), agent_.action.total_choices());
+  }
+  if (request.states.size() != rows * state_size()) fail("for each row there must be {} numbers of recurrent state", state_size());
+  if (!kernels::all_finite(request.states)) fail("a recurrent state is not finite");
+  if (rows > scratch.most_rows) fail("{} rows are more than the caller was made for", rows);
+  return rows;
+}
+
+/// The observations as a trajectory would hold them.
+const std::byte* ServedPolicy::stored(const Request& request, size_t rows, Scratch& scratch) const {
+  const Space& space = agent_.observation;
+  if (space.kind() == Space::Kind::image) return request.observations.data();
+  const std::span<float> values = std::span(scratch.observations).first(rows * space.size());
+  std::ranges::copy(request.observations, std::as_writable_bytes(values).begin());
+  space.remove_starts(values);
+  for (size_t row = 0; row < rows; ++row) {
+    const auto value = values.subspan(row * space.size(), space.size());
+    if (const size_t i = space.first_unusable(value); i < value.size())
+      fail("observation {} {}", row, space.why_unusable(value, i));
+  }
+  return std::as_bytes(values).data();
+}
+
+const kernels::Matrix& ServedPolicy::forward(const std::byte* observations, size_t rows, float* states, Scratch& scratch) const {
+  fused::View inputs;
+  if (model_.networks()[0].layers[0].kind != LayerSpec::Kind::convolution) {
+    scratch.inputs.resize(rows, encoder_.width());
+    inputs = fused::View::of_rows(scratch.inputs);
+    encoder_.encode(observations, nullptr, rows, inputs.data, inputs.by_row);
+  }
+  for (size_t i = 0; i < networks_.size(); ++i) {
+    const NetworkSpec& spec = model_.networks()[i];
+    const bool last = i + 1 == networks_.size();
+    kernels::Matrix& outputs = scratch.outputs[last ? 1 : 0];
+    last ? outputs.resize(spec.outputs(), rows + kernels::max_lanes) : outputs.resize(rows, spec.outputs());
+    fused::Pass& pass = scratch.passes[i];
+    pass.rows = rows;
+    pass.inputs = {inputs, {states, state_size(), 1}};
+    pass.images = {observations};
+    pass.outputs = inputs = last ? fused::View::of_columns(outputs) : fused::View::of_rows(outputs);
+    pass.next_state = {scratch.next_states.data(), state_size(), 1};
+    networks_[i].forward(pass, scratch.workspace);
+  }
+  return scratch.outputs[1];
+}
+
+void ServedPolicy::choose(const kernels::Matrix& outputs, size_t row, std::span<const uint8_t> mask,
+                       std::span<float> action) const {
+  const Space& space = agent_.action;
+  if (!mask.empty() && !space.leaves_a_choice(mask)) fail("mask {} allows no action", row);
+  Scores scores{.outputs = outputs, .row = row, .mask = mask.empty() ? nullptr : mask.data()};
+  for (size_t i = 0; i < action.size(); ++i, scores.first += scores.count) {
+    scores.count = space.choices()[i];
+    action[i] = scores.count > 0
+                    ? space.starts()[i] + static_cast<float>(scores.best())
+                    : space.from_model(i, squashed_ ? std::tanh(outputs[i][row]) : outputs[i][row]);
+    if (!std::isfinite(action[i])) fail("the action for observation {} is not finite", row);
+  }
+}
+
+}  // namespace troupe::inference
