@@ -23,6 +23,12 @@ endif()
 include(deploy/setup/cmake/Dependencies.cmake)
 include(deploy/setup/cmake/Targets.cmake)
 
+if(TORCH_ROOT)
+  # Where programs look for the libtorch module. The last is for a libtorch that needs the newer C++ library
+  # beside it, since a process has only one.
+  set(CMAKE_BUILD_RPATH "$ORIGIN/../lib" "${PROJECT_BINARY_DIR}/lib" "${TORCH_ROOT}/lib")
+endif()
+
 troupe_library(core)
 target_link_libraries(troupe_core
   PUBLIC fmt::fmt
@@ -78,12 +84,6 @@ target_link_libraries(troupe_runtime INTERFACE troupe_net troupe_actors troupe_a
 target_link_options(troupe_runtime INTERFACE
   "LINKER:--whole-archive,$<TARGET_FILE:troupe_net>,$<TARGET_FILE:troupe_actors>,$<TARGET_FILE:troupe_algorithms>,$<TARGET_FILE:troupe_core>,--no-whole-archive")
 
-if(TORCH_ROOT)
-  add_dependencies(troupe_runtime troupe_torch)
-  # The second is for a libtorch that needs the newer C++ library beside it: a program has only one.
-  target_link_options(troupe_runtime INTERFACE "LINKER:-rpath,${PROJECT_BINARY_DIR}/lib:${TORCH_ROOT}/lib")
-endif()
-
 troupe_library(deploy EXCLUDE "product/(cli/entry.cpp|inference/.*)")
 target_link_libraries(troupe_deploy PUBLIC troupe_runtime PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
 target_compile_options(troupe_deploy PRIVATE $<$<CONFIG:Release>:-O1>)
@@ -103,13 +103,20 @@ troupe_public(inference troupe_inference)
 troupe_public(plugin fmt::fmt)
 troupe_public(troupe troupe_runtime caf::core)
 troupe_public(main troupe_deploy caf::core)
+if(TORCH_ROOT)
+  add_dependencies(troupe_runtime troupe_torch)
+  foreach(target troupe_public_troupe troupe_public_main)
+    target_link_options(${target} INTERFACE "LINKER:-rpath,${PROJECT_BINARY_DIR}/lib:${TORCH_ROOT}/lib")
+  endforeach()
+endif()
 
 if(PROJECT_IS_TOP_LEVEL)
   include(deploy/setup/cmake/Install.cmake)
   add_subdirectory(examples EXCLUDE_FROM_ALL)
 endif()
 
-if(TROUPE_TESTS)
+# They hold the kernels to libtorch's autograd.
+if(TROUPE_TESTS AND TORCH_ROOT)
   enable_testing()
   add_subdirectory(tests EXCLUDE_FROM_ALL)
 endif()

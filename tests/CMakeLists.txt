@@ -1,13 +1,16 @@
 troupe_find_package(doctest 2.4 doctest-dev)
 
 function(troupe_test_options target)
-  target_link_libraries(${target} PRIVATE troupe_runtime Troupe::inference doctest::doctest torch::torch caf::core)
+  target_link_libraries(${target} PRIVATE troupe_runtime Troupe::inference doctest::doctest Troupe::torch caf::core)
   target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O0> -Wno-missing-field-initializers)
   target_compile_definitions(${target} PRIVATE DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
 endfunction()
 
 file(GLOB support CONFIGURE_DEPENDS support/*.cpp)
-add_library(test_support OBJECT ${support})
+# Every algorithm that is registered in the test programs gets the conformance suite.
+set(TROUPE_TESTED_ALGORITHMS "" CACHE STRING "Source files of further algorithms, for the conformance suite")
+add_library(test_support OBJECT ${support} ${TROUPE_TESTED_ALGORITHMS}
+  ../examples/embedding/reinforce.cpp ../examples/embedding/munchausen.cpp)
 troupe_options(test_support)
 troupe_test_options(test_support)
 
@@ -45,6 +48,19 @@ add_test(NAME trainer_cycles COMMAND trainer_cycles)
 troupe_program(fma_peak bench/fma_peak.cpp)
 target_link_libraries(fma_peak PRIVATE hwy::hwy fmt::fmt)
 
+# The last release's examples, as they were.
+add_executable(released_troupe released/embedding/my_troupe.cpp released/embedding/walk_env.cpp
+  released/embedding/reinforce.cpp released/embedding/gated_model.cpp)
+target_link_libraries(released_troupe PRIVATE Troupe::main Troupe::torch)
+add_executable(released_service released/embedding/service.cpp)
+target_link_libraries(released_service PRIVATE Troupe::troupe)
+add_executable(released_serve_policy released/embedding/serve_policy.cpp)
+target_link_libraries(released_serve_policy PRIVATE Troupe::inference)
+foreach(program released_troupe released_service released_serve_policy)
+  target_compile_options(${program} PRIVATE $<$<CONFIG:Release>:-O0>)
+endforeach()
+
 add_subdirectory(fuzz)
 
-add_custom_target(tests DEPENDS cartpole_simulator serve_policy trainer_cycles troupe_tests device_tests env_trace faulty_troupe fma_peak)
+add_custom_target(tests DEPENDS cartpole_simulator serve_policy trainer_cycles troupe_tests device_tests env_trace faulty_troupe fma_peak
+  released_troupe released_service released_serve_policy)

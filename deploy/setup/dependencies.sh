@@ -70,7 +70,7 @@ install_once() {
   printf '%s\n' "$2" >"$1/.installed"
 }
 
-# Sets torch_root.
+# Sets torch_root, which is empty for a build without libtorch.
 need_libtorch() {
   if [[ -n ${TORCH_ROOT:-} ]]; then
     torch_root=$(readlink -m "$TORCH_ROOT")
@@ -82,7 +82,9 @@ need_libtorch() {
     if find_conda >/dev/null || [[ -e $cache/libtorch-conda-$torch_version/.installed ]]; then source=conda; fi
     if [[ -e $cache/libtorch-cuda-$torch_version/.installed ]]; then source=cuda; fi
   fi
-  [[ $source =~ ^(conda|pypi|cuda)$ ]] || die "TROUPE_TORCH must be conda, pypi or cuda, not $source"
+  [[ $source =~ ^(conda|pypi|cuda|none)$ ]] || die "TROUPE_TORCH must be conda, pypi, cuda or none, not $source"
+  torch_root=
+  [[ $source != none ]] || return 0
   torch_root=$cache/libtorch-$source-$torch_version
   locked "$cache" install_once "$torch_root" "$torch_version" "install_libtorch_$source"
   [[ $source == conda ]] || torch_root+=/torch

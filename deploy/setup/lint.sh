@@ -6,7 +6,7 @@ clang_format=clang-format-19
 clang_tidy=clang-tidy-22
 
 sources() {
-  find core algorithms actors net deploy examples tests -name "$1" 2>/dev/null | sort || true
+  find core algorithms actors net deploy examples tests -path tests/released -prune -o -name "$1" -print 2>/dev/null | sort || true
 }
 
 need_linters() {

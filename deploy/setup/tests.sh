@@ -4,6 +4,7 @@
 # run_tests [PYTEST_ARGUMENT...]: fails only after both suites have run.
 run_tests() {
   local status=0
+  [[ ${TROUPE_TORCH:-} != none ]] || die "the tests hold the kernels to libtorch's autograd; unset TROUPE_TORCH"
   build_targets troupe tests
   need_python_tools
   need_packages git iproute2 openssl

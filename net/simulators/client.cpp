@@ -16,7 +16,7 @@
 #include <openssl/rand.h>
 #include <unistd.h>
 
-#include "simulator_client.hpp"
+#include <troupe/client.hpp>
 
 namespace troupe::client {
 namespace {

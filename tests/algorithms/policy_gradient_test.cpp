@@ -1,5 +1,7 @@
-#include "algorithms/policy_gradient/learner.hpp"
-#include "tests/support/harness.hpp"
+#include "algorithms/common/graph_algorithm.hpp"
+#include "algorithms/common/returns.hpp"
+#include "algorithms/common/reward_scaler.hpp"
+#include "tests/support/graph_bench.hpp"
 
 namespace troupe::test {
 namespace {
@@ -9,21 +11,27 @@ struct Estimates {
   Floats targets;
 };
 
-/// What the learner makes of one fragment, with the critic pinned so that V is the observation.
+/// What the algorithm makes of one fragment, with the critic pinned so that V is the observation.
 Estimates estimate(const Script& script, const Settings& settings) {
   Loop loop(make_spec(script, settings + Settings{"model.hidden=[]", "algorithm.normalize_rewards=false",
                                                   "algorithm.normalize_advantages=false"}));
   loop.pin({{"critic.0.weight", {1}}});
   const Batch trajectory = loop.sample().trajectories[0];
   const PolicySpec& policy = loop.spec->policies[0];
-  const Encoder encoder(policy.agent.observation);
-  const Floats parameters = values(unpack_weights(*loop.spec, loop.path.state()).policies[0], "parameters");
-  const auto learner = loop.spec->algorithm().make_learner({policy, encoder, Rng(1)});
-  learner->set_parameters(parameters);
-  Metrics metrics;
-  learner->prepare(trajectory, metrics);
-  const auto& prepared = dynamic_cast<PolicyGradientLearner&>(*learner);
-  return {of_steps(trajectory, prepared.advantages()), of_steps(trajectory, prepared.value_targets())};
+  const GraphBench bench{.rng = Rng(1),
+                         .rows = trajectory.rows(),
+                         .agent = policy.agent,
+                         .model = policy.model,
+                         .weights = values(unpack_weights(*loop.spec, loop.path.state()).policies[0], "parameters"),
+                         .batch = trajectory};
+  const auto prepared = [&](const char* name) {
+    const auto write = [&](Graph& g) {
+      dynamic_cast<const GraphAlgorithm&>(loop.spec->algorithm()).prepare(g);
+      return g.column(name);
+    };
+    return of_steps(trajectory, bench.evaluate(write, policy.backend));
+  };
+  return {prepared("advantage"), prepared("return")};
 }
 
 const std::vector<Settings> estimators{{"algorithm.name=ppo"},
@@ -63,14 +71,17 @@ TEST_CASE("an episode never bootstraps from the next") {
 
 TEST_CASE("V-trace caps its ratios") {
   using enum RowKind;
-  const std::vector kinds{step, step, truncated};
-  const Floats rewards{1, 2, 0};
-  const Floats pinned{1, 2, 4};
-  Floats advantages(3), targets(3);
+  GraphBench bench{Rng(1), 3};
+  bench.batch.add(column::kind, Array::of(std::vector{step, step, truncated}));
+  bench.batch.add(column::reward, Array::of(Floats{1, 2, NAN}));
+  bench.batch.add("value", Array::of(Floats{1, 2, 4}));
+  bench.batch.add("ratio", Array::of(Floats{4, 0.5, NAN}));
   // The errors are 1 and 2.
-  vtrace({kinds, rewards, pinned}, Floats{4, 0.5, 9}, 0.5, 1, {.rho = 2, .c = 1}, advantages, targets);
-  CHECK(targets == Floats{1 + 2 * 1 + 0.5 * 1 * 1, 2 + 0.5 * 2, 0});
-  CHECK(advantages == Floats{1 + 0.5 * 3 - 1, 2, 0});
+  const auto estimated = [](Graph& g) { return vtrace(g, g.column("value"), g.column("ratio"), 0.5, 1, {.rho = 2, .c = 1}); };
+  for (const Backend backend : {Backend::fused, Backend::torch}) {
+    CHECK(bench.evaluate([&](Graph& g) { return estimated(g).target; }, backend) == Floats{1 + 2 * 1 + 0.5 * 1 * 1, 2 + 0.5 * 2, 4});
+    CHECK(bench.evaluate([&](Graph& g) { return estimated(g).advantage; }, backend) == Floats{1 + 0.5 * 3 - 1, 2, 0});
+  }
 }
 
 TEST_CASE("the step before a cut is learnt from") {
@@ -131,11 +142,7 @@ TEST_CASE("rewards are scaled by the deviation of returns that run across fragme
   Loop loop(make_spec(script, {"algorithm.name=ppo", "algorithm.fragment_steps=2"}));
   RewardScaler scaler(0.5);
   Floats scaled;
-  for (int i = 0; i < 2; ++i) {
-    const Batch trajectory = loop.sample().trajectories[0];
-    scaled.resize(trajectory.rows());
-    scaler.scale(trajectory, scaled);
-  }
+  for (int i = 0; i < 2; ++i) scaler.scale(loop.sample().trajectories[0], scaled);
   // The returns were 8, 12, 14 and 8.
   CHECK(scaler.returns.mean(0) == doctest::Approx(10.5));
   CHECK(scaled[0] == doctest::Approx(8 / std::sqrt(6.75)));

@@ -1,4 +1,3 @@
-#include "core/kernels/squashing.hpp"
 #include "tests/support/cases.hpp"
 
 namespace troupe::test {
@@ -16,15 +15,8 @@ Floats gradient_of(Loop& loop, const Draw& draw, const std::string& tensor) {
   return {&all[spec.offset], &all[spec.offset] + spec.size};
 }
 
-TEST_CASE("the squashed log-probability is right where tanh has rounded to 1") {
-  kernels::Matrix rows(5, 2);
-  std::ranges::copy(Floats{10, -10}, rows[0]);
-  kernels::squash({.rows = 2, .mean = rows[0], .log_std = rows[1], .offset = rows[2], .action = rows[3]},
-                  rows[4]);
-  CHECK(rows[4][0] == doctest::Approx(17.69477).epsilon(1e-6));
-  CHECK(rows[4][1] == doctest::Approx(17.69477).epsilon(1e-6));
-
-  // Through the losses, the noise averages out: it adds -1/2 and 2 * E[noise] to each of three numbers.
+TEST_CASE("the entropy is right where tanh has rounded to 1") {
+  // The noise averages out: it adds -1/2 and 2 * E[noise] to each of three numbers.
   for (const std::string& backend : backends) {
     Loop loop(make_spec(noise(1, Space::box(Floats(3, -1), Floats(3, 1))),
                         sac + Settings{backend, "algorithm.batch_size=100000"}));

@@ -18,6 +18,7 @@ def main() -> int:
         "--slow-repeats", type=int, default=3, help="the same for libtorch and the peer; 0 leaves them out"
     )
     arguments.add_argument("--peer-python", type=Path, help="an interpreter that has Stable-Baselines3")
+    arguments.add_argument("--baseline", type=Path, help="the folder of another `troupe`, to time on one core too")
     given = arguments.parse_args()
     names = chosen(given.names, known)
     if "slow_link" in names:
@@ -26,7 +27,7 @@ def main() -> int:
     sound = True
     if workloads := [name for name in names if name in WORKLOADS]:
         sound = print_workloads(
-            Method(given.bin, given.repeats, given.slow_repeats, given.peer_python), workloads
+            Method(given.bin, given.repeats, given.slow_repeats, given.peer_python, given.baseline), workloads
         )
     if features := [name for name in names if name in FEATURES]:
         print_features(given.bin, features, given.repeats)

@@ -8,18 +8,22 @@ from pathlib import Path
 from statistics import mean
 from typing import Any
 
+import ale_py
+import gymnasium
 import torch
 from stable_baselines3 import PPO, SAC
-from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.env_util import make_atari_env, make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
-from stable_baselines3.common.vec_env import VecNormalize
+from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
 
 
 def build(config: dict[str, Any], seed: int) -> Any:
     """The same networks, batches and updates. A config that sets none gets the peer's own defaults."""
     given, model = config["algorithm"], config.get("model", {})
     count = config.get("workers", {}).get("envs", 1)
-    env = make_vec_env(config["env"]["id"].removeprefix("gymnasium:"), count, seed)
+    name, atari = config["env"]["id"].removeprefix("gymnasium:"), config["env"].get("atari")
+    gymnasium.register_envs(ale_py)
+    env = VecFrameStack(make_atari_env(name, count, seed), config["env"]["frame_stack"]) if atari else make_vec_env(name, count, seed)
     if not model:
         return PPO("MlpPolicy", env, seed=seed, device="cpu")
     common = {
@@ -38,8 +42,11 @@ def build(config: dict[str, Any], seed: int) -> Any:
             gradient_steps=-1,
             **common,
         )
+    if atari:
+        # Its own default is the same network: the convolutions of Mnih et al., and 512 shared units.
+        common |= {"policy_kwargs": None, "clip_range": given["clip"], "ent_coef": given["entropy_weight"]}
     return PPO(
-        "MlpPolicy",
+        "CnnPolicy" if atari else "MlpPolicy",
         n_steps=given["fragment_steps"],
         batch_size=given["minibatch_size"],
         n_epochs=given["epochs"],
@@ -68,7 +75,7 @@ def main() -> None:
         agent.get_env().training = False
         outcome["score"] = evaluate_policy(agent, agent.get_env(), config["evaluation"]["episodes"])[0]
     else:
-        outcome["score"] = mean(episode["r"] for episode in agent.ep_info_buffer)
+        outcome["score"] = mean([episode["r"] for episode in agent.ep_info_buffer] or [0])
     print(json.dumps(outcome))
 
 

@@ -9,8 +9,7 @@ from statistics import median
 
 from runs import ROOT, Run, pin, print_heading, print_row, train, verdict
 
-MOST_MEGABYTES = 250
-CARTPOLE_SPEEDUP = 20
+MOST_SLOWDOWN = 1.1
 
 
 @dataclass
@@ -27,6 +26,13 @@ class Workload:
     threads: bool = True
     """Whether a second core goes to the learner, and not to the workers."""
     peer: bool = True
+    most_megabytes: float = 250
+    whole_process: bool = False
+    least_against_peer: tuple[float | None, float | None] = (None, None)
+    least_against_baseline: float | None = None
+    """On one core."""
+    update: tuple[float, float] | None = None
+    """The GFLOP in one update, and the most floors that it may take on one core."""
 
 
 def evaluation(run: Run) -> float:
@@ -34,9 +40,11 @@ def evaluation(run: Run) -> float:
 
 
 WORKLOADS = {
-    "ppo_pendulum": Workload("tests/bench/ppo_pendulum.toml", 37, (2.0, 1.3), 2368, evaluation, -250),
-    "sac_pendulum": Workload("tests/bench/sac_pendulum.toml", 140, (1.9, 1.5), 9900, evaluation, -250),
-    "sac_halfcheetah": Workload("tests/bench/sac_halfcheetah.toml", 0.59 * 2000, (1.5, 0.9), 2000),
+    "ppo_pendulum": Workload(
+        "tests/bench/ppo_pendulum.toml", 37, (2.0, 1.3), 2368, evaluation, -250, most_megabytes=40, least_against_baseline=1 / MOST_SLOWDOWN
+    ),
+    "sac_pendulum": Workload("tests/bench/sac_pendulum.toml", 140, (1.9, 1.5), 9900, evaluation, -250, least_against_baseline=1 / MOST_SLOWDOWN),
+    "sac_halfcheetah": Workload("tests/bench/sac_halfcheetah.toml", 0.59 * 2000, (1.5, 0.9), 2000, least_against_baseline=1 / MOST_SLOWDOWN),
     # The target is 30% of the peak of both cores.
     "impala_cartpole": Workload(
         "tests/bench/impala_cartpole.toml",
@@ -47,7 +55,9 @@ WORKLOADS = {
         threads=False,
         peer=False,
     ),
-    "cartpole_ppo": Workload("examples/cartpole_ppo.toml", least_score=450),
+    "cartpole_ppo": Workload("examples/cartpole_ppo.toml", least_score=450, whole_process=True, least_against_peer=(None, 20)),
+    "ppo_breakout": Workload("tests/bench/ppo_breakout.toml", updates=64, least_against_peer=(2, None), update=(12.7, 1.7)),
+    "ppo_lstm": Workload("tests/bench/ppo_lstm.toml", updates=944, least_score=100, peer=False, least_against_baseline=4),
 }
 
 
@@ -57,6 +67,7 @@ class Method:
     repeats: int
     slow_repeats: int
     peer_python: Path | None
+    baseline: Path | None
 
 
 def fma_peak(programs: Path) -> tuple[float, str]:
@@ -65,13 +76,9 @@ def fma_peak(programs: Path) -> tuple[float, str]:
     return max((float(rate), instructions) for rate, instructions in readings)
 
 
-def run_troupe(method: Method, workload: Workload, backend: str, cores: int) -> list[Run]:
+def run_troupe(programs: Path, workload: Workload, seed: int, cores: int, backend: str = "auto") -> Run:
     settings = [f"model.backend={backend}", f"learners.threads={cores if workload.threads else 1}"]
-    repeats = method.repeats if backend == "fused" else method.slow_repeats
-    return [
-        train(method.programs, ROOT / workload.config, [*settings, f"seed={seed + 1}"], cores)
-        for seed in range(repeats)
-    ]
+    return train(programs, ROOT / workload.config, [*settings, f"seed={seed + 1}"], cores)
 
 
 def run_peer(method: Method, workload: Workload) -> list[dict[str, float]]:
@@ -85,8 +92,7 @@ def run_peer(method: Method, workload: Workload) -> list[dict[str, float]]:
 
 
 def seconds_of(runs: Sequence[Run], workload: Workload) -> float:
-    """Without a floor, the whole process is timed."""
-    return float(median(run.result["seconds"] if workload.gigaflop else run.process_seconds for run in runs))
+    return float(median(run.process_seconds if workload.whole_process else run.result["seconds"] for run in runs))
 
 
 def counts(runs: Sequence[Run], workload: Workload) -> bool:
@@ -94,10 +100,21 @@ def counts(runs: Sequence[Run], workload: Workload) -> bool:
     return whole and median(map(workload.score, runs)) >= workload.least_score
 
 
+def update_seconds(run: Run) -> float:
+    return (run.total("seconds_gradients") + run.total("seconds_apply")) / run.total("updates")
+
+
 def print_workload(method: Method, name: str, peak: float) -> bool:
     workload = WORKLOADS[name]
-    by_cores = [run_troupe(method, workload, "fused", cores) for cores in (1, 2)]
-    torch = run_troupe(method, workload, "torch", 1)
+    # In turn, so that a slow spell of the host falls on all of them.
+    by_cores: list[list[Run]] = [[], []]
+    baseline: list[Run] = []
+    for seed in range(method.repeats):
+        for cores, runs in enumerate(by_cores, 1):
+            runs.append(run_troupe(method.programs, workload, seed, cores))
+        if method.baseline:
+            baseline.append(run_troupe(method.baseline, workload, seed, 1))
+    torch = [run_troupe(method.programs, workload, seed, 1, "torch") for seed in range(method.slow_repeats)]
     peer = run_peer(method, workload)
     peer_seconds = median(run["seconds"] for run in peer) if peer else None
     learns = workload.least_score > float("-inf")
@@ -105,13 +122,21 @@ def print_workload(method: Method, name: str, peak: float) -> bool:
     for cores, runs in enumerate(by_cores, 1):
         seconds = seconds_of(runs, workload)
         floors = seconds * peak / workload.gigaflop if workload.gigaflop else None
+        most_floors = workload.most_floors[cores - 1]
+        if workload.update:
+            floors = median(map(update_seconds, runs)) * peak / workload.update[0]
+            most_floors = workload.update[1] if cores == 1 else None
+        against_baseline = seconds_of(baseline, workload) / seconds if baseline and cores == 1 else None
         megabytes = median(run.megabytes for run in runs)
-        small = megabytes <= MOST_MEGABYTES
-        target = ""
-        if floors and (most := workload.most_floors[cores - 1]):
-            target = verdict(f"{most:.3g} floors", floors <= most and small)
-        elif not floors and cores == 2 and peer_seconds:
-            target = verdict(f"{CARTPOLE_SPEEDUP}x", peer_seconds / seconds >= CARTPOLE_SPEEDUP and small)
+        targets = []
+        if floors and most_floors:
+            targets.append(verdict(f"{most_floors:.3g} floors", floors <= most_floors))
+        if peer_seconds and (least := workload.least_against_peer[cores - 1]):
+            targets.append(verdict(f"{least}x SB3", peer_seconds / seconds >= least))
+        if against_baseline and (least := workload.least_against_baseline):
+            targets.append(verdict(f"{least:.2g}x the baseline", against_baseline >= least))
+        if megabytes > workload.most_megabytes:
+            targets.append(verdict(f"{workload.most_megabytes} MB", False))
         print_row(
             f"`{name}`",
             cores,
@@ -119,9 +144,10 @@ def print_workload(method: Method, name: str, peak: float) -> bool:
             f"{megabytes:.0f} MB",
             f"{median(map(workload.score, runs)):.0f}" if learns else "",
             f"{floors:.2f}" if floors else "",
+            f"{against_baseline:.2f}x" if against_baseline else "",
             f"{seconds_of(torch, workload) / seconds:.1f}x" if torch else "",
             f"{peer_seconds / seconds:.1f}x{peer_score}" if peer_seconds else "",
-            target if counts(runs, workload) else "does not count: it skipped updates or did not learn",
+            "; ".join(targets) if counts(runs, workload) else "does not count: it skipped updates or did not learn",
         )
     return all(counts(runs, workload) for runs in by_cores)
 
@@ -137,6 +163,7 @@ def print_workloads(method: Method, names: Sequence[str]) -> bool:
         "Memory",
         "Return",
         "Floors",
+        "Against the baseline",
         "Against `torch`",
         "Against SB3 (its return)",
         "Target",

@@ -153,6 +153,37 @@ TEST_CASE("the resolved config reads back as itself") {
   CHECK(RunSpec::resolve(Config::parse(resolved, "again.toml"))->config().to_toml() == resolved);
 }
 
+TEST_CASE("a resolved config has a version, and a complete one without it is version 1") {
+  std::string resolved = make_spec({"env.id=CartPole-v1", "algorithm.name=ppo"})->config().to_toml();
+  const std::string first_line = "config_version = 2\n";
+  REQUIRE(resolved.starts_with(first_line));
+  const auto old = Config::parse(resolved.erase(0, first_line.size()), "old.toml");
+  CHECK(old->version == 1);
+  CHECK(Config::parse(old->to_toml(), "again.toml")->version == 1);
+  CHECK_HAS(error_of<UsageError>([&] { Config::parse("config_version = 3\n" + resolved, "new.toml"); }), "from 1 to 2, not 3");
+}
+
+TEST_CASE("what was derived is told from what was given, and follows the settings that it came from") {
+  const Settings appo{"env.id=Catch-v0", "algorithm.name=appo", "model.activation=tanh"};
+  const std::string resolved = make_spec(appo)->config().to_toml();
+  const Spec again = RunSpec::parse(resolved);
+  CHECK(again->config().to_toml() == resolved);
+  CHECK(again->config().given("model.activation"));
+  for (const char* key : {"model.backend", "model.conv_channels", "algorithm.max_policy_lag"}) CHECK(!again->config().given(key));
+
+  const Settings more{"workers.count=20"};
+  CHECK(again->plan.max_policy_lag == 50);
+  CHECK(RunSpec::parse(resolved, more)->plan.max_policy_lag == 160);
+  CHECK(RunSpec::parse(resolved, more + Settings{"algorithm.max_policy_lag=50"})->plan.max_policy_lag == 50);
+  CHECK(RunSpec::parse(resolved, {"model.custom=test:stateful", "model.conv_channels=[]", "model.conv_kernels=[]", "model.conv_strides=[]"})->config().model.backend == "torch");
+
+  std::string edited = resolved;
+  edited.replace(edited.find("max_policy_lag = 50"), 19, "max_policy_lag = 51");
+  CHECK(RunSpec::parse(edited, more)->plan.max_policy_lag == 51);
+  const std::string chosen = make_spec(appo + Settings{"algorithm.max_policy_lag=50"})->config().to_toml();
+  CHECK(RunSpec::parse(chosen, more)->plan.max_policy_lag == 50);
+}
+
 TEST_CASE("a schedule is linear between its points and level outside them") {
   const Schedule schedule({{100, 1}, {200, 3}, {400, 0}});
   CHECK(schedule.at(0) == 1);

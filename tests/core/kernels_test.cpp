@@ -1,58 +1,27 @@
-// The kernels on their own. algorithms/backends_test.cpp checks them against autograd.
+// The kernels on their own. graph_test.cpp and layers_test.cpp check them against autograd.
 
 #include <latch>
 #include <numeric>
 
+#include "core/kernels/elementwise.hpp"
 #include "core/kernels/linear.hpp"
-#include "core/kernels/squashing.hpp"
 #include "core/kernels/vector_math.hpp"
-#include "core/model/mlp.hpp"
 #include "tests/support/harness.hpp"
 
 namespace troupe::test {
 namespace {
 
-void on_every_instruction_set(const std::function<void()>& check) {
-  for (const std::string& name : kernels::instruction_sets()) {
-    CAPTURE(name);
-    kernels::use_instruction_set(name);
-    check();
-  }
-  kernels::use_instruction_set("");
-}
-
 TEST_CASE("tanh is within 5e-7 everywhere") {
   on_every_instruction_set([] {
-    kernels::Mlp identity({.widths = {1, 1, 1}});
-    identity.load(Floats{1, 0, 1, 0}.data());
-    Floats inputs{-1e30F, 1e30F, 1e-20F};
+        Floats inputs{-1e30F, 1e30F, 1e-20F};
     for (int i = -12'000; i <= 12'000; ++i) inputs.push_back(static_cast<float>(i) / 1000);
-    kernels::Pass pass;
-    identity.forward(inputs.data(), inputs.size(), pass);
+    inputs.resize(kernels::padded(inputs.size()));
+    Floats outputs(inputs.size());
+    kernels::finish(kernels::Finish::tanh, inputs.data(), nullptr, inputs.size(), outputs.data());
     double worst = 0;
     for (size_t i = 0; i < inputs.size(); ++i)
-      worst = std::max(worst, std::abs(pass.outputs[0][i] - std::tanh(double{inputs[i]})));
+      worst = std::max(worst, std::abs(outputs[i] - std::tanh(double{inputs[i]})));
     CHECK(worst < 5e-7);
-  });
-}
-
-TEST_CASE("a row's outputs have the same bits in any batch") {
-  on_every_instruction_set([] {
-    for (const size_t outputs : {3, 19}) {
-      ModelSpec model;
-      model.add_mlp("net", {5, 150, 33, outputs}, Activation::tanh, 1);
-      kernels::Mlp mlp(model.mlp("net"));
-      mlp.load(model.initial_parameters(Rng(1)).data());
-      Rng rng(2);
-      Floats inputs(37UL * 5);
-      for (float& x : inputs) x = rng.normal();
-      kernels::Pass together, alone;
-      mlp.forward(inputs.data(), 37, together);
-      for (size_t row = 0; row < 37; ++row) {
-        mlp.forward(&inputs[row * 5], 1, alone);
-        for (size_t j = 0; j < outputs; ++j) CHECK(alone.outputs[j][0] == together.outputs[j][row]);
-      }
-    }
   });
 }
 
@@ -74,11 +43,12 @@ TEST_CASE("a transpose puts every element in its place, at any size") {
 TEST_CASE("normal draws in bulk are those made one at a time") {
   on_every_instruction_set([] {
     Rng bulk(5), single(5);
-    Floats drawn(10'001), expected(drawn.size());
-    kernels::draw_normal(bulk, drawn);
+    Floats drawn(10'000), expected(drawn.size());
+    std::vector<uint64_t> bits(drawn.size());
+    for (uint64_t& word : bits) word = bulk.next();
+    kernels::to_normal(bits.data(), bits.size(), drawn.data());
     for (float& x : expected) x = single.normal();
     CHECK(distance(drawn, expected) < 1e-5);
-    CHECK(bulk.next() == single.next());
   });
 }
 

@@ -57,8 +57,8 @@ TEST_CASE("a bad policy or a bad call is named, and the old policy stays") {
   CHECK_HAS(swapped(read_text(write_policy(dir.path / "wide", 0, 4), 1'000'000)), "has other spaces");
   bytes.back() ^= 1;
   CHECK_HAS(swapped(bytes), "does not match its checksum");
-  CHECK_HAS(swapped(bytes.replace(bytes.find(R"("format":"1")"), 12, R"("format":"2")")),
-            "format 2, and this Troupe reads format 1");
+  CHECK_HAS(swapped(bytes.replace(bytes.find(R"("format":"1")"), 12, R"("format":"3")")),
+            "format 3, and this Troupe reads formats up to 2");
 
   inference::Caller caller(server);
   Floats actions(2);
@@ -96,6 +96,31 @@ TEST_CASE("a policy that could not act is refused, though its checksum matches")
   CHECK_HAS(refusal(add_tensors), "more tensors than the limit of 4096");
   fs::resize_file(file, static_cast<size_t>(memory_limit() / 4) + 1);
   CHECK_HAS(error_of([&] { ExportedPolicy::read(file); }), "a quarter of this machine's memory");
+}
+
+TEST_CASE("a recurrent policy on images is served without allocating, and its calls are checked") {
+  const TempDir dir;
+  const auto write = [&](const char* lstm) {
+    const Loop loop(make_spec({"env.id=Catch-v0", "algorithm.name=ppo", "model.layer_norm=true", lstm}));
+    ExportedPolicy::of(loop.spec->policies[0], loop.weights.policies[0]).write(dir.path / lstm);
+    return dir.path / lstm;
+  };
+  inference::Server server(write("model.lstm=3"));
+  inference::Caller caller(server, 2);
+  const std::vector<uint8_t> images(2 * server.observation_size(), 200);
+  Floats actions(2), states(2 * server.state_size());
+  const size_t before = allocations();
+  caller.act_on_images(images, actions, {}, states);
+  const size_t allocated = allocations() - before;
+  CHECK(allocated == 0);
+  CHECK(std::ranges::count(states, 0) == 0);
+
+  const Floats kept = states;
+  CHECK_HAS(error_of([&] { caller.act_on_images(images, actions, std::vector<uint8_t>(6), states); }), "allows no action");
+  CHECK(states == kept);
+  CHECK_HAS(error_of([&] { caller.act_on_images(images, actions); }), "6 numbers of recurrent state");
+  CHECK_HAS(error_of([&] { caller.act(Floats(images.size()), actions, {}, states); }), "call act_on_images");
+  CHECK_HAS(error_of([&] { server.swap_in(write("model.lstm=4")); }), "another size of recurrent state");
 }
 
 TEST_CASE("weights past what an ONNX file can hold are refused") {

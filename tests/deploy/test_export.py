@@ -21,6 +21,7 @@ CASES = {
     "nested": ("cartpole_ppo", NESTED | {"model__normalize_observations": "true"}, (0, 2, [7])),
     "convolutional": ("catch_ppo", {"stop__updates": 1}, (0, 256, [2, 11, 11])),
     "recurrent": ("stateless_cartpole_ppo", {}, (-1, 1, [2])),
+    "layer norm": ("catch_ppo", {"stop__updates": 1, "model__layer_norm": "true"}, (0, 256, [2, 11, 11])),
     "several choices": (
         "cartpole_a2c",
         NESTED | {"env__factory": "odd_envs:Picture", "model__lstm": 8},
@@ -69,18 +70,20 @@ def test_exports_give_the_same_actions(troupe, tmp_path, case):
     if state:
         np.testing.assert_allclose(state[0], [reply["state"] for reply in replies], rtol=0, atol=1e-5)
 
+    if state:
+        # The example program carries its own state from line to line, as in one episode.
+        batch["state"][0] = 0
+        for row in range(ROWS):
+            action, carried = session.run(None, {name: rows[row : row + 1] for name, rows in batch.items()})
+            expected[row], batch["state"][(row + 1) % ROWS] = action[0], carried[0]
+        del batch["state"]
     lines = "".join(
         " ".join(map(repr, np.hstack([np.ravel(rows[row]) for rows in batch.values()]).tolist())) + "\n"
         for row in range(ROWS)
     )
     command = [troupe.bin / "serve_policy", tmp_path / "policy é.safetensors"]
     served = subprocess.run(command, input=lines, capture_output=True, text=True)
-    if state or high == 256:
-        assert "this library serves only MLPs" in served.stderr
-    else:
-        np.testing.assert_allclose(
-            np.loadtxt(served.stdout.splitlines()), expected.squeeze(), rtol=0, atol=1e-5
-        )
+    np.testing.assert_allclose(np.loadtxt(served.stdout.splitlines()), expected.squeeze(), rtol=0, atol=1e-5)
 
 
 def test_the_safetensors_file_describes_itself_and_nothing_is_replaced(troupe, trained, tmp_path):

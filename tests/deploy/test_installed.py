@@ -47,7 +47,10 @@ def train(program, folder, *settings, verb="train"):
 
 def test_the_command_trains_and_nothing_points_at_the_checkout(troupe, prefix, tmp_path):
     config = prefix / "share/troupe/examples/cartpole_ppo.toml"
-    assert json.loads(run(prefix / "bin/troupe", "train", config, cwd=tmp_path, env={}))["updates"] > 0
+    for backend in ["auto", "torch"]:
+        settings = [f"--set=model.backend={backend}", "--set=stop.updates=2", "--out", backend]
+        assert json.loads(run(prefix / "bin/troupe", "train", config, *settings, cwd=tmp_path, env={}))["updates"] == 2
+    assert str(troupe.root) not in run("readelf", "-d", prefix / "bin/troupe", prefix / "lib/libtroupe_torch.so")
     texts = [
         file.read_text() for folder in ["include", "lib/cmake"] for file in (prefix / folder).rglob("*.*")
     ]
@@ -60,6 +63,15 @@ def test_the_targets_leak_no_flags_and_light_programs_stay_light(examples):
         assert not re.search(r" -(W|O|fno|include)|-DTROUPE", entry["command"]), entry["command"]
     for program in ["serve_policy", "cartpole_simulator", "libwalk.so"]:
         assert not re.search("torch|caf", run("ldd", examples / program))
+    assert "libtorch_cpu" not in run("ldd", examples / "service")
+
+
+@pytest.mark.parametrize("backend", ["fused", "torch"])
+def test_a_loss_of_ones_own_learns_on_both_executors(examples, tmp_path, backend):
+    settings = ['env.id = "Walk-v0"', 'algorithm.name = "munchausen"', f'model.backend = "{backend}"']
+    result = train(examples / "my_troupe", tmp_path, *settings, "stop = {episode_return = -15, env_steps = 100_000}")
+    assert result["stopped_by"] == "episode_return"
+    assert result["bonus"] < 0
 
 
 def test_light_components_need_neither_torch_nor_caf(prefix, tmp_path):

@@ -14,8 +14,9 @@ TEST_CASE("the stand-in refuses a stray CPU tensor") {
 TEST_CASE("every update runs on a device, waits for it once, and is the CPU's update") {
   for_each_case(Models::all, [](const Case& one) {
     Loop cpu = start(one, {"model.backend=torch"});
-    const Spec spec = make_spec(one.script, one.settings + Settings{stand_in});
-    CHECK(spec->config().model.backend == "torch");
+    const Spec spec = spec_of(one, {stand_in});
+    // Workers stay on the kernels.
+    CHECK((spec->policies[0].backend == Backend::fused) == spec->config().model.custom.empty());
     UpdatePath device(*spec, {}, 0);
     for (int round = 0; round < 2; ++round) {
       for (const Draw& draw : next_draws(cpu)) {
@@ -91,7 +92,7 @@ TEST_CASE("a device that is not there is an error, never a fallback") {
   CHECK_HAS(refusal({"learners.device=cuda:99"}), "learner 0 cannot use \"cuda:99\"");
   CHECK_HAS(refusal({"learners.device=gpu"}), "that is not a device");
   CHECK_HAS(refusal({"learners.device=['cpu', 'cpu']"}), "lists 2 devices for 1 learners");
-  CHECK_HAS(refusal({stand_in, "model.backend=fused"}), "only MLPs on a CPU");
+  CHECK_HAS(refusal({stand_in, "model.backend=fused"}), "runs only on a CPU");
 }
 
 }  // namespace

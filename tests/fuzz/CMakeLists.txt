@@ -6,7 +6,7 @@ target_compile_definitions(troupe_fuzz PRIVATE TROUPE_SOURCE="${PROJECT_SOURCE_D
 if(CMAKE_BUILD_TYPE STREQUAL "Fuzz")
   # Their own libraries would bring libtorch and Asio with them.
   set(parsers actors/wire.cpp actors/coordinator/progress.cpp actors/coordinator/credit_ledger.cpp
-    deploy/product/inference/mlp_policy.cpp deploy/product/report/chart.cpp deploy/product/report/history.cpp
+    deploy/product/inference/served_policy.cpp deploy/product/report/chart.cpp deploy/product/report/history.cpp
     deploy/product/report/page.cpp net/simulators/simulator_requests.cpp)
   list(TRANSFORM parsers PREPEND "${PROJECT_SOURCE_DIR}/")
   target_sources(troupe_fuzz PRIVATE ${parsers})

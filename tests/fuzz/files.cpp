@@ -20,7 +20,7 @@
 #include "core/run/memory_estimate.hpp"
 #include "core/support/checksum.hpp"
 #include "core/support/json.hpp"
-#include "deploy/product/inference/mlp_policy.hpp"
+#include "deploy/product/inference/served_policy.hpp"
 #include "deploy/product/report/page.hpp"
 #include "tests/fuzz/stand_ins.hpp"
 #include "tests/fuzz/target.hpp"
@@ -298,11 +298,17 @@ void run_data_set(Parts parts) {
 std::vector<Parts> policy_seeds() {
   std::vector<std::string> files{contents(stored / "policy.safetensors")};
   for (const AgentSpec& agent : agents()) {
-    if (agent.observation.kind() == Space::Kind::image) continue;
     const auto spec = make_spec(agent);
     ExportedPolicy::of(spec->policies[0], zero_weights(*spec).policies[0]).write(scratch() / "policy");
     files.push_back(contents(scratch() / "policy"));
   }
+  // With a layer norm, it is of format 2.
+  ExportedPolicy recurrent = ExportedPolicy::read(stored / "../../released/runs/impala_conv_lstm/policy.safetensors");
+  recurrent.networks[0].layer_norm("norm");
+  for (const char* name : {"norm.weight", "norm.bias"}) recurrent.tensors.add(name, Array::zeros(DType::f32, {recurrent.networks[0].outputs()}));
+  recurrent.write(scratch() / "policy");
+  files.push_back(contents(scratch() / "policy"));
+
   std::vector<Parts> seeds;
   for (const std::string& file : files) {
     Metadata metadata;
@@ -321,14 +327,18 @@ void run_policy(Parts parts) {
   Checksum checksum;
   checksum.add(parts[0]);
   for (const auto& [name, array] : by_name(tensors)) checksum.add(name).add(array.bytes());
-  const Metadata metadata{{"format", "1"}, {"policy", parts[0]}, {"xxh128", checksum.hex()}};
-  const inference::MlpPolicy policy(ExportedPolicy::read(put("policy", file_of(tensors, metadata))));
+  const bool lists_networks = parts[0].find("\"networks\"") != std::string::npos;
+  const Metadata metadata{{"format", lists_networks ? "2" : "1"}, {"policy", parts[0]}, {"xxh128", checksum.hex()}};
+  const inference::ServedPolicy policy(ExportedPolicy::read(put("policy", file_of(tensors, metadata))));
 
   const AgentSpec& agent = policy.agent();
-  inference::MlpPolicy::Scratch room;
+  inference::ServedPolicy::Scratch room;
   policy.make_room(room, 1);
   std::vector<float> action(agent.action.size());
-  policy.act(agent.observation.starts(), action, std::vector<uint8_t>(agent.action.total_choices(), 1), room);
+  std::vector<float> state(policy.state_size());
+  std::vector<std::byte> observation(agent.observation.bytes());
+  std::ranges::copy(std::as_bytes(agent.observation.starts()), observation.begin());
+  policy.act({observation, agent.observation.dtype(), action, std::vector<uint8_t>(agent.action.total_choices(), 1), state}, room);
 }
 
 // An environment's spaces, and an observation as `troupe act` takes it.

@@ -57,7 +57,7 @@ const Settings cql{"algorithm.name=cql", "algorithm.batch_size=19", "algorithm.a
 const Settings streamed{"workers.count=1", "algorithm.fragment_steps=45", "algorithm.batch_steps=1",
                         "algorithm.learning_rate=0.01"};
 
-std::vector<Case> mlp_cases() {
+std::vector<Case> odd_shapes() {
   const Space nested =
       Space::dict({{"flags", Space::multi_binary(3)}, {"pair", Space::tuple({Space::discrete(4), plane})}});
   return {
@@ -85,6 +85,8 @@ std::vector<Case> mlp_cases() {
         "algorithm.entropy_weight=0.1"}},
       {noise(4, plane), Settings{"algorithm.name=impala", "model.shared=true", "model.hidden=[9]"} +
                             streamed + Settings{"algorithm.fragment_steps=801"}},
+      {with_observation(noise(1, plane), Space::image(1, 7, 9)),
+       Settings{"algorithm.name=impala", "model.lstm=5", "env.frame_stack=2", "model.critic_hidden=[3]"} + streamed},
       {noise(4, Space::discrete(2)), dqn},
       {noise(7, Space::discrete(9), true),
        dqn + Settings{"algorithm.batch_size=37", "model.hidden=[21, 50]", "replay.selector=prioritized"}},
@@ -108,35 +110,51 @@ std::vector<Case> mlp_cases() {
   };
 }
 
-std::vector<Case> trunk_cases() {
-  const Settings small{"model.hidden=[8]", "model.conv_channels=[3, 2]", "model.conv_kernels=[3, 2]",
-                       "model.conv_strides=[2, 1]", "env.frame_stack=2"};
-  const Settings custom{"model.custom=test:stateful", "model.hidden=[8]"};
-  const auto pixels = [](const Space& action, bool masked) {
-    return with_observation(noise(1, action, masked), Space::image(1, 7, 9));
-  };
-  return {
-      {noise(3, Space::discrete(3), true), ppo + Settings{"model.lstm=5", "model.sequence_length=4",
-                                                          "algorithm.minibatch_size=30", "model.hidden=[8]"}},
-      {pixels(plane, false), Settings{"algorithm.name=impala", "model.lstm=5"} + streamed + small},
-      {pixels(Space::discrete(3), true), dqn + small + Settings{"algorithm.batch_size=7"}},
-      {pixels(plane, false), sac + small + Settings{"algorithm.batch_size=7"}},
-      {noise(3, plane), ppo + custom},
-      {noise(3, Space::discrete(3)), dqn + custom},
-      {noise(3, plane), cql + custom},
-  };
+/// Those of the settings that the algorithm has.
+Settings known_to(const std::string& algorithm, const Settings& settings) {
+  const Config config(algorithm, "");
+  Settings known{"algorithm.name=" + algorithm};
+  for (const std::string& setting : settings) {
+    const Option* option = config.options().find(setting.substr(0, setting.find('=')));
+    if (option && option->applies()) known.push_back(setting);
+  }
+  return known;
+}
+
+void add_cases_of(const std::string& algorithm, bool custom, std::vector<Case>& cases) {
+  const Settings brief = known_to(algorithm, replay + Settings{"workers.count=1", "replay.shards=1", "algorithm.batch_steps=1", "algorithm.batch_size=7",
+                                                               "algorithm.epochs=2", "algorithm.minibatch_size=11", "algorithm.conservative_actions=1",
+                                                               "model.hidden=[8]"});
+  const Settings convolutions{"model.conv_channels=[3, 2]", "model.conv_kernels=[3, 2]", "model.conv_strides=[2, 1]"};
+  const size_t before = cases.size();
+  for (const Space& action : {Space::discrete(3), plane}) {
+    const Script vectors = noise(3, action, action.kind() != Space::Kind::box);
+    const Script images = with_observation(vectors, Space::image(2, 7, 9));
+    const std::vector<Case> wanted =
+        custom ? std::vector<Case>{{vectors, brief + Settings{"model.custom=test:stateful"}}}
+               : std::vector<Case>{{vectors, brief + Settings{"model.layer_norm=true"}},
+                                   {images, brief + convolutions},
+                                   {vectors, brief + Settings{"model.lstm=5", "model.sequence_length=4"}}};
+    for (const Case& one : wanted) {
+      if (error_of<UsageError>([&] { make_spec(one.script, one.settings); }) == error_of([] {})) cases.push_back(one);
+    }
+  }
+  INFO(algorithm, " accepts neither a Discrete action nor a Box");
+  CHECK(cases.size() > before);
 }
 
 }  // namespace
 
 void for_each_case(Models models, const std::function<void(const Case&)>& check) {
-  for (const bool trunks : {false, true}) {
-    if (models == (trunks ? Models::mlps : Models::with_trunks)) continue;
-    for (Case& one : trunks ? trunk_cases() : mlp_cases()) {
-      INFO(fmt::format("{}", fmt::join(one.settings, " ")));
-      one.settings.emplace_back("callbacks=test:census");
-      check(one);
-    }
+  std::vector<Case> cases = models == Models::custom ? std::vector<Case>() : odd_shapes();
+  for (const std::string& algorithm : Registry<Algorithm>::names()) {
+    if (models != Models::custom) add_cases_of(algorithm, false, cases);
+    if (models != Models::built_in) add_cases_of(algorithm, true, cases);
+  }
+  for (Case& one : cases) {
+    INFO(fmt::format("{} on {}", fmt::join(one.settings, " "), one.script.agents[0].action.describe()));
+    one.settings.emplace_back("callbacks=test:census");
+    check(one);
   }
 }
 
@@ -146,9 +164,15 @@ Batch random_table(const Script& script, size_t steps) {
                          {.behaviour = Behaviour::random, .steps = steps});
 }
 
+Spec spec_of(const Case& one, const Settings& changes) {
+  const Spec spec = make_spec(one.script, one.settings + changes);
+  // A worker's gradients come from the same code as a learner's, so that is where they are checked.
+  const_cast<RunSpec&>(*spec).plan.worker_gradients = false;
+  return spec;
+}
+
 Loop start(const Case& one, const Settings& changes) {
-  return Loop(make_spec(one.script, one.settings + changes),
-              [&] { return to_data_set({random_table(one.script, 50)}, one.script.agents[0]).trajectory; });
+  return Loop(spec_of(one, changes), [&] { return to_data_set({random_table(one.script, 50)}, one.script.agents[0]).trajectory; });
 }
 
 std::vector<Draw> next_draws(Loop& loop) {

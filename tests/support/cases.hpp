@@ -10,10 +10,14 @@ struct Case {
   Settings settings;
 };
 
-enum class Models : unsigned char { mlps, with_trunks, all };
+/// A custom model runs only on libtorch.
+enum class Models : unsigned char { built_in, custom, all };
 
-/// Every loss, on shapes that fill no vector, tile or sweep exactly and on some that do.
+/// Every registered algorithm with each kind of model and action that it accepts, and then our own on shapes that
+/// fill no vector or tile exactly and on some that do.
 void for_each_case(Models models, const std::function<void(const Case&)>& check);
+
+Spec spec_of(const Case& one, const Settings& changes);
 
 /// A loop for the case. For an offline algorithm, its shard holds a data set of random steps.
 Loop start(const Case& one, const Settings& changes);

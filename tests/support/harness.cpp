@@ -3,6 +3,8 @@
 #include <atomic>
 #include <cstdlib>
 
+#include "core/kernels/vector_math.hpp"
+
 namespace troupe::test {
 namespace {
 
@@ -177,16 +179,37 @@ Floats of_steps(const Batch& trajectory, std::string_view name) {
   return trajectory.empty() ? Floats() : of_steps(trajectory, trajectory.view<float>(name));
 }
 
-double distance(std::span<const float> actual, std::span<const float> expected) {
+double distance(std::span<const float> actual, std::span<const float> expected, double least) {
   if (actual.size() != expected.size()) return infinity;
   double gap = 0;
-  double size = 1e-3;
+  double size = least;
   for (size_t i = 0; i < actual.size(); ++i) {
     if (!std::isfinite(actual[i] - expected[i])) return infinity;
     gap = std::max<double>(gap, std::abs(actual[i] - expected[i]));
     size = std::max<double>(size, std::abs(expected[i]));
   }
   return gap / size;
+}
+
+Worst worst_tensor(const ModelSpec& model, std::span<const float> actual, std::span<const float> expected) {
+  // A sum whose terms cancel is rounded like those terms, which are about as large as other tensors'.
+  double least = 1e-30;
+  for (const float x : expected) least = std::max(least, 3e-3 * std::abs(x));
+  Worst worst;
+  for (const TensorSpec& tensor : model.tensors()) {
+    const double found = distance(actual.subspan(tensor.offset, tensor.size), expected.subspan(tensor.offset, tensor.size), least);
+    if (found > worst.distance) worst = {tensor.name, found};
+  }
+  return worst;
+}
+
+void on_every_instruction_set(const std::function<void()>& check) {
+  for (const std::string& name : kernels::instruction_sets()) {
+    CAPTURE(name);
+    kernels::use_instruction_set(name);
+    check();
+  }
+  kernels::use_instruction_set("");
 }
 
 std::string unless_near(const Floats& actual, const Floats& expected) {

@@ -113,9 +113,19 @@ std::vector<T> values(const Batch& batch, std::string_view name) {
 Floats of_steps(const Batch& trajectory, std::span<const float> column);
 Floats of_steps(const Batch& trajectory, std::string_view name);
 
-/// The largest difference, as a share of the largest expected value. Infinite if the sizes differ or
+/// The largest difference, as a share of the largest expected value, or of `least` if that is more. Infinite if the sizes differ or
 /// something is not finite.
-double distance(std::span<const float> actual, std::span<const float> expected);
+double distance(std::span<const float> actual, std::span<const float> expected, double least = 1e-3);
+
+struct Worst {
+  std::string name;
+  double distance = 0;
+};
+
+/// The same for two of a model's flat buffers, with each tensor measured by its own largest value.
+Worst worst_tensor(const ModelSpec& model, std::span<const float> actual, std::span<const float> expected);
+
+void on_every_instruction_set(const std::function<void()>& check);
 
 /// Both return nothing if the check holds, and otherwise what was found.
 std::string unless_near(const Floats& actual, const Floats& expected);

@@ -2,7 +2,7 @@
 
 #include <thread>
 
-#include "algorithms/torch/torch_model.hpp"
+#include <troupe/model.hpp>
 
 namespace troupe::test {
 namespace {

@@ -5,7 +5,7 @@ ARG TROUPE_TORCH=pypi
 ENV TROUPE_CACHE=/opt/troupe
 WORKDIR /src
 COPY . .
-RUN ./run --version && rm -r /opt/troupe/libtorch-*/torch/include
+RUN ./run --version && mkdir -p /opt/troupe build/lib && rm -rf /opt/troupe/libtorch-*/torch/include
 
 FROM debian:12-slim
 # Debian keeps only the newest version of a package, so a pin would break at its next security fix.
@@ -19,6 +19,7 @@ RUN apt-get update \
 # The program's rpath names this folder, so it cannot move.
 COPY --from=build /opt/troupe /opt/troupe
 COPY --from=build /src/build/bin/troupe /usr/local/bin/troupe
+COPY --from=build /src/build/lib /usr/local/lib
 # By number, so that Kubernetes can tell that it is not root.
 USER 10001:10001
 # A missing library fails the build, and not the first run.

@@ -30,9 +30,6 @@ void ServedPolicy::make_room(Scratch& scratch, size_t rows) const {
   scratch.most_rows = rows;
   scratch.observations.assign((rows * agent_.observation.bytes() + sizeof(float) - 1) / sizeof(float), 0);
   scratch.next_states.assign(rows * state_size(), 0);
-  // An earlier policy of another width may have left anything in the padding.
-  scratch.inputs = {};
-  scratch.outputs[0] = {};
   forward(std::as_bytes(std::span(scratch.observations)).data(), rows, scratch.next_states.data(), scratch);
 }
 

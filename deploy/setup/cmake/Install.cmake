@@ -3,7 +3,12 @@
 include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
-set_target_properties(troupe PROPERTIES INSTALL_RPATH "${TORCH_ROOT}/lib")
+if(TORCH_ROOT)
+  file(RELATIVE_PATH bin_to_lib "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_FULL_LIBDIR}")
+  set_target_properties(troupe PROPERTIES INSTALL_RPATH "$ORIGIN/${bin_to_lib};${TORCH_ROOT}/lib")
+  set_target_properties(troupe_torch PROPERTIES INSTALL_RPATH "${TORCH_ROOT}/lib")
+  install(TARGETS troupe_torch)
+endif()
 install(TARGETS troupe troupe_actors troupe_algorithms troupe_client troupe_core troupe_deploy troupe_inference troupe_net)
 install(CODE "
   include([[${CMAKE_CURRENT_LIST_DIR}/InstallHeaders.cmake]])

@@ -165,7 +165,9 @@ class Graph {
 
 }  // namespace graph
 
+// The other functions are found through their arguments.
 using graph::At;
+using graph::concatenate;
 using graph::Graph;
 using graph::Value;
 

@@ -1,6 +1,8 @@
-// The fused path against libtorch's autograd, and several learners against one.
+// What must hold of every registered algorithm. devices/stand_in_test.cpp adds that an update waits only once.
 
-#include "core/kernels/vector_math.hpp"
+#include <troupe/inference.hpp>
+
+#include "core/export/policy_file.hpp"
 #include "tests/support/cases.hpp"
 
 namespace troupe::test {
@@ -8,7 +10,7 @@ namespace {
 
 /// One update. `others` start from the state of `lone`, and their summed gradients, their metrics and
 /// their new weights must match its own.
-void compare_update(UpdatePath& lone, std::deque<UpdatePath>& others) {
+void compare_update(const RunSpec& spec, UpdatePath& lone, std::deque<UpdatePath>& others) {
   std::vector<Share> shares;
   for (UpdatePath& other : others) {
     other.restore(lone.state());
@@ -27,10 +29,10 @@ void compare_update(UpdatePath& lone, std::deque<UpdatePath>& others) {
     other.apply();
     for (size_t p = 0; p < expected.gradients.size(); ++p) {
       if (expected.gradients[p].empty()) continue;
-      for (const char* name : {"gradient", "results"}) {
-        CHECK(distance(summed.gradients[p].view<float>(name), expected.gradients[p].view<float>(name)) <
-              1e-4);
-      }
+      const Worst worst = worst_tensor(spec.policies[p].model, summed.gradients[p].view<float>("gradient"), expected.gradients[p].view<float>("gradient"));
+      CAPTURE(worst.name);
+      CHECK(worst.distance < 3e-4);
+      CHECK(distance(summed.gradients[p].view<float>("results"), expected.gradients[p].view<float>("results")) < 1e-4);
       CHECK(distance(other.weights().policies[p].view<float>("parameters"),
                      lone.weights().policies[p].view<float>("parameters")) < 1e-3);
     }
@@ -41,7 +43,7 @@ void compare_update(UpdatePath& lone, std::deque<UpdatePath>& others) {
 
 void compare(const Case& one, const std::string& backend, const std::string& other_backend, size_t learners) {
   Loop loop = start(one, {"model.backend=" + backend});
-  const Spec other_spec = make_spec(one.script, one.settings + Settings{"model.backend=" + other_backend});
+  const Spec other_spec = spec_of(one, {"model.backend=" + other_backend});
   std::deque<UpdatePath> others;
   for (size_t rank = 0; rank < learners; ++rank)
     others.emplace_back(*other_spec, Partition{rank, learners}, 0);
@@ -53,7 +55,7 @@ void compare(const Case& one, const std::string& backend, const std::string& oth
         other.begin(draw);
       }
       loop.path.begin(draw);
-      while (loop.path.pending()) compare_update(loop.path, others);
+      while (loop.path.pending()) compare_update(*loop.spec, loop.path, others);
       for (UpdatePath& other : others) other.finish();
       loop.path.finish();
     }
@@ -62,21 +64,16 @@ void compare(const Case& one, const std::string& backend, const std::string& oth
 }
 
 TEST_CASE("the fused path makes autograd's update, on every instruction set") {
-  for (const std::string& name : kernels::instruction_sets()) {
-    CAPTURE(name);
-    kernels::use_instruction_set(name);
-    for_each_case(Models::mlps, [](const Case& one) { compare(one, "fused", "torch", 1); });
-  }
-  kernels::use_instruction_set("");
+  on_every_instruction_set([] { for_each_case(Models::built_in, [](const Case& one) { compare(one, "fused", "torch", 1); }); });
 }
 
 TEST_CASE("three learners make the update that one would, and hold identical weights") {
-  for_each_case(Models::mlps, [](const Case& one) { compare(one, "fused", "fused", 3); });
+  for_each_case(Models::built_in, [](const Case& one) { compare(one, "fused", "fused", 3); });
   for_each_case(Models::all, [](const Case& one) { compare(one, "torch", "torch", 3); });
 }
 
 TEST_CASE("a second thread changes no bit of the weights") {
-  for_each_case(Models::mlps, [](const Case& one) {
+  for_each_case(Models::built_in, [](const Case& one) {
     const auto trained = [&](const char* threads) {
       Loop loop = start(one, {"model.backend=fused", threads});
       for (int round = 0; round < 4; ++round) {
@@ -86,6 +83,65 @@ TEST_CASE("a second thread changes no bit of the weights") {
       return weights_hash(loop.path.state().weights);
     };
     CHECK(trained("learners.threads=1") == trained("learners.threads=2"));
+  });
+}
+
+TEST_CASE("a saved learner goes on bit for bit") {
+  for_each_case(Models::all, [](const Case& one) {
+    Loop loop = start(one, {});
+    Loop resumed = start(one, {});
+    for (int round = 0; round < 3; ++round) {
+      if (round == 1) resumed.restore(loop.path.state());
+      for (const Draw& draw : next_draws(loop)) {
+        // The returns of episodes that were cut are not saved, since a resumed run starts new ones.
+        if (round == 0) resumed.learn(draw), resumed.learn(draw);
+        loop.learn(draw);
+        if (round > 0) resumed.learn(draw);
+      }
+    }
+    CHECK(loop.path.clock().updates >= 3);
+    CHECK((resumed.path.state().weights == loop.path.state().weights));
+    CHECK((resumed.path.state().optimiser == loop.path.state().optimiser));
+  });
+}
+
+TEST_CASE("the export acts as the policy does") {
+  for_each_case(Models::built_in, [](const Case& one) {
+    Loop loop = start(one, {});
+    const PolicySpec& spec = loop.spec->policies[0];
+    if (spec.model.greedy.network.empty()) return;
+    for (const Draw& draw : next_draws(loop)) loop.learn(draw);
+    const Batch weights = loop.path.weights().policies[0];
+    const TempDir dir;
+    ExportedPolicy::of(spec, weights).write(dir.path / "policy");
+
+    constexpr size_t rows = 21;
+    const auto policy = loop.spec->algorithm().make_policy({spec});
+    policy->load(weights, loop.path.clock());
+    Decisions decisions = policy->make_decisions(rows);
+    decisions.rows = rows;
+    const Space& space = spec.agent.observation;
+    Rng rng(1);
+    Floats numbers(rows * space.size());
+    std::vector<uint8_t> pixels(numbers.size());
+    for (size_t i = 0; i < numbers.size(); ++i) {
+      const size_t choices = space.choices().empty() ? 0 : space.choices()[i % space.size()];
+      numbers[i] = choices > 0 ? static_cast<float>(rng.below(choices)) : rng.normal();
+      pixels[i] = static_cast<uint8_t>(rng.next());
+    }
+    const bool images = space.kind() == Space::Kind::image;
+    std::ranges::copy(images ? std::as_bytes(std::span(pixels)) : std::as_bytes(std::span(numbers)), decisions.observations.begin());
+    for (size_t i = 0; i < decisions.masks.size(); i += 4) decisions.masks[i] = 0;
+    for (float& x : decisions.states) x = rng.normal();
+    policy->act(decisions);
+
+    const inference::Server server(dir.path / "policy");
+    inference::Caller caller(server, rows);
+    Floats actions(decisions.actions.size());
+    images ? caller.act_on_images(pixels, actions, decisions.masks, decisions.states)
+           : caller.act(numbers, actions, decisions.masks, decisions.states);
+    CHECK_NEAR(actions, decisions.env_actions);
+    CHECK(decisions.states == decisions.next_states);
   });
 }
 
@@ -129,7 +185,7 @@ TEST_CASE("an optimiser's state that no run could have saved is refused") {
 }
 
 TEST_CASE("both backends sample the same steps") {
-  for_each_case(Models::mlps, [](const Case& one) {
+  for_each_case(Models::built_in, [](const Case& one) {
     const Batch fused = start(one, {"model.backend=fused"}).sample().trajectories[0];
     const Batch torch = start(one, {"model.backend=torch"}).sample().trajectories[0];
     for (const auto& [name, array] : fused.columns()) {

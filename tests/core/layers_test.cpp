@@ -1,0 +1,154 @@
+// Each kind of layer, on random shapes.
+
+#include "tests/support/graph_bench.hpp"
+
+namespace troupe::test {
+namespace {
+
+size_t between(Rng& rng, size_t low, size_t high) {
+  return low + rng.below(high - low + 1);
+}
+
+/// ReLU is for small networks: among many units, rounding puts one on either side of the kink.
+Activation any_activation(Rng& rng, bool small) {
+  return static_cast<Activation>(small ? rng.below(3) : 2 * rng.below(2));
+}
+
+void add_observations(GraphBench& bench, const Space& space) {
+  bench.agent.observation = space;
+  if (space.kind() != Space::Kind::image) return bench.add_column(column::observation, space.size());
+  for (uint8_t& pixel : bench.batch.add<uint8_t>(column::observation, {bench.rows, space.size()}))
+    pixel = static_cast<uint8_t>(bench.rng.next());
+}
+
+Space vector_of(size_t size) {
+  return Space::box(Floats(size, -INFINITY), Floats(size, INFINITY));
+}
+
+/// Two heads share the trunk, so its gradient is a sum.
+void check_with_heads(GraphBench& bench, const NetworkSpec& trunk) {
+  INFO(fmt::format("{} rows of {}", bench.rows, trunk.describe()));
+  bench.model.add(trunk);
+  const size_t outputs = between(bench.rng, 1, 20);
+  bench.model.add_mlp("wide", {trunk.outputs(), outputs}, Activation::tanh, 1);
+  bench.model.add_mlp("narrow", {trunk.outputs(), 1}, Activation::tanh, 1);
+  bench.draw_weights(0.03F);
+  bench.add_column("target", outputs);
+  bench.check_gradient([&](Graph& g) {
+    const Value features = g.features(g.observation());
+    return square(g.network("wide", {features}) - g.column("target", outputs)) + g.network("narrow", {features});
+  });
+}
+
+TEST_CASE("linear layers and layer norms") {
+  for (uint64_t seed = 0; seed < 24; ++seed) {
+    GraphBench bench{Rng(seed)};
+    Rng& rng = bench.rng;
+    const bool small = seed >= 4;
+    bench.rows = between(rng, 1, small ? 40 : 600);
+    add_observations(bench, vector_of(between(rng, 1, small ? 40 : 700)));
+    NetworkSpec trunk(TrunkSpec::name, bench.agent.observation.size());
+    for (size_t layers = between(rng, 1, 3); layers-- > 0;) {
+      const size_t width = between(rng, 1, small ? 50 : 300);
+      trunk.linear(width);
+      if (width > 3 && rng.below(2) == 0) trunk.layer_norm();
+      trunk.activate(any_activation(rng, small));
+    }
+    check_with_heads(bench, trunk);
+  }
+}
+
+TEST_CASE("convolutions") {
+  for (uint64_t seed = 0; seed < 24; ++seed) {
+    GraphBench bench{Rng(seed)};
+    Rng& rng = bench.rng;
+    const bool small = seed >= 4;
+    bench.rows = seed == 0 ? 290 : between(rng, 1, small ? 9 : 40);
+    Shape image{between(rng, 1, 5), between(rng, 1, small ? 12 : 24), between(rng, 1, small ? 12 : 24)};
+    add_observations(bench, Space::image(image[0], image[1], image[2]));
+    NetworkSpec trunk = NetworkSpec::on_image(TrunkSpec::name, image);
+    for (size_t layers = between(rng, 1, 3); layers-- > 0; image = trunk.layers.back().output_image()) {
+      const size_t channels = between(rng, 1, small ? 20 : 70);
+      const size_t kernel = between(rng, 1, std::min<size_t>({image[1], image[2], 5}));
+      trunk.convolution(channels, kernel, between(rng, 1, 3)).activate(any_activation(rng, small));
+    }
+    if (rng.below(2) == 0) trunk.linear(between(rng, 1, 30));
+    check_with_heads(bench, trunk);
+  }
+}
+
+TEST_CASE("LSTMs, over sequences of unequal length") {
+  for (uint64_t seed = 0; seed < 16; ++seed) {
+    GraphBench bench{Rng(seed), 0};
+    Rng& rng = bench.rng;
+    const bool small = seed >= 3;
+    for (size_t steps = between(rng, 1, 9), alive = between(rng, 1, small ? 9 : 90); steps-- > 0; alive = between(rng, (alive + 1) / 2, alive)) {
+      bench.sequences_by_step.push_back(alive);
+      bench.rows += alive;
+    }
+    add_observations(bench, vector_of(between(rng, 1, 20)));
+    NetworkSpec trunk(TrunkSpec::name, bench.agent.observation.size());
+    if (rng.below(2) == 0) trunk.linear(between(rng, 1, 40)).activate(any_activation(rng, small));
+    trunk.lstm(small ? between(rng, 1, 35) : between(rng, 100, 130));
+    bench.add_column(column::state, trunk.state_size());
+    check_with_heads(bench, trunk);
+  }
+}
+
+TEST_CASE("concatenations, with gradients that pass through one network into another") {
+  for (uint64_t seed = 0; seed < 16; ++seed) {
+    GraphBench bench{Rng(seed)};
+    Rng& rng = bench.rng;
+    const bool small = seed >= 3;
+    bench.rows = between(rng, 1, small ? 40 : 500);
+    const size_t inputs = between(rng, 1, 40);
+    const size_t actions = between(rng, 1, 20);
+    add_observations(bench, vector_of(inputs));
+    bench.model.add_mlp("policy", {inputs, between(rng, 1, 30), actions}, Activation::tanh, 1);
+    bench.model.add_mlp("mixer", {actions, inputs}, Activation::tanh, 1);
+    NetworkSpec critic("critic", inputs);
+    if (rng.below(2) == 0) critic.linear(between(rng, 1, 40)).activate(any_activation(rng, small));
+    critic.concatenate(actions).linear(between(rng, 1, small ? 40 : 200)).activate(any_activation(rng, small));
+    bench.model.add(critic.linear(1, 1));
+    bench.draw_weights(0.03F);
+    bench.add_column("z", 1);
+    INFO(fmt::format("{} rows of {}", bench.rows, critic.describe()));
+
+    const auto value = [](Graph& g, At at) {
+      const Value action = tanh(g.network("policy", {g.observation()}));
+      const Value mixed = g.observation() + g.network("mixer", {action});
+      return where(g.column("z") > 0, g.network("critic", {mixed, action}, at), 0) + g.network("critic", {g.observation(), action}, at);
+    };
+    bench.check_gradient([&](Graph& g) { return value(g, At::current); });
+
+    // Frozen weights pass the same gradient on, and get none.
+    const auto gradient = [&](At at) { return bench.differentiate([&](Graph& g) { g.minimise(value(g, at)); }, Backend::fused).gradient; };
+    Floats expected = gradient(At::current);
+    std::fill(expected.begin() + static_cast<ptrdiff_t>(bench.model.network("critic").offset), expected.end(), 0);
+    CHECK(worst_tensor(bench.model, gradient(At::frozen), expected).distance < 1e-5);
+  }
+}
+
+TEST_CASE("a row's outputs have the same bits in any batch") {
+  on_every_instruction_set([] {
+    for (const size_t outputs : {3, 19}) {
+      GraphBench bench{Rng(1), 37};
+      add_observations(bench, Space::image(2, 9, 8));
+      bench.model.add(NetworkSpec::on_image(TrunkSpec::name, {2, 9, 8}).convolution(5, 3, 1).convolution(33, 2, 2).linear(150).layer_norm().lstm(7));
+      bench.model.add_mlp("net", {7, 33, outputs}, Activation::tanh, 1);
+      bench.draw_weights(0.1F);
+      bench.add_column(column::state, 14);
+      const auto write = [](Graph& g) { return g.network("net", {g.features(g.observation())}); };
+      const Floats together = bench.evaluate(write, Backend::fused);
+      const Batch all = bench.batch;
+      bench.rows = 1;
+      for (uint32_t row = 0; row < all.rows(); ++row) {
+        bench.batch = all.select({&row, 1});
+        CHECK(std::ranges::equal(bench.evaluate(write, Backend::fused), std::span(together).subspan(row * outputs, outputs)));
+      }
+    }
+  });
+}
+
+}  // namespace
+}  // namespace troupe::test

@@ -1,0 +1,127 @@
+"""What version 0.1 stored and offered still works. The files in `tests/released/` are never made again."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from safetensors import safe_open
+from safetensors.numpy import load_file
+
+RELEASED = Path(__file__).parent.parent / "released"
+RUNS = sorted(path.name for path in (RELEASED / "runs").iterdir() if path.is_dir())
+BUILT_IN = [name for name in RUNS if name != "reinforce_custom"]
+NO_LIBTORCH = os.environ | {"TROUPE_TORCH_MODULE": "/nowhere/libtroupe_torch.so"}
+
+
+def run(troupe, name, *args, env=None, input=None, status=0, **settings):
+    """`released_troupe` is the last release's example program, with its algorithm and its model."""
+    if name in ["bc", "cql"] and args[0] == "train":
+        settings["offline__path"] = RELEASED / "runs/data.safetensors"
+    if name == "sac_conv" and args[0] == "train":
+        settings |= {"env__python_path": RELEASED, "env__python": sys.executable}
+    command = troupe.command(*args, **settings)
+    if name not in BUILT_IN:
+        command[0] = troupe.bin / "released_troupe"
+    done = subprocess.run(command, input=input, env=env, capture_output=True, text=True, timeout=600)
+    assert done.returncode == status, done.stderr
+    return done
+
+
+def acted(name):
+    return [json.loads(line) for line in (RELEASED / "runs" / name / "acted.jsonl").read_text().splitlines()]
+
+
+def check_acts_as_it_did(troupe, name, env=None):
+    requests = "".join(json.dumps(one["request"]) + "\n" for one in acted(name))
+    replies = run(troupe, name, "act", RELEASED / "runs" / name, input=requests, env=env).stdout.splitlines()
+    for one, reply in zip(acted(name), map(json.loads, replies), strict=True):
+        assert reply.keys() == one["reply"].keys()
+        for key, value in one["reply"].items():
+            assert reply[key] == pytest.approx(value, abs=2e-5, rel=1e-5)
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_a_run_acts_as_it_did(troupe, name):
+    check_acts_as_it_did(troupe, name)
+
+
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_a_run_acts_as_it_did_without_libtorch(troupe, name):
+    check_acts_as_it_did(troupe, name, NO_LIBTORCH)
+
+
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_an_exported_policy_acts_as_its_run_did(troupe, name):
+    steps = [one for one in acted(name) if not any(one["request"].get("state", []))]
+    assert steps
+    lines = "".join("reset\n" + " ".join(map(str, np.ravel(one["request"]["obs"]))) + "\n" for one in steps)
+    command = [troupe.bin / "serve_policy", RELEASED / "runs" / name / "policy.safetensors"]
+    served = subprocess.run(command, input=lines, capture_output=True, text=True, check=True)
+    expected = np.ravel([one["reply"]["action"] for one in steps])
+    np.testing.assert_allclose(np.array(served.stdout.split(), float), expected, rtol=0, atol=2e-5)
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_a_run_exports_the_file_that_it_did(troupe, tmp_path, name):
+    run(troupe, name, "export", RELEASED / "runs" / name, "-o", tmp_path / "policy.safetensors")
+    with (
+        safe_open(tmp_path / "policy.safetensors", "numpy") as new,
+        safe_open(RELEASED / "runs" / name / "policy.safetensors", "numpy") as old,
+    ):
+        assert [new.metadata()[key] for key in ["format", "policy", "xxh128"]] == [
+            old.metadata()[key] for key in ["format", "policy", "xxh128"]
+        ]
+
+
+@pytest.mark.parametrize("config", ["config.toml", "short.toml"])
+@pytest.mark.parametrize("name", RUNS)
+def test_a_run_resumes(troupe, tmp_path, name, config):
+    folder = shutil.copytree(RELEASED / "runs" / name, tmp_path / "run")
+    given = shutil.copy(folder / config, tmp_path)
+    done = run(troupe, name, "train", given, "--out", folder, "--resume", stop__updates=20)
+    assert json.loads(done.stdout)["updates"] == 20
+    assert "resuming from" in done.stderr
+    newest = max((folder / "checkpoints").iterdir())
+    assert load_file(newest / "optimiser.safetensors")["agent/steps"] == 20
+    assert f"config_version = {1 if config == 'config.toml' else 2}\n" in (folder / "config.toml").read_text()
+    if name == "bc":
+        # Nothing in it is sampled, so it goes on to the same weights.
+        now = load_file(newest / "weights.safetensors")
+        for key, expected in load_file(folder / "weights_after_20_updates.safetensors").items():
+            np.testing.assert_allclose(now[key], expected, rtol=0, atol=1e-5)
+
+
+def test_images_and_lstms_train_without_loading_libtorch(troupe, tmp_path):
+    config = RELEASED / "runs/impala_conv_lstm/short.toml"
+    done = run(troupe, "ppo", "train", config, "--out", tmp_path, env=os.environ | {"LD_DEBUG": "files"})
+    assert "libcaf_core" in done.stderr and "libtorch_cpu" not in done.stderr and "libtroupe_torch" not in done.stderr
+
+
+def test_a_run_that_needs_libtorch_says_how_to_get_it(troupe, tmp_path):
+    for name, setting in [("ppo", {"model__backend": "torch"}), ("ppo", {"learners__device": "cuda"}), ("reinforce_custom", {})]:
+        config = RELEASED / "runs" / name / "short.toml"
+        done = run(troupe, name, "train", config, "--out", tmp_path / "run", env=NO_LIBTORCH, status=2, **setting)
+        assert "libtorch is needed" in done.stderr and "./run installs it" in done.stderr
+
+
+def test_the_released_algorithm_runs_on_both_executors(troupe, tmp_path):
+    config = tmp_path / "walk.toml"
+    config.write_text('[env]\nid = "CartPole-v1"\n[algorithm]\nname = "reinforce"\n[stop]\nupdates = 1\n')
+    fused, torch = (
+        json.loads(run(troupe, "reinforce", "train", config, "--out", tmp_path / backend, model__backend=backend).stdout)
+        for backend in ["fused", "torch"]
+    )
+    assert fused["gradient_norm"] == pytest.approx(torch["gradient_norm"], rel=1e-3)
+
+
+def test_the_released_programs_run(troupe, tmp_path):
+    command = [troupe.bin / "released_serve_policy", RELEASED / "runs/dqn/policy.safetensors"]
+    first = acted("dqn")[0]
+    served = subprocess.run(command, input=" ".join(map(str, first["request"]["obs"])), capture_output=True, text=True)
+    assert float(served.stdout) == first["reply"]["action"]
+    subprocess.run([troupe.bin / "released_service", tmp_path / "service"], check=True, timeout=600)
