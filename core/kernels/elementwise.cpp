@@ -21,12 +21,17 @@ HWY_INLINE Vec logarithm(Vec x) {
   return hn::IfThenElse(hn::And(x > zero, x < splat(INFINITY)), hn::Log(Tag(), x), odd);
 }
 
+/// Clamping hides a NaN, which must reach the learner's check.
+HWY_INLINE Vec keeping_nan(Vec x, Vec result) {
+  return hn::IfThenElse(hn::IsNaN(x), x, result);
+}
+
 template <Arithmetic What>
 HWY_INLINE Vec compute(Vec a, Vec b, Vec c) {
   using enum Arithmetic;
-  if constexpr (What == exp) return exponential(a);
+  if constexpr (What == exp) return keeping_nan(a, exponential(a));
   if constexpr (What == log) return logarithm(a);
-  if constexpr (What == tanh) return hn::IfThenElse(a == a, fast_tanh(a), a);  // NOLINT: false for NaN.
+  if constexpr (What == tanh) return keeping_nan(a, fast_tanh(a));
   if constexpr (What == sqrt) return hn::Sqrt(a);
   if constexpr (What == add || What == sum) return a + b;
   if constexpr (What == subtract) return a - b;

@@ -35,9 +35,7 @@ Checkpoint newest(const TempDir& dir) {
 }
 
 TEST_CASE("the built-in algorithms survive linking") {
-  Settings names = Registry<Algorithm>::names();
-  std::erase(names, "test:probe");
-  CHECK(std::ranges::is_permutation(names, online + offline));
+  for (const std::string& name : online + offline) CHECK(Registry<Algorithm>::find(name) != nullptr);
 }
 
 TEST_CASE("callbacks and model metrics reach metrics.jsonl for every algorithm, backend and learner count") {

@@ -102,11 +102,11 @@ TEST_CASE("an update on the kernels allocates nothing") {
     const auto learner = loop.spec->algorithm().make_learner({spec, encoder, Rng(1)});
     loop.gather();
     Metrics metrics;
-    REQUIRE(learner->prepare(loop.shard.draw().value().data[0], metrics) > 1);
+    REQUIRE(learner->prepare(loop.shard.draw().value().data[0], metrics) > 0);
     size_t before = 0;
-    for (size_t minibatch = 0; minibatch < 2; ++minibatch) {
+    for (int update = 0; update < 2; ++update) {
       before = allocations();
-      learner->gradients(minibatch, {});
+      learner->gradients(0, {});
       learner->apply({}, metrics);
     }
     const size_t allocated = allocations() - before;

@@ -166,7 +166,7 @@ TEST_CASE("saved steps that do not suit the run are refused before it starts") {
 
 TEST_CASE("weights are compared with the model before its memory is taken") {
   ModelSpec model;
-  model.add_mlp("q", {size_t{1} << 40, 16384}, Activation::tanh, 1);
+  model.add_mlp("q", {size_t{1} << 27, 16384}, Activation::tanh, 1);
   CHECK_HAS(error_of([&] { model.flatten({}); }), "none was saved");
 }
 

@@ -148,6 +148,7 @@ void add_cases_of(const std::string& algorithm, bool custom, std::vector<Case>& 
 void for_each_case(Models models, const std::function<void(const Case&)>& check) {
   std::vector<Case> cases = models == Models::custom ? std::vector<Case>() : odd_shapes();
   for (const std::string& algorithm : Registry<Algorithm>::names()) {
+    if (algorithm.starts_with("test:")) continue;  // Those learn nothing.
     if (models != Models::custom) add_cases_of(algorithm, false, cases);
     if (models != Models::built_in) add_cases_of(algorithm, true, cases);
   }

@@ -110,8 +110,9 @@ void GraphBench::check_gradient(const std::function<Value(Graph&)>& loss) {
       return double{differentiate(write, Backend::fused).results[0]};
     };
     const double measured = (loss_at(step) - loss_at(-step)) / (2 * step);
-    const double rounding = 5e-4 * std::max(1.0F, std::abs(fused.results[0]));
-    CHECK(std::abs(measured - kernels::dot(gradient, direction)) < 0.03 * length_of(gradient) + rounding);
+    // The loss is rounded, and the step takes a few rows across a kink.
+    const double slack = 5e-4 * std::max(1.0F, std::abs(fused.results[0])) + 3e-3 * length_of(fused.gradient);
+    CHECK(std::abs(measured - kernels::dot(gradient, direction)) < 0.03 * length_of(gradient) + slack);
   }
   weights = centre;
 }
