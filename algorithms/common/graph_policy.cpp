@@ -42,26 +42,38 @@ class ActingProgram {
 
 class GraphPolicy final : public Policy {
  public:
-  GraphPolicy(const PolicyContext& context, Acting acting)
+  GraphPolicy(const PolicyContext& context, Acting functions)
       : Policy(context, Observations::raw),
-        acting_(std::move(acting)),
+        acting_(std::move(functions)),
         executor_(graph::make_executor({.model = spec().model, .backend = spec().backend})),
-        act_(*executor_, record_acting(), encoder()) {}
+        agents_{spec().agent, spec().agent} {
+    agents_[0].masked = false;
+    agents_[1].masked = true;
+    acting(spec().agent.masked);
+  }
 
   std::vector<std::string> extra_columns() const override { return extras_; }
   void log(Metrics& metrics) const override { acting_.log(clock(), metrics); }
 
  private:
+  /// A caller may give a mask to a policy that was trained without.
+  ActingProgram& acting(bool masked) {
+    std::optional<ActingProgram>& program = act_[masked ? 1 : 0];
+    if (!program) program.emplace(*executor_, record_acting(agents_[masked ? 1 : 0]), encoder());
+    return *program;
+  }
+
   /// Its outputs are the action, any extra columns as one, and any next state.
-  Record record_acting() {
+  Record record_acting(const AgentSpec& agent) {
     const ModelSpec& model = spec().model;
-    Record record(model, spec().agent, Record::Phase::acting);
+    Record record(model, agent, Record::Phase::acting);
     Graph g(record);
     const Value action = acting_.act(g);
     if (action.width() != spec().agent.action.size())
       fail("act gave an action of width {} for {}", action.width(), spec().agent.action.describe());
 
     std::vector<Value> extras;
+    extras_.clear();
     for (const auto& [name, id] : std::exchange(record.outputs, {})) {
       if (record[id].width != 1) fail("the column {} of act has width {}, not 1", in_quotes(name), record[id].width);
       extras_.push_back(name);
@@ -85,7 +97,7 @@ class GraphPolicy final : public Policy {
     size_t count = 1;
     if (!extras_.empty()) outputs[count++] = decisions.extras.data();
     if (!decisions.next_states.empty()) outputs[count++] = decisions.next_states.data();
-    act_.run(decisions, decisions.rows, clock(), std::span(outputs).first(count));
+    acting(!decisions.masks.empty()).run(decisions, decisions.rows, clock(), std::span(outputs).first(count));
   }
 
   Batch explain_inputs(const float* /*inputs*/, Decisions& decisions) override {
@@ -110,7 +122,8 @@ class GraphPolicy final : public Policy {
   Acting acting_;
   std::vector<std::string> extras_;
   std::unique_ptr<graph::Executor> executor_;
-  ActingProgram act_;
+  std::array<AgentSpec, 2> agents_;  ///< Without masks, and with.
+  std::array<std::optional<ActingProgram>, 2> act_;
   std::optional<ActingProgram> explain_;
   std::vector<std::pair<std::string, size_t>> explained_;  ///< Names and widths.
 };

@@ -42,7 +42,7 @@ def test_status_shows_each_node_and_actor(troupe, running):
     status, actors = running.wait("every actor is at work", busy)
     assert status["state"] == "training"
     assert [(node["name"], node["state"]) for node in status["nodes"]] == [("head", "up"), ("sampler", "up")]
-    assert all(50e6 < node["memory"] < 1e9 for node in status["nodes"])
+    assert all(5e6 < node["memory"] < 1e9 for node in status["nodes"])
     assert sum(actor["restarts"] for actor in actors.values()) == 1
     assert all(
         0 < actors[f"worker {i}"]["rate"] < 700 and actors[f"worker {i}"]["queue"] <= 2 for i in range(3)

@@ -122,7 +122,7 @@ def test_eval_gives_each_policys_return(troupe, trained):
 def test_check_prints_a_config_that_checks_as_itself(troupe, tmp_path):
     printed = troupe("check", troupe.example("cartpole_dqn"), replay__capacity="1e6").stdout
     assert tomllib.loads(printed)["replay"]["capacity"] == 1_000_000
-    assert "q: 4 -> 64 -> 64 -> 2, relu" in printed and "replay 35.0 MB" in printed
+    assert "q: 4 -> 64 relu -> 64 relu -> 2" in printed and "replay 35.0 MB" in printed
     (tmp_path / "again.toml").write_text(printed)
     assert troupe("check", tmp_path / "again.toml").stdout == printed
 

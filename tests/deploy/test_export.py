@@ -19,9 +19,9 @@ CASES = {
     "squashed": ("pendulum_sac", {"stop__updates": 500}, (-3, 3, [3])),
     "masked": ("tictactoe_ppo", {}, (0, 3, [9])),
     "nested": ("cartpole_ppo", NESTED | {"model__normalize_observations": "true"}, (0, 2, [7])),
-    "convolutional": ("catch_ppo", {"stop__updates": 1}, (0, 256, [2, 11, 11])),
+    "convolutional": ("catch_ppo", {"stop__updates": 1000}, (0, 256, [2, 11, 11])),
     "recurrent": ("stateless_cartpole_ppo", {}, (-1, 1, [2])),
-    "layer norm": ("catch_ppo", {"stop__updates": 1, "model__layer_norm": "true"}, (0, 256, [2, 11, 11])),
+    "layer norm": ("catch_ppo", {"stop__updates": 1000, "model__layer_norm": "true"}, (0, 256, [2, 11, 11])),
     "several choices": (
         "cartpole_a2c",
         NESTED | {"env__factory": "odd_envs:Picture", "model__lstm": 8},
