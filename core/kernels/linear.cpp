@@ -20,95 +20,126 @@ constexpr size_t tile_vectors = lanes == 16 ? 4 : 2;
 /// storing and loading the sums between sweeps costs little.
 constexpr size_t sweep_terms = 256;
 
-struct Sweep {
-  size_t begin;
-  size_t end;
-};
-
 enum class Access : unsigned char { strided, gathered, scattered };
 
+/// Keeps the compiler from working out a tile's addresses before its sums, and so spilling them.
+template <class T>
+HWY_INLINE T* opaque(T* pointer) {
+  asm volatile("" : "+r"(pointer));
+  return pointer;
+}
+
+/// Some terms of one panel of a product, at the next row. It goes by value, so no store can change it.
+struct Sweep {
+  const float* a;
+  const uint32_t* a_rows;
+  const uint32_t* a_terms;
+  const float* b;
+  const float* b_end;
+  float* c;
+  const uint32_t* c_rows;
+  const float* gate;
+  const float* bias;  ///< Null to go on from what is in `c`.
+  size_t a_row, a_step, b_row, b_vector, c_row;
+  Finish finish;
+};
+
+template <size_t Rows, size_t Vectors, class Visit>
+HWY_INLINE void for_each_row(float* c, size_t c_row, const Visit& visit) {
+  UNROLL for (size_t r = 0; r < Rows; ++r) {
+    c = opaque(c);
+    UNROLL for (size_t v = 0; v < Vectors; ++v) visit(r, v, c + v * lanes);
+    c += c_row;
+  }
+}
+
 template <Access How, size_t Rows, size_t Vectors>
-HWY_INLINE void multiply_tile(const Product& p, size_t row, size_t column, Sweep sweep) {
-  const size_t c_row = p.c_row;
-  float* HWY_RESTRICT c = p.c + row * c_row + column;
+HWY_INLINE void multiply_tile(Sweep& s) {
   Vec sums[Rows][Vectors];
-  if (How != Access::scattered && (sweep.begin > 0 || p.add)) {
-    UNROLL for (size_t r = 0; r < Rows; ++r) {
-      UNROLL for (size_t v = 0; v < Vectors; ++v) sums[r][v] = load(c + r * c_row + v * lanes);
-    }
-  } else {
+  if (s.bias) {
     UNROLL for (size_t v = 0; v < Vectors; ++v) {
-      const Vec bias = p.bias ? load(p.bias + column + v * lanes) : splat(0);
+      const Vec bias = load(s.bias + v * lanes);
       UNROLL for (size_t r = 0; r < Rows; ++r) sums[r][v] = bias;
     }
+  } else {
+    for_each_row<Rows, Vectors>(s.c, s.c_row, [&](size_t r, size_t v, float* c) HWY_ATTR { sums[r][v] = load(c); });
   }
 
   const float* a[Rows];
   UNROLL for (size_t r = 0; r < Rows; ++r) {
-    a[r] = p.a + (How == Access::gathered ? p.a_rows[row + r] : (row + r) * p.a_row);
+    a[r] = opaque(How == Access::gathered ? s.a + s.a_rows[r] : r == 0 ? s.a : a[r - 1] + s.a_row);
   }
-  const size_t a_step = p.a_step;
-  const size_t b_row = p.b_row;
-  const size_t b_vector = lanes == max_lanes ? p.b_panel : lanes;
-  const float* HWY_RESTRICT b = p.b + sweep.begin * b_row + column / max_lanes * p.b_panel + column % max_lanes;
-  const uint32_t* term = How == Access::gathered ? p.a_terms + sweep.begin : nullptr;
-  const float* const b_end = b + (sweep.end - sweep.begin) * b_row;
-  size_t at = sweep.begin * a_step;
+  const float* b = s.b;
+  const uint32_t* term = s.a_terms;
+  size_t at = 0;
   do {
     if constexpr (How == Access::gathered) at = *term++;
     Vec across[Vectors];
-    UNROLL for (size_t v = 0; v < Vectors; ++v) across[v] = load(b + v * b_vector);
+    UNROLL for (size_t v = 0; v < Vectors; ++v) across[v] = load(b + v * (lanes == max_lanes ? s.b_vector : lanes));
     UNROLL for (size_t r = 0; r < Rows; ++r) {
       const Vec down = splat(a[r][at]);
       UNROLL for (size_t v = 0; v < Vectors; ++v) sums[r][v] = hn::MulAdd(down, across[v], sums[r][v]);
     }
-    at += a_step;
-    b += b_row;
-  } while (b != b_end);
+    at += s.a_step;
+    b += s.b_row;
+  } while (b != s.b_end);
 
-  const Finish finish = sweep.end == p.k ? p.finish : Finish::none;
-  const Vec zero = splat(0);
   if constexpr (How == Access::scattered) {
     UNROLL for (size_t r = 0; r < Rows; ++r) {
-      float* to = p.c + p.c_rows[row + r] + column;
+      float* to = s.c + s.c_rows[r];
       UNROLL for (size_t v = 0; v < Vectors; ++v) store(load(to + v * lanes) + sums[r][v], to + v * lanes);
     }
-  } else if (finish == Finish::relu) {
+  } else if (s.finish == Finish::relu) {
     // In this order a NaN stays one, and is found in the loss.
-    UNROLL for (size_t r = 0; r < Rows; ++r) {
-      UNROLL for (size_t v = 0; v < Vectors; ++v) store(hn::Max(zero, sums[r][v]), c + r * c_row + v * lanes);
-    }
-  } else if (How == Access::strided && finish == Finish::relu_gradient) {
-    const float* HWY_RESTRICT gate = p.gate + row * c_row + column;
-    UNROLL for (size_t r = 0; r < Rows; ++r) {
-      UNROLL for (size_t v = 0; v < Vectors; ++v) {
-        const size_t place = r * c_row + v * lanes;
-        store(hn::IfThenElseZero(load(gate + place) > zero, sums[r][v]), c + place);
-      }
-    }
+    for_each_row<Rows, Vectors>(s.c, s.c_row, [&](size_t r, size_t v, float* c) HWY_ATTR { store(hn::Max(splat(0), sums[r][v]), c); });
+  } else if (How == Access::strided && s.finish == Finish::relu_gradient) {
+    const float* gate = opaque(s.gate);
+    for_each_row<Rows, Vectors>(s.c, s.c_row, [&](size_t r, size_t v, float* c) HWY_ATTR {
+      store(hn::IfThenElseZero(load(gate + v * lanes) > splat(0), sums[r][v]), c);
+      if (v + 1 == Vectors) gate = opaque(gate + s.c_row);
+    });
+    s.gate = gate;
   } else {
-    UNROLL for (size_t r = 0; r < Rows; ++r) {
-      UNROLL for (size_t v = 0; v < Vectors; ++v) store(sums[r][v], c + r * c_row + v * lanes);
-    }
+    for_each_row<Rows, Vectors>(s.c, s.c_row, [&](size_t r, size_t v, float* c) HWY_ATTR { store(sums[r][v], c); });
   }
+
+  if constexpr (How == Access::gathered) s.a_rows += Rows;
+  if constexpr (How != Access::gathered) s.a += Rows * s.a_row;
+  if constexpr (How == Access::scattered) s.c_rows += Rows;
+  if constexpr (How != Access::scattered) s.c += Rows * s.c_row;
 }
 
 template <Access How, size_t Vectors>
 HWY_NOINLINE void multiply_panel(const Product& p, size_t column) {
+  static constexpr float zeros[Vectors * lanes] = {};
   // One vector needs more rows to keep the multipliers busy.
   constexpr size_t most = Vectors == 1 ? 8 : tile_rows;
+  const float* b = p.b + column / max_lanes * p.b_panel + column % max_lanes;
   for (size_t begin = 0; begin < p.k; begin += sweep_terms) {
-    const Sweep sweep{begin, HWY_MIN(begin + sweep_terms, p.k)};
-    size_t row = 0;
+    const size_t end = HWY_MIN(begin + sweep_terms, p.k);
+    const bool goes_on = How != Access::scattered && (begin > 0 || p.add);
+    Sweep sweep{.a = How == Access::gathered ? p.a : p.a + begin * p.a_step,
+                .a_rows = p.a_rows,
+                .a_terms = How == Access::gathered ? p.a_terms + begin : nullptr,
+                .b = b + begin * p.b_row,
+                .b_end = b + end * p.b_row,
+                .c = p.c + column,
+                .c_rows = p.c_rows,
+                .gate = p.gate ? p.gate + column : nullptr,
+                .bias = goes_on ? nullptr : p.bias ? p.bias + column : zeros,
+                .a_row = p.a_row,
+                .a_step = p.a_step,
+                .b_row = p.b_row,
+                .b_vector = p.b_panel,
+                .c_row = p.c_row,
+                .finish = end == p.k ? p.finish : Finish::none};
+    size_t left = p.m;
     // Two tiles of 4 are faster than one of 6 and one of 2.
-    for (; row + most <= p.m && row + most + 2 != p.m; row += most)
-      multiply_tile<How, most, Vectors>(p, row, column, sweep);
-    for (; row + 4 <= p.m; row += 4) multiply_tile<How, 4, Vectors>(p, row, column, sweep);
-    if (row + 2 <= p.m) {
-      multiply_tile<How, 2, Vectors>(p, row, column, sweep);
-      row += 2;
-    }
-    if (row < p.m) multiply_tile<How, 1, Vectors>(p, row, column, sweep);
+    for (; left >= most && left != most + 2; left -= most) multiply_tile<How, most, Vectors>(sweep);
+    for (; left >= 4; left -= 4) multiply_tile<How, 4, Vectors>(sweep);
+    if (left == 3) multiply_tile<How, 3, Vectors>(sweep);
+    if (left == 2) multiply_tile<How, 2, Vectors>(sweep);
+    if (left == 1) multiply_tile<How, 1, Vectors>(sweep);
   }
 }
 
