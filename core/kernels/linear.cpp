@@ -110,29 +110,38 @@ HWY_INLINE void multiply_tile(Sweep& s) {
 }
 
 template <Access How, size_t Vectors>
-HWY_NOINLINE void multiply_panel(const Product& p, size_t column) {
-  static constexpr float zeros[Vectors * lanes] = {};
+HWY_NOINLINE void multiply_panel(const Product& p, size_t column, size_t begin) {
+  constexpr size_t width = Vectors * lanes;
+  static constexpr float zeros[width] = {};
   // One vector needs more rows to keep the multipliers busy.
   constexpr size_t most = Vectors == 1 ? 8 : tile_rows;
-  const float* b = p.b + column / max_lanes * p.b_panel + column % max_lanes;
-  for (size_t begin = 0; begin < p.k; begin += sweep_terms) {
-    const size_t end = HWY_MIN(begin + sweep_terms, p.k);
-    const bool goes_on = How != Access::scattered && (begin > 0 || p.add);
-    Sweep sweep{.a = How == Access::gathered ? p.a : p.a + begin * p.a_step,
+  const size_t terms = HWY_MIN(sweep_terms, p.k - begin);
+  const float* b = p.b + begin * p.b_row + column / max_lanes * p.b_panel + column % max_lanes;
+  const size_t b_vector = lanes == max_lanes ? p.b_panel : lanes;
+
+  // Rows that lie far apart fall into few of the cache's sets, so they are first brought together.
+  HWY_ALIGN float packed[sweep_terms * width];
+  const bool packs = p.b_row >= far_apart && p.m >= 8 * most;
+  for (size_t i = 0; packs && i < terms; ++i) {
+    UNROLL for (size_t v = 0; v < Vectors; ++v) store(load(b + i * p.b_row + v * b_vector), packed + i * width + v * lanes);
+  }
+
+  const bool goes_on = How != Access::scattered && (begin > 0 || p.add);
+  Sweep sweep{.a = How == Access::gathered ? p.a : p.a + begin * p.a_step,
                 .a_rows = p.a_rows,
                 .a_terms = How == Access::gathered ? p.a_terms + begin : nullptr,
-                .b = b + begin * p.b_row,
-                .b_end = b + end * p.b_row,
+                .b = packs ? packed : b,
+                .b_end = packs ? packed + terms * width : b + terms * p.b_row,
                 .c = p.c + column,
                 .c_rows = p.c_rows,
                 .gate = p.gate ? p.gate + column : nullptr,
                 .bias = goes_on ? nullptr : p.bias ? p.bias + column : zeros,
                 .a_row = p.a_row,
                 .a_step = p.a_step,
-                .b_row = p.b_row,
-                .b_vector = p.b_panel,
+                .b_row = packs ? width : p.b_row,
+                .b_vector = packs ? lanes : b_vector,
                 .c_row = p.c_row,
-                .finish = end == p.k ? p.finish : Finish::none};
+                .finish = begin + terms == p.k ? p.finish : Finish::none};
     size_t left = p.m;
     // Two tiles of 4 are faster than one of 6 and one of 2.
     for (; left >= most && left != most + 2; left -= most) multiply_tile<How, most, Vectors>(sweep);
@@ -140,17 +149,18 @@ HWY_NOINLINE void multiply_panel(const Product& p, size_t column) {
     if (left == 3) multiply_tile<How, 3, Vectors>(sweep);
     if (left == 2) multiply_tile<How, 2, Vectors>(sweep);
     if (left == 1) multiply_tile<How, 1, Vectors>(sweep);
-  }
 }
 
 template <Access How>
 HWY_INLINE void multiply_panels(const Product& p) {
-  size_t column = 0;
-  for (; column + tile_vectors * lanes <= p.n; column += tile_vectors * lanes)
-    multiply_panel<How, tile_vectors>(p, column);
-  if constexpr (lanes == max_lanes) {
-    for (; column + 2 * lanes <= p.n; column += 2 * lanes) multiply_panel<How, 2>(p, column);
-    if (column < p.n) multiply_panel<How, 1>(p, column);
+  for (size_t begin = 0; begin < p.k; begin += sweep_terms) {
+    size_t column = 0;
+    for (; column + tile_vectors * lanes <= p.n; column += tile_vectors * lanes)
+      multiply_panel<How, tile_vectors>(p, column, begin);
+    if constexpr (lanes == max_lanes) {
+      for (; column + 2 * lanes <= p.n; column += 2 * lanes) multiply_panel<How, 2>(p, column, begin);
+      if (column < p.n) multiply_panel<How, 1>(p, column, begin);
+    }
   }
 }
 

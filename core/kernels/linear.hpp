@@ -10,6 +10,9 @@
 
 namespace troupe::kernels {
 
+/// Floats between rows, from which a walk across them no longer suits the cache.
+constexpr size_t far_apart = 128;
+
 /// What happens to a product's elements before they are stored.
 enum class Finish : unsigned char {
   none,

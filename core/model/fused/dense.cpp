@@ -93,12 +93,19 @@ void Dense::to_weights(View inputs, View above, size_t rows, Part part, Scratch&
   if (!in_place) product.resize(count, inputs_);
   for (size_t group = 0; group < groups_; ++group) {
     float* to = gradient + (group * units_ + first) * inputs_;
+    View own = above.from(0, group * padded(units_) + first);
+    // Each unit's numbers are read once for every panel of inputs, so they had better lie together.
+    if (own.by_row >= kernels::far_apart && inputs_ >= kernels::far_apart) {
+      scratch.staged.resize(count, rows + max_lanes);
+      copy(own, rows, count, View::of_columns(scratch.staged));
+      own = View::of_columns(scratch.staged);
+    }
     kernels::multiply({.m = count,
                        .n = padded(inputs_),
                        .k = rows,
-                       .a = above.from(0, group * padded(units_) + first).data,
-                       .a_row = above.by_unit,
-                       .a_step = above.by_row,
+                       .a = own.data,
+                       .a_row = own.by_unit,
+                       .a_step = own.by_row,
                        .b = inputs.data,
                        .b_row = inputs.by_row,
                        .c = in_place ? to : product[0],

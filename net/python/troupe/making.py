@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import gymnasium
+import numpy as np
 
 from .errors import Misfit
 
@@ -39,10 +40,13 @@ def make(settings: Mapping[str, Any]) -> Any:
         env = from_factory(settings["factory"], arguments)
     else:
         if atari:
-            arguments = {"frameskip": 1, "obs_type": "grayscale", **arguments}
+            arguments = {"frameskip": 1, "obs_type": "ram", **arguments}
         elif settings["time_limit"]:
             arguments = {"max_episode_steps": settings["time_limit"], **arguments}
         env = from_registry(settings["id"], arguments, atari)
+        if atari:
+            # The preprocessing fetches the frames that it needs, and takes only their size from here.
+            env.observation_space = gymnasium.spaces.Box(0, 255, env.unwrapped.ale.getScreenDims(), np.uint8)
     if atari:
         importlib.import_module("cv2").setNumThreads(1)
         env = gymnasium.wrappers.AtariPreprocessing(env)
