@@ -33,7 +33,8 @@ TorchModel::Outputs TorchModel::network(const NetworkSpec& network, std::span<co
   for (const LayerSpec& layer : network.layers) {
     const auto own = [&](size_t i) -> const at::Tensor& { return tensors_.at(layer.first_tensor + i); };
     if (layer.kind == convolution) {
-      if (x.dim() == 2) x = x.unflatten(1, signed_shape(layer.image)).contiguous(at::MemoryFormat::ChannelsLast);
+      // Not channels last: with that, libtorch 2.14's backward pass for a 1 x 1 kernel overruns a buffer on AVX2.
+      if (x.dim() == 2) x = x.unflatten(1, signed_shape(layer.image));
       x = at::conv2d(x, own(0), own(1), signed_size(layer.stride));
     } else {
       x = x.flatten(1);

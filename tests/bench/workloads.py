@@ -56,7 +56,7 @@ WORKLOADS = {
         peer=False,
     ),
     "cartpole_ppo": Workload("examples/cartpole_ppo.toml", least_score=450, whole_process=True, least_against_peer=(None, 20)),
-    "ppo_breakout": Workload("tests/bench/ppo_breakout.toml", updates=64, least_against_peer=(2, None), update=(12.7, 1.7)),
+    "ppo_breakout": Workload("tests/bench/ppo_breakout.toml", updates=64, most_megabytes=500, least_against_peer=(2, None), update=(12.7, 1.7)),
     "ppo_lstm": Workload("tests/bench/ppo_lstm.toml", updates=944, least_score=100, peer=False, least_against_baseline=4),
 }
 
@@ -81,14 +81,9 @@ def run_troupe(programs: Path, workload: Workload, seed: int, cores: int, backen
     return train(programs, ROOT / workload.config, [*settings, f"seed={seed + 1}"], cores)
 
 
-def run_peer(method: Method, workload: Workload) -> list[dict[str, float]]:
-    if not method.peer_python or not workload.peer:
-        return []
-    command = [str(method.peer_python), str(Path(__file__).with_name("peer.py")), str(ROOT / workload.config)]
-    return [
-        json.loads(subprocess.check_output([*command, str(seed + 1)], preexec_fn=lambda: pin(1)))
-        for seed in range(method.slow_repeats)
-    ]
+def run_peer(python: Path, workload: Workload, seed: int) -> dict[str, float]:
+    command = [str(python), str(Path(__file__).with_name("peer.py")), str(ROOT / workload.config), str(seed + 1)]
+    return dict(json.loads(subprocess.check_output(command, preexec_fn=lambda: pin(1))))
 
 
 def seconds_of(runs: Sequence[Run], workload: Workload) -> float:
@@ -109,13 +104,15 @@ def print_workload(method: Method, name: str, peak: float) -> bool:
     # In turn, so that a slow spell of the host falls on all of them.
     by_cores: list[list[Run]] = [[], []]
     baseline: list[Run] = []
+    peer: list[dict[str, float]] = []
     for seed in range(method.repeats):
         for cores, runs in enumerate(by_cores, 1):
             runs.append(run_troupe(method.programs, workload, seed, cores))
+        if method.peer_python and workload.peer and seed < method.slow_repeats:
+            peer.append(run_peer(method.peer_python, workload, seed))
         if method.baseline:
             baseline.append(run_troupe(method.baseline, workload, seed, 1))
     torch = [run_troupe(method.programs, workload, seed, 1, "torch") for seed in range(method.slow_repeats)]
-    peer = run_peer(method, workload)
     peer_seconds = median(run["seconds"] for run in peer) if peer else None
     learns = workload.least_score > float("-inf")
     peer_score = f" ({median(run['score'] for run in peer):.0f})" if peer and learns else ""

@@ -17,8 +17,12 @@ Activation any_activation(Rng& rng, bool small) {
 void add_observations(GraphBench& bench, const Space& space) {
   bench.agent.observation = space;
   if (space.kind() != Space::Kind::image) return bench.add_column(column::observation, space.size());
-  for (uint8_t& pixel : bench.batch.add<uint8_t>(column::observation, {bench.rows, space.size()}))
-    pixel = static_cast<uint8_t>(bench.rng.next());
+  // Blank windows take another way, so images range from black to full.
+  const auto pixels = bench.batch.add<uint8_t>(column::observation, {bench.rows, space.size()});
+  for (size_t i = 0; i < pixels.size(); ++i) {
+    const double lit = std::array{1.0, 0.02, 0.0, 0.2}[i / space.size() % 4];
+    pixels[i] = bench.rng.uniform() < lit ? static_cast<uint8_t>(bench.rng.next()) : 0;
+  }
 }
 
 Space vector_of(size_t size) {

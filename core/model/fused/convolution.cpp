@@ -4,6 +4,11 @@
 //
 // Between convolutions an image is kept channels last, with the channels padded to whole vectors. The first one
 // reads bytes channel by channel, and the last one writes its outputs in that order too.
+//
+// Games' screens and grids are often mostly black. The first convolution leaves the windows that hold nothing but
+// zeros out of its tables, which changes no result.
+
+#include <cstring>
 
 #include "core/kernels/vector_math.hpp"
 #include "core/model/fused/dense.hpp"
@@ -13,6 +18,14 @@ namespace {
 
 /// Images go through in blocks of about this many floats, which stay in the cache.
 constexpr size_t block_floats = 1 << 15;
+
+/// `to[i]` becomes the bitwise or of `from[i]` and the `count - 1` bytes that follow it `step` apart.
+void overlay(const std::byte* __restrict from, size_t count, size_t step, size_t size, std::byte* __restrict to) {
+  std::copy_n(from, size, to);
+  for (size_t shift = step; shift < count * step; shift += step) {
+    for (size_t i = 0; i < size; ++i) to[i] |= from[shift + i];
+  }
+}
 
 class Convolution final : public Layer {
  public:
@@ -31,7 +44,7 @@ class Convolution final : public Layer {
         image_floats_(first_ ? padded(spec_.inputs) : by_y_ * spec_.image[1]),
         block_(std::max<size_t>(block_floats / std::max(image_floats_, windows_ * channels_), 1)),
         by_term_(depth_ * spec_.kernel * spec_.kernel, spec_.channels),
-        bias_(1, spec_.channels) {
+        bias_(2, spec_.channels) {
     const Shape out = spec_.output_image();
     for (size_t i = 0; i < block_ * windows_; ++i) {
       const size_t corner = i % windows_ / out[2] * by_y_ + i % out[2] * by_x_;
@@ -60,6 +73,7 @@ class Convolution final : public Layer {
       }
     }
     std::copy_n(parameters + bias_at_, spec_.channels, bias_[0]);
+    kernels::finish(finish_of(spec_.activation), bias_[0], nullptr, channels_, bias_[1]);
   }
 
   size_t output_stride() const override { return flattens_ ? padded(spec_.outputs) : windows_ * channels_; }
@@ -67,14 +81,21 @@ class Convolution final : public Layer {
   void forward(LayerPass& pass, Part part, Scratch& scratch) const override {
     for_each_block(part.of(pass.rows), [&](size_t first, size_t rows) {
       if (flattens_) scratch.staged.resize(rows * windows_, channels_);
-      by_term_.multiply({.m = rows * windows_,
+      float* outputs = flattens_ ? scratch.staged[0] : pass.outputs.row(first);
+      const std::span<const uint32_t> lit = lit_windows(pass, first, rows, scratch);
+      by_term_.multiply({.m = lit.size(),
                          .a = images(pass, first, rows, scratch),
-                         .a_rows = starts_.data(),
+                         .a_rows = lit.data(),
                          .a_terms = terms_.data(),
-                         .c = flattens_ ? scratch.staged[0] : pass.outputs.row(first),
+                         .c = outputs,
                          .c_row = channels_,
                          .bias = bias_[0],
                          .finish = finish_of(spec_.activation)});
+      for (size_t window = rows * windows_, left = lit.size(); window > left;) {
+        const bool is_lit = left > 0 && lit[left - 1] == starts_[window - 1];
+        --window;
+        copy_channels(is_lit ? outputs + --left * channels_ : bias_[1], outputs + window * channels_);
+      }
       for (size_t i = 0; flattens_ && i < rows; ++i) {
         kernels::transpose(scratch.staged[i * windows_], channels_, windows_, spec_.channels,
                            pass.outputs.row(first + i), windows_);
@@ -102,20 +123,29 @@ class Convolution final : public Layer {
     const Part::Range own = part.of(terms_.size());
     Matrix& sums = scratch.product;
     sums.resize(own.size, channels_);
+    sums.fill(0);
     scratch.bias.resize(1, channels_);
     scratch.bias.fill(0);
     for_each_block({0, pass.rows}, [&](size_t first, size_t rows) {
       const float* above = by_window(descent.above, first, rows, scratch);
       if (part.index == 0) kernels::sum_rows(above, rows * windows_, channels_, channels_, scratch.bias[0]);
+      const std::span<const uint32_t> lit = lit_windows(pass, first, rows, scratch);
+      if (first_) scratch.gathered.resize(rows * windows_, channels_);
+      if (lit.size() < rows * windows_) {
+        for (size_t window = 0, i = 0; i < lit.size(); ++window) {
+          if (lit[i] == starts_[window]) copy_channels(above + window * channels_, scratch.gathered[i++]);
+        }
+        above = scratch.gathered[0];
+      }
       kernels::multiply({.m = own.size,
                          .n = channels_,
-                         .k = rows * windows_,
+                         .k = lit.size(),
                          .a = images(pass, first, rows, scratch),
                          .a_rows = terms_.data() + own.first,
-                         .a_terms = starts_.data(),
+                         .a_terms = lit.data(),
                          .b = above,
                          .c = sums[0],
-                         .add = first > 0});
+                         .add = true});
     });
     for (size_t channel = 0; channel < spec_.channels; ++channel) {
       float* gradient = descent.gradient + weights_at_ + channel * terms_.size();
@@ -133,12 +163,47 @@ class Convolution final : public Layer {
     for (size_t done = 0; done < rows.size; done += block_) work(rows.first + done, std::min(block_, rows.size - done));
   }
 
+  const std::byte* pixels(const LayerPass& pass, size_t row) const {
+    return pass.images.pixels + (pass.images.picked ? pass.images.picked[row] : row) * spec_.inputs;
+  }
+
+  void copy_channels(const float* from, float* to) const {
+    for (size_t i = 0; i < channels_; i += kernels::max_lanes) std::memcpy(to + i, from + i, kernels::max_lanes * sizeof(float));
+  }
+
+  /// Where those of some images' windows start that are not blank, in order.
+  std::span<const uint32_t> lit_windows(const LayerPass& pass, size_t first, size_t rows, Scratch& scratch) const {
+    if (!first_) return {starts_.data(), rows * windows_};
+    const size_t area = by_channel_;
+    scratch.windows.resize(starts_.size());
+    scratch.overlaid.resize(2 * area);
+    std::byte* plane = scratch.overlaid.data();
+    std::byte* bands = plane + area;
+    const size_t tops = (spec_.image[1] - spec_.kernel) / spec_.stride + 1;
+    const size_t lefts = windows_ / tops;
+    uint32_t* lit = scratch.windows.data();
+    const uint32_t* start = starts_.data();
+    for (size_t row = first; row < first + rows; ++row) {
+      // Over the channels, then down the windows, then across them.
+      overlay(pixels(pass, row), depth_, area, area, plane);
+      for (size_t y = 0; y < tops; ++y) overlay(plane + y * spec_.stride * by_y_, spec_.kernel, by_y_, by_y_, bands + y * by_y_);
+      overlay(bands, spec_.kernel, 1, tops * by_y_ - (spec_.kernel - 1), plane);
+      for (size_t y = 0; y < tops; ++y) {
+        const std::byte* any = plane + y * by_y_;
+        for (size_t x = 0; x < lefts; ++x, any += spec_.stride) {
+          *lit = *start++;
+          lit += *any != std::byte{} ? 1 : 0;
+        }
+      }
+    }
+    return {scratch.windows.data(), lit};
+  }
+
   const float* images(const LayerPass& pass, size_t first, size_t rows, Scratch& scratch) const {
     if (!first_) return pass.inputs.row(first);
     scratch.image.resize(rows, spec_.inputs);
     for (size_t i = 0; i < rows; ++i) {
-      const size_t index = pass.images.picked ? pass.images.picked[first + i] : first + i;
-      kernels::scale_pixels(pass.images.pixels + index * spec_.inputs, {scratch.image[i], spec_.inputs});
+      kernels::scale_pixels(pixels(pass, first + i), {scratch.image[i], spec_.inputs});
     }
     return scratch.image[0];
   }
@@ -167,7 +232,7 @@ class Convolution final : public Layer {
   std::vector<size_t> stored_at_;  ///< Each term's place among one channel's weights in the model.
   Panels by_term_;
   std::vector<Panels> by_kernel_row_;
-  Matrix bias_;
+  Matrix bias_;  ///< And then what a blank window gives.
 };
 
 }  // namespace

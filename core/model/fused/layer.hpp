@@ -1,6 +1,6 @@
 #pragma once
 
-// The layers of a `FusedNetwork`.
+// The layers of a `fused::Network`.
 
 #include <array>
 #include <memory>
@@ -59,7 +59,9 @@ struct Part {
 
 /// What a thread works in. It means nothing between calls.
 struct alignas(64) Scratch {
-  Matrix product, image, staged, bias;
+  Matrix product, image, staged, gathered, bias;
+  std::vector<uint32_t> windows;
+  std::vector<std::byte> overlaid;
 };
 
 /// One layer's share of one forward pass, kept for the backward pass.
