@@ -20,11 +20,24 @@ class Ppo final : public PolicyGradientAlgorithm {
     declare_clipping(options, clip_);
   }
 
-  DataPlan plan(const Config& config) const override { return round_plan(config); }
+  DataPlan plan(const Config& config) const override {
+    const bool same_weights = !config.workers.sample_async && !config.env.is_external();
+    workers_record_values_ = same_weights && shares_network();
+    return round_plan(config);
+  }
+
+  Value act(Graph& g, const PolicyContext& context) const override {
+    if (workers_record_values_) g.define("value", state_value(g));
+    return sample_action(g, context);
+  }
+
+  void close(Graph& g) const override {
+    if (workers_record_values_) g.define("value", state_value(g));
+  }
 
   /// Equations 11 and 12.
   void prepare(Graph& g) const override {
-    const Value value = state_value(g);
+    const Value value = workers_record_values_ ? g.column("value") : state_value(g);
     const auto [advantage, target] = gae(g, value, gamma_, lambda_);
     g.define("advantage", normalised(g, advantage));
     g.define("return", target);
@@ -47,6 +60,8 @@ class Ppo final : public PolicyGradientAlgorithm {
 
  private:
   Schedule clip_{0.2};
+  /// A shared network gives them with the actions, which saves the learner a pass. The plan settles it.
+  mutable bool workers_record_values_ = false;
 };
 
 const bool registered = register_algorithm<Ppo>("ppo", "Proximal policy optimisation, for any kind of action.");

@@ -21,6 +21,9 @@ class GraphAlgorithm : public Algorithm {
   virtual void log_acting(const PolicyContext& /*context*/, const Clock& /*clock*/, Metrics& /*metrics*/) const {}
 
   virtual Training training() const = 0;
+  /// Nobody acts on a trajectory's closing rows, so the columns that `act` defines are 0 there. This defines
+  /// those of them that `prepare` needs.
+  virtual void close(Graph& /*g*/) const {}
   /// Defines columns over a whole trajectory, such as advantages, before its first update.
   virtual void prepare(Graph& /*g*/) const {}
   virtual void loss(Graph& g) const = 0;

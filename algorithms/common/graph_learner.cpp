@@ -63,6 +63,7 @@ class GraphLearner final : public OptimisingLearner {
     optimise(*executor_, std::move(metrics));
     loss_.emplace(*executor_, loss, encoder_);
     if (prepared_.empty()) return;
+    compile_closing();
     check_targets(preparing);
     prepare_.emplace(*executor_, preparing, encoder_);
   }
@@ -76,12 +77,13 @@ class GraphLearner final : public OptimisingLearner {
     minibatches_.take(data.view<RowKind>(column::kind));
     if (minibatches_.steps() == 0) return 0;
     if (training_.reward_scaling) reward_scaler_.scale(data, rewards_);
+    if (close_) run_close();
 
     const size_t updates = training_.epochs * minibatches_.per_epoch();
     in_one_pass_ = prepare_ && updates == 1 && shard_.count == 1 && spec_.model.trunk().lstm == 0 &&
                    data.rows() * activations_of(spec_.model) <= most_kept_activations;
     if (in_one_pass_ && !both_) both_.emplace(*executor_, record_both(), encoder_);
-    if (prepare_ && !in_one_pass_) run_prepare();
+    if (prepare_ && !in_one_pass_) run(*prepare_, {.rows = data.rows(), .weight = 1 / static_cast<float>(minibatches_.steps())}, prepared_);
     bind(in_one_pass_ ? *both_ : *loss_);
     return updates;
   }
@@ -196,15 +198,42 @@ class GraphLearner final : public OptimisingLearner {
     }
   }
 
-  void run_prepare() {
+  void compile_closing() {
+    Record record(spec_.model, spec_.agent, Record::Phase::acting);
+    Graph g(record);
+    algorithm_.close(g);
+    if (!record.noise.empty() || !record.schedules.empty()) fail("close can use neither noise nor scheduled numbers");
+    for (const auto& [name, id] : record.outputs) {
+      if (record[id].width != 1) fail("the column {} of close has width {}, not 1", in_quotes(name), record[id].width);
+      closed_.push_back({name, 1, {}});
+    }
+    if (!closed_.empty()) close_.emplace(*executor_, record, encoder_);
+  }
+
+  /// Replaces the batch's columns with copies whose closing rows are filled in.
+  void run_close() {
+    const auto kind = data_.view<RowKind>(column::kind);
+    rows_.clear();
+    for (uint32_t row = 0; row < kind.size(); ++row) {
+      if (kind[row] != RowKind::step) rows_.push_back(row);
+    }
+    run(*close_, {.rows = rows_.size(), .picked = rows_.data()}, closed_);
+    for (const Prepared& closed : closed_) {
+      Array filled = Array::of(data_.view<float>(closed.name));
+      for (size_t i = 0; i < rows_.size(); ++i) filled.edit<float>()[rows_[i]] = closed.values[i];
+      std::ranges::find(data_.columns(), closed.name, &Column::name)->array = std::move(filled);
+    }
+  }
+
+  void run(Compiled& compiled, const graph::Feed& feed, std::vector<Prepared>& columns) {
     outputs_.clear();
-    for (Prepared& column : prepared_) {
-      column.values.resize(data_.rows() * column.width);
+    for (Prepared& column : columns) {
+      column.values.resize(feed.rows * column.width);
       outputs_.push_back(column.values.data());
     }
-    bind(*prepare_);
-    prepare_->program->run({.rows = data_.rows(), .weight = 1 / static_cast<float>(minibatches_.steps())});
-    prepare_->program->read(outputs_);
+    bind(compiled);
+    compiled.program->run(feed);
+    compiled.program->read(outputs_);
   }
 
   const GraphAlgorithm& algorithm_;
@@ -212,10 +241,10 @@ class GraphLearner final : public OptimisingLearner {
   Minibatches minibatches_;
   RewardScaler reward_scaler_;
   std::vector<float> rewards_;  ///< Empty unless they are scaled.
-  std::vector<Prepared> prepared_;
+  std::vector<Prepared> closed_, prepared_;
   std::vector<float*> outputs_;
   std::unique_ptr<graph::Executor> executor_;
-  std::optional<Compiled> prepare_, loss_, both_;
+  std::optional<Compiled> close_, prepare_, loss_, both_;
   bool in_one_pass_ = false;
 };
 

@@ -11,7 +11,7 @@ class PolicyGradientAlgorithm : public GraphAlgorithm {
  public:
   void declare(Options& options) override;
   ModelSpec model(const Config& config, const AgentSpec& agent) const override { return model_.model(config, agent); }
-  Value act(Graph& g, const PolicyContext& context) const final { return sample_action(g, context); }
+  Value act(Graph& g, const PolicyContext& context) const override { return sample_action(g, context); }
   void explain(Graph& g) const final { explain_value(g); }
   Training training() const final;
 
@@ -29,6 +29,7 @@ class PolicyGradientAlgorithm : public GraphAlgorithm {
   /// The defaults that go with that.
   static void set_stream_defaults(Config& config);
 
+  bool shares_network() const { return model_.shared; }
   /// `standardised`, if `algorithm.normalize_advantages` says so.
   Value normalised(Graph& g, const Value& advantage) const;
   /// The log of the action's probability under `policy` over that under the policy that took it.

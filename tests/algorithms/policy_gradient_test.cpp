@@ -118,6 +118,26 @@ TEST_CASE("the first ratio of every synchronous round is 1") {
   }
 }
 
+TEST_CASE("values that workers record give the update that the learner's own would") {
+  for (const char* model : {"model.lstm=0", "model.lstm=5"}) {
+    const Settings shared{"algorithm.name=ppo", "model.shared=true", "model.normalize_observations=true", model};
+    const Script script = noise(3, Space::discrete(3), true);
+    Loop loop(make_spec(script, shared));
+    const Spec unrecorded = make_spec(script, shared + Settings{"workers.sample_async=true"});
+    UpdatePath other(*unrecorded, {}, 0);
+    for (int round = 0; round < 3; ++round) {
+      loop.gather();
+      const Draw draw = loop.shard.draw().value();
+      REQUIRE(draw.data[0].find("value") != nullptr);
+      for (other.begin(draw); other.pending(); other.apply()) other.gradients();
+      other.finish();
+      loop.shard.learned(loop.learn(draw));
+      loop.weights = loop.path.publish();
+    }
+    CHECK(weights_hash(other.state().weights) == weights_hash(loop.path.state().weights));
+  }
+}
+
 TEST_CASE("a leftover step or equal advantages leave the weights finite") {
   const Script constant{.play = [](const Moment&) {}};
   for (const Script& script : {constant, noise(2, Space::discrete(2))}) {
