@@ -1,5 +1,5 @@
-// Asynchronous advantage actor-critic (Mnih et al. 2016): each worker computes the gradient of A2C's loss on its
-// own fragment, and the learner applies them as they come.
+// Asynchronous advantage actor-critic (Mnih et al. 2016): each worker computes the gradient of A2C's loss on
+// its own fragment, and the learner applies them as they come.
 
 #include "algorithms/a2c.hpp"
 

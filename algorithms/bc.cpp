@@ -41,7 +41,8 @@ class Bc final : public GraphAlgorithm {
   OfflinePlan offline_;
 };
 
-const bool registered = register_algorithm<Bc>("bc", "Behaviour cloning from a data set, for any kind of action.");
+const bool registered =
+    register_algorithm<Bc>("bc", "Behaviour cloning from a data set, for any kind of action.");
 
 }  // namespace
 }  // namespace troupe

@@ -1,5 +1,5 @@
-// Conservative Q-learning (Kumar et al. 2020): SAC on a data set, with a term that pushes Q down on actions that
-// the data set does not have.
+// Conservative Q-learning (Kumar et al. 2020): SAC on a data set, with a term that pushes Q down on actions
+// that the data set does not have.
 
 #include <numbers>
 
@@ -22,7 +22,8 @@ class Cql final : public SoftActorCritic {
     o.add("algorithm.target_gap", &target_gap_,
           "With this, a Lagrange multiplier scales the weight so as to hold `conservative_gap` here.")
         .within(-1e6, 1e6);
-    o.add("algorithm.cloning_updates", &cloning_updates_, "For this many updates the policy imitates the data.")
+    o.add("algorithm.cloning_updates", &cloning_updates_,
+          "For this many updates the policy imitates the data.")
         .at_least(0);
     offline_.declare(o);
   }
@@ -45,7 +46,8 @@ class Cql final : public SoftActorCritic {
     const auto [action, log_prob] = policy.sample(g);
     Value worth = lower_q(g, g.observation(), action, At::frozen);
     if (cloning_updates_ > 0) {
-      const Value cloning = g.scheduled([this](const Clock& clock) { return clock.updates < cloning_updates_ ? 1 : 0; });
+      const Value cloning =
+          g.scheduled([this](const Clock& clock) { return clock.updates < cloning_updates_ ? 1 : 0; });
       worth = where(cloning, policy.log_prob(g.action()), worth);
     }
     train_policy(g, log_prob, worth);
@@ -58,25 +60,28 @@ class Cql final : public SoftActorCritic {
   }
 
  private:
-  /// The first term of equation 4, as the mean of both critics'. The log of the integral of exp(Q) over actions
-  /// is estimated by importance sampling, as in appendix F.
+  /// The first term of equation 4, as the mean of both critics'. The log of the integral of exp(Q) over
+  /// actions is estimated by importance sampling, as in appendix F.
   Value conservative_gap(Graph& g, const Distribution& policy, const Distribution& next_policy) const {
     const size_t size = policy.size();
     std::array<std::vector<Value>, 2> terms;
     for (size_t i = 0; i < actions_; ++i) {
-      const Distribution::Sample uniform{2 * g.uniform(size) - 1, g.constant(-std::numbers::ln2 * static_cast<double>(size))};
+      const Distribution::Sample uniform{2 * g.uniform(size) - 1,
+                                         g.constant(-std::numbers::ln2 * static_cast<double>(size))};
       for (const auto& [action, log_prob] : {uniform, policy.sample(g), next_policy.sample(g)}) {
         const std::array<Value, 2> q = critics(g, g.observation(), stop_gradient(action), At::current);
         for (size_t k = 0; k < 2; ++k) terms[k].push_back(q[k] - stop_gradient(log_prob));
       }
     }
     const std::array<Value, 2> recorded = critics(g, g.observation(), g.action(), At::current);
-    const auto gap = [&](size_t k) { return log_sum_exp(concatenate(terms[k])) - std::log(terms[k].size()) - recorded[k]; };
+    const auto gap = [&](size_t k) {
+      return log_sum_exp(concatenate(terms[k])) - std::log(terms[k].size()) - recorded[k];
+    };
     return 0.5 * mean(gap(0) + gap(1));
   }
 
-  /// Equation 30, by dual gradient descent on the multiplier's log. The weight follows that no further than 10,
-  /// and a spring pulls it back from beyond.
+  /// Equation 30, by dual gradient descent on the multiplier's log. The weight follows that no further than
+  /// 10, and a spring pulls it back from beyond.
   Value tuned_multiplier(Graph& g, const Value& gap) const {
     const Value log_multiplier = g.parameter("log_multiplier");
     const Value held = stop_gradient(min(log_multiplier, 10));

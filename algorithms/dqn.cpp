@@ -23,7 +23,8 @@ void QLearning::set_defaults(Config& config) const {
 void QLearning::declare(Options& o) {
   declare_fragment_steps(o, fragment_steps_);
   o.add("algorithm.gamma", &replay_.gamma, "The discount.").within(0, 1);
-  o.add("algorithm.double_q", &double_q_, "The trained network picks the next action, and the target network values it.");
+  o.add("algorithm.double_q", &double_q_,
+        "The trained network picks the next action, and the target network values it.");
   o.add("algorithm.dueling", &dueling_, "Q is a value network plus an advantage network.");
   o.add("algorithm.huber_delta", &huber_delta_, "The error beyond which the loss is linear.").above(0, 1e9);
   optimiser_.declare(o);
@@ -59,7 +60,8 @@ Value QLearning::q_values(Graph& g, const Value& observation, At at) const {
 Value QLearning::act(Graph& g, const PolicyContext& context) const {
   const Value scores = ranking(g, g.observation(), At::current);
   if (!context.explore) return best_allowed(scores, g.mask());
-  const Value at_random = g.uniform(1) < g.scheduled([this, context](const Clock& clock) { return epsilon(context, clock); });
+  const Value at_random =
+      g.uniform(1) < g.scheduled([this, context](const Clock& clock) { return epsilon(context, clock); });
   return best_allowed(where(at_random, g.uniform(scores.width()), scores), g.mask());
 }
 
@@ -80,7 +82,8 @@ Training QLearning::training() const {
 void QLearning::loss(Graph& g) const {
   const Value next = g.next_observation();
   const Value best = best_allowed(ranking(g, next, double_q_ ? At::frozen : At::target), g.next_mask());
-  const Value target = g.column(column::reward) + g.column(column::discount) * gather(q_values(g, next, At::target), best);
+  const Value target =
+      g.column(column::reward) + g.column(column::discount) * gather(q_values(g, next, At::target), best);
 
   const Value q = gather(q_values(g, g.observation(), At::current), g.action());
   const Value q_loss = mean(importance_weight(g, replay_) * huber(q - target, huber_delta_));
@@ -101,7 +104,9 @@ class Dqn final : public QLearning {
   }
 
  private:
-  double epsilon(const PolicyContext& /*context*/, const Clock& clock) const override { return epsilon_.at(clock.env_steps); }
+  double epsilon(const PolicyContext& /*context*/, const Clock& clock) const override {
+    return epsilon_.at(clock.env_steps);
+  }
 
   Schedule epsilon_{{{0, 1.0}, {20'000, 0.01}}};
 };

@@ -1,5 +1,5 @@
-// IMPALA (Espeholt et al. 2018): workers never wait for the learner's weights, and V-trace corrects for the lag.
-// The loss is A2C's.
+// IMPALA (Espeholt et al. 2018): workers never wait for the learner's weights, and V-trace corrects for the
+// lag. The loss is A2C's.
 
 #include "algorithms/a2c.hpp"
 
@@ -39,7 +39,8 @@ class Impala final : public AdvantageActorCritic {
   VTraceLimits limits_;
 };
 
-const bool registered = register_algorithm<Impala>("impala", "Asynchronous actor-critic, corrected by V-trace.");
+const bool registered =
+    register_algorithm<Impala>("impala", "Asynchronous actor-critic, corrected by V-trace.");
 
 }  // namespace
 }  // namespace troupe

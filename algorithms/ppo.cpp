@@ -64,7 +64,8 @@ class Ppo final : public PolicyGradientAlgorithm {
   mutable bool workers_record_values_ = false;
 };
 
-const bool registered = register_algorithm<Ppo>("ppo", "Proximal policy optimisation, for any kind of action.");
+const bool registered =
+    register_algorithm<Ppo>("ppo", "Proximal policy optimisation, for any kind of action.");
 
 }  // namespace
 }  // namespace troupe

@@ -7,7 +7,8 @@ namespace troupe {
 
 void SoftActorCritic::declare(Options& o) {
   o.add("algorithm.gamma", &replay_.gamma, "The discount.").within(0, 1);
-  o.add("algorithm.initial_temperature", &initial_temperature_, "The weight of the entropy at first. It is then tuned.")
+  o.add("algorithm.initial_temperature", &initial_temperature_,
+        "The weight of the entropy at first. It is then tuned.")
       .within(1e-12, 1e6);
   o.add("algorithm.target_entropy", &target_entropy_,
         "What the tuning aims for, with actions scaled to [-1, 1]. Without it, minus the action's size.")
@@ -40,9 +41,11 @@ SquashedGaussian SoftActorCritic::policy_at(Graph& g, const Value& observation, 
   return SquashedGaussian(g.network("policy", {stop_gradient(g.features(observation, at))}, at));
 }
 
-std::array<Value, 2> SoftActorCritic::critics(Graph& g, const Value& observation, const Value& action, At at) {
+std::array<Value, 2> SoftActorCritic::critics(Graph& g, const Value& observation, const Value& action,
+                                              At at) {
   // Frozen critics take the features that the trained ones do, so that the trunk runs once.
-  const Value features = at == At::frozen ? stop_gradient(g.features(observation)) : g.features(observation, at);
+  const Value features =
+      at == At::frozen ? stop_gradient(g.features(observation)) : g.features(observation, at);
   return {g.network("q1", {features, action}, at), g.network("q2", {features, action}, at)};
 }
 
@@ -72,7 +75,8 @@ Training SoftActorCritic::training() const {
 void SoftActorCritic::train_critics(Graph& g, const Value& next_value) const {
   const Value target = g.column(column::reward) + g.column(column::discount) * next_value;
   const auto [q1, q2] = critics(g, g.observation(), g.action(), At::current);
-  const Value q_loss = 0.5 * mean(importance_weight(g, replay_) * (square(q1 - target) + square(q2 - target)));
+  const Value q_loss =
+      0.5 * mean(importance_weight(g, replay_) * (square(q1 - target) + square(q2 - target)));
   g.minimise(q_loss);
   g.prioritise(0.5 * (abs(q1 - target) + abs(q2 - target)));
   g.report("q_loss", q_loss);
@@ -125,7 +129,8 @@ class Sac final : public SoftActorCritic {
   size_t fragment_steps_ = 8;
 };
 
-const bool registered = register_algorithm<Sac>("sac", "Soft actor-critic from replay, for continuous actions.");
+const bool registered =
+    register_algorithm<Sac>("sac", "Soft actor-critic from replay, for continuous actions.");
 
 }  // namespace
 }  // namespace troupe

@@ -39,7 +39,8 @@ class SoftActorCritic : public GraphAlgorithm {
   double initial_temperature_ = 0.5;
   std::optional<double> target_entropy_;
   CriticOptions critic_;
-  OptimiserOptions optimiser_{.learning_rate = Schedule(1e-3), .max_gradient_norm = infinity, .adam_epsilon = 1e-8};
+  OptimiserOptions optimiser_{
+      .learning_rate = Schedule(1e-3), .max_gradient_norm = infinity, .adam_epsilon = 1e-8};
   TargetOptions targets_{.period = 1, .tau = 0.005};
 };
 

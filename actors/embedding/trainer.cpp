@@ -116,7 +116,9 @@ Run::Hooks hooks_into(const std::shared_ptr<Exchange>& exchange) {
 
 struct Trainer::Runtime {
   Runtime(const std::shared_ptr<const RunSpec>& given, const Options& options)
-      : spec(options.start == Start::resume && !given->config().nodes.clustered() ? with_saved_model(given, options.folder, options.log) : given),
+      : spec(options.start == Start::resume && !given->config().nodes.clustered()
+                 ? with_saved_model(given, options.folder, options.log)
+                 : given),
         exchange([&] {
           auto made = std::make_shared<Exchange>();
           made->options = options;

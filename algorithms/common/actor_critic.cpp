@@ -56,14 +56,16 @@ Value state_value(Graph& g, const std::optional<Value>& observation) {
 
 Value sample_action(Graph& g, const PolicyContext& context) {
   const ProductDistribution policy = action_distribution(g);
-  const auto [action, log_prob] =
-      context.explore ? policy.sample(g) : Distribution::Sample{policy.mode(), policy.log_prob(policy.mode())};
+  const auto [action, log_prob] = context.explore
+                                      ? policy.sample(g)
+                                      : Distribution::Sample{policy.mode(), policy.log_prob(policy.mode())};
   g.define(column::log_prob, log_prob);
   return action;
 }
 
 void explain_value(Graph& g) {
-  if (g.model().find_network("critic") || g.model().network("policy").outputs() > distribution_outputs(g.agent().action))
+  if (g.model().find_network("critic") ||
+      g.model().network("policy").outputs() > distribution_outputs(g.agent().action))
     g.define("value", state_value(g));
 }
 

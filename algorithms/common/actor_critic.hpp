@@ -6,8 +6,8 @@
 
 namespace troupe {
 
-/// The model of the policy-gradient algorithms. The network `policy` gives logits for discrete actions, or the
-/// means of a Gaussian whose `log_std` does not depend on the observation. The value comes from a network
+/// The model of the policy-gradient algorithms. The network `policy` gives logits for discrete actions, or
+/// the means of a Gaussian whose `log_std` does not depend on the observation. The value comes from a network
 /// `critic`, or else is the last of `policy`'s outputs.
 struct ActorCriticOptions {
   bool has_value = true;

@@ -23,7 +23,8 @@ Value log_tanh_derivative(const Value& u) {
 }
 
 Gaussian halves_of(const Value& outputs) {
-  if (outputs.width() % 2 != 0) fail("a squashed Gaussian needs two outputs for each action, and has {}", outputs.width());
+  if (outputs.width() % 2 != 0)
+    fail("a squashed Gaussian needs two outputs for each action, and has {}", outputs.width());
   const size_t size = outputs.width() / 2;
   return {slice(outputs, 0, size), clamp(slice(outputs, size, size), -10, 2)};
 }

@@ -14,7 +14,8 @@ std::unique_ptr<Policy> GraphAlgorithm::make_policy(const PolicyContext& context
   return make_graph_policy(
       context, {.act = [this, context](Graph& g) { return act(g, context); },
                 .explain = [this](Graph& g) { explain(g); },
-                .log = [this, context](const Clock& clock, Metrics& metrics) { log_acting(context, clock, metrics); }});
+                .log = [this, context](const Clock& clock,
+                                       Metrics& metrics) { log_acting(context, clock, metrics); }});
 }
 
 std::unique_ptr<Learner> GraphAlgorithm::make_learner(const LearnerContext& context) const {

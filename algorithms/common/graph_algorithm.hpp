@@ -18,7 +18,8 @@ class GraphAlgorithm : public Algorithm {
   /// Defines what `troupe act` shows beside the action.
   virtual void explain(Graph& /*g*/) const {}
   /// Logs what a report should say about how it acts, once for each fragment.
-  virtual void log_acting(const PolicyContext& /*context*/, const Clock& /*clock*/, Metrics& /*metrics*/) const {}
+  virtual void log_acting(const PolicyContext& /*context*/, const Clock& /*clock*/,
+                          Metrics& /*metrics*/) const {}
 
   virtual Training training() const = 0;
   /// Nobody acts on a trajectory's closing rows, so the columns that `act` defines are 0 there. This defines
@@ -53,7 +54,8 @@ struct CriticOptions {
 
   Option& declare(Options& options);
   /// Like `add_head`, with one output.
-  void add_critic(ModelSpec& model, const Config& config, const std::string& name, size_t extra_inputs = 0) const;
+  void add_critic(ModelSpec& model, const Config& config, const std::string& name,
+                  size_t extra_inputs = 0) const;
 };
 
 }  // namespace troupe

@@ -14,7 +14,8 @@ namespace {
 using graph::Op;
 using graph::Record;
 
-/// One pass can serve `prepare` and the loss only if every row's activations are kept, up to this many floats.
+/// One pass can serve `prepare` and the loss only if every row's activations are kept, up to this many
+/// floats.
 constexpr size_t most_kept_activations = 1 << 24;
 
 /// A compiled record.
@@ -46,17 +47,19 @@ class GraphLearner final : public OptimisingLearner {
     if (training.epochs == 0 || training.minibatch_size == 0 || training.sequence_length == 0)
       fail("epochs, minibatch_size and sequence_length must be 1 or more");
     const Record preparing = record_prepare();
-    if (training.replay && !preparing.outputs.empty()) fail("prepare needs trajectories, and replay gives single steps");
+    if (training.replay && !preparing.outputs.empty())
+      fail("prepare needs trajectories, and replay gives single steps");
     for (const auto& [name, id] : preparing.outputs) prepared_.push_back({name, preparing[id].width, {}});
 
     const Record loss = with_loss({spec_.model, spec_.agent, Record::Phase::loss});
-    executor_ = graph::make_executor({.model = spec_.model,
-                                      .backend = spec_.backend,
-                                      .results = loss.reports.size() + (loss.errors ? training.replay->batch_size : 0) + 1,
-                                      .has_targets = has_targets(),
-                                      .device = context.device,
-                                      .threads = context.threads,
-                                      .tandem = context.tandem});
+    executor_ = graph::make_executor(
+        {.model = spec_.model,
+         .backend = spec_.backend,
+         .results = loss.reports.size() + (loss.errors ? training.replay->batch_size : 0) + 1,
+         .has_targets = has_targets(),
+         .device = context.device,
+         .threads = context.threads,
+         .tandem = context.tandem});
     std::vector<std::string> metrics;
     metrics.reserve(loss.reports.size());
     for (const Record::Named& report : loss.reports) metrics.push_back(report.name);
@@ -83,7 +86,9 @@ class GraphLearner final : public OptimisingLearner {
     in_one_pass_ = prepare_ && updates == 1 && shard_.count == 1 && spec_.model.trunk().lstm == 0 &&
                    data.rows() * activations_of(spec_.model) <= most_kept_activations;
     if (in_one_pass_ && !both_) both_.emplace(*executor_, record_both(), encoder_);
-    if (prepare_ && !in_one_pass_) run(*prepare_, {.rows = data.rows(), .weight = 1 / static_cast<float>(minibatches_.steps())}, prepared_);
+    if (prepare_ && !in_one_pass_)
+      run(*prepare_, {.rows = data.rows(), .weight = 1 / static_cast<float>(minibatches_.steps())},
+          prepared_);
     bind(in_one_pass_ ? *both_ : *loss_);
     return updates;
   }
@@ -108,7 +113,8 @@ class GraphLearner final : public OptimisingLearner {
     if (!loss.noise.empty()) {
       // A row gets the same noise whichever learner has it.
       const uint64_t key = rng_.next();
-      feed.noise = loss.noise.draw(feed.rows, [&](size_t i) { return Rng(key + (feed.picked ? feed.picked[i] : i)); });
+      feed.noise =
+          loss.noise.draw(feed.rows, [&](size_t i) { return Rng(key + (feed.picked ? feed.picked[i] : i)); });
     }
     loss.program->run(feed);
   }
@@ -141,7 +147,8 @@ class GraphLearner final : public OptimisingLearner {
     Record record(spec_.model, spec_.agent, Record::Phase::preparing);
     Graph g(record);
     algorithm_.prepare(g);
-    for (const auto& [name, id] : std::exchange(record.reports, {})) g.define(std::string(reported) + name, {record, id});
+    for (const auto& [name, id] : std::exchange(record.reports, {}))
+      g.define(std::string(reported) + name, {record, id});
     return record;
   }
 
@@ -151,7 +158,8 @@ class GraphLearner final : public OptimisingLearner {
     if (!record.loss) fail("the algorithm's loss never calls Graph::minimise");
     report_model(record);
     for (const Prepared& column : prepared_) {
-      if (column.name.starts_with(reported)) g.report(column.name.substr(reported.size()), g.column(column.name));
+      if (column.name.starts_with(reported))
+        g.report(column.name.substr(reported.size()), g.column(column.name));
     }
     const bool prioritized = training_.replay && training_.replay->prioritized();
     if (prioritized && !record.errors) fail("prioritised replay needs a loss that calls Graph::prioritise");
@@ -174,9 +182,11 @@ class GraphLearner final : public OptimisingLearner {
       const graph::Node& node = record[id];
       if (node.at != At::target) continue;
       const auto check = [&](const auto& part) {
-        if (!has_targets(part.offset)) fail("{} is taken at its target, and no parameter group keeps one for it", in_quotes(part.name));
+        if (!has_targets(part.offset))
+          fail("{} is taken at its target, and no parameter group keeps one for it", in_quotes(part.name));
       };
-      node.op == Op::network ? check(spec_.model.networks()[node.index]) : check(spec_.model.tensors()[node.index]);
+      node.op == Op::network ? check(spec_.model.networks()[node.index])
+                             : check(spec_.model.tensors()[node.index]);
     }
   }
 
@@ -202,9 +212,11 @@ class GraphLearner final : public OptimisingLearner {
     Record record(spec_.model, spec_.agent, Record::Phase::acting);
     Graph g(record);
     algorithm_.close(g);
-    if (!record.noise.empty() || !record.schedules.empty()) fail("close can use neither noise nor scheduled numbers");
+    if (!record.noise.empty() || !record.schedules.empty())
+      fail("close can use neither noise nor scheduled numbers");
     for (const auto& [name, id] : record.outputs) {
-      if (record[id].width != 1) fail("the column {} of close has width {}, not 1", in_quotes(name), record[id].width);
+      if (record[id].width != 1)
+        fail("the column {} of close has width {}, not 1", in_quotes(name), record[id].width);
       closed_.push_back({name, 1, {}});
     }
     if (!closed_.empty()) close_.emplace(*executor_, record, encoder_);
@@ -257,10 +269,12 @@ std::unique_ptr<Learner> make_graph_learner(const LearnerContext& context, const
 void report_model(Record& record) {
   Graph g(record);
   const ModelSpec& model = record.model;
-  if (const auto acting = record.first_call(model.greedy.network)) g.report("model/output_magnitude", abs(Value(record, *acting)));
+  if (const auto acting = record.first_call(model.greedy.network))
+    g.report("model/output_magnitude", abs(Value(record, *acting)));
   const auto trunk = record.first_call(TrunkSpec::name);
   for (size_t i = 0; trunk && i < model.trunk().metrics.size(); ++i)
-    g.report("model/" + model.trunk().metrics[i], record.add({.op = Op::custom_metric, .inputs = {*trunk}, .index = i}));
+    g.report("model/" + model.trunk().metrics[i],
+             record.add({.op = Op::custom_metric, .inputs = {*trunk}, .index = i}));
 }
 
 }  // namespace troupe

@@ -8,7 +8,8 @@ namespace troupe {
 /// The algorithm must outlive it.
 std::unique_ptr<Learner> make_graph_learner(const LearnerContext& context, const GraphAlgorithm& algorithm);
 
-/// Reports `model/output_magnitude`, the mean size of the acting network's outputs, and a custom layer's metrics.
+/// Reports `model/output_magnitude`, the mean size of the acting network's outputs, and a custom layer's
+/// metrics.
 void report_model(graph::Record& record);
 
 }  // namespace troupe

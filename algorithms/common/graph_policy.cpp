@@ -75,7 +75,8 @@ class GraphPolicy final : public Policy {
     std::vector<Value> extras;
     extras_.clear();
     for (const auto& [name, id] : std::exchange(record.outputs, {})) {
-      if (record[id].width != 1) fail("the column {} of act has width {}, not 1", in_quotes(name), record[id].width);
+      if (record[id].width != 1)
+        fail("the column {} of act has width {}, not 1", in_quotes(name), record[id].width);
       extras_.push_back(name);
       extras.emplace_back(record, id);
     }
@@ -84,7 +85,8 @@ class GraphPolicy final : public Policy {
     if (!extras.empty()) g.define("extras", concatenate(extras));
     if (model.trunk().lstm > 0) {
       const graph::Id call = g.features(g.observation()).id();
-      const Value state = record.add({.op = Op::next_state, .width = model.trunk().state_size(), .inputs = {call}});
+      const Value state =
+          record.add({.op = Op::next_state, .width = model.trunk().state_size(), .inputs = {call}});
       record.outputs.push_back({column::state, state.id()});
     }
     return record;

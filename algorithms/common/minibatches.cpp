@@ -41,7 +41,8 @@ size_t Minibatches::choose(size_t minibatch, Partition learner, Rng& rng, std::v
 
 void Minibatches::pack(std::span<const Sequence> sequences, std::vector<uint32_t>& rows) {
   sorted_.assign(sequences.begin(), sequences.end());
-  std::ranges::sort(sorted_, std::greater(), [](const Sequence& one) { return std::pair(one.length, one.first); });
+  std::ranges::sort(sorted_, std::greater(),
+                    [](const Sequence& one) { return std::pair(one.length, one.first); });
   rows.clear();
   sequences_by_step_.clear();
   for (uint32_t step = 0; !sorted_.empty(); ++step) {

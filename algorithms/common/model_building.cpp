@@ -18,7 +18,8 @@ NetworkSpec convolutions(const Config& config, const Shape& image) {
   NetworkSpec trunk = NetworkSpec::on_image(TrunkSpec::name, image);
   for (size_t i = 0; i < settings.conv_channels.size(); ++i) {
     try {
-      trunk.convolution(settings.conv_channels[i], settings.conv_kernels[i], settings.conv_strides[i], fmt::format("conv.{}", i));
+      trunk.convolution(settings.conv_channels[i], settings.conv_kernels[i], settings.conv_strides[i],
+                        fmt::format("conv.{}", i));
     } catch (const Error& error) {
       config.refuse("model.conv_kernels", "{}", error.what());
     }
@@ -44,8 +45,8 @@ LayerSpec custom_layer(ModelSpec& model, const Config& config, const AgentSpec& 
   return layer;
 }
 
-void add_mlp(ModelSpec& model, const Config& config, const std::string& name, const std::optional<Shape>& hidden,
-             size_t outputs, float output_gain, size_t extra_inputs) {
+void add_mlp(ModelSpec& model, const Config& config, const std::string& name,
+             const std::optional<Shape>& hidden, size_t outputs, float output_gain, size_t extra_inputs) {
   NetworkSpec network(name, model.trunk().outputs);
   if (extra_inputs > 0) network.concatenate(extra_inputs);
   add_hidden(network, config, hidden.value_or(model.trunk().lstm > 0 ? Shape() : config.model.hidden), name);
@@ -77,12 +78,14 @@ void add_head(ModelSpec& model, const Config& config, const std::string& name, s
 
 Option& CriticOptions::declare(Options& options) {
   return options
-      .add("model.critic_hidden", &hidden,
-           "The widths of the critic's hidden layers, after any LSTM. Without it, they are like the policy's.")
+      .add(
+          "model.critic_hidden", &hidden,
+          "The widths of the critic's hidden layers, after any LSTM. Without it, they are like the policy's.")
       .within(1, 16384);
 }
 
-void CriticOptions::add_critic(ModelSpec& model, const Config& config, const std::string& name, size_t extra_inputs) const {
+void CriticOptions::add_critic(ModelSpec& model, const Config& config, const std::string& name,
+                               size_t extra_inputs) const {
   add_mlp(model, config, name, hidden, 1, 1, extra_inputs);
 }
 

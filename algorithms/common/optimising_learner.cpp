@@ -21,17 +21,21 @@ bool holds(Range range, size_t offset) {
 }
 
 Range range_of(const ModelSpec& model, const std::string& part) {
-  if (const NetworkSpec* network = model.find_network(part)) return {network->offset, network->offset + network->size};
+  if (const NetworkSpec* network = model.find_network(part))
+    return {network->offset, network->offset + network->size};
   if (part == TrunkSpec::name) return {};
   const TensorSpec& tensor = model.tensor(part);
   return {tensor.offset, tensor.offset + tensor.size};
 }
 
 /// Which group a tensor is in.
-std::optional<size_t> owner_of(const TensorSpec& tensor, const ModelSpec& model, std::span<const ParameterGroup> groups) {
+std::optional<size_t> owner_of(const TensorSpec& tensor, const ModelSpec& model,
+                               std::span<const ParameterGroup> groups) {
   std::optional<size_t> named, rest;
   for (size_t g = 0; g < groups.size(); ++g) {
-    const auto names_it = [&](const std::string& part) { return holds(range_of(model, part), tensor.offset); };
+    const auto names_it = [&](const std::string& part) {
+      return holds(range_of(model, part), tensor.offset);
+    };
     if (!groups[g].parts.empty() && std::ranges::count_if(groups[g].parts, names_it) == 0) continue;
     if (std::exchange(groups[g].parts.empty() ? rest : named, g))
       fail("the tensor {} is in two parameter groups", in_quotes(tensor.name));
@@ -66,7 +70,8 @@ void OptimisingLearner::optimise(ParameterStore& store, std::vector<std::string>
 
 bool OptimisingLearner::has_targets(std::optional<size_t> offset) const {
   return std::ranges::any_of(groups_, [&](const Group& group) {
-    return group.targets && std::ranges::any_of(group.ranges, [&](Range range) { return !offset || holds(range, *offset); });
+    return group.targets &&
+           std::ranges::any_of(group.ranges, [&](Range range) { return !offset || holds(range, *offset); });
   });
 }
 
@@ -95,9 +100,10 @@ void OptimisingLearner::apply(const Clock& clock, Metrics& metrics) {
   for (const Group& group : groups_) {
     if (steps_ % group.period != 0) continue;
     const OptimiserOptions& optimiser = group.optimiser;
-    due_.push_back({group.ranges,
-                    {optimiser.learning_rate.at(clock.env_steps), optimiser.adam_epsilon, steps_ / group.period + 1},
-                    static_cast<float>(optimiser.max_gradient_norm)});
+    due_.push_back(
+        {group.ranges,
+         {optimiser.learning_rate.at(clock.env_steps), optimiser.adam_epsilon, steps_ / group.period + 1},
+         static_cast<float>(optimiser.max_gradient_norm)});
   }
   store_->step_groups(due_);
   store_->read(Buffer::results, results_);
@@ -114,7 +120,8 @@ void OptimisingLearner::apply(const Clock& clock, Metrics& metrics) {
   if (!kernels::all_finite(errors())) log("a priority", NAN);
   metrics.mean("learning_rate", groups_[0].optimiser.learning_rate.at(clock.env_steps));
   for (const Group& group : groups_) {
-    if (!group.name.empty()) metrics.mean("learning_rate/" + group.name, group.optimiser.learning_rate.at(clock.env_steps));
+    if (!group.name.empty())
+      metrics.mean("learning_rate/" + group.name, group.optimiser.learning_rate.at(clock.env_steps));
   }
   ++steps_;
   move_targets(clock);

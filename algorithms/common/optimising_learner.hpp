@@ -24,7 +24,8 @@ class OptimisingLearner : public Learner {
   /// Throws if the groups overlap, or name what the model lacks.
   OptimisingLearner(const LearnerContext& context, std::span<const ParameterGroup> groups);
 
-  /// The constructor must call this. The store's results are these metrics, the errors, and the gradient's norm.
+  /// The constructor must call this. The store's results are these metrics, the errors, and the gradient's
+  /// norm.
   void optimise(ParameterStore& store, std::vector<std::string> metrics);
   /// Whether a group keeps a target for the parameter at this place, or with none given, for any.
   bool has_targets(std::optional<size_t> offset = {}) const;

@@ -5,15 +5,18 @@ namespace troupe {
 void PolicyGradientAlgorithm::declare(Options& o) {
   declare_fragment_steps(o, fragment_steps_);
   o.add("algorithm.gamma", &gamma_, "The discount.").within(0, 1);
-  o.add("algorithm.lambda", &lambda_, "GAE's lambda, how far an advantage looks ahead: 0 for one step, 1 for the whole fragment.")
+  o.add("algorithm.lambda", &lambda_,
+        "GAE's lambda, how far an advantage looks ahead: 0 for one step, 1 for the whole fragment.")
       .within(0, 1);
   o.add("algorithm.value_weight", &value_weight_, "The weight of the critic's squared error in the loss.")
       .within(0, 1e6);
   o.add("algorithm.entropy_weight", &entropy_weight_, "The weight of the entropy bonus.").within(0, 1e6);
-  o.add("algorithm.normalize_advantages", &normalize_advantages_, "Standardise the advantages over each batch.");
+  o.add("algorithm.normalize_advantages", &normalize_advantages_,
+        "Standardise the advantages over each batch.");
   optimiser_.declare(o);
   model_.declare(o);
-  o.add("model.lstm", &model_.lstm, "The units of an LSTM after the hidden layers; 0 for none.").within(0, 16384);
+  o.add("model.lstm", &model_.lstm, "The units of an LSTM after the hidden layers; 0 for none.")
+      .within(0, 16384);
   o.add("model.sequence_length", &sequence_length_, "The most steps that a gradient flows back through.")
       .within(1, 10'000)
       .only_with("model.lstm above 0", [this] { return model_.lstm > 0; });
@@ -21,11 +24,13 @@ void PolicyGradientAlgorithm::declare(Options& o) {
 
 void PolicyGradientAlgorithm::declare_reward_scaling(Options& o) {
   o.add("algorithm.normalize_rewards", &normalize_rewards_,
-        "Divide rewards by the running standard deviation of the discounted return. Reported returns are not changed.");
+        "Divide rewards by the running standard deviation of the discounted return. Reported returns are not "
+        "changed.");
 }
 
 void PolicyGradientAlgorithm::declare_clipping(Options& o, Schedule& clip) {
-  o.add("algorithm.clip", &clip, "How far the probability ratio may leave 1 before its gradient stops.").within(1e-6, 10);
+  o.add("algorithm.clip", &clip, "How far the probability ratio may leave 1 before its gradient stops.")
+      .within(1e-6, 10);
   o.add("algorithm.epochs", &epochs_, "Passes over each batch.").within(1, 1000);
   o.add("algorithm.minibatch_size", &minibatch_size_,
         "A batch is split evenly into updates of at most this many steps; with an LSTM, of about this many.")
@@ -33,9 +38,11 @@ void PolicyGradientAlgorithm::declare_clipping(Options& o, Schedule& clip) {
 }
 
 void PolicyGradientAlgorithm::declare_vtrace(Options& o, VTraceLimits& limits) {
-  o.add("algorithm.rho_limit", &limits.rho, "V-trace's cap on the probability ratio that weighs a step's error.")
+  o.add("algorithm.rho_limit", &limits.rho,
+        "V-trace's cap on the probability ratio that weighs a step's error.")
       .above(0, 1e6);
-  o.add("algorithm.c_limit", &limits.c, "Its cap on the ratio that carries errors back in time.").above(0, 1e6);
+  o.add("algorithm.c_limit", &limits.c, "Its cap on the ratio that carries errors back in time.")
+      .above(0, 1e6);
 }
 
 void PolicyGradientAlgorithm::declare_policy_lag(Options& o) {
@@ -99,7 +106,8 @@ Value PolicyGradientAlgorithm::log_ratio(Graph& g, const Distribution& policy) {
   return policy.log_prob(g.action()) - g.column(column::log_prob);
 }
 
-void PolicyGradientAlgorithm::report(Graph& g, const Losses& losses, const Value& log_ratio, const std::optional<Value>& clip) {
+void PolicyGradientAlgorithm::report(Graph& g, const Losses& losses, const Value& log_ratio,
+                                     const std::optional<Value>& clip) {
   const Value change = exp(log_ratio) - 1;
   g.report("policy_loss", losses.policy_loss);
   g.report("entropy", losses.entropy);

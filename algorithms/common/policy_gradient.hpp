@@ -5,12 +5,14 @@
 
 namespace troupe {
 
-/// The options, model and policy that the actor-critic algorithms share. Each has its own plan, advantages and
-/// loss, and declares the further options that those use.
+/// The options, model and policy that the actor-critic algorithms share. Each has its own plan, advantages
+/// and loss, and declares the further options that those use.
 class PolicyGradientAlgorithm : public GraphAlgorithm {
  public:
   void declare(Options& options) override;
-  ModelSpec model(const Config& config, const AgentSpec& agent) const override { return model_.model(config, agent); }
+  ModelSpec model(const Config& config, const AgentSpec& agent) const override {
+    return model_.model(config, agent);
+  }
   Value act(Graph& g, const PolicyContext& context) const override { return sample_action(g, context); }
   void explain(Graph& g) const final { explain_value(g); }
   Training training() const final;
@@ -42,7 +44,8 @@ class PolicyGradientAlgorithm : public GraphAlgorithm {
   };
 
   /// Reports those, `kl`, and `clip_fraction`, which is 0 without a `clip`.
-  static void report(Graph& g, const Losses& losses, const Value& log_ratio, const std::optional<Value>& clip = {});
+  static void report(Graph& g, const Losses& losses, const Value& log_ratio,
+                     const std::optional<Value>& clip = {});
 
   double gamma_ = 0.99;
   double lambda_ = 0.95;

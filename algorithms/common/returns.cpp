@@ -26,7 +26,8 @@ Estimate gae(Graph& g, const Value& value, double gamma, double lambda) {
   return {advantage, advantage + value};
 }
 
-Estimate vtrace(Graph& g, const Value& value, const Value& ratio, double gamma, double lambda, VTraceLimits limits) {
+Estimate vtrace(Graph& g, const Value& value, const Value& ratio, double gamma, double lambda,
+                VTraceLimits limits) {
   const Value delta = td_error(g, value, gamma);
   const Value rho = where(g.is_step(), min(ratio, limits.rho), 0);
   const Value c = where(g.is_step(), min(ratio, limits.c), 0);

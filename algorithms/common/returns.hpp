@@ -27,10 +27,11 @@ struct VTraceLimits {
 /// V-trace (Espeholt et al. 2018, eq. 1 and remark 2), where `ratio` is each action's probability under the
 /// learner's policy over that under the worker's. The advantage is not yet multiplied by rho. With every
 /// ratio 1, it equals `gae`.
-Estimate vtrace(Graph& g, const Value& value, const Value& ratio, double gamma, double lambda, VTraceLimits limits);
+Estimate vtrace(Graph& g, const Value& value, const Value& ratio, double gamma, double lambda,
+                VTraceLimits limits);
 
-/// Shifted and scaled to mean 0 and standard deviation 1 over the steps. Equal values all become 0, but a lone
-/// one stays as it is.
+/// Shifted and scaled to mean 0 and standard deviation 1 over the steps. Equal values all become 0, but a
+/// lone one stays as it is.
 Value standardised(Graph& g, const Value& x);
 
 /// The share of the targets' variance that the values account for; 0 if they have none.

@@ -30,8 +30,7 @@ void PolicyMinibatch::gather(const Batch& data, std::span<const uint32_t> picked
   const auto mask = data.view<uint8_t>(column::mask);
   mask_bias.resize(choices, rows);
   for (size_t j = 0; j < choices; ++j) {
-    for (size_t i = 0; i < rows; ++i)
-      mask_bias[j][i] = mask[picked[i] * choices + j] ? 0 : -1e9F;
+    for (size_t i = 0; i < rows; ++i) mask_bias[j][i] = mask[picked[i] * choices + j] ? 0 : -1e9F;
   }
 }
 

@@ -19,7 +19,7 @@ struct PolicyMinibatch {
 
   size_t rows = 0;
   bool evaluated_once = false;  ///< Has no effect.
-  std::vector<float> inputs;  ///< [rows, inputs].
+  std::vector<float> inputs;    ///< [rows, inputs].
   kernels::Matrix actions;
   kernels::Matrix mask_bias;  ///< Added to the logits; it has no rows without masks.
   kernels::Matrix numbers;    ///< A row for each `Number`.

@@ -47,7 +47,9 @@ class ExecutorLoss final : public PolicyGradientLoss, private Parameters {
     std::unique_ptr<graph::Program> program;
   };
 
-  Value encoded(Record& record) const { return record.input({column::observation, spec_.model.trunk().inputs, Op::vectors}); }
+  Value encoded(Record& record) const {
+    return record.input({column::observation, spec_.model.trunk().inputs, Op::vectors});
+  }
 
   Record record_evaluation() const {
     Record record(spec_.model, spec_.agent, Record::Phase::preparing);
@@ -60,7 +62,9 @@ class ExecutorLoss final : public PolicyGradientLoss, private Parameters {
   Record record_loss() const {
     Record record(spec_.model, spec_.agent, Record::Phase::loss);
     Graph g(record);
-    const auto given = [&](const float& weight) { return g.scheduled([&weight](const Clock&) { return weight; }); };
+    const auto given = [&](const float& weight) {
+      return g.scheduled([&weight](const Clock&) { return weight; });
+    };
     const ProductDistribution policy = action_distribution(g, encoded(record));
     const Value numbers = g.column("numbers", PolicyMinibatch::number_count);
     const Value advantage = slice(numbers, PolicyMinibatch::advantage);
@@ -74,7 +78,8 @@ class ExecutorLoss final : public PolicyGradientLoss, private Parameters {
     g.report("policy_loss", policy_loss);
     g.report("entropy", policy.entropy());
     if (parts_.has_value()) {
-      const Value value_loss = mean(square(state_value(g, encoded(record)) - slice(numbers, PolicyMinibatch::value_target)));
+      const Value value_loss =
+          mean(square(state_value(g, encoded(record)) - slice(numbers, PolicyMinibatch::value_target)));
       g.minimise(given(weights_.value) * value_loss);
       g.report("value_loss", value_loss);
       g.report("kl", ratio - 1 - log_ratio);
@@ -90,12 +95,15 @@ class ExecutorLoss final : public PolicyGradientLoss, private Parameters {
     for (size_t i = 0; i < compiled.inputs.size() && rows > 0; ++i) {
       const auto& [name, width, op] = compiled.inputs[i];
       if (op != Op::column) {
-        compiled.program->bind(i, op == Op::state ? graph::Source{minibatch.states.row(0), DType::f32, minibatch.states.rows()}
-                                                  : graph::Source{minibatch.inputs.data(), DType::f32, rows});
+        compiled.program->bind(
+            i, op == Op::state ? graph::Source{minibatch.states.row(0), DType::f32, minibatch.states.rows()}
+                               : graph::Source{minibatch.inputs.data(), DType::f32, rows});
         continue;
       }
       const bool is_mask = name == column::mask;
-      const kernels::Matrix& from = is_mask ? minibatch.mask_bias : name == column::action ? minibatch.actions : minibatch.numbers;
+      const kernels::Matrix& from = is_mask                  ? minibatch.mask_bias
+                                    : name == column::action ? minibatch.actions
+                                                             : minibatch.numbers;
       columns_[i].resize(rows * width);
       for (size_t at = 0; at < rows * width; ++at) {
         const float value = from[at % width][at / width];
@@ -103,7 +111,8 @@ class ExecutorLoss final : public PolicyGradientLoss, private Parameters {
       }
       compiled.program->bind(i, {columns_[i].data(), DType::f32, rows});
     }
-    compiled.program->run({.rows = rows, .sequences_by_step = minibatch.sequences_by_step, .weight = weights_.scale});
+    compiled.program->run(
+        {.rows = rows, .sequences_by_step = minibatch.sequences_by_step, .weight = weights_.scale});
   }
 
   size_t size(Buffer buffer) const override { return executor_->size(buffer); }

@@ -13,7 +13,8 @@ LossLayout::LossLayout(const ModelSpec& model, std::vector<std::string> own, siz
 
 GradientLearner::GradientLearner(const LearnerContext& context, std::unique_ptr<Loss> loss,
                                  OptimiserOptions optimiser, std::optional<TargetOptions> targets)
-    : OptimisingLearner(context, std::array{ParameterGroup{.optimiser = std::move(optimiser), .targets = targets}}),
+    : OptimisingLearner(context,
+                        std::array{ParameterGroup{.optimiser = std::move(optimiser), .targets = targets}}),
       loss_(std::move(loss)) {
   optimise(loss_->parameters(), loss_->layout().metrics);
 }

@@ -1,7 +1,7 @@
 #pragma once
 
-// What version 0.1 offered for writing an algorithm, as a thin layer over the graph. New algorithms derive from
-// `GraphAlgorithm`.
+// What version 0.1 offered for writing an algorithm, as a thin layer over the graph. New algorithms derive
+// from `GraphAlgorithm`.
 
 #include <memory>
 
@@ -15,7 +15,8 @@ namespace troupe {
 struct LossLayout {
   LossLayout() = default;
   /// The model's metrics follow the loss's own.
-  LossLayout(const ModelSpec& model, std::vector<std::string> own, size_t errors = 0, bool has_targets = false);
+  LossLayout(const ModelSpec& model, std::vector<std::string> own, size_t errors = 0,
+             bool has_targets = false);
 
   size_t own_metrics = 0;
   std::vector<std::string> metrics;

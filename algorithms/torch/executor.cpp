@@ -3,12 +3,15 @@
 namespace troupe::graph {
 namespace {
 
-std::array<at::Tensor, ParameterStore::buffer_count> make_buffers(const ExecutorSpec& spec, at::Device device) {
+std::array<at::Tensor, ParameterStore::buffer_count> make_buffers(const ExecutorSpec& spec,
+                                                                  at::Device device) {
   use_threads(spec.threads);
   const auto zeros = [&](size_t size) { return at::zeros({signed_size(size)}, at::device(device)); };
   const size_t size = spec.model.size();
   const size_t trained = spec.results > 0 ? size : 0;
-  return {zeros(size), zeros(trained), zeros(trained), zeros(trained), zeros(spec.has_targets ? size : 0), zeros(spec.results)};
+  return {
+      zeros(size),        zeros(trained), zeros(trained), zeros(trained), zeros(spec.has_targets ? size : 0),
+      zeros(spec.results)};
 }
 
 }  // namespace
@@ -53,7 +56,9 @@ void TorchExecutor::step_groups(std::span<const GroupStep> groups) {
     for (const Range& range : ranges) {
       const at::Tensor clipped = at::where(sound, part(Buffer::gradient, range) * scale, 0);
       const at::Tensor first = part(Buffer::first_moment, range).lerp_(clipped, 1 - Factors::beta1);
-      const at::Tensor second = part(Buffer::second_moment, range).mul_(Factors::beta2).addcmul_(clipped, clipped, 1 - Factors::beta2);
+      const at::Tensor second = part(Buffer::second_moment, range)
+                                    .mul_(Factors::beta2)
+                                    .addcmul_(clipped, clipped, 1 - Factors::beta2);
       const at::Tensor spread = second.sqrt().mul_(adam.spread_correction).add_(adam.epsilon);
       part(Buffer::weights, range).addcdiv_(first * sound, spread, -adam.step_size);
     }
@@ -61,7 +66,8 @@ void TorchExecutor::step_groups(std::span<const GroupStep> groups) {
 }
 
 void TorchExecutor::move_targets(std::span<const Range> ranges, float share) {
-  for (const Range& range : ranges) part(Buffer::targets, range).mul_(1 - share).add_(part(Buffer::weights, range), share);
+  for (const Range& range : ranges)
+    part(Buffer::targets, range).mul_(1 - share).add_(part(Buffer::weights, range), share);
 }
 
 std::unique_ptr<Program> TorchExecutor::compile(const Record& record, const Encoder& encoder) {

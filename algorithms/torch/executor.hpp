@@ -42,7 +42,8 @@ class TorchExecutor final : public Executor {
   std::array<TorchModel, 3> models_;  ///< By `At`.
 };
 
-std::unique_ptr<Program> make_torch_program(TorchExecutor& executor, const Record& record, const Encoder& encoder);
+std::unique_ptr<Program> make_torch_program(TorchExecutor& executor, const Record& record,
+                                            const Encoder& encoder);
 
 inline int64_t signed_size(size_t size) {
   return static_cast<int64_t>(size);

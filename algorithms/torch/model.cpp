@@ -18,7 +18,9 @@ TorchModel::TorchModel(const ModelSpec& spec, const at::Tensor& flat, Role role)
   }
   for (const TensorSpec& tensor : spec.tensors()) {
     if (signed_size(tensor.offset + tensor.size) > flat.numel()) break;
-    at::Tensor view = flat.narrow(0, signed_size(tensor.offset), signed_size(tensor.size)).view(signed_shape(tensor.shape)).detach();
+    at::Tensor view = flat.narrow(0, signed_size(tensor.offset), signed_size(tensor.size))
+                          .view(signed_shape(tensor.shape))
+                          .detach();
     tensors_.push_back(view.set_requires_grad(role == Role::trained));
   }
 }
@@ -33,24 +35,28 @@ TorchModel::Outputs TorchModel::network(const NetworkSpec& network, std::span<co
   for (const LayerSpec& layer : network.layers) {
     const auto own = [&](size_t i) -> const at::Tensor& { return tensors_.at(layer.first_tensor + i); };
     if (layer.kind == convolution) {
-      // Not channels last: with that, libtorch 2.14's backward pass for a 1 x 1 kernel overruns a buffer on AVX2.
+      // Not channels last: with that, libtorch 2.14's backward pass for a 1 x 1 kernel overruns a buffer on
+      // AVX2.
       if (x.dim() == 2) x = x.unflatten(1, signed_shape(layer.image));
       x = at::conv2d(x, own(0), own(1), signed_size(layer.stride));
     } else {
       x = x.flatten(1);
     }
     if (layer.kind == linear) x = at::linear(x, own(0), own(1));
-    if (layer.kind == layer_norm) x = at::layer_norm(x, {x.size(1)}, own(0), own(1), kernels::Normalisation::epsilon);
+    if (layer.kind == layer_norm)
+      x = at::layer_norm(x, {x.size(1)}, own(0), own(1), kernels::Normalisation::epsilon);
     if (layer.kind == concatenate) x = at::cat({x, *++further}, 1);
     if (layer.kind == lstm) run_lstm(layer, outputs, *++further, sequences_by_step);
     if (layer.kind == custom) run_custom(layer, outputs);
-    if (layer.activation != Activation::none) x = layer.activation == Activation::relu ? at::relu(x) : at::tanh(x);
+    if (layer.activation != Activation::none)
+      x = layer.activation == Activation::relu ? at::relu(x) : at::tanh(x);
   }
   x = x.flatten(1);
   return outputs;
 }
 
-TorchModel::Outputs TorchModel::trunk(at::Tensor inputs, const at::Tensor& state, std::span<const size_t> sequences_by_step) const {
+TorchModel::Outputs TorchModel::trunk(at::Tensor inputs, const at::Tensor& state,
+                                      std::span<const size_t> sequences_by_step) const {
   at::internal::lazy_init_num_threads();
   if (spec_.trunk().empty()) return {std::move(inputs), {}, {}};
   return network(spec_.network(TrunkSpec::name), std::array{std::move(inputs), state}, sequences_by_step);
@@ -58,16 +64,20 @@ TorchModel::Outputs TorchModel::trunk(at::Tensor inputs, const at::Tensor& state
 
 at::Tensor TorchModel::mlp(const MlpSpec& mlp, const at::Tensor& inputs) const {
   const NetworkSpec& described = spec_.network(mlp.name);
-  std::vector<at::Tensor> parts = inputs.flatten(0, -2).split_with_sizes(signed_shape(described.input_widths), 1);
+  std::vector<at::Tensor> parts =
+      inputs.flatten(0, -2).split_with_sizes(signed_shape(described.input_widths), 1);
   return network(described, parts).features.unflatten(0, inputs.sizes().slice(0, inputs.dim() - 1));
 }
 
 void TorchModel::run_custom(const LayerSpec& layer, Outputs& outputs) const {
   const int64_t rows = outputs.features.size(0);
   std::vector<at::Tensor> given = custom_->forward(*this, outputs.features);
-  const auto per_row = [&](const at::Tensor& metric) { return metric.defined() && metric.dim() == 1 && metric.size(0) == rows; };
+  const auto per_row = [&](const at::Tensor& metric) {
+    return metric.defined() && metric.dim() == 1 && metric.size(0) == rows;
+  };
   if (given.size() != 1 + layer.metrics.size() || given[0].dim() != 2 || given[0].size(0) != rows ||
-      given[0].size(1) != signed_size(layer.outputs) || !std::all_of(given.begin() + 1, given.end(), per_row)) {
+      given[0].size(1) != signed_size(layer.outputs) ||
+      !std::all_of(given.begin() + 1, given.end(), per_row)) {
     fail("the model {} must return its features as [rows, features], and then its {} metrics as [rows]",
          in_quotes(layer.name), layer.metrics.size());
   }
@@ -78,7 +88,8 @@ void TorchModel::run_custom(const LayerSpec& layer, Outputs& outputs) const {
 void TorchModel::run_lstm(const LayerSpec& layer, Outputs& outputs, const at::Tensor& state,
                           std::span<const size_t> sequences_by_step) const {
   // What does not depend on the state is worked out for all the steps at once.
-  const at::Tensor driven = at::linear(outputs.features, tensors_.at(layer.first_tensor), tensors_.at(layer.first_tensor + 2));
+  const at::Tensor driven =
+      at::linear(outputs.features, tensors_.at(layer.first_tensor), tensors_.at(layer.first_tensor + 2));
   const at::Tensor recurrent = tensors_.at(layer.first_tensor + 1).t();
   std::vector<int64_t> sizes = signed_shape(sequences_by_step);
   if (sizes.empty()) sizes = {driven.size(0)};

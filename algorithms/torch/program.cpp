@@ -1,5 +1,5 @@
-// A record on libtorch. Every value is a tensor of [rows, width], or of [1, width] if it is the same for every
-// row, and autograd finds the gradient.
+// A record on libtorch. Every value is a tensor of [rows, width], or of [1, width] if it is the same for
+// every row, and autograd finds the gradient.
 
 #include <map>
 
@@ -37,14 +37,19 @@ at::Tensor scan(at::Tensor x, at::Tensor factor) {
 class TorchProgram final : public Program {
  public:
   TorchProgram(TorchExecutor& executor, const Record& record, const Encoder& encoder)
-      : executor_(executor), encoder_(encoder), record_(record), inputs_(record.inputs.size()), values_(record.size()) {
+      : executor_(executor),
+        encoder_(encoder),
+        record_(record),
+        inputs_(record.inputs.size()),
+        values_(record.size()) {
     std::vector<Id> further;
     if (record.loss) further.push_back(*record.loss);
     if (record.counted) further.push_back(*record.counted);
     needed_ = record.needed(further);
     for (Id id = 0; id < record.size(); ++id) {
       const Node& node = record[id];
-      if (node.op == Op::constant) values_[id] = executor.upload(borrow(node.values.data(), 1, node.width).clone());
+      if (node.op == Op::constant)
+        values_[id] = executor.upload(borrow(node.values.data(), 1, node.width).clone());
     }
   }
 
@@ -60,7 +65,8 @@ class TorchProgram final : public Program {
     // An actor may have moved to a thread that libtorch has not seen, where BLAS would use every core.
     at::internal::lazy_init_num_threads();
     const at::AutoGradMode with_gradients(record_.loss.has_value());
-    if (feed.picked) picked_ = executor_.upload(at::from_blob(const_cast<uint32_t*>(feed.picked), {rows()}, at::kInt));
+    if (feed.picked)
+      picked_ = executor_.upload(at::from_blob(const_cast<uint32_t*>(feed.picked), {rows()}, at::kInt));
     if (feed.noise) noise_ = executor_.upload(borrow_transposed(*feed.noise));
     for (Id id = 0; id < record_.size(); ++id) {
       if (needed_[id] && record_[id].op != Op::constant) values_[id] = evaluate(id);
@@ -78,7 +84,8 @@ class TorchProgram final : public Program {
     if (outputs_.empty()) return;
     const at::Tensor all = at::cat(outputs_).cpu();
     const float* from = all.const_data_ptr<float>();
-    for (size_t i = 0; i < outputs.size(); from += outputs_[i++].numel()) std::copy_n(from, outputs_[i].numel(), outputs[i]);
+    for (size_t i = 0; i < outputs.size(); from += outputs_[i++].numel())
+      std::copy_n(from, outputs_[i].numel(), outputs[i]);
   }
 
  private:
@@ -89,7 +96,9 @@ class TorchProgram final : public Program {
 
   int64_t rows() const { return signed_size(feed_.rows); }
   at::Tensor every_row(const at::Tensor& x) const { return x.expand({rows(), -1}); }
-  at::Tensor number(double value) const { return at::full({1, 1}, static_cast<float>(value), executor_.floats()); }
+  at::Tensor number(double value) const {
+    return at::full({1, 1}, static_cast<float>(value), executor_.floats());
+  }
 
   at::Tensor evaluate(Id id) {
     const Node& node = record_[id];
@@ -133,13 +142,15 @@ class TorchProgram final : public Program {
   }
 
   static at::Tensor batch_mean(const at::Tensor& x, const at::Tensor& counted) {
-    return (at::where(counted, x, 0).sum(0, /*keepdim=*/true, at::kDouble) / counted.sum().clamp_min(1)).to(at::kFloat);
+    return (at::where(counted, x, 0).sum(0, /*keepdim=*/true, at::kDouble) / counted.sum().clamp_min(1))
+        .to(at::kFloat);
   }
 
   std::vector<at::Tensor> operands(const Node& node, bool for_every_row) const {
     std::vector<at::Tensor> tensors;
     tensors.reserve(node.inputs.size());
-    for (const Id input : node.inputs) tensors.push_back(for_every_row ? every_row(values_[input]) : values_[input]);
+    for (const Id input : node.inputs)
+      tensors.push_back(for_every_row ? every_row(values_[input]) : values_[input]);
     return tensors;
   }
 
@@ -153,16 +164,17 @@ class TorchProgram final : public Program {
     auto& [source, uploaded] = inputs_[node.index];
     if (!uploaded.defined()) {
       const std::array shape{signed_size(source.rows), signed_size(node.width)};
-      const at::Tensor host = node.op == Op::observation
-                                  ? at::empty(shape)
-                                  : at::from_blob(const_cast<void*>(source.data), shape, scalar_type(source.type));
+      const at::Tensor host = node.op == Op::observation ? at::empty(shape)
+                                                         : at::from_blob(const_cast<void*>(source.data),
+                                                                         shape, scalar_type(source.type));
       if (node.op == Op::observation)
         encoder_.encode(static_cast<const std::byte*>(source.data), source.rows, host.data_ptr<float>());
       uploaded = executor_.upload(host);
     }
     const bool only_starts = node.op == Op::state && !feed_.sequences_by_step.empty();
     const int64_t count = only_starts ? signed_size(feed_.sequences_by_step[0]) : rows();
-    return feed_.picked ? uploaded.index_select(0, picked_.narrow(0, 0, count)) : uploaded.narrow(0, 0, count);
+    return feed_.picked ? uploaded.index_select(0, picked_.narrow(0, 0, count))
+                        : uploaded.narrow(0, 0, count);
   }
 
   TorchModel::Outputs call(const Node& node) const {
@@ -190,7 +202,8 @@ class TorchProgram final : public Program {
     const std::vector<at::Tensor>& tensors = executor_.model(At::current).tensors();
     std::vector<at::Tensor> gradients(tensors.size());
     if (losses.requires_grad())
-      gradients = torch::autograd::grad({losses.sum() * feed_.weight}, tensors, {}, false, false, /*allow_unused=*/true);
+      gradients = torch::autograd::grad({losses.sum() * feed_.weight}, tensors, {}, false, false,
+                                        /*allow_unused=*/true);
 
     const at::NoGradGuard no_grad;
     for (size_t i = 0; i < tensors.size(); ++i)
@@ -202,9 +215,11 @@ class TorchProgram final : public Program {
     std::vector<at::Tensor> reports;
     reports.reserve(record_.reports.size());
     for (const Record::Named& report : record_.reports) reports.push_back(every_row(values_[report.id]));
-    if (!reports.empty()) results.narrow(0, 0, std::ssize(reports)).copy_(at::cat(reports, 1).sum(0) * feed_.weight);
+    if (!reports.empty())
+      results.narrow(0, 0, std::ssize(reports)).copy_(at::cat(reports, 1).sum(0) * feed_.weight);
     if (record_.errors)
-      results.narrow(0, signed_size(reports.size() + feed_.first_error), rows()).copy_(values_[*record_.errors].squeeze(1));
+      results.narrow(0, signed_size(reports.size() + feed_.first_error), rows())
+          .copy_(values_[*record_.errors].squeeze(1));
   }
 
   TorchExecutor& executor_;
@@ -222,7 +237,8 @@ class TorchProgram final : public Program {
 
 }  // namespace
 
-std::unique_ptr<Program> make_torch_program(TorchExecutor& executor, const Record& record, const Encoder& encoder) {
+std::unique_ptr<Program> make_torch_program(TorchExecutor& executor, const Record& record,
+                                            const Encoder& encoder) {
   return std::make_unique<TorchProgram>(executor, record, encoder);
 }
 

@@ -5,7 +5,10 @@
 namespace troupe {
 
 Policy::Policy(const PolicyContext& context, Observations observations)
-    : spec_(context.spec), explore_(context.explore), observations_(observations), encoder_(spec_.agent.observation) {}
+    : spec_(context.spec),
+      explore_(context.explore),
+      observations_(observations),
+      encoder_(spec_.agent.observation) {}
 
 Decisions Policy::make_decisions(size_t rows) const {
   const AgentSpec& agent = spec_.agent;

@@ -16,7 +16,8 @@ struct PolicySpec {
   AgentSpec agent;  ///< The spaces that they all have.
   bool frozen = false;
   ModelSpec model;
-  Backend backend = Backend::fused;  ///< Workers' and evaluators'. A learner on a GPU has libtorch whatever this is.
+  Backend backend =
+      Backend::fused;  ///< Workers' and evaluators'. A learner on a GPU has libtorch whatever this is.
 };
 
 }  // namespace troupe

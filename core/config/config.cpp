@@ -77,8 +77,14 @@ std::string choose_env(const Document& document) {
 
 /// Whether Troupe 0.1 resolved it: that wrote all these keys, and no version.
 bool is_complete_without_version(const Document& document) {
-  constexpr std::array always{"seed",          "model.hidden",    "model.activation", "model.backend",
-                              "learners.count", "learners.timeout_seconds", "checkpoint.keep",  "report.every_seconds"};
+  constexpr std::array always{"seed",
+                              "model.hidden",
+                              "model.activation",
+                              "model.backend",
+                              "learners.count",
+                              "learners.timeout_seconds",
+                              "checkpoint.keep",
+                              "report.every_seconds"};
   return document.value("config_version").empty() &&
          std::ranges::none_of(always, [&](const char* key) { return document.value(key).empty(); });
 }
@@ -193,7 +199,8 @@ void Config::read(std::unique_ptr<Document> document) {
 void Config::read_derived() {
   for (const Option& option : options_) {
     const std::string record = document_->value(std::string(derived_prefix) + option.key);
-    if (!record.empty() && record == document_->value(option.key) && !document_->overridden(option.key)) derived_.insert(option.key);
+    if (!record.empty() && record == document_->value(option.key) && !document_->overridden(option.key))
+      derived_.insert(option.key);
   }
 }
 
@@ -283,7 +290,8 @@ std::string Config::to_toml() const {
   }
   std::string derived;
   for (const Option& option : options_) {
-    if (derived_.contains(option.key) && option.applies() && !unset(option)) derived += fmt::format("{} = {}\n", option.key, option.text());
+    if (derived_.contains(option.key) && option.applies() && !unset(option))
+      derived += fmt::format("{} = {}\n", option.key, option.text());
   }
   if (!derived.empty()) text += "\n[derived]\n" + derived;
   return lists_nodes() ? text + "\n" + nodes_text_ : text;

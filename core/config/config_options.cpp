@@ -10,7 +10,8 @@ namespace troupe {
 void Config::declare_options() {
   Options& o = options_;
   o.add("config_version", &version,
-        "Which defaults and meanings apply. A resolved config states it; one of Troupe 0.1 does not, and is 1.")
+        "Which defaults and meanings apply. A resolved config states it; one of Troupe 0.1 does not, and is "
+        "1.")
       .within(1, newest_version);
   o.add("seed", &seed, "Every random stream of the run derives from it.").at_least(0);
   o.add("plugins", &plugins, "Libraries that register environments, models, callbacks or algorithms.")
@@ -27,9 +28,11 @@ void Config::declare_options() {
 
   o.add("model.hidden", &model.hidden, "The width of each hidden layer.").within(1, 16384);
   o.add("model.activation", &model.activation, "Follows each hidden layer.").one_of({"tanh", "relu"});
-  o.add("model.layer_norm", &model.layer_norm, "Layer normalisation in each hidden layer, before its activation.");
+  o.add("model.layer_norm", &model.layer_norm,
+        "Layer normalisation in each hidden layer, before its activation.");
   o.add("model.backend", &model.backend,
-        "What runs the model: Troupe's SIMD kernels or libtorch. `auto` takes the kernels wherever they can do the job.")
+        "What runs the model: Troupe's SIMD kernels or libtorch. `auto` takes the kernels wherever they can "
+        "do the job.")
       .one_of({"auto", "fused", "torch"})
       .derived_anew([this] { model.backend = "auto"; });
   o.add("model.normalize_observations", &model.normalize_observations,

@@ -17,11 +17,15 @@ constexpr size_t most_layers = 2048;
 constexpr std::array kind_names{"linear", "convolution", "lstm", "layer_norm", "concatenate", "custom"};
 
 json layer_json(Kind kind, const std::string& name, size_t outputs, std::string_view activation = "none") {
-  return {{"kind", kind_names[static_cast<size_t>(kind)]}, {"name", name}, {"outputs", outputs}, {"activation", activation}};
+  return {{"kind", kind_names[static_cast<size_t>(kind)]},
+          {"name", name},
+          {"outputs", outputs},
+          {"activation", activation}};
 }
 
 /// A convolution's outputs are counted in channels.
-json convolution_json(const std::string& name, size_t channels, size_t kernel, size_t stride, std::string_view activation) {
+json convolution_json(const std::string& name, size_t channels, size_t kernel, size_t stride,
+                      std::string_view activation) {
   json layer = layer_json(Kind::convolution, name, channels, activation);
   layer.update({{"kernel", kernel}, {"stride", stride}});
   return layer;
@@ -61,7 +65,8 @@ size_t dimension(const Batch& tensors, const std::string& name, size_t index) {
 }
 
 /// Adds the layers `STEM.0`, `STEM.1` and so on.
-void add_linear_layers(json& layers, const Batch& tensors, const std::string& stem, const std::string& activation) {
+void add_linear_layers(json& layers, const Batch& tensors, const std::string& stem,
+                       const std::string& activation) {
   for (size_t i = 0; tensors.find(fmt::format("{}.{}.weight", stem, i)); ++i) {
     const std::string name = fmt::format("{}.{}", stem, i);
     layers.push_back(layer_json(Kind::linear, name, dimension(tensors, name + ".weight", 0), activation));
@@ -76,9 +81,11 @@ json networks_to_json(std::span<const NetworkSpec> networks) {
     json layers = json::array();
     for (const LayerSpec& layer : network.layers) {
       const std::string_view activation = name_of(layer.activation);
-      layers.push_back(layer.kind == Kind::convolution
-                           ? convolution_json(layer.name, layer.channels, layer.kernel, layer.stride, activation)
-                           : layer_json(layer.kind, layer.name, layer.kind == Kind::custom ? 0 : layer.outputs, activation));
+      layers.push_back(
+          layer.kind == Kind::convolution
+              ? convolution_json(layer.name, layer.channels, layer.kernel, layer.stride, activation)
+              : layer_json(layer.kind, layer.name, layer.kind == Kind::custom ? 0 : layer.outputs,
+                           activation));
     }
     list.push_back({{"name", network.name}, {"layers", std::move(layers)}});
   }
@@ -86,16 +93,20 @@ json networks_to_json(std::span<const NetworkSpec> networks) {
 }
 
 std::vector<NetworkSpec> networks_from_json(const json& networks, const Space& observation) {
-  if (!networks.is_array() || networks.empty() || networks.size() > 2) fail("it must have one network, or a trunk and one");
+  if (!networks.is_array() || networks.empty() || networks.size() > 2)
+    fail("it must have one network, or a trunk and one");
   std::vector<NetworkSpec> specs;
   for (const json& described : networks) {
     const auto name = described.at("name").get<std::string>();
-    if ((name == TrunkSpec::name) != (specs.size() + 1 < networks.size())) fail("only the first of two networks is the trunk");
-    NetworkSpec network = !specs.empty()                             ? NetworkSpec(name, specs.back().outputs())
-                          : observation.kind() == Space::Kind::image ? NetworkSpec::on_image(name, observation.image_shape())
-                                                                     : NetworkSpec(name, Encoder(observation).width());
+    if ((name == TrunkSpec::name) != (specs.size() + 1 < networks.size()))
+      fail("only the first of two networks is the trunk");
+    NetworkSpec network = !specs.empty() ? NetworkSpec(name, specs.back().outputs())
+                          : observation.kind() == Space::Kind::image
+                              ? NetworkSpec::on_image(name, observation.image_shape())
+                              : NetworkSpec(name, Encoder(observation).width());
     const json& layers = described.at("layers");
-    if (layers.empty() || layers.size() > most_layers) fail("a network must have from 1 to {} layers", most_layers);
+    if (layers.empty() || layers.size() > most_layers)
+      fail("a network must have from 1 to {} layers", most_layers);
     for (const json& layer : layers) add_layer(network, layer);
     specs.push_back(std::move(network));
   }
@@ -121,7 +132,8 @@ json networks_of_format1(const json& description, const Batch& tensors) {
   json trunk = json::array();
   for (const json& stride : description.at("conv_strides")) {
     const std::string name = fmt::format("conv.{}", trunk.size());
-    trunk.push_back(convolution_json(name, dimension(tensors, name + ".weight", 0), dimension(tensors, name + ".weight", 2),
+    trunk.push_back(convolution_json(name, dimension(tensors, name + ".weight", 0),
+                                     dimension(tensors, name + ".weight", 2),
                                      static_cast<size_t>(count_from_json(stride, "conv_strides")), "relu"));
   }
   if (const auto custom = description.at("custom").get<std::string>(); !custom.empty())

@@ -14,9 +14,11 @@ class Builder {
 
   std::string build() {
     const Space& observation = policy_.agent.observation;
-    Value outputs = observation.kind() == Space::Kind::image ? scale_pixels(observation) : encode(observation);
+    Value outputs =
+        observation.kind() == Space::Kind::image ? scale_pixels(observation) : encode(observation);
     for (const NetworkSpec& network : policy_.networks) {
-      for (const LayerSpec& layer : network.layers) outputs = activate(apply(layer, outputs), layer.activation);
+      for (const LayerSpec& layer : network.layers)
+        outputs = activate(apply(layer, outputs), layer.activation);
     }
     const Space& action = policy_.agent.action;
     action.kind() == Space::Kind::box ? scale(outputs, action) : choose(outputs, action);
@@ -42,7 +44,8 @@ class Builder {
     return graph_.op("Gemm", {x, weight, bias}, {{"transB", {1}}});
   }
   Value activate(const Value& x, Activation activation) {
-    return activation == Activation::none ? x : graph_.op(activation == Activation::relu ? "Relu" : "Tanh", {x});
+    return activation == Activation::none ? x
+                                          : graph_.op(activation == Activation::relu ? "Relu" : "Tanh", {x});
   }
 
   /// Each of the model's inputs picks its number, and is then that standardised, or whether it is one choice.
@@ -76,14 +79,16 @@ class Builder {
 
   Value scale_pixels(const Space& image) {
     is_image_ = true;
-    return graph_.op("Mul", {cast(graph_.input("obs", OnnxGraph::u8, image.image_shape()), OnnxGraph::f32), scalar(1.0F / 255)});
+    return graph_.op("Mul", {cast(graph_.input("obs", OnnxGraph::u8, image.image_shape()), OnnxGraph::f32),
+                             scalar(1.0F / 255)});
   }
 
   Value apply(const LayerSpec& layer, Value x) {
     using enum LayerSpec::Kind;
     if (layer.kind == custom) {
-      fail<UsageError>("the model {} is C++ code, which ONNX cannot hold; --format safetensors has its tensors",
-                       in_quotes(layer.name));
+      fail<UsageError>(
+          "the model {} is C++ code, which ONNX cannot hold; --format safetensors has its tensors",
+          in_quotes(layer.name));
     }
     if (layer.kind != convolution && std::exchange(is_image_, false)) x = graph_.op("Flatten", {x});
     if (layer.kind == lstm) return recur(layer, x);
@@ -91,7 +96,8 @@ class Builder {
     const Value bias = tensor(layer.name + ".bias");
     const auto stride = static_cast<int64_t>(layer.stride);
     // ONNX's default epsilon is ours.
-    return layer.kind == convolution  ? graph_.op("Conv", {x, weight, bias}, {{"strides", {stride, stride}, true}})
+    return layer.kind == convolution
+               ? graph_.op("Conv", {x, weight, bias}, {{"strides", {stride, stride}, true}})
            : layer.kind == layer_norm ? graph_.op("LayerNormalization", {x, weight, bias})
                                       : this->linear(x, weight, bias);
   }
@@ -140,7 +146,8 @@ class Builder {
 
   void finish(const Value& action, OnnxGraph::Type type, const Shape& row) {
     graph_.output("action", action, type, row);
-    if (!next_state_.empty()) graph_.output("next_state", next_state_, OnnxGraph::f32, {policy_.networks[0].state_size()});
+    if (!next_state_.empty())
+      graph_.output("next_state", next_state_, OnnxGraph::f32, {policy_.networks[0].state_size()});
   }
 
   const ExportedPolicy& policy_;

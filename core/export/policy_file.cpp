@@ -44,8 +44,9 @@ ExportedPolicy parse(const Array& bytes) {
   policy.agent = {description.at("name"), space_from_json(description.at("observation"), "its observation"),
                   space_from_json(description.at("action"), "its action"), description.at("masked")};
   policy.rule = {description.at("network"), description.at("squashed")};
-  policy.networks = networks_from_json(is_format1 ? networks_of_format1(description, policy.tensors) : description.at("networks"),
-                                       policy.agent.observation);
+  policy.networks = networks_from_json(
+      is_format1 ? networks_of_format1(description, policy.tensors) : description.at("networks"),
+      policy.agent.observation);
   return policy;
 }
 
@@ -62,12 +63,15 @@ ExportedPolicy ExportedPolicy::of(const PolicySpec& policy, const Batch& weights
   exported.networks.push_back(model.network(model.greedy.network));
   size_t inputs = Encoder(policy.agent.observation).width();
   for (const NetworkSpec& network : exported.networks) {
-    if (network.find(LayerSpec::Kind::concatenate) || network.inputs() != std::exchange(inputs, network.outputs()))
-      fail<UsageError>("the policy {} cannot be exported, since the network {} takes more than the observation gives",
-                       in_quotes(policy.name), in_quotes(network.name));
+    if (network.find(LayerSpec::Kind::concatenate) ||
+        network.inputs() != std::exchange(inputs, network.outputs()))
+      fail<UsageError>(
+          "the policy {} cannot be exported, since the network {} takes more than the observation gives",
+          in_quotes(policy.name), in_quotes(network.name));
     for (const TensorSpec& tensor : model.tensors()) {
       if (tensor.offset < network.offset || tensor.offset >= network.offset + network.size) continue;
-      exported.tensors.add(tensor.name, weights["parameters"].part(tensor.offset * sizeof(float), DType::f32, tensor.shape));
+      exported.tensors.add(
+          tensor.name, weights["parameters"].part(tensor.offset * sizeof(float), DType::f32, tensor.shape));
     }
   }
   exported.tensors.add_section("filter", weights.section("filter"));

@@ -11,7 +11,8 @@ Source source_in(const Batch& batch, const Record::Input& input, const Space& ob
   if (!array) {
     std::vector<std::string> names;
     for (const Column& column : batch.columns()) names.push_back(column.name);
-    fail("the algorithm reads the column {}, and the batch has only {}", in_quotes(input.name), quoted_list(names));
+    fail("the algorithm reads the column {}, and the batch has only {}", in_quotes(input.name),
+         quoted_list(names));
   }
   const bool observed = input.op == Op::observation || input.op == Op::pixels;
   const size_t width = array->row_bytes() / size_of(array->type());
@@ -23,7 +24,8 @@ Source source_in(const Batch& batch, const Record::Input& input, const Space& ob
 }
 
 std::unique_ptr<Executor> make_executor(const ExecutorSpec& spec) {
-  return spec.backend == Backend::fused ? std::make_unique<FusedExecutor>(spec) : torch_module().make_executor(spec);
+  return spec.backend == Backend::fused ? std::make_unique<FusedExecutor>(spec)
+                                        : torch_module().make_executor(spec);
 }
 
 }  // namespace troupe::graph

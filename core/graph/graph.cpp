@@ -14,7 +14,8 @@ void require_own(const Record& record, const Value& value) {
 }
 
 void refuse_in_prepare(const Record& record, std::string_view what) {
-  if (record.phase == Phase::preparing) fail("{} belongs to one update, so it cannot be used in prepare", what);
+  if (record.phase == Phase::preparing)
+    fail("{} belongs to one update, so it cannot be used in prepare", what);
 }
 
 Value noise(Record& record, Record::Noise kind, size_t width) {
@@ -37,7 +38,8 @@ Value first_input(Record& record, const NetworkSpec& network, const Value& given
   if (image && (first == LayerSpec::Kind::convolution || first == LayerSpec::Kind::custom))
     return record.input({record.inputs[node.index].name, node.width, Op::pixels});
   if (first == LayerSpec::Kind::convolution && node.op != Op::vectors)
-    fail("the network {} begins with a convolution, so its input must be an image observation", in_quotes(network.name));
+    fail("the network {} begins with a convolution, so its input must be an image observation",
+         in_quotes(network.name));
   return record.in_rows(given);
 }
 
@@ -87,7 +89,8 @@ Value Graph::column(const std::string& name, size_t width) {
   const auto defined = record_.defined.find(name);
   if (defined == record_.defined.end()) return record_.input({name, width, Op::column});
   const Value value(record_, defined->second);
-  if (value.width() != width) fail("the column {} has width {}, not {}", in_quotes(name), value.width(), width);
+  if (value.width() != width)
+    fail("the column {} has width {}, not {}", in_quotes(name), value.width(), width);
   return value;
 }
 
@@ -123,13 +126,15 @@ Value Graph::features(const Value& observation, At at) {
   const Node& node = record_[observation.id()];
   if (node.op == Op::observation && record_.inputs[node.index].name != column::observation)
     fail("a recurrent model has no state for the next observation");
-  return network(TrunkSpec::name, {observation, record_.input({column::state, trunk.state_size(), Op::state})}, at);
+  return network(TrunkSpec::name,
+                 {observation, record_.input({column::state, trunk.state_size(), Op::state})}, at);
 }
 
 Value Graph::network(const std::string& name, const std::vector<Value>& inputs, At at) {
   const NetworkSpec& spec = model().network(name);
   if (inputs.size() != spec.input_widths.size())
-    fail("the network {} takes {} inputs, and was given {}", in_quotes(name), spec.input_widths.size(), inputs.size());
+    fail("the network {} takes {} inputs, and was given {}", in_quotes(name), spec.input_widths.size(),
+         inputs.size());
   Node node{.op = Op::network,
             .width = spec.outputs(),
             .index = static_cast<size_t>(&spec - model().networks().data()),
@@ -143,7 +148,10 @@ Value Graph::network(const std::string& name, const std::vector<Value>& inputs, 
            spec.input_widths[i]);
     }
     const bool as_it_is = record_[input.id()].in_rows;
-    node.inputs.push_back((i == 0 ? first_input(record_, spec, input) : as_it_is ? input : record_.spread(input, input.width())).id());
+    node.inputs.push_back((i == 0     ? first_input(record_, spec, input)
+                           : as_it_is ? input
+                                      : record_.spread(input, input.width()))
+                              .id());
   }
   if (spec.state_size() > 0 && record_[node.inputs.back()].op != Op::state)
     fail("the network {} is recurrent; call it through Graph::features", in_quotes(name));
@@ -172,11 +180,13 @@ void Graph::minimise(const Value& loss) {
 
 void Graph::report(const std::string& name, const Value& value) {
   require_own(record_, value);
-  if (record_.phase == Phase::acting) fail("the metric {} must be reported in prepare or loss", in_quotes(name));
+  if (record_.phase == Phase::acting)
+    fail("the metric {} must be reported in prepare or loss", in_quotes(name));
   if (std::ranges::count(record_.reports, name, &Record::Named::name) > 0)
     fail("the metric {} is reported twice", in_quotes(name));
   const Value rows(record_, mean(value).id());
-  record_.reports.push_back({name, (record_.counted ? where({record_, *record_.counted}, rows, 0) : rows).id()});
+  record_.reports.push_back(
+      {name, (record_.counted ? where({record_, *record_.counted}, rows, 0) : rows).id()});
 }
 
 void Graph::prioritise(const Value& error) {

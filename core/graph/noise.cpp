@@ -12,7 +12,8 @@ void Noise::convert() {
     if (kinds_[j] == Record::Noise::normal) {
       kernels::to_normal(bits, rows, values);
     } else {
-      for (size_t i = 0; i < rows; ++i) values[i] = (static_cast<float>(static_cast<int32_t>(bits[i] >> 41)) + 0.5F) * 0x1p-23F;
+      for (size_t i = 0; i < rows; ++i)
+        values[i] = (static_cast<float>(static_cast<int32_t>(bits[i] >> 41)) + 0.5F) * 0x1p-23F;
     }
   }
 }

@@ -7,8 +7,8 @@
 
 namespace troupe::graph {
 
-/// A record's random numbers. They are drawn on the host, each row's from a stream of its own, so a row gets the
-/// same ones on either executor and whichever batch it is in.
+/// A record's random numbers. They are drawn on the host, each row's from a stream of its own, so a row gets
+/// the same ones on either executor and whichever batch it is in.
 class Noise {
  public:
   explicit Noise(const Record& record) : kinds_(record.noise) {}

@@ -22,7 +22,8 @@ Value Record::add(Node node) {
     node.in_rows = nodes_[call.inputs[node.index]].in_rows;
   }
 
-  const bool blocks = op == Op::less || op == Op::equal || op == Op::argmax || op == Op::stop_gradient || op > Op::network;
+  const bool blocks =
+      op == Op::less || op == Op::equal || op == Op::argmax || op == Op::stop_gradient || op > Op::network;
   const bool trained = (op == Op::parameter || op == Op::network) && node.at == At::current;
   const auto operands = std::span(node.inputs).subspan(op == Op::where ? 1 : 0);
   node.differentiable = trained || (!blocks && std::ranges::any_of(operands, differentiable));
@@ -66,7 +67,8 @@ bool Record::is_constant(Id id, float number) const {
 std::optional<Id> Record::first_call(std::string_view network) const {
   for (Id id = 0; id < size(); ++id) {
     const Node& node = nodes_[id];
-    if (node.op == Op::network && node.at == At::current && model.networks()[node.index].name == network) return id;
+    if (node.op == Op::network && node.at == At::current && model.networks()[node.index].name == network)
+      return id;
   }
   return std::nullopt;
 }

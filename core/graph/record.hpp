@@ -100,7 +100,8 @@ class Record {
   };
 
   /// Both must outlive it.
-  Record(const ModelSpec& model, const AgentSpec& agent, Phase phase) : model(model), agent(agent), phase(phase) {}
+  Record(const ModelSpec& model, const AgentSpec& agent, Phase phase)
+      : model(model), agent(agent), phase(phase) {}
 
   Value add(Node node);
   Value input(const Input& input);

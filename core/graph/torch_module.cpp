@@ -16,10 +16,11 @@ struct Loading {
 
 Loading load() {
   const char* chosen = std::getenv("TROUPE_TORCH_MODULE");
-  // A sanitizer wraps dlopen, which then does not search the program's own run path. MKL finds its parts among
-  // the global symbols, and dlmopen does not take that flag.
+  // A sanitizer wraps dlopen, which then does not search the program's own run path. MKL finds its parts
+  // among the global symbols, and dlmopen does not take that flag.
   const char* name = chosen && *chosen ? chosen : "libtroupe_torch.so";
-  void* library = dlmopen(LM_ID_BASE, name, RTLD_LAZY) ? dlopen(name, RTLD_LAZY | RTLD_NOLOAD | RTLD_GLOBAL) : nullptr;
+  void* library =
+      dlmopen(LM_ID_BASE, name, RTLD_LAZY) ? dlopen(name, RTLD_LAZY | RTLD_NOLOAD | RTLD_GLOBAL) : nullptr;
   void* entry = library ? dlsym(library, "troupe_torch_module") : nullptr;
   if (!entry) {
     const char* reason = dlerror();
@@ -27,7 +28,8 @@ Loading load() {
   }
   const TorchModule* module = reinterpret_cast<const TorchModule* (*)()>(entry)();
   if (std::string_view(module->version()) == TROUPE_VERSION) return {module, ""};
-  return {nullptr, fmt::format("{} is of Troupe {}, and this is {}", name, module->version(), TROUPE_VERSION)};
+  return {nullptr,
+          fmt::format("{} is of Troupe {}, and this is {}", name, module->version(), TROUPE_VERSION)};
 }
 
 const Loading& loaded() {
@@ -40,8 +42,10 @@ const Loading& loaded() {
 const TorchModule& torch_module() {
   if (!loaded().module) {
     fail<UsageError>(
-        "libtorch is needed and cannot be loaded ({}); ./run installs it and builds libtroupe_torch.so, unless "
-        "TROUPE_TORCH is \"none\"; with CMake, set TORCH_ROOT; and TROUPE_TORCH_MODULE names a module that lies elsewhere",
+        "libtorch is needed and cannot be loaded ({}); ./run installs it and builds libtroupe_torch.so, "
+        "unless "
+        "TROUPE_TORCH is \"none\"; with CMake, set TORCH_ROOT; and TROUPE_TORCH_MODULE names a module that "
+        "lies elsewhere",
         loaded().failure);
   }
   return *loaded().module;

@@ -19,8 +19,9 @@ Record& record_of(std::span<const Operand> operands) {
 }
 
 [[noreturn]] void refuse_mean() {
-  fail("a mean over the minibatch can only be scaled, added to other means, minimised and reported; "
-       "to use one for each row, take batch_mean in prepare");
+  fail(
+      "a mean over the minibatch can only be scaled, added to other means, minimised and reported; "
+      "to use one for each row, take batch_mean in prepare");
 }
 
 /// The node, for an operation that a mean has no part in.
@@ -35,7 +36,9 @@ bool keeps_mean(Op op, std::span<const Value> operands) {
   if (means == 0) return false;
   const bool linear = op == Op::add || op == Op::subtract || (op == Op::multiply && means == 1) ||
                       (op == Op::divide && !operands[1].averaged());
-  const auto fits = [](const Value& x) { return x.averaged() || (x.record()[x.id()].uniform && x.width() == 1); };
+  const auto fits = [](const Value& x) {
+    return x.averaged() || (x.record()[x.id()].uniform && x.width() == 1);
+  };
   if (!linear || !std::ranges::all_of(operands, fits)) refuse_mean();
   return true;
 }
@@ -45,9 +48,11 @@ Value elementwise(Op op, std::initializer_list<Operand> operands) {
   std::vector<Value> values;
   Node node{.op = op};
   for (const Operand& operand : operands) {
-    const Value& x = values.emplace_back(operand.value ? *operand.value : record.constant({static_cast<float>(operand.number)}));
+    const Value& x = values.emplace_back(
+        operand.value ? *operand.value : record.constant({static_cast<float>(operand.number)}));
     if (x.width() != 1 && node.width != 1 && x.width() != node.width)
-      fail("values of widths {} and {} were combined; they must be equal, or one must be 1", node.width, x.width());
+      fail("values of widths {} and {} were combined; they must be equal, or one must be 1", node.width,
+           x.width());
     node.width = std::max(node.width, x.width());
     node.inputs.push_back(record.in_columns(x).id());
   }
@@ -70,7 +75,8 @@ Value across_batch(Op op, std::initializer_list<Operand> operands) {
   Node node{.op = op, .width = operands.begin()->value->width()};
   for (const Operand& operand : operands) {
     const size_t width = operand.value->width();
-    if (!node.inputs.empty() && width != 1) fail("the second operand of scan or batch_mean has width {}, not 1", width);
+    if (!node.inputs.empty() && width != 1)
+      fail("the second operand of scan or batch_mean has width {}, not 1", width);
     node.inputs.push_back(record.spread({record, per_row(*operand.value)}, width).id());
   }
   return record.add(std::move(node));
@@ -105,7 +111,8 @@ Value batch_mean(const Value& x, const Value& counted) { return across_batch(Op:
 Value stop_gradient(const Value& x) {
   Record& record = x.record();
   if (!record[x.id()].differentiable) return x;
-  return {record, record.add({.op = Op::stop_gradient, .width = x.width(), .inputs = {x.id()}}).id(), x.averaged()};
+  return {record, record.add({.op = Op::stop_gradient, .width = x.width(), .inputs = {x.id()}}).id(),
+          x.averaged()};
 }
 
 Value slice(const Value& x, size_t first, size_t width) {

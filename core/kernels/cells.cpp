@@ -97,7 +97,8 @@ void normalise_backward(const Normalisation& n, const float* above, float* below
     const Vec along = splat(total(aligned) * share);
     for (size_t i = 0; i < n.width; i += lanes) {
       const Vec centred = load(above + at + i) * load(n.weight + i) - mean;
-      store(hn::NegMulAdd(load(n.standardised + at + i), along, centred) * splat(n.scales[row]), below + at + i);
+      store(hn::NegMulAdd(load(n.standardised + at + i), along, centred) * splat(n.scales[row]),
+            below + at + i);
     }
   }
 }

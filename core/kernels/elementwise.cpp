@@ -75,7 +75,7 @@ HWY_INLINE void reduce(const Instruction& in, size_t first_row, size_t rows) {
       const Vec next = load(a + column * by_column + i);
       if constexpr (What == Arithmetic::argmax)
         best = hn::IfThenElse(next > result, splat(static_cast<float>(column)), best);
-      result = compute<What == Arithmetic::sum ? What : Arithmetic::highest>(result, next, next);
+      result = compute < What == Arithmetic::sum ? What : Arithmetic::highest > (result, next, next);
     }
     store(What == Arithmetic::argmax ? best : result, out + i);
   }
@@ -121,8 +121,10 @@ void to_normal(const uint64_t* bits, size_t count, float* values) {
     const auto high = hn::ConcatOdd(whole, hn::LoadU(whole, words + lanes), hn::LoadU(whole, words));
 #endif
     const Vec step = splat(0x1p-24F);
-    const Vec radius = hn::MulAdd(hn::ConvertTo(Tag(), hn::BitCast(integers, hn::ShiftRight<8>(high))), step, step);
-    const Vec turn = hn::ConvertTo(Tag(), hn::BitCast(integers, hn::And(low, hn::Set(whole, 0xffffff)))) * step;
+    const Vec radius =
+        hn::MulAdd(hn::ConvertTo(Tag(), hn::BitCast(integers, hn::ShiftRight<8>(high))), step, step);
+    const Vec turn =
+        hn::ConvertTo(Tag(), hn::BitCast(integers, hn::And(low, hn::Set(whole, 0xffffff)))) * step;
     const Vec length = hn::Sqrt(hn::Abs(splat(2) * hn::Log(Tag(), radius)));
     store(length * hn::Cos(Tag(), splat(2 * std::numbers::pi_v<float>) * turn), values + i);
   }

@@ -62,7 +62,8 @@ HWY_INLINE void multiply_tile(Sweep& s) {
       UNROLL for (size_t r = 0; r < Rows; ++r) sums[r][v] = bias;
     }
   } else {
-    for_each_row<Rows, Vectors>(s.c, s.c_row, [&](size_t r, size_t v, float* c) HWY_ATTR { sums[r][v] = load(c); });
+    for_each_row<Rows, Vectors>(s.c, s.c_row,
+                                [&](size_t r, size_t v, float* c) HWY_ATTR { sums[r][v] = load(c); });
   }
 
   const float* a[Rows];
@@ -75,7 +76,8 @@ HWY_INLINE void multiply_tile(Sweep& s) {
   do {
     if constexpr (How == Access::gathered) at = *term++;
     Vec across[Vectors];
-    UNROLL for (size_t v = 0; v < Vectors; ++v) across[v] = load(b + v * (lanes == max_lanes ? s.b_vector : lanes));
+    UNROLL for (size_t v = 0; v < Vectors; ++v) across[v] =
+        load(b + v * (lanes == max_lanes ? s.b_vector : lanes));
     UNROLL for (size_t r = 0; r < Rows; ++r) {
       const Vec down = splat(a[r][at]);
       UNROLL for (size_t v = 0; v < Vectors; ++v) sums[r][v] = hn::MulAdd(down, across[v], sums[r][v]);
@@ -91,7 +93,9 @@ HWY_INLINE void multiply_tile(Sweep& s) {
     }
   } else if (s.finish == Finish::relu) {
     // In this order a NaN stays one, and is found in the loss.
-    for_each_row<Rows, Vectors>(s.c, s.c_row, [&](size_t r, size_t v, float* c) HWY_ATTR { store(hn::Max(splat(0), sums[r][v]), c); });
+    for_each_row<Rows, Vectors>(s.c, s.c_row, [&](size_t r, size_t v, float* c) HWY_ATTR {
+      store(hn::Max(splat(0), sums[r][v]), c);
+    });
   } else if (How == Access::strided && s.finish == Finish::relu_gradient) {
     const float* gate = opaque(s.gate);
     for_each_row<Rows, Vectors>(s.c, s.c_row, [&](size_t r, size_t v, float* c) HWY_ATTR {
@@ -100,7 +104,8 @@ HWY_INLINE void multiply_tile(Sweep& s) {
     });
     s.gate = gate;
   } else {
-    for_each_row<Rows, Vectors>(s.c, s.c_row, [&](size_t r, size_t v, float* c) HWY_ATTR { store(sums[r][v], c); });
+    for_each_row<Rows, Vectors>(s.c, s.c_row,
+                                [&](size_t r, size_t v, float* c) HWY_ATTR { store(sums[r][v], c); });
   }
 
   if constexpr (How == Access::gathered) s.a_rows += Rows;
@@ -123,32 +128,35 @@ HWY_NOINLINE void multiply_panel(const Product& p, size_t column, size_t begin) 
   HWY_ALIGN float packed[sweep_terms * width];
   const bool packs = p.b_row >= far_apart && p.m >= 8 * most;
   for (size_t i = 0; packs && i < terms; ++i) {
-    UNROLL for (size_t v = 0; v < Vectors; ++v) store(load(b + i * p.b_row + v * b_vector), packed + i * width + v * lanes);
+    UNROLL for (size_t v = 0; v < Vectors; ++v)
+        store(load(b + i * p.b_row + v * b_vector), packed + i * width + v * lanes);
   }
 
   const bool goes_on = How != Access::scattered && (begin > 0 || p.add);
   Sweep sweep{.a = How == Access::gathered ? p.a : p.a + begin * p.a_step,
-                .a_rows = p.a_rows,
-                .a_terms = How == Access::gathered ? p.a_terms + begin : nullptr,
-                .b = packs ? packed : b,
-                .b_end = packs ? packed + terms * width : b + terms * p.b_row,
-                .c = p.c + column,
-                .c_rows = p.c_rows,
-                .gate = p.gate ? p.gate + column : nullptr,
-                .bias = goes_on ? nullptr : p.bias ? p.bias + column : zeros,
-                .a_row = p.a_row,
-                .a_step = p.a_step,
-                .b_row = packs ? width : p.b_row,
-                .b_vector = packs ? lanes : b_vector,
-                .c_row = p.c_row,
-                .finish = begin + terms == p.k ? p.finish : Finish::none};
-    size_t left = p.m;
-    // Two tiles of 4 are faster than one of 6 and one of 2.
-    for (; left >= most && left != most + 2; left -= most) multiply_tile<How, most, Vectors>(sweep);
-    for (; left >= 4; left -= 4) multiply_tile<How, 4, Vectors>(sweep);
-    if (left == 3) multiply_tile<How, 3, Vectors>(sweep);
-    if (left == 2) multiply_tile<How, 2, Vectors>(sweep);
-    if (left == 1) multiply_tile<How, 1, Vectors>(sweep);
+              .a_rows = p.a_rows,
+              .a_terms = How == Access::gathered ? p.a_terms + begin : nullptr,
+              .b = packs ? packed : b,
+              .b_end = packs ? packed + terms * width : b + terms * p.b_row,
+              .c = p.c + column,
+              .c_rows = p.c_rows,
+              .gate = p.gate ? p.gate + column : nullptr,
+              .bias = goes_on  ? nullptr
+                      : p.bias ? p.bias + column
+                               : zeros,
+              .a_row = p.a_row,
+              .a_step = p.a_step,
+              .b_row = packs ? width : p.b_row,
+              .b_vector = packs ? lanes : b_vector,
+              .c_row = p.c_row,
+              .finish = begin + terms == p.k ? p.finish : Finish::none};
+  size_t left = p.m;
+  // Two tiles of 4 are faster than one of 6 and one of 2.
+  for (; left >= most && left != most + 2; left -= most) multiply_tile<How, most, Vectors>(sweep);
+  for (; left >= 4; left -= 4) multiply_tile<How, 4, Vectors>(sweep);
+  if (left == 3) multiply_tile<How, 3, Vectors>(sweep);
+  if (left == 2) multiply_tile<How, 2, Vectors>(sweep);
+  if (left == 1) multiply_tile<How, 1, Vectors>(sweep);
 }
 
 template <Access How>
@@ -239,7 +247,8 @@ void sum_rows(const float* rows, size_t count, size_t width, size_t stride, floa
     for (size_t r = 0; r < count; ++r) {
       UNROLL for (size_t v = 0; v < 4; ++v) sums[v] += load(rows + r * stride + column + v * lanes);
     }
-    UNROLL for (size_t v = 0; v < 4; ++v) store(load(out + column + v * lanes) + sums[v], out + column + v * lanes);
+    UNROLL for (size_t v = 0; v < 4; ++v)
+        store(load(out + column + v * lanes) + sums[v], out + column + v * lanes);
   }
   for (; column < width; column += lanes) {
     Vec sum = splat(0);
@@ -248,7 +257,8 @@ void sum_rows(const float* rows, size_t count, size_t width, size_t stride, floa
   }
 }
 
-void sum_products(const float* rows, const float* others, size_t count, size_t width, size_t stride, float* out) {
+void sum_products(const float* rows, const float* others, size_t count, size_t width, size_t stride,
+                  float* out) {
   for (size_t r = 0; r < count; ++r) {
     for (size_t c = 0, at = r * stride; c < width; c += lanes, at += lanes)
       store(hn::MulAdd(load(rows + at), load(others + at), load(out + c)), out + c);
@@ -317,7 +327,8 @@ void sum_rows(const float* rows, size_t count, size_t width, size_t stride, floa
   HWY_DYNAMIC_DISPATCH(sum_rows)(rows, count, width, stride, out);
 }
 
-void sum_products(const float* rows, const float* others, size_t count, size_t width, size_t stride, float* out) {
+void sum_products(const float* rows, const float* others, size_t count, size_t width, size_t stride,
+                  float* out) {
   HWY_DYNAMIC_DISPATCH(sum_products)(rows, others, count, width, stride, out);
 }
 

@@ -60,7 +60,8 @@ void dot_rows(const float* rows, size_t count, size_t width, const float* weight
 void sum_rows(const float* rows, size_t count, size_t width, size_t stride, float* out);
 
 /// The same of `rows[r, c] * others[r, c]`.
-void sum_products(const float* rows, const float* others, size_t count, size_t width, size_t stride, float* out);
+void sum_products(const float* rows, const float* others, size_t count, size_t width, size_t stride,
+                  float* out);
 
 /// `to[c, r] = from[r, c]`.
 void transpose(const float* from, size_t from_stride, size_t rows, size_t columns, float* to,

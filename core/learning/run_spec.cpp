@@ -24,7 +24,8 @@ std::shared_ptr<const RunSpec> RunSpec::resolve(std::unique_ptr<Config> config,
     spec->read_env(std::move(known));
     spec->assign_policies();
     spec->choose_convolutions();
-    for (PolicySpec& policy : spec->policies) policy.model = spec->algorithm().model(spec->config(), policy.agent);
+    for (PolicySpec& policy : spec->policies)
+      policy.model = spec->algorithm().model(spec->config(), policy.agent);
     spec->choose_backend();
     spec->plan = spec->algorithm().plan(spec->config());
   });
@@ -207,16 +208,19 @@ void RunSpec::choose_backend() {
     config.refuse("learners.device", "\"learners.device\" lists {} devices for {} learners", devices.size(),
                   config.learners.count);
   }
-  const bool can_fuse = std::ranges::all_of(policies, [&](const PolicySpec& policy) { return algorithm().has_fused_path(policy.model); });
+  const bool can_fuse = std::ranges::all_of(
+      policies, [&](const PolicySpec& policy) { return algorithm().has_fused_path(policy.model); });
   std::string& backend = config.model.backend;
   if (backend == "fused" && (!can_fuse || std::ranges::count(devices, "cpu") != std::ssize(devices))) {
     config.refuse("model.backend", "the fused path {}; set model.backend to \"auto\"",
                   can_fuse ? "runs only on a CPU" : "cannot run this model's layers for this algorithm");
   }
   // Version 1 had to run convolutions and LSTMs on libtorch, and saved that as if it had been chosen.
-  const bool had_no_choice = config.version == 1 && backend == "torch" &&
-                             std::ranges::any_of(policies, [](const PolicySpec& policy) { return !policy.model.trunk().empty(); });
-  if (backend == "auto" || (had_no_choice && !graph::has_torch_module())) backend = can_fuse ? "fused" : "torch";
+  const bool had_no_choice =
+      config.version == 1 && backend == "torch" &&
+      std::ranges::any_of(policies, [](const PolicySpec& policy) { return !policy.model.trunk().empty(); });
+  if (backend == "auto" || (had_no_choice && !graph::has_torch_module()))
+    backend = can_fuse ? "fused" : "torch";
   if (backend == "torch") {
     try {
       graph::torch_module();

@@ -49,7 +49,8 @@ inline void Encoder::encode_row(const std::byte* observation, float* inputs) con
 }
 
 template <class Locate>
-void Encoder::encode_each(size_t rows, const Locate& observation, float* __restrict inputs, size_t stride) const {
+void Encoder::encode_each(size_t rows, const Locate& observation, float* __restrict inputs,
+                          size_t stride) const {
   const size_t width = width_;
   if (choices_.empty() || width > 32 || std::ranges::max(choices_) > 0) {
     for (size_t row = 0; row < rows; ++row) encode_row(observation(row), inputs + row * stride);
@@ -73,7 +74,8 @@ void Encoder::encode_each(size_t rows, const Locate& observation, float* __restr
 void Encoder::encode(const std::byte* observations, const uint32_t* picked, size_t rows, float* inputs,
                      size_t stride) const {
   const size_t bytes = row_bytes_;
-  if (!picked) return encode_each(rows, [=](size_t row) { return observations + row * bytes; }, inputs, stride);
+  if (!picked)
+    return encode_each(rows, [=](size_t row) { return observations + row * bytes; }, inputs, stride);
   encode_each(rows, [=](size_t row) { return observations + picked[row] * bytes; }, inputs, stride);
 }
 

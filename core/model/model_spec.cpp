@@ -44,7 +44,8 @@ TrunkSpec trunk_summary(const NetworkSpec& network) {
   trunk.lstm = network.state_size() / 2;
   for (const LayerSpec& layer : network.layers) {
     if (layer.kind == LayerSpec::Kind::convolution) trunk.strides.push_back(layer.stride);
-    if (layer.kind == LayerSpec::Kind::custom) std::tie(trunk.custom, trunk.metrics) = std::tie(layer.name, layer.metrics);
+    if (layer.kind == LayerSpec::Kind::custom)
+      std::tie(trunk.custom, trunk.metrics) = std::tie(layer.name, layer.metrics);
   }
   return trunk;
 }
@@ -72,7 +73,8 @@ void ModelSpec::add(NetworkSpec network) {
   if (network.state_size() > 0 && network.name != TrunkSpec::name)
     fail("the network {} has an LSTM, and workers keep only the trunk's state", in_quotes(network.name));
   // A custom layer has added its tensors already.
-  network.offset = custom && custom->first_tensor < tensors_.size() ? tensors_[custom->first_tensor].offset : size_;
+  network.offset =
+      custom && custom->first_tensor < tensors_.size() ? tensors_[custom->first_tensor].offset : size_;
   for (LayerSpec& layer : network.layers) {
     if (&layer != custom) layer.first_tensor = tensors_.size();
     add_tensors(layer);
@@ -89,7 +91,8 @@ void ModelSpec::add_tensors(const LayerSpec& layer) {
   if (layer.kind == linear) add_tensor(layer.name + ".weight", {layer.outputs, layer.inputs}, orthogonal);
   if (layer.kind == layer_norm) add_tensor(layer.name + ".weight", {layer.outputs}, {.constant = 1});
   if (layer.kind == convolution)
-    add_tensor(layer.name + ".weight", {layer.channels, layer.image[0], layer.kernel, layer.kernel}, orthogonal);
+    add_tensor(layer.name + ".weight", {layer.channels, layer.image[0], layer.kernel, layer.kernel},
+               orthogonal);
   if (layer.kind == lstm) {
     add_tensor(layer.name + ".input", {4 * layer.outputs, layer.inputs}, orthogonal);
     add_tensor(layer.name + ".recurrent", {4 * layer.outputs, layer.outputs}, orthogonal);
@@ -135,7 +138,8 @@ const MlpSpec& ModelSpec::mlp(std::string_view name) const {
 }
 
 bool ModelSpec::has_custom_layers() const {
-  return std::ranges::any_of(networks_, [](const NetworkSpec& one) { return one.find(LayerSpec::Kind::custom); });
+  return std::ranges::any_of(networks_,
+                             [](const NetworkSpec& one) { return one.find(LayerSpec::Kind::custom); });
 }
 
 size_t ModelSpec::tensor_index(std::string_view name) const {

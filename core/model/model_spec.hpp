@@ -38,7 +38,7 @@ struct TrunkSpec {
   Shape image;
   std::vector<size_t> strides;  ///< Of its convolutions.
   bool has_layers = false;
-  size_t lstm = 0;  ///< The units of its LSTM.
+  size_t lstm = 0;                   ///< The units of its LSTM.
   std::string custom;                ///< The name of its custom layer.
   std::vector<std::string> metrics;  ///< Those that that returns.
 

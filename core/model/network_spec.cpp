@@ -141,8 +141,8 @@ std::string NetworkSpec::describe() const {
     if (layer.kind == Kind::concatenate) text += fmt::format(" + {}", layer.outputs - layer.inputs);
     if (layer.kind == Kind::custom) text += fmt::format(" -> {} {}", in_quotes(layer.name), layer.outputs);
     if (layer.kind == Kind::convolution) {
-      text += fmt::format(" -> {} (kernel {}, stride {})", fmt::join(layer.output_image(), " x "), layer.kernel,
-                          layer.stride);
+      text += fmt::format(" -> {} (kernel {}, stride {})", fmt::join(layer.output_image(), " x "),
+                          layer.kernel, layer.stride);
     }
     if (layer.activation != Activation::none) text += fmt::format(" {}", name_of(layer.activation));
   }

@@ -35,7 +35,8 @@ struct LayerSpec {
   Activation activation = Activation::none;
   float gain = 1;  ///< Of the first weights.
 
-  Shape image;  ///< What a convolution sees: channels, height, width. Its outputs are flattened in that order.
+  Shape
+      image;  ///< What a convolution sees: channels, height, width. Its outputs are flattened in that order.
   size_t channels = 0;
   size_t kernel = 0;
   size_t stride = 0;

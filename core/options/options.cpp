@@ -127,7 +127,8 @@ std::string Option::expectation() const {
   if (holds<std::vector<std::string>>(field)) return "a string or a list of strings";
   if (holds<int64_t, size_t, std::optional<int64_t>>(field)) return "a whole number" + bounds(*this);
   const std::string list = length > 0 ? fmt::format("a list of {} ", length) : "a list of ";
-  if (holds<std::vector<size_t>, std::optional<std::vector<size_t>>>(field)) return list + "whole numbers" + bounds(*this);
+  if (holds<std::vector<size_t>, std::optional<std::vector<size_t>>>(field))
+    return list + "whole numbers" + bounds(*this);
   if (holds<std::vector<double>>(field)) return list + "numbers" + bounds(*this);
   const std::string number = "a number" + bounds(*this);
   return holds<Schedule>(field) ? number + ", or a schedule" : number;

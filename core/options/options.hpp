@@ -24,9 +24,10 @@ struct FreeTable {
 /// One setting, bound to the field that holds it. The field's value at first is its default.
 /// Parsing, checking, the resolved config, `troupe list` and the reference page all come from this.
 struct Option {
-  using Field = std::variant<bool*, int64_t*, size_t*, double*, std::string*, Schedule*,
-                             std::optional<int64_t>*, std::optional<double>*, std::vector<size_t>*,
-                             std::vector<double>*, std::vector<std::string>*, FreeTable*, std::optional<std::vector<size_t>>*>;
+  using Field =
+      std::variant<bool*, int64_t*, size_t*, double*, std::string*, Schedule*, std::optional<int64_t>*,
+                   std::optional<double>*, std::vector<size_t>*, std::vector<double>*,
+                   std::vector<std::string>*, FreeTable*, std::optional<std::vector<size_t>>*>;
 
   Option(std::string key, Field field, std::string help)
       : key(std::move(key)), field(field), help(std::move(help)) {}
@@ -47,8 +48,8 @@ struct Option {
   /// The setting has an effect only while `holds`, and giving it otherwise is an error.
   Option& only_with(std::string description, std::function<bool()> holds);
 
-  /// A run derives it from other settings unless it is given. A resolved config holds what was derived, and when
-  /// that is read, `forget` clears it, so that it follows those settings again.
+  /// A run derives it from other settings unless it is given. A resolved config holds what was derived, and
+  /// when that is read, `forget` clears it, so that it follows those settings again.
   Option& derived_anew(std::function<void()> forget);
 
   bool applies() const { return !condition_holds || condition_holds(); }

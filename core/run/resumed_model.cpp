@@ -4,7 +4,8 @@
 
 namespace troupe {
 
-std::shared_ptr<const RunSpec> with_saved_model(std::shared_ptr<const RunSpec> spec, const fs::path& folder, const Log& log) {
+std::shared_ptr<const RunSpec> with_saved_model(std::shared_ptr<const RunSpec> spec, const fs::path& folder,
+                                                const Log& log) {
   const CheckpointStore::Search search = CheckpointStore(folder).newest_whole(Load::weights);
   if (!search.checkpoint) return spec;
   const Config& config = spec->config();

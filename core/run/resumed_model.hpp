@@ -6,7 +6,9 @@
 namespace troupe {
 
 /// The run to resume in this folder with: `spec`, unless the newest checkpoint has other values for options
-/// under [model] that the user did not give. Then it takes those, so a changed default changes no saved model.
-std::shared_ptr<const RunSpec> with_saved_model(std::shared_ptr<const RunSpec> spec, const fs::path& folder, const Log& log);
+/// under [model] that the user did not give. Then it takes those, so a changed default changes no saved
+/// model.
+std::shared_ptr<const RunSpec> with_saved_model(std::shared_ptr<const RunSpec> spec, const fs::path& folder,
+                                                const Log& log);
 
 }  // namespace troupe

@@ -24,8 +24,8 @@ void check_settings(const Config& config, const Config& saved, const fs::path& f
                              "algorithm.name",
                              "model.hidden",
                              "model.activation",
-"model.layer_norm",
-"model.critic_hidden",
+                             "model.layer_norm",
+                             "model.critic_hidden",
                              "model.normalize_observations",
                              "model.conv_strides",
                              "model.custom",
@@ -34,7 +34,9 @@ void check_settings(const Config& config, const Config& saved, const fs::path& f
   std::vector<std::string> changes;
   for (const Option& option : config.options()) {
     const Option* earlier = saved.options().find(option.key);
-    if (!earlier || earlier->text() == option.text() || option.key.starts_with("cluster.") || option.key == "config_version") continue;
+    if (!earlier || earlier->text() == option.text() || option.key.starts_with("cluster.") ||
+        option.key == "config_version")
+      continue;
     const auto shown = [](const Option* one) { return one->text().empty() ? "not set" : one->text(); };
     if (std::ranges::find(fixed, option.key) != fixed.end()) {
       config.refuse(option.key,

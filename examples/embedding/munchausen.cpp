@@ -18,7 +18,8 @@ class Munchausen final : public GraphAlgorithm {
   void declare(Options& o) override {
     o.add("algorithm.gamma", &replay_.gamma, "The discount.").within(0, 1);
     o.add("algorithm.temperature", &tau_, "Of the softmax that turns Q into a policy.").above(0, 100);
-    o.add("algorithm.bonus", &alpha_, "The share of the log-policy that is added to the reward.").within(0, 1);
+    o.add("algorithm.bonus", &alpha_, "The share of the log-policy that is added to the reward.")
+        .within(0, 1);
     o.add("algorithm.epsilon", &epsilon_, "The probability of a random action.").within(0, 1);
     declare_fragment_steps(o, fragment_steps_);
     optimiser_.declare(o);
@@ -26,10 +27,13 @@ class Munchausen final : public GraphAlgorithm {
     replay_.declare(o);
   }
 
-  DataPlan plan(const Config& config) const override { return replay_plan(replay_, fragment_steps_, config.workers.sample_async); }
+  DataPlan plan(const Config& config) const override {
+    return replay_plan(replay_, fragment_steps_, config.workers.sample_async);
+  }
 
   ModelSpec model(const Config& config, const AgentSpec& agent) const override {
-    if (agent.action.kind() != Space::Kind::discrete) config.refuse("algorithm.name", "munchausen needs a Discrete action");
+    if (agent.action.kind() != Space::Kind::discrete)
+      config.refuse("algorithm.name", "munchausen needs a Discrete action");
     ModelSpec model = start_model(config, agent);
     add_head(model, config, "q", agent.action.total_choices(), 0.1F);
     model.greedy = {"q"};
@@ -44,7 +48,9 @@ class Munchausen final : public GraphAlgorithm {
     return best_allowed(where(at_random, g.uniform(q.width()), q), g.mask());
   }
 
-  Training training() const override { return {.groups = {{.optimiser = optimiser_, .targets = targets_}}, .replay = &replay_}; }
+  Training training() const override {
+    return {.groups = {{.optimiser = optimiser_, .targets = targets_}}, .replay = &replay_};
+  }
 
   /// Equation 2, with the log-policy clipped at -1 as in section 4.
   void loss(Graph& g) const override {
@@ -64,7 +70,9 @@ class Munchausen final : public GraphAlgorithm {
   }
 
  private:
-  static Value q_values(Graph& g, const Value& observation, At at) { return g.network("q", {g.features(observation, at)}, at); }
+  static Value q_values(Graph& g, const Value& observation, At at) {
+    return g.network("q", {g.features(observation, at)}, at);
+  }
 
   double tau_ = 0.03;
   double alpha_ = 0.9;
@@ -75,6 +83,7 @@ class Munchausen final : public GraphAlgorithm {
   ReplayPlan replay_;
 };
 
-const bool registered = register_algorithm<Munchausen>("munchausen", "Munchausen DQN, for a Discrete action.");
+const bool registered =
+    register_algorithm<Munchausen>("munchausen", "Munchausen DQN, for a Discrete action.");
 
 }  // namespace

@@ -11,7 +11,8 @@ namespace {
 bool is_shared(const Option& option, const RunSpec& spec) {
   if (option.key == "cluster.timeout_seconds" || option.key == "stop.updates") return true;
   if (option.key == "stop.env_steps") return spec.plan.offline.has_value();
-  constexpr std::array local{"cluster.", "config_version",
+  constexpr std::array local{"cluster.",
+                             "config_version",
                              "checkpoint.",
                              "report.",
                              "stop.",

@@ -14,9 +14,8 @@
 #include <openssl/crypto.h>
 #include <openssl/hmac.h>
 #include <openssl/rand.h>
-#include <unistd.h>
-
 #include <troupe/client.hpp>
+#include <unistd.h>
 
 namespace troupe::client {
 namespace {

@@ -125,15 +125,19 @@ TEST_CASE("a run never overwrites another, nor resumes into a different model") 
 TEST_CASE("a resume keeps the checkpoint's model wherever the config says nothing of it") {
   const TempDir dir;
   const Settings plain{"env.id=Catch-v0", "algorithm.name=a2c"};
-  const Settings model{"model.hidden=[7]", "model.layer_norm=true", "model.critic_hidden=[]", "model.conv_channels=[2]",
-                       "model.conv_kernels=[3]", "model.conv_strides=[2]"};
+  const Settings model{"model.hidden=[7]",        "model.layer_norm=true",  "model.critic_hidden=[]",
+                       "model.conv_channels=[2]", "model.conv_kernels=[3]", "model.conv_strides=[2]"};
   const TempDir other;
-  for (const TempDir* folder : {&dir, &other}) train(make_spec(plain + model + Settings{"stop.updates=1"}), folder->path);
+  for (const TempDir* folder : {&dir, &other})
+    train(make_spec(plain + model + Settings{"stop.updates=1"}), folder->path);
   const Settings longer{"stop.updates=3"};
   const Result kept = train(make_spec(plain + longer), dir.path, Start::resume).result;
   CHECK(kept.metrics["updates"] == 3);
-  CHECK(kept.weights_hash == train(make_spec(plain + model + longer), other.path, Start::resume).result.weights_hash);
-  CHECK_HAS(error_of<UsageError>([&] { train(make_spec(plain + Settings{"model.layer_norm=false"}), dir.path, Start::resume); }),
+  CHECK(kept.weights_hash ==
+        train(make_spec(plain + model + longer), other.path, Start::resume).result.weights_hash);
+  CHECK_HAS(error_of<UsageError>([&] {
+              train(make_spec(plain + Settings{"model.layer_norm=false"}), dir.path, Start::resume);
+            }),
             "which has model.layer_norm = true");
 }
 

@@ -1,4 +1,5 @@
-// What must hold of every registered algorithm. devices/stand_in_test.cpp adds that an update waits only once.
+// What must hold of every registered algorithm. devices/stand_in_test.cpp adds that an update waits only
+// once.
 
 #include <troupe/inference.hpp>
 
@@ -29,10 +30,12 @@ void compare_update(const RunSpec& spec, UpdatePath& lone, std::deque<UpdatePath
     other.apply();
     for (size_t p = 0; p < expected.gradients.size(); ++p) {
       if (expected.gradients[p].empty()) continue;
-      const Worst worst = worst_tensor(spec.policies[p].model, summed.gradients[p].view<float>("gradient"), expected.gradients[p].view<float>("gradient"));
+      const Worst worst = worst_tensor(spec.policies[p].model, summed.gradients[p].view<float>("gradient"),
+                                       expected.gradients[p].view<float>("gradient"));
       CAPTURE(worst.name);
       CHECK(worst.distance < 3e-4);
-      CHECK(distance(summed.gradients[p].view<float>("results"), expected.gradients[p].view<float>("results")) < 1e-4);
+      CHECK(distance(summed.gradients[p].view<float>("results"),
+                     expected.gradients[p].view<float>("results")) < 1e-4);
       CHECK(distance(other.weights().policies[p].view<float>("parameters"),
                      lone.weights().policies[p].view<float>("parameters")) < 1e-3);
     }
@@ -64,7 +67,8 @@ void compare(const Case& one, const std::string& backend, const std::string& oth
 }
 
 TEST_CASE("the fused path makes autograd's update, on every instruction set") {
-  on_every_instruction_set([] { for_each_case(Models::built_in, [](const Case& one) { compare(one, "fused", "torch", 1); }); });
+  on_every_instruction_set(
+      [] { for_each_case(Models::built_in, [](const Case& one) { compare(one, "fused", "torch", 1); }); });
 }
 
 TEST_CASE("three learners make the update that one would, and hold identical weights") {
@@ -130,7 +134,8 @@ TEST_CASE("the export acts as the policy does") {
       pixels[i] = static_cast<uint8_t>(rng.next());
     }
     const bool images = space.kind() == Space::Kind::image;
-    std::ranges::copy(images ? std::as_bytes(std::span(pixels)) : std::as_bytes(std::span(numbers)), decisions.observations.begin());
+    std::ranges::copy(images ? std::as_bytes(std::span(pixels)) : std::as_bytes(std::span(numbers)),
+                      decisions.observations.begin());
     for (size_t i = 0; i < decisions.masks.size(); i += 4) decisions.masks[i] = 0;
     for (float& x : decisions.states) x = rng.normal();
     policy->act(decisions);

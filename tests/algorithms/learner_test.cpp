@@ -51,8 +51,9 @@ OptimiserOptions at_rate(double rate, double max_norm = infinity) {
 
 TEST_CASE("each parameter group has its own rate, clipping, period and target") {
   Grouped algorithm;
-  algorithm.groups = {{.optimiser = at_rate(1, 6)},
-                      {.name = "slow", .parts = {"b"}, .optimiser = at_rate(0.1), .period = 3, .targets = {{2, 0.5}}}};
+  algorithm.groups = {
+      {.optimiser = at_rate(1, 6)},
+      {.name = "slow", .parts = {"b"}, .optimiser = at_rate(0.1), .period = 3, .targets = {{2, 0.5}}}};
   for (const Backend backend : {Backend::fused, Backend::torch}) {
     const Trained first(algorithm, backend, 1);
     CHECK(first.metrics["gradient_norm"] == doctest::Approx(13));
@@ -91,7 +92,8 @@ TEST_CASE("groups that do not suit the model or the loss are refused") {
 TEST_CASE("an update on the kernels allocates nothing") {
   const Settings replay{"algorithm.warmup_steps=0", "algorithm.updates_per_step=1"};
   for (const Settings& settings :
-       {Settings{"env.id=Catch-v0", "algorithm.name=ppo", "algorithm.minibatch_size=4096", "model.layer_norm=true"},
+       {Settings{"env.id=Catch-v0", "algorithm.name=ppo", "algorithm.minibatch_size=4096",
+                 "model.layer_norm=true"},
         Settings{"env.id=CartPole-v1", "algorithm.name=ppo", "algorithm.minibatch_size=4096", "model.lstm=8"},
         replay + Settings{"env.id=CartPole-v1", "algorithm.name=dqn", "replay.selector=prioritized"},
         replay + Settings{"env.id=Pendulum-v1", "algorithm.name=sac"}}) {

@@ -105,14 +105,18 @@ TEST_CASE("a convolution sees pixels from 0 to 1, channel by channel and row by 
 
 TEST_CASE("the critics may have widths of their own, and hidden layers a norm") {
   const auto described = [](const Settings& settings) {
-    return make_spec(Settings{"env.id=Pendulum-v1", "model.hidden=[5]"} + settings)->policies[0].model.describe();
+    return make_spec(Settings{"env.id=Pendulum-v1", "model.hidden=[5]"} + settings)
+        ->policies[0]
+        .model.describe();
   };
   CHECK(described({"algorithm.name=sac", "model.critic_hidden=[7, 8]", "model.layer_norm=true"}) ==
-        Settings{"policy: 3 -> 5 layer norm relu -> 2", "q1: 3 + 1 -> 7 layer norm relu -> 8 layer norm relu -> 1",
+        Settings{"policy: 3 -> 5 layer norm relu -> 2",
+                 "q1: 3 + 1 -> 7 layer norm relu -> 8 layer norm relu -> 1",
                  "q2: 3 + 1 -> 7 layer norm relu -> 8 layer norm relu -> 1", "log_temperature: [1]"});
   CHECK(described({"algorithm.name=ppo", "model.critic_hidden=[]"})[1] == "critic: 3 -> 1");
-  CHECK(described({"algorithm.name=ppo", "model.critic_hidden=[9]", "model.lstm=4"}) ==
-        Settings{"trunk: 3 -> 5 tanh -> LSTM 4", "policy: 4 -> 1", "critic: 4 -> 9 tanh -> 1", "log_std: [1]"});
+  CHECK(
+      described({"algorithm.name=ppo", "model.critic_hidden=[9]", "model.lstm=4"}) ==
+      Settings{"trunk: 3 -> 5 tanh -> LSTM 4", "policy: 4 -> 1", "critic: 4 -> 9 tanh -> 1", "log_std: [1]"});
 }
 
 TEST_CASE("nested spaces are encoded part by part, and only continuous numbers are filtered") {
@@ -138,8 +142,10 @@ TEST_CASE("what cannot work together is refused at the start") {
   const Settings pixels{"env.id=Catch-v0", "algorithm.name=ppo"};
   const Settings plain{"env.id=CartPole-v1", "algorithm.name=ppo"};
   const Settings large{"model.conv_channels=[4]", "model.conv_kernels=[12]", "model.conv_strides=[1]"};
-  CHECK_HAS(refusal(plain + Settings{"model.backend=fused", "model.custom=test:stateful"}), "cannot run this model's layers");
-  CHECK_HAS(refusal(plain + Settings{"model.shared=true", "model.critic_hidden=[8]"}), "only with model.shared = false");
+  CHECK_HAS(refusal(plain + Settings{"model.backend=fused", "model.custom=test:stateful"}),
+            "cannot run this model's layers");
+  CHECK_HAS(refusal(plain + Settings{"model.shared=true", "model.critic_hidden=[8]"}),
+            "only with model.shared = false");
   CHECK_HAS(refusal(pixels + Settings{"model.normalize_observations=true"}), "images are not normalised");
   CHECK_HAS(refusal(pixels + large), "a kernel of 12 and an input of only 11 x 11");
   CHECK_HAS(refusal(pixels + Settings{"model.conv_channels=[4]"}), "lists of one length");

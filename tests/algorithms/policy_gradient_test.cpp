@@ -18,12 +18,13 @@ Estimates estimate(const Script& script, const Settings& settings) {
   loop.pin({{"critic.0.weight", {1}}});
   const Batch trajectory = loop.sample().trajectories[0];
   const PolicySpec& policy = loop.spec->policies[0];
-  const GraphBench bench{.rng = Rng(1),
-                         .rows = trajectory.rows(),
-                         .agent = policy.agent,
-                         .model = policy.model,
-                         .weights = values(unpack_weights(*loop.spec, loop.path.state()).policies[0], "parameters"),
-                         .batch = trajectory};
+  const GraphBench bench{
+      .rng = Rng(1),
+      .rows = trajectory.rows(),
+      .agent = policy.agent,
+      .model = policy.model,
+      .weights = values(unpack_weights(*loop.spec, loop.path.state()).policies[0], "parameters"),
+      .batch = trajectory};
   const auto prepared = [&](const char* name) {
     const auto write = [&](Graph& g) {
       dynamic_cast<const GraphAlgorithm&>(loop.spec->algorithm()).prepare(g);
@@ -77,10 +78,14 @@ TEST_CASE("V-trace caps its ratios") {
   bench.batch.add("value", Array::of(Floats{1, 2, 4}));
   bench.batch.add("ratio", Array::of(Floats{4, 0.5, NAN}));
   // The errors are 1 and 2.
-  const auto estimated = [](Graph& g) { return vtrace(g, g.column("value"), g.column("ratio"), 0.5, 1, {.rho = 2, .c = 1}); };
+  const auto estimated = [](Graph& g) {
+    return vtrace(g, g.column("value"), g.column("ratio"), 0.5, 1, {.rho = 2, .c = 1});
+  };
   for (const Backend backend : {Backend::fused, Backend::torch}) {
-    CHECK(bench.evaluate([&](Graph& g) { return estimated(g).target; }, backend) == Floats{1 + 2 * 1 + 0.5 * 1 * 1, 2 + 0.5 * 2, 4});
-    CHECK(bench.evaluate([&](Graph& g) { return estimated(g).advantage; }, backend) == Floats{1 + 0.5 * 3 - 1, 2, 0});
+    CHECK(bench.evaluate([&](Graph& g) { return estimated(g).target; }, backend) ==
+          Floats{1 + 2 * 1 + 0.5 * 1 * 1, 2 + 0.5 * 2, 4});
+    CHECK(bench.evaluate([&](Graph& g) { return estimated(g).advantage; }, backend) ==
+          Floats{1 + 0.5 * 3 - 1, 2, 0});
   }
 }
 
@@ -120,7 +125,8 @@ TEST_CASE("the first ratio of every synchronous round is 1") {
 
 TEST_CASE("values that workers record give the update that the learner's own would") {
   for (const char* model : {"model.lstm=0", "model.lstm=5"}) {
-    const Settings shared{"algorithm.name=ppo", "model.shared=true", "model.normalize_observations=true", model};
+    const Settings shared{"algorithm.name=ppo", "model.shared=true", "model.normalize_observations=true",
+                          model};
     const Script script = noise(3, Space::discrete(3), true);
     Loop loop(make_spec(script, shared));
     const Spec unrecorded = make_spec(script, shared + Settings{"workers.sample_async=true"});

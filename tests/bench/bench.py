@@ -18,7 +18,9 @@ def main() -> int:
         "--slow-repeats", type=int, default=3, help="the same for libtorch and the peer; 0 leaves them out"
     )
     arguments.add_argument("--peer-python", type=Path, help="an interpreter that has Stable-Baselines3")
-    arguments.add_argument("--baseline", type=Path, help="the folder of another `troupe`, to time on one core too")
+    arguments.add_argument(
+        "--baseline", type=Path, help="the folder of another `troupe`, to time on one core too"
+    )
     given = arguments.parse_args()
     names = chosen(given.names, known)
     if "slow_link" in names:

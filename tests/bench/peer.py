@@ -24,7 +24,11 @@ def build(config: dict[str, Any], seed: int) -> Any:
     name, atari = config["env"]["id"].removeprefix("gymnasium:"), config["env"].get("atari")
     gymnasium.register_envs(ale_py)
     ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
-    env = VecFrameStack(make_atari_env(name, count, seed), config["env"]["frame_stack"]) if atari else make_vec_env(name, count, seed)
+    env = (
+        VecFrameStack(make_atari_env(name, count, seed), config["env"]["frame_stack"])
+        if atari
+        else make_vec_env(name, count, seed)
+    )
     if not model:
         return PPO("MlpPolicy", env, seed=seed, device="cpu")
     common = {

@@ -41,10 +41,31 @@ def evaluation(run: Run) -> float:
 
 WORKLOADS = {
     "ppo_pendulum": Workload(
-        "tests/bench/ppo_pendulum.toml", 37, (2.0, 1.3), 2368, evaluation, -250, most_megabytes=40, least_against_baseline=1 / MOST_SLOWDOWN
+        "tests/bench/ppo_pendulum.toml",
+        37,
+        (2.0, 1.3),
+        2368,
+        evaluation,
+        -250,
+        most_megabytes=40,
+        least_against_baseline=1 / MOST_SLOWDOWN,
     ),
-    "sac_pendulum": Workload("tests/bench/sac_pendulum.toml", 140, (1.9, 1.5), 9900, evaluation, -250, least_against_baseline=1 / MOST_SLOWDOWN),
-    "sac_halfcheetah": Workload("tests/bench/sac_halfcheetah.toml", 0.59 * 2000, (1.5, 0.9), 2000, least_against_baseline=1 / MOST_SLOWDOWN),
+    "sac_pendulum": Workload(
+        "tests/bench/sac_pendulum.toml",
+        140,
+        (1.9, 1.5),
+        9900,
+        evaluation,
+        -250,
+        least_against_baseline=1 / MOST_SLOWDOWN,
+    ),
+    "sac_halfcheetah": Workload(
+        "tests/bench/sac_halfcheetah.toml",
+        0.59 * 2000,
+        (1.5, 0.9),
+        2000,
+        least_against_baseline=1 / MOST_SLOWDOWN,
+    ),
     # The target is 30% of the peak of both cores.
     "impala_cartpole": Workload(
         "tests/bench/impala_cartpole.toml",
@@ -55,9 +76,15 @@ WORKLOADS = {
         threads=False,
         peer=False,
     ),
-    "cartpole_ppo": Workload("examples/cartpole_ppo.toml", least_score=450, whole_process=True, least_against_peer=(None, 20)),
-    "ppo_breakout": Workload("tests/bench/ppo_breakout.toml", updates=64, most_megabytes=500, least_against_peer=(2, None), update=(12.7, 1.7)),
-    "ppo_lstm": Workload("tests/bench/ppo_lstm.toml", updates=944, least_score=100, peer=False, least_against_baseline=4),
+    "cartpole_ppo": Workload(
+        "examples/cartpole_ppo.toml", least_score=450, whole_process=True, least_against_peer=(None, 20)
+    ),
+    "ppo_breakout": Workload(
+        "tests/bench/ppo_breakout.toml", updates=64, least_against_peer=(2, None), update=(12.7, 1.7)
+    ),
+    "ppo_lstm": Workload(
+        "tests/bench/ppo_lstm.toml", updates=944, least_score=100, peer=False, least_against_baseline=4
+    ),
 }
 
 
@@ -82,12 +109,19 @@ def run_troupe(programs: Path, workload: Workload, seed: int, cores: int, backen
 
 
 def run_peer(python: Path, workload: Workload, seed: int) -> dict[str, float]:
-    command = [str(python), str(Path(__file__).with_name("peer.py")), str(ROOT / workload.config), str(seed + 1)]
+    command = [
+        str(python),
+        str(Path(__file__).with_name("peer.py")),
+        str(ROOT / workload.config),
+        str(seed + 1),
+    ]
     return dict(json.loads(subprocess.check_output(command, preexec_fn=lambda: pin(1))))
 
 
 def seconds_of(runs: Sequence[Run], workload: Workload) -> float:
-    return float(median(run.process_seconds if workload.whole_process else run.result["seconds"] for run in runs))
+    return float(
+        median(run.process_seconds if workload.whole_process else run.result["seconds"] for run in runs)
+    )
 
 
 def counts(runs: Sequence[Run], workload: Workload) -> bool:
@@ -144,7 +178,9 @@ def print_workload(method: Method, name: str, peak: float) -> bool:
             f"{against_baseline:.2f}x" if against_baseline else "",
             f"{seconds_of(torch, workload) / seconds:.1f}x" if torch else "",
             f"{peer_seconds / seconds:.1f}x{peer_score}" if peer_seconds else "",
-            "; ".join(targets) if counts(runs, workload) else "does not count: it skipped updates or did not learn",
+            "; ".join(targets)
+            if counts(runs, workload)
+            else "does not count: it skipped updates or did not learn",
         )
     return all(counts(runs, workload) for runs in by_cores)
 

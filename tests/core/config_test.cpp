@@ -160,7 +160,8 @@ TEST_CASE("a resolved config has a version, and a complete one without it is ver
   const auto old = Config::parse(resolved.erase(0, first_line.size()), "old.toml");
   CHECK(old->version == 1);
   CHECK(Config::parse(old->to_toml(), "again.toml")->version == 1);
-  CHECK_HAS(error_of<UsageError>([&] { Config::parse("config_version = 3\n" + resolved, "new.toml"); }), "from 1 to 2, not 3");
+  CHECK_HAS(error_of<UsageError>([&] { Config::parse("config_version = 3\n" + resolved, "new.toml"); }),
+            "from 1 to 2, not 3");
 }
 
 TEST_CASE("what was derived is told from what was given, and follows the settings that it came from") {
@@ -169,13 +170,17 @@ TEST_CASE("what was derived is told from what was given, and follows the setting
   const Spec again = RunSpec::parse(resolved);
   CHECK(again->config().to_toml() == resolved);
   CHECK(again->config().given("model.activation"));
-  for (const char* key : {"model.backend", "model.conv_channels", "algorithm.max_policy_lag"}) CHECK(!again->config().given(key));
+  for (const char* key : {"model.backend", "model.conv_channels", "algorithm.max_policy_lag"})
+    CHECK(!again->config().given(key));
 
   const Settings more{"workers.count=20"};
   CHECK(again->plan.max_policy_lag == 50);
   CHECK(RunSpec::parse(resolved, more)->plan.max_policy_lag == 160);
   CHECK(RunSpec::parse(resolved, more + Settings{"algorithm.max_policy_lag=50"})->plan.max_policy_lag == 50);
-  CHECK(RunSpec::parse(resolved, {"model.custom=test:stateful", "model.conv_channels=[]", "model.conv_kernels=[]", "model.conv_strides=[]"})->config().model.backend == "torch");
+  CHECK(RunSpec::parse(resolved, {"model.custom=test:stateful", "model.conv_channels=[]",
+                                  "model.conv_kernels=[]", "model.conv_strides=[]"})
+            ->config()
+            .model.backend == "torch");
 
   std::string edited = resolved;
   edited.replace(edited.find("max_policy_lag = 50"), 19, "max_policy_lag = 51");

@@ -11,8 +11,8 @@ namespace {
 
 constexpr std::array backends{Backend::fused, Backend::torch};
 
-/// Values that depend on a tensor each: `a` and `b` differ by row, `narrow` has width 1, and `level` is the same
-/// in every row.
+/// Values that depend on a tensor each: `a` and `b` differ by row, `narrow` has width 1, and `level` is the
+/// same in every row.
 struct Operands {
   Graph& g;
   Value a, b, narrow, level;
@@ -70,7 +70,9 @@ Operands operands_of(Graph& g) {
 TEST_CASE("every operation's gradient is autograd's, and that of finite differences") {
   Rng shapes(1);
   for (const auto& [name, expression] : expressions) {
-    const std::vector<std::pair<size_t, size_t>> sizes{{1, 1}, {256, 16}, {2 + shapes.below(40), 2 + shapes.below(5)},
+    const std::vector<std::pair<size_t, size_t>> sizes{{1, 1},
+                                                       {256, 16},
+                                                       {2 + shapes.below(40), 2 + shapes.below(5)},
                                                        {257 + shapes.below(400), 1 + shapes.below(35)}};
     for (const auto& [rows, width] : sizes) {
       INFO(fmt::format("{} on {} x {}", name, rows, width));
@@ -93,7 +95,8 @@ TEST_CASE("a mean may be scaled and added to, and tensors that the loss does not
     const auto outcome = bench.differentiate(
         [](Graph& g) {
           g.minimise(g.parameter("narrow") * (mean(g.column("z")) + 3) / 2);
-          g.minimise(mean(stop_gradient(g.parameter("a")) + g.parameter("b", At::frozen) + g.parameter("level", At::target)));
+          g.minimise(mean(stop_gradient(g.parameter("a")) + g.parameter("b", At::frozen) +
+                          g.parameter("level", At::target)));
           g.report("seven", g.constant(7));
         },
         backend);
@@ -115,7 +118,8 @@ TEST_CASE("operations give the right values at their edges") {
     CHECK_NEAR(of(graph::log_sum_exp, {1000, 1000}), {1000 + std::numbers::ln2_v<float>});
     // What is not a number must reach the learner's check.
     for (Value (*operation)(const Value&) : {graph::exp, graph::log, graph::tanh, graph::abs})
-      CHECK(std::isnan(bench.evaluate([&](Graph& g) { return operation(sqrt(g.constant(-1))); }, backend)[0]));
+      CHECK(
+          std::isnan(bench.evaluate([&](Graph& g) { return operation(sqrt(g.constant(-1))); }, backend)[0]));
   }
 }
 
@@ -132,14 +136,19 @@ TEST_CASE("operations across the batch reach over its tiles") {
       sums[i % 2] += z[i / 2] > -1 ? x[i] : 0;
       count += z[i / 2] > -1 ? 0.5 : 0;
     }
-    for (size_t i = 0; i < 2 * rows; ++i) centred[i] -= static_cast<float>(sums[i % 2] / std::max(count, 1.0));
+    for (size_t i = 0; i < 2 * rows; ++i)
+      centred[i] -= static_cast<float>(sums[i % 2] / std::max(count, 1.0));
     scanned.resize(2 * rows);
     shifted.resize(2 * rows);
     for (const Backend backend : backends) {
       const auto counted = [](Graph& g) { return g.column("z") > -1; };
-      CHECK_NEAR(bench.evaluate([&](Graph& g) { return scan(g.column("x", 2), 0.9 * counted(g)); }, backend), scanned);
+      CHECK_NEAR(bench.evaluate([&](Graph& g) { return scan(g.column("x", 2), 0.9 * counted(g)); }, backend),
+                 scanned);
       CHECK(bench.evaluate([](Graph& g) { return next_row(g.column("x", 2)); }, backend) == shifted);
-      CHECK_NEAR(bench.evaluate([&](Graph& g) { return g.column("x", 2) - batch_mean(g.column("x", 2), counted(g)); }, backend), centred);
+      CHECK_NEAR(
+          bench.evaluate(
+              [&](Graph& g) { return g.column("x", 2) - batch_mean(g.column("x", 2), counted(g)); }, backend),
+          centred);
     }
   }
 }
@@ -175,7 +184,8 @@ TEST_CASE("the squashed log-probability is right where tanh has rounded to 1") {
         g.report("log_prob", SquashedGaussian(g.constant({centre, -10})).sample(g).log_prob);
       };
       const double z = Rng(0).normal();
-      CHECK(bench.differentiate(write, backend).results[0] == doctest::Approx(17.69477 + 10 - z * z / 2).epsilon(1e-5));
+      CHECK(bench.differentiate(write, backend).results[0] ==
+            doctest::Approx(17.69477 + 10 - z * z / 2).epsilon(1e-5));
     }
   }
 }
@@ -188,10 +198,9 @@ TEST_CASE("an expression that cannot mean what it says is refused") {
     return error_of([&] { bench.differentiate([&](Graph& g) { g.minimise(write(g)); }, Backend::fused); });
   };
   const auto z = [](Graph& g) { return g.column("z"); };
-  for (const auto& misuse : std::vector<std::function<Value(Graph&)>>{[&](Graph& g) { return z(g) - mean(z(g)); },
-                                                                      [&](Graph& g) { return square(mean(z(g))); },
-                                                                      [&](Graph& g) { return 1 / mean(z(g)); },
-                                                                      [&](Graph& g) { return exp(mean(z(g))); }})
+  for (const auto& misuse : std::vector<std::function<Value(Graph&)>>{
+           [&](Graph& g) { return z(g) - mean(z(g)); }, [&](Graph& g) { return square(mean(z(g))); },
+           [&](Graph& g) { return 1 / mean(z(g)); }, [&](Graph& g) { return exp(mean(z(g))); }})
     CHECK_HAS(refusal(misuse), "a mean over the minibatch can only be scaled");
   CHECK_HAS(refusal([&](Graph& g) { return next_row(z(g)); }), "belong in prepare");
   CHECK_HAS(refusal([](Graph& g) { return g.column("x", 2) + g.normal(3); }), "widths 2 and 3");
@@ -200,7 +209,8 @@ TEST_CASE("an expression that cannot mean what it says is refused") {
   CHECK_HAS(refusal([](Graph& g) { return g.column("w"); }), "the batch has only \"x\", \"y\", \"z\"");
   CHECK_HAS(refusal([&](Graph& g) { return g.network("net", {z(g)}); }), "has width 1, and must have 2");
   CHECK_HAS(refusal([&](Graph& g) { return g.network("other", {z(g)}); }), "no network \"other\"");
-  CHECK_HAS(error_of([&] { bench.evaluate([](Graph& g) { return g.normal(1); }, Backend::fused); }), "cannot be used in prepare");
+  CHECK_HAS(error_of([&] { bench.evaluate([](Graph& g) { return g.normal(1); }, Backend::fused); }),
+            "cannot be used in prepare");
 }
 
 }  // namespace

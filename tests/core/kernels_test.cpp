@@ -13,7 +13,7 @@ namespace {
 
 TEST_CASE("tanh is within 5e-7 everywhere") {
   on_every_instruction_set([] {
-        Floats inputs{-1e30F, 1e30F, 1e-20F};
+    Floats inputs{-1e30F, 1e30F, 1e-20F};
     for (int i = -12'000; i <= 12'000; ++i) inputs.push_back(static_cast<float>(i) / 1000);
     inputs.resize(kernels::padded(inputs.size()));
     Floats outputs(inputs.size());

@@ -40,7 +40,8 @@ void check_with_heads(GraphBench& bench, const NetworkSpec& trunk) {
   bench.add_column("target", outputs);
   bench.check_gradient([&](Graph& g) {
     const Value features = g.features(g.observation());
-    return square(g.network("wide", {features}) - g.column("target", outputs)) + g.network("narrow", {features});
+    return square(g.network("wide", {features}) - g.column("target", outputs)) +
+           g.network("narrow", {features});
   });
 }
 
@@ -86,7 +87,8 @@ TEST_CASE("LSTMs, over sequences of unequal length") {
     GraphBench bench{Rng(seed), 0};
     Rng& rng = bench.rng;
     const bool small = seed >= 3;
-    for (size_t steps = between(rng, 1, 9), alive = between(rng, 1, small ? 9 : 90); steps-- > 0; alive = between(rng, (alive + 1) / 2, alive)) {
+    for (size_t steps = between(rng, 1, 9), alive = between(rng, 1, small ? 9 : 90); steps-- > 0;
+         alive = between(rng, (alive + 1) / 2, alive)) {
       bench.sequences_by_step.push_back(alive);
       bench.rows += alive;
     }
@@ -112,7 +114,9 @@ TEST_CASE("concatenations, with gradients that pass through one network into ano
     bench.model.add_mlp("mixer", {actions, inputs}, Activation::tanh, 1);
     NetworkSpec critic("critic", inputs);
     if (rng.below(2) == 0) critic.linear(between(rng, 1, 40)).activate(any_activation(rng, small));
-    critic.concatenate(actions).linear(between(rng, 1, small ? 40 : 200)).activate(any_activation(rng, small));
+    critic.concatenate(actions)
+        .linear(between(rng, 1, small ? 40 : 200))
+        .activate(any_activation(rng, small));
     bench.model.add(critic.linear(1, 1));
     bench.draw_weights(0.03F);
     bench.add_column("z", 1);
@@ -121,14 +125,18 @@ TEST_CASE("concatenations, with gradients that pass through one network into ano
     const auto value = [](Graph& g, At at) {
       const Value action = tanh(g.network("policy", {g.observation()}));
       const Value mixed = g.observation() + g.network("mixer", {action});
-      return where(g.column("z") > 0, g.network("critic", {mixed, action}, at), 0) + g.network("critic", {g.observation(), action}, at);
+      return where(g.column("z") > 0, g.network("critic", {mixed, action}, at), 0) +
+             g.network("critic", {g.observation(), action}, at);
     };
     bench.check_gradient([&](Graph& g) { return value(g, At::current); });
 
     // Frozen weights pass the same gradient on, and get none.
-    const auto gradient = [&](At at) { return bench.differentiate([&](Graph& g) { g.minimise(value(g, at)); }, Backend::fused).gradient; };
+    const auto gradient = [&](At at) {
+      return bench.differentiate([&](Graph& g) { g.minimise(value(g, at)); }, Backend::fused).gradient;
+    };
     Floats expected = gradient(At::current);
-    std::fill(expected.begin() + static_cast<ptrdiff_t>(bench.model.network("critic").offset), expected.end(), 0);
+    std::fill(expected.begin() + static_cast<ptrdiff_t>(bench.model.network("critic").offset), expected.end(),
+              0);
     CHECK(worst_tensor(bench.model, gradient(At::frozen), expected).distance < 1e-5);
   }
 }
@@ -138,7 +146,12 @@ TEST_CASE("a row's outputs have the same bits in any batch") {
     for (const size_t outputs : {3, 19}) {
       GraphBench bench{Rng(1), 37};
       add_observations(bench, Space::image(2, 9, 8));
-      bench.model.add(NetworkSpec::on_image(TrunkSpec::name, {2, 9, 8}).convolution(5, 3, 1).convolution(33, 2, 2).linear(150).layer_norm().lstm(7));
+      bench.model.add(NetworkSpec::on_image(TrunkSpec::name, {2, 9, 8})
+                          .convolution(5, 3, 1)
+                          .convolution(33, 2, 2)
+                          .linear(150)
+                          .layer_norm()
+                          .lstm(7));
       bench.model.add_mlp("net", {7, 33, outputs}, Activation::tanh, 1);
       bench.draw_weights(0.1F);
       bench.add_column(column::state, 14);
@@ -148,7 +161,8 @@ TEST_CASE("a row's outputs have the same bits in any batch") {
       bench.rows = 1;
       for (uint32_t row = 0; row < all.rows(); ++row) {
         bench.batch = all.select({&row, 1});
-        CHECK(std::ranges::equal(bench.evaluate(write, Backend::fused), std::span(together).subspan(row * outputs, outputs)));
+        CHECK(std::ranges::equal(bench.evaluate(write, Backend::fused),
+                                 std::span(together).subspan(row * outputs, outputs)));
       }
     }
   });

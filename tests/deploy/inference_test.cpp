@@ -116,7 +116,8 @@ TEST_CASE("a recurrent policy on images is served without allocating, and its ca
   CHECK(std::ranges::count(states, 0) == 0);
 
   const Floats kept = states;
-  CHECK_HAS(error_of([&] { caller.act_on_images(images, actions, std::vector<uint8_t>(6), states); }), "allows no action");
+  CHECK_HAS(error_of([&] { caller.act_on_images(images, actions, std::vector<uint8_t>(6), states); }),
+            "allows no action");
   CHECK(states == kept);
   CHECK_HAS(error_of([&] { caller.act_on_images(images, actions); }), "6 numbers of recurrent state");
   CHECK_HAS(error_of([&] { caller.act(Floats(images.size()), actions, {}, states); }), "call act_on_images");

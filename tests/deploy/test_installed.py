@@ -49,8 +49,15 @@ def test_the_command_trains_and_nothing_points_at_the_checkout(troupe, prefix, t
     config = prefix / "share/troupe/examples/cartpole_ppo.toml"
     for backend in ["auto", "torch"]:
         settings = [f"--set=model.backend={backend}", "--set=stop.updates=2", "--out", backend]
-        assert json.loads(run(prefix / "bin/troupe", "train", config, *settings, cwd=tmp_path, env={}))["updates"] == 2
-    assert str(troupe.root) not in run("readelf", "-d", prefix / "bin/troupe", prefix / "lib/libtroupe_torch.so")
+        assert (
+            json.loads(run(prefix / "bin/troupe", "train", config, *settings, cwd=tmp_path, env={}))[
+                "updates"
+            ]
+            == 2
+        )
+    assert str(troupe.root) not in run(
+        "readelf", "-d", prefix / "bin/troupe", prefix / "lib/libtroupe_torch.so"
+    )
     texts = [
         file.read_text() for folder in ["include", "lib/cmake"] for file in (prefix / folder).rglob("*.*")
     ]
@@ -69,7 +76,9 @@ def test_the_targets_leak_no_flags_and_light_programs_stay_light(examples):
 @pytest.mark.parametrize("backend", ["fused", "torch"])
 def test_a_loss_of_ones_own_learns_on_both_executors(examples, tmp_path, backend):
     settings = ['env.id = "Walk-v0"', 'algorithm.name = "munchausen"', f'model.backend = "{backend}"']
-    result = train(examples / "my_troupe", tmp_path, *settings, "stop = {episode_return = -15, env_steps = 100_000}")
+    result = train(
+        examples / "my_troupe", tmp_path, *settings, "stop = {episode_return = -15, env_steps = 100_000}"
+    )
     assert result["stopped_by"] == "episode_return"
     assert result["bonus"] < 0
 

@@ -99,13 +99,23 @@ def test_a_run_resumes(troupe, tmp_path, name, config):
 def test_images_and_lstms_train_without_loading_libtorch(troupe, tmp_path):
     config = RELEASED / "runs/impala_conv_lstm/short.toml"
     done = run(troupe, "ppo", "train", config, "--out", tmp_path, env=os.environ | {"LD_DEBUG": "files"})
-    assert "libcaf_core" in done.stderr and "libtorch_cpu" not in done.stderr and "libtroupe_torch" not in done.stderr
+    assert (
+        "libcaf_core" in done.stderr
+        and "libtorch_cpu" not in done.stderr
+        and "libtroupe_torch" not in done.stderr
+    )
 
 
 def test_a_run_that_needs_libtorch_says_how_to_get_it(troupe, tmp_path):
-    for name, setting in [("ppo", {"model__backend": "torch"}), ("ppo", {"learners__device": "cuda"}), ("reinforce_custom", {})]:
+    for name, setting in [
+        ("ppo", {"model__backend": "torch"}),
+        ("ppo", {"learners__device": "cuda"}),
+        ("reinforce_custom", {}),
+    ]:
         config = RELEASED / "runs" / name / "short.toml"
-        done = run(troupe, name, "train", config, "--out", tmp_path / "run", env=NO_LIBTORCH, status=2, **setting)
+        done = run(
+            troupe, name, "train", config, "--out", tmp_path / "run", env=NO_LIBTORCH, status=2, **setting
+        )
         assert "libtorch is needed" in done.stderr and "./run installs it" in done.stderr
 
 
@@ -113,7 +123,11 @@ def test_the_released_algorithm_runs_on_both_executors(troupe, tmp_path):
     config = tmp_path / "walk.toml"
     config.write_text('[env]\nid = "CartPole-v1"\n[algorithm]\nname = "reinforce"\n[stop]\nupdates = 1\n')
     fused, torch = (
-        json.loads(run(troupe, "reinforce", "train", config, "--out", tmp_path / backend, model__backend=backend).stdout)
+        json.loads(
+            run(
+                troupe, "reinforce", "train", config, "--out", tmp_path / backend, model__backend=backend
+            ).stdout
+        )
         for backend in ["fused", "torch"]
     )
     assert fused["gradient_norm"] == pytest.approx(torch["gradient_norm"], rel=1e-3)
@@ -122,6 +136,8 @@ def test_the_released_algorithm_runs_on_both_executors(troupe, tmp_path):
 def test_the_released_programs_run(troupe, tmp_path):
     command = [troupe.bin / "released_serve_policy", RELEASED / "runs/dqn/policy.safetensors"]
     first = acted("dqn")[0]
-    served = subprocess.run(command, input=" ".join(map(str, first["request"]["obs"])), capture_output=True, text=True)
+    served = subprocess.run(
+        command, input=" ".join(map(str, first["request"]["obs"])), capture_output=True, text=True
+    )
     assert float(served.stdout) == first["reply"]["action"]
     subprocess.run([troupe.bin / "released_service", tmp_path / "service"], check=True, timeout=600)

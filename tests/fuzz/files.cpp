@@ -303,9 +303,11 @@ std::vector<Parts> policy_seeds() {
     files.push_back(contents(scratch() / "policy"));
   }
   // With a layer norm, it is of format 2.
-  ExportedPolicy recurrent = ExportedPolicy::read(stored / "../../released/runs/impala_conv_lstm/policy.safetensors");
+  ExportedPolicy recurrent =
+      ExportedPolicy::read(stored / "../../released/runs/impala_conv_lstm/policy.safetensors");
   recurrent.networks[0].layer_norm("norm");
-  for (const char* name : {"norm.weight", "norm.bias"}) recurrent.tensors.add(name, Array::zeros(DType::f32, {recurrent.networks[0].outputs()}));
+  for (const char* name : {"norm.weight", "norm.bias"})
+    recurrent.tensors.add(name, Array::zeros(DType::f32, {recurrent.networks[0].outputs()}));
   recurrent.write(scratch() / "policy");
   files.push_back(contents(scratch() / "policy"));
 
@@ -328,7 +330,8 @@ void run_policy(Parts parts) {
   checksum.add(parts[0]);
   for (const auto& [name, array] : by_name(tensors)) checksum.add(name).add(array.bytes());
   const bool lists_networks = parts[0].find("\"networks\"") != std::string::npos;
-  const Metadata metadata{{"format", lists_networks ? "2" : "1"}, {"policy", parts[0]}, {"xxh128", checksum.hex()}};
+  const Metadata metadata{
+      {"format", lists_networks ? "2" : "1"}, {"policy", parts[0]}, {"xxh128", checksum.hex()}};
   const inference::ServedPolicy policy(ExportedPolicy::read(put("policy", file_of(tensors, metadata))));
 
   const AgentSpec& agent = policy.agent();
@@ -338,7 +341,9 @@ void run_policy(Parts parts) {
   std::vector<float> state(policy.state_size());
   std::vector<std::byte> observation(agent.observation.bytes());
   std::ranges::copy(std::as_bytes(agent.observation.starts()), observation.begin());
-  policy.act({observation, agent.observation.dtype(), action, std::vector<uint8_t>(agent.action.total_choices(), 1), state}, room);
+  policy.act({observation, agent.observation.dtype(), action,
+              std::vector<uint8_t>(agent.action.total_choices(), 1), state},
+             room);
 }
 
 // An environment's spaces, and an observation as `troupe act` takes it.

@@ -86,7 +86,8 @@ std::vector<Case> odd_shapes() {
       {noise(4, plane), Settings{"algorithm.name=impala", "model.shared=true", "model.hidden=[9]"} +
                             streamed + Settings{"algorithm.fragment_steps=801"}},
       {with_observation(noise(1, plane), Space::image(1, 7, 9)),
-       Settings{"algorithm.name=impala", "model.lstm=5", "env.frame_stack=2", "model.critic_hidden=[3]"} + streamed},
+       Settings{"algorithm.name=impala", "model.lstm=5", "env.frame_stack=2", "model.critic_hidden=[3]"} +
+           streamed},
       {noise(4, Space::discrete(2)), dqn},
       {noise(7, Space::discrete(9), true),
        dqn + Settings{"algorithm.batch_size=37", "model.hidden=[21, 50]", "replay.selector=prioritized"}},
@@ -122,10 +123,13 @@ Settings known_to(const std::string& algorithm, const Settings& settings) {
 }
 
 void add_cases_of(const std::string& algorithm, bool custom, std::vector<Case>& cases) {
-  const Settings brief = known_to(algorithm, replay + Settings{"workers.count=1", "replay.shards=1", "algorithm.batch_steps=1", "algorithm.batch_size=7",
-                                                               "algorithm.epochs=2", "algorithm.minibatch_size=11", "algorithm.conservative_actions=1",
-                                                               "model.hidden=[8]"});
-  const Settings convolutions{"model.conv_channels=[3, 2]", "model.conv_kernels=[3, 2]", "model.conv_strides=[2, 1]"};
+  const Settings brief =
+      known_to(algorithm, replay + Settings{"workers.count=1", "replay.shards=1", "algorithm.batch_steps=1",
+                                            "algorithm.batch_size=7", "algorithm.epochs=2",
+                                            "algorithm.minibatch_size=11", "algorithm.conservative_actions=1",
+                                            "model.hidden=[8]"});
+  const Settings convolutions{"model.conv_channels=[3, 2]", "model.conv_kernels=[3, 2]",
+                              "model.conv_strides=[2, 1]"};
   const size_t before = cases.size();
   for (const Space& action : {Space::discrete(3), plane}) {
     const Script vectors = noise(3, action, action.kind() != Space::Kind::box);
@@ -136,7 +140,8 @@ void add_cases_of(const std::string& algorithm, bool custom, std::vector<Case>& 
                                    {images, brief + convolutions},
                                    {vectors, brief + Settings{"model.lstm=5", "model.sequence_length=4"}}};
     for (const Case& one : wanted) {
-      if (error_of<UsageError>([&] { make_spec(one.script, one.settings); }) == error_of([] {})) cases.push_back(one);
+      if (error_of<UsageError>([&] { make_spec(one.script, one.settings); }) == error_of([] {}))
+        cases.push_back(one);
     }
   }
   INFO(algorithm, " accepts neither a Discrete action nor a Box");
@@ -173,7 +178,8 @@ Spec spec_of(const Case& one, const Settings& changes) {
 }
 
 Loop start(const Case& one, const Settings& changes) {
-  return Loop(spec_of(one, changes), [&] { return to_data_set({random_table(one.script, 50)}, one.script.agents[0]).trajectory; });
+  return Loop(spec_of(one, changes),
+              [&] { return to_data_set({random_table(one.script, 50)}, one.script.agents[0]).trajectory; });
 }
 
 std::vector<Draw> next_draws(Loop& loop) {

@@ -13,8 +13,8 @@ struct Case {
 /// A custom model runs only on libtorch.
 enum class Models : unsigned char { built_in, custom, all };
 
-/// Every registered algorithm with each kind of model and action that it accepts, and then our own on shapes that
-/// fill no vector or tile exactly and on some that do.
+/// Every registered algorithm with each kind of model and action that it accepts, and then our own on shapes
+/// that fill no vector or tile exactly and on some that do.
 void for_each_case(Models models, const std::function<void(const Case&)>& check);
 
 Spec spec_of(const Case& one, const Settings& changes);

@@ -23,8 +23,8 @@ struct GraphBench {
   /// The value for every row, as [rows, width].
   Floats evaluate(const std::function<Value(Graph&)>& write, Backend backend) const;
 
-  /// Checks the gradient of the mean of `loss`, tensor by tensor: the kernels' on every instruction set against
-  /// autograd's, against finite differences, and for the same bits on two threads.
+  /// Checks the gradient of the mean of `loss`, tensor by tensor: the kernels' on every instruction set
+  /// against autograd's, against finite differences, and for the same bits on two threads.
   void check_gradient(const std::function<Value(Graph&)>& loss);
 
   Rng rng;

@@ -197,7 +197,8 @@ Worst worst_tensor(const ModelSpec& model, std::span<const float> actual, std::s
   for (const float x : expected) least = std::max(least, 3e-3 * std::abs(x));
   Worst worst;
   for (const TensorSpec& tensor : model.tensors()) {
-    const double found = distance(actual.subspan(tensor.offset, tensor.size), expected.subspan(tensor.offset, tensor.size), least);
+    const double found = distance(actual.subspan(tensor.offset, tensor.size),
+                                  expected.subspan(tensor.offset, tensor.size), least);
     if (found > worst.distance) worst = {tensor.name, found};
   }
   return worst;

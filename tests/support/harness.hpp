@@ -113,8 +113,8 @@ std::vector<T> values(const Batch& batch, std::string_view name) {
 Floats of_steps(const Batch& trajectory, std::span<const float> column);
 Floats of_steps(const Batch& trajectory, std::string_view name);
 
-/// The largest difference, as a share of the largest expected value, or of `least` if that is more. Infinite if the sizes differ or
-/// something is not finite.
+/// The largest difference, as a share of the largest expected value, or of `least` if that is more. Infinite
+/// if the sizes differ or something is not finite.
 double distance(std::span<const float> actual, std::span<const float> expected, double least = 1e-3);
 
 struct Worst {

@@ -36,7 +36,8 @@ FusedExecutor::FusedExecutor(const ExecutorSpec& spec)
 }
 
 void FusedExecutor::read(Buffer buffer, std::span<float> into) const {
-  // In one piece, a large copy would bypass the cache, where the pages that it goes to have just been cleared.
+  // In one piece, a large copy would bypass the cache, where the pages that it goes to have just been
+  // cleared.
   constexpr size_t piece = 1 << 16;
   for (size_t at = 0; at < into.size(); at += piece)
     std::copy_n(&buffers_[index(buffer)][at], std::min(piece, into.size() - at), &into[at]);
@@ -80,11 +81,12 @@ void FusedExecutor::step_groups(std::span<const GroupStep> groups) {
 
   tandem_->run([&](size_t side) {
     for (size_t g = 0; g < groups.size(); ++g) {
-      const float scale = std::min(groups[g].max_norm / (std::sqrt(squares_[g][0] + squares_[g][1]) + 1e-6F), 1.0F);
+      const float scale =
+          std::min(groups[g].max_norm / (std::sqrt(squares_[g][0] + squares_[g][1]) + 1e-6F), 1.0F);
       for_pieces(groups[g].ranges, side, [&](Range range) {
         kernels::adam(part(Buffer::weights, range), part(Buffer::gradient, range).data(),
-                      part(Buffer::first_moment, range).data(), part(Buffer::second_moment, range).data(), scale,
-                      groups[g].adam);
+                      part(Buffer::first_moment, range).data(), part(Buffer::second_moment, range).data(),
+                      scale, groups[g].adam);
       });
     }
   });
@@ -131,7 +133,8 @@ void FusedExecutor::refresh(std::span<Loaded* const> networks) {
 
 const float* FusedExecutor::weights(At at, size_t end) const {
   const std::span<const float> held = at == At::target ? buffers_[index(Buffer::targets)] : weights_;
-  if (held.size() < end) fail("a graph needs {} of the model's weights, and only {} are here", end, held.size());
+  if (held.size() < end)
+    fail("a graph needs {} of the model's weights, and only {} are here", end, held.size());
   return held.data();
 }
 

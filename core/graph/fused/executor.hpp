@@ -48,7 +48,9 @@ class FusedExecutor final : public Executor {
 
  private:
   static size_t index(Buffer buffer) { return static_cast<size_t>(buffer); }
-  std::span<float> part(Buffer buffer, Range range) { return this->buffer(buffer).subspan(range.begin, range.end - range.begin); }
+  std::span<float> part(Buffer buffer, Range range) {
+    return this->buffer(buffer).subspan(range.begin, range.end - range.begin);
+  }
   /// Calls `visit` on the pieces of these ranges that belong to one side.
   template <class Visit>
   void for_pieces(std::span<const Range> ranges, size_t side, const Visit& visit) const;
@@ -59,7 +61,7 @@ class FusedExecutor final : public Executor {
   std::shared_ptr<Tandem> tandem_;
   std::array<std::vector<float>, buffer_count> buffers_;
   std::span<const float> weights_;
-  std::array<std::vector<Range>, 2> pieces_;  ///< By side.
+  std::array<std::vector<Range>, 2> pieces_;   ///< By side.
   std::vector<std::array<float, 2>> squares_;  ///< Of the gradient, by group and side.
   std::vector<Loaded> networks_;
   std::vector<Loaded> targets_;

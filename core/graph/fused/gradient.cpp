@@ -27,9 +27,10 @@ class Differentiation {
     if (!record_[input].differentiable) return;
     const Value more = term();
     std::optional<Value>& total = gradients_[input];
-    total = !total                   ? more
-            : record_[input].in_rows ? record_.add({.op = Op::add_rows, .width = more.width(), .inputs = {total->id(), more.id()}})
-                                     : *total + more;
+    total = !total ? more
+            : record_[input].in_rows
+                ? record_.add({.op = Op::add_rows, .width = more.width(), .inputs = {total->id(), more.id()}})
+                : *total + more;
   }
 
   /// Every operation's derivative.
@@ -39,7 +40,11 @@ class Differentiation {
     const auto x = [&](size_t i) { return value(node.inputs[i]); };
     // An operand of width 1 took part in every column.
     const auto to = [&](size_t i, const auto& term) {
-      give(node.inputs[i], [&] { return x(i).width() < node.width && node.op != Op::concatenate ? sum(record_.spread(term(), node.width)) : term(); });
+      give(node.inputs[i], [&] {
+        return x(i).width() < node.width && node.op != Op::concatenate
+                   ? sum(record_.spread(term(), node.width))
+                   : term();
+      });
     };
     switch (node.op) {
       case Op::parameter:
@@ -94,11 +99,16 @@ class Differentiation {
 
   void descend_network(Id id, const Node& node, const Value& g) {
     const Id backward =
-        record_.add({.op = Op::backward, .width = 0, .inputs = {id, g.id()}, .index = node.index, .at = node.at}).id();
+        record_
+            .add({.op = Op::backward, .width = 0, .inputs = {id, g.id()}, .index = node.index, .at = node.at})
+            .id();
     if (node.at == At::current) found_.backward.push_back(backward);
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       give(node.inputs[i], [&] {
-        return record_.add({.op = Op::backward_part, .width = record_[node.inputs[i]].width, .inputs = {backward}, .index = i});
+        return record_.add({.op = Op::backward_part,
+                            .width = record_[node.inputs[i]].width,
+                            .inputs = {backward},
+                            .index = i});
       });
     }
   }
@@ -107,7 +117,8 @@ class Differentiation {
     std::vector<Value> parts;
     if (first > 0) parts.push_back(record_.constant(std::vector<float>(first)));
     parts.push_back(x);
-    if (first + x.width() < width) parts.push_back(record_.constant(std::vector<float>(width - first - x.width())));
+    if (first + x.width() < width)
+      parts.push_back(record_.constant(std::vector<float>(width - first - x.width())));
     return concatenate(parts);
   }
 

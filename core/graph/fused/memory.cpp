@@ -7,7 +7,9 @@ using kernels::padded;
 
 void Memory::lay_out(const Record& record, const Timetable& timetable, size_t rows, size_t tile) {
   // Batches differ a little from one to the next, which should not mean a new layout each time.
-  const auto roomy = [](size_t held, size_t wanted) { return wanted <= held ? held : padded(std::max(wanted, held + held / 4)); };
+  const auto roomy = [](size_t held, size_t wanted) {
+    return wanted <= held ? held : padded(std::max(wanted, held + held / 4));
+  };
   rows_ = roomy(rows_, rows);
   tile_ = roomy(tile_, tile);
 

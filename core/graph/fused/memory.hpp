@@ -16,7 +16,9 @@ class Memory {
   /// For arithmetic, from this column on.
   kernels::Lanes lanes(Id id, size_t column = 0) const;
   /// The tile that begins at row `first`.
-  fused::View view(Id id, size_t first = 0) const { return slots_[id].view.from(slots_[id].whole ? first : 0); }
+  fused::View view(Id id, size_t first = 0) const {
+    return slots_[id].view.from(slots_[id].whole ? first : 0);
+  }
   float* column(Id id, size_t index, size_t first = 0) const { return view(id, first).from(0, index).data; }
 
  private:

@@ -117,7 +117,8 @@ void FusedProgram::make_steps() {
       add_steps(level.arithmetic, stage.each_tile);
     }
   }
-  if (record_.loss) stages_.back().each_tile.emplace_back([this](size_t first, size_t rows) { take_results(first, rows); });
+  if (record_.loss)
+    stages_.back().each_tile.emplace_back([this](size_t first, size_t rows) { take_results(first, rows); });
 }
 
 FusedProgram::Step FusedProgram::call_step(const Timetable::Level& level) {
@@ -150,7 +151,8 @@ void FusedProgram::call(Id id, size_t first, size_t rows, size_t side, Tandem* t
   for (size_t i = 0; i < node.inputs.size(); ++i) pass.inputs[i] = memory_.view(node.inputs[i], first);
   if (const Node& input = record_[node.inputs[0]]; input.op == Op::pixels) {
     const auto* pixels = static_cast<const std::byte*>(sources_[input.index].data);
-    pass.images = feed_.picked ? fused::Images{pixels, feed_.picked + first} : fused::Images{pixels + first * input.width};
+    pass.images = feed_.picked ? fused::Images{pixels, feed_.picked + first}
+                               : fused::Images{pixels + first * input.width};
   }
   pass.outputs = memory_.view(id, first);
   if (call.next_state) pass.next_state = memory_.view(*call.next_state, first);
@@ -164,11 +166,13 @@ void FusedProgram::take_results(size_t first, size_t rows) {
   };
   for (const auto& [index, id] : derivatives_.tensors) {
     const TensorSpec& tensor = record_.model.tensors()[index];
-    for (size_t j = 0; j < tensor.size; ++j) executor_.buffer(Buffer::gradient)[tensor.offset + j] += total(id, j);
+    for (size_t j = 0; j < tensor.size; ++j)
+      executor_.buffer(Buffer::gradient)[tensor.offset + j] += total(id, j);
   }
   float* results = executor_.buffer(Buffer::results).data();
   for (const Record::Named& report : record_.reports) *results++ += total(report.id, 0) * feed_.weight;
-  if (record_.errors) std::copy_n(memory_.column(*record_.errors, 0, first), rows, results + feed_.first_error + first);
+  if (record_.errors)
+    std::copy_n(memory_.column(*record_.errors, 0, first), rows, results + feed_.first_error + first);
 }
 
 }  // namespace troupe::graph

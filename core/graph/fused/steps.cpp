@@ -12,11 +12,13 @@ static_assert(static_cast<int>(Op::argmax) - static_cast<int>(Op::exp) ==
               static_cast<int>(Arithmetic::argmax) - static_cast<int>(Arithmetic::exp));
 
 Arithmetic arithmetic_of(Op op) {
-  return static_cast<Arithmetic>(static_cast<int>(op) - static_cast<int>(Op::exp) + static_cast<int>(Arithmetic::exp));
+  return static_cast<Arithmetic>(static_cast<int>(op) - static_cast<int>(Op::exp) +
+                                 static_cast<int>(Arithmetic::exp));
 }
 
 template <class T>
-void gather_as(const void* source, size_t width, const uint32_t* picked, size_t first, size_t rows, fused::View to) {
+void gather_as(const void* source, size_t width, const uint32_t* picked, size_t first, size_t rows,
+               fused::View to) {
   for (size_t j = 0; j < width; ++j) {
     const T* from = static_cast<const T*>(source) + j;
     float* column = to.from(0, j).data;
@@ -44,7 +46,8 @@ float counted_mean(const float* values, const float* counted, size_t rows) {
     sums[i % sums.size()] += counted[i] != 0 ? values[i] : 0;
     count += counted[i] != 0 ? 1 : 0;
   }
-  return static_cast<float>((sums[0] + sums[1] + sums[2] + sums[3]) / static_cast<double>(std::max<size_t>(count, 1)));
+  return static_cast<float>((sums[0] + sums[1] + sums[2] + sums[3]) /
+                            static_cast<double>(std::max<size_t>(count, 1)));
 }
 
 }  // namespace
@@ -53,7 +56,9 @@ void FusedProgram::add_steps(std::span<const Id> ids, std::vector<Step>& steps) 
   std::vector<kernels::Instruction> instructions;
   const auto flush = [&] {
     if (instructions.empty()) return;
-    steps.emplace_back([list = std::exchange(instructions, {})](size_t first, size_t rows) { kernels::execute(list, first, rows); });
+    steps.emplace_back([list = std::exchange(instructions, {})](size_t first, size_t rows) {
+      kernels::execute(list, first, rows);
+    });
   };
   for (const Id id : ids) {
     if (add_instructions(id, instructions)) continue;
@@ -71,13 +76,15 @@ bool FusedProgram::add_instructions(Id id, std::vector<kernels::Instruction>& in
   const auto operand = [&](size_t i) { return memory_.lanes(node.inputs[i < node.inputs.size() ? i : 0]); };
   if (node.op >= Op::exp && node.op <= Op::argmax) {
     const size_t columns = node.op >= Op::sum ? record_[node.inputs[0]].width : node.width;
-    instructions.push_back({arithmetic_of(node.op), columns, memory_.lanes(id), operand(0), operand(1), operand(2)});
+    instructions.push_back(
+        {arithmetic_of(node.op), columns, memory_.lanes(id), operand(0), operand(1), operand(2)});
     return true;
   }
   if (node.op != Op::spread && node.op != Op::concatenate) return false;
   for (size_t i = 0, column = 0; i < node.inputs.size(); ++i) {
     const size_t columns = node.op == Op::spread ? node.width : record_[node.inputs[i]].width;
-    instructions.push_back({Arithmetic::copy, columns, memory_.lanes(id, column), operand(i), operand(i), operand(i)});
+    instructions.push_back(
+        {Arithmetic::copy, columns, memory_.lanes(id, column), operand(i), operand(i), operand(i)});
     column += columns;
   }
   return true;
@@ -93,7 +100,9 @@ FusedProgram::Step FusedProgram::uniform_step(Id id) {
       for (size_t j = 0; j < node.width; ++j) set(j, node.values[j]);
       return nullptr;
     case Op::scheduled:
-      return [=, this, &node](size_t, size_t) { set(0, static_cast<float>(record_.schedules[node.index](feed_.clock))); };
+      return [=, this, &node](size_t, size_t) {
+        set(0, static_cast<float>(record_.schedules[node.index](feed_.clock)));
+      };
     case Op::weight:
       return [=, this](size_t, size_t) { set(0, feed_.weight); };
     case Op::parameter:
@@ -133,7 +142,8 @@ FusedProgram::Step FusedProgram::row_step(Id id) {
       };
     case Op::noise:
       return [=, this, &node](size_t first, size_t rows) {
-        for (size_t j = 0; j < node.width; ++j) std::copy_n((*feed_.noise)[node.index + j] + first, rows, memory_.column(id, j, first));
+        for (size_t j = 0; j < node.width; ++j)
+          std::copy_n((*feed_.noise)[node.index + j] + first, rows, memory_.column(id, j, first));
       };
     case Op::to_rows:
     case Op::to_columns:

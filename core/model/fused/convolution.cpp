@@ -1,12 +1,12 @@
 // A convolution as matrix products that read each window where it lies, through two tables: one of where each
-// window starts, and one of where each weight falls within a window. The weights' gradient is the same product
-// with the tables exchanged.
+// window starts, and one of where each weight falls within a window. The weights' gradient is the same
+// product with the tables exchanged.
 //
-// Between convolutions an image is kept channels last, with the channels padded to whole vectors. The first one
-// reads bytes channel by channel, and the last one writes its outputs in that order too.
+// Between convolutions an image is kept channels last, with the channels padded to whole vectors. The first
+// one reads bytes channel by channel, and the last one writes its outputs in that order too.
 //
-// Games' screens and grids are often mostly black. The first convolution leaves the windows that hold nothing but
-// zeros out of its tables, which changes no result.
+// Games' screens and grids are often mostly black. The first convolution leaves the windows that hold nothing
+// but zeros out of its tables, which changes no result.
 
 #include <cstring>
 
@@ -20,7 +20,8 @@ namespace {
 constexpr size_t block_floats = 1 << 15;
 
 /// `to[i]` becomes the bitwise or of `from[i]` and the `count - 1` bytes that follow it `step` apart.
-void overlay(const std::byte* __restrict from, size_t count, size_t step, size_t size, std::byte* __restrict to) {
+void overlay(const std::byte* __restrict from, size_t count, size_t step, size_t size,
+             std::byte* __restrict to) {
   std::copy_n(from, size, to);
   for (size_t shift = step; shift < count * step; shift += step) {
     for (size_t i = 0; i < size; ++i) to[i] |= from[shift + i];
@@ -55,7 +56,8 @@ class Convolution final : public Layer {
     for (size_t i = 0; i < depth_ * area; ++i) {
       const size_t channel = first_ ? i / area : i % depth_;
       const size_t spot = first_ ? i % area : i / depth_;
-      terms_.push_back(static_cast<uint32_t>(channel * by_channel_ + spot / spec_.kernel * by_y_ + spot % spec_.kernel * by_x_));
+      terms_.push_back(static_cast<uint32_t>(channel * by_channel_ + spot / spec_.kernel * by_y_ +
+                                             spot % spec_.kernel * by_x_));
       stored_at_.push_back(channel * area + spot);
     }
     for (size_t y = 0; place.descends && !first_ && y < spec_.kernel; ++y)
@@ -112,8 +114,12 @@ class Convolution final : public Layer {
       float* below = descent.below.row(row);
       std::fill_n(below, image_floats_, 0);
       for (size_t y = 0; y < spec_.kernel; ++y) {
-        by_kernel_row_[y].multiply(
-            {.m = windows_, .a = above, .a_row = channels_, .a_step = 1, .c = below + y * by_y_, .c_rows = starts_.data()});
+        by_kernel_row_[y].multiply({.m = windows_,
+                                    .a = above,
+                                    .a_row = channels_,
+                                    .a_step = 1,
+                                    .c = below + y * by_y_,
+                                    .c_rows = starts_.data()});
       }
       kernels::finish(descent.finish, below, pass.inputs.row(row), image_floats_, below);
     }
@@ -160,7 +166,8 @@ class Convolution final : public Layer {
  private:
   template <class Work>
   void for_each_block(Part::Range rows, const Work& work) const {
-    for (size_t done = 0; done < rows.size; done += block_) work(rows.first + done, std::min(block_, rows.size - done));
+    for (size_t done = 0; done < rows.size; done += block_)
+      work(rows.first + done, std::min(block_, rows.size - done));
   }
 
   const std::byte* pixels(const LayerPass& pass, size_t row) const {
@@ -168,11 +175,13 @@ class Convolution final : public Layer {
   }
 
   void copy_channels(const float* from, float* to) const {
-    for (size_t i = 0; i < channels_; i += kernels::max_lanes) std::memcpy(to + i, from + i, kernels::max_lanes * sizeof(float));
+    for (size_t i = 0; i < channels_; i += kernels::max_lanes)
+      std::memcpy(to + i, from + i, kernels::max_lanes * sizeof(float));
   }
 
   /// Where those of some images' windows start that are not blank, in order.
-  std::span<const uint32_t> lit_windows(const LayerPass& pass, size_t first, size_t rows, Scratch& scratch) const {
+  std::span<const uint32_t> lit_windows(const LayerPass& pass, size_t first, size_t rows,
+                                        Scratch& scratch) const {
     if (!first_) return {starts_.data(), rows * windows_};
     const size_t area = by_channel_;
     scratch.windows.resize(starts_.size());
@@ -186,7 +195,8 @@ class Convolution final : public Layer {
     for (size_t row = first; row < first + rows; ++row) {
       // Over the channels, then down the windows, then across them.
       overlay(pixels(pass, row), depth_, area, area, plane);
-      for (size_t y = 0; y < tops; ++y) overlay(plane + y * spec_.stride * by_y_, spec_.kernel, by_y_, by_y_, bands + y * by_y_);
+      for (size_t y = 0; y < tops; ++y)
+        overlay(plane + y * spec_.stride * by_y_, spec_.kernel, by_y_, by_y_, bands + y * by_y_);
       overlay(bands, spec_.kernel, 1, tops * by_y_ - (spec_.kernel - 1), plane);
       for (size_t y = 0; y < tops; ++y) {
         const std::byte* any = plane + y * by_y_;
@@ -213,7 +223,8 @@ class Convolution final : public Layer {
     if (!flattens_) return above.row(first);
     scratch.staged.resize(rows * windows_, channels_);
     for (size_t i = 0; i < rows; ++i)
-      kernels::transpose(above.row(first + i), windows_, spec_.channels, windows_, scratch.staged[i * windows_], channels_);
+      kernels::transpose(above.row(first + i), windows_, spec_.channels, windows_,
+                         scratch.staged[i * windows_], channels_);
     return scratch.staged[0];
   }
 
@@ -222,9 +233,9 @@ class Convolution final : public Layer {
   bool flattens_;
   size_t weights_at_;
   size_t bias_at_;
-  size_t depth_;     ///< The input's channels.
-  size_t channels_;  ///< The output's, padded.
-  size_t windows_;   ///< In one image.
+  size_t depth_;                                    ///< The input's channels.
+  size_t channels_;                                 ///< The output's, padded.
+  size_t windows_;                                  ///< In one image.
   size_t by_channel_, by_x_, by_y_, image_floats_;  ///< How the input is laid out.
   size_t block_;                                    ///< In images.
   std::vector<uint32_t> starts_;                    ///< Of each window of a block.

@@ -21,7 +21,8 @@ void Dense::load(const float* weights) {
       const float* from = weights + (group * units_ + unit) * inputs_;
       const size_t place = group * padded(units_) + unit;
       const size_t count = std::min(max_lanes, units_ - unit);
-      if (!by_input_.empty()) kernels::transpose(from, inputs_, count, inputs_, &by_input_.at(0, place), max_lanes);
+      if (!by_input_.empty())
+        kernels::transpose(from, inputs_, count, inputs_, &by_input_.at(0, place), max_lanes);
       if (by_output_.empty()) continue;
       for (size_t input = 0; input < whole; input += max_lanes) {
         float* to = &by_output_.at(place, input);
@@ -121,7 +122,8 @@ void Dense::to_bias(View above, size_t rows, Scratch& scratch, float* gradient, 
   if (above.by_unit == 1) {
     kernels::sum_rows(above.data, rows, stride(), above.by_row, sums[0]);
   } else {
-    for (size_t unit = 0; unit < units_; ++unit) sums[0][unit] = kernels::sum({above.from(0, unit).data, rows});
+    for (size_t unit = 0; unit < units_; ++unit)
+      sums[0][unit] = kernels::sum({above.from(0, unit).data, rows});
   }
   for (size_t group = 0; group < groups_; ++group)
     deliver(sums[0] + group * padded(units_), units_, gradient + group * units_, add);

@@ -10,7 +10,9 @@ class Panels {
  public:
   Panels() = default;
   Panels(size_t terms, size_t columns)
-      : terms_(terms), columns_(padded(columns)), values_(columns_ / kernels::max_lanes, terms * kernels::max_lanes) {}
+      : terms_(terms),
+        columns_(padded(columns)),
+        values_(columns_ / kernels::max_lanes, terms * kernels::max_lanes) {}
 
   bool empty() const { return terms_ == 0; }
   float& at(size_t term, size_t column) {
@@ -51,8 +53,10 @@ class Dense {
   /// `bias` may be null; without one, the products are added to the outputs.
   void forward(View inputs, size_t rows, const float* bias, kernels::Finish finish, View outputs) const;
   /// `gate` is the inputs themselves.
-  void to_inputs(View above, size_t rows, kernels::Finish finish, View gate, size_t first_wanted, View below) const;
-  void to_weights(View inputs, View above, size_t rows, Part part, Scratch& scratch, float* gradient, bool add) const;
+  void to_inputs(View above, size_t rows, kernels::Finish finish, View gate, size_t first_wanted,
+                 View below) const;
+  void to_weights(View inputs, View above, size_t rows, Part part, Scratch& scratch, float* gradient,
+                  bool add) const;
   void to_bias(View above, size_t rows, Scratch& scratch, float* gradient, bool add) const;
 
  private:

@@ -14,8 +14,8 @@ namespace troupe::fused {
 using kernels::Matrix;
 using kernels::padded;
 
-/// Numbers for some rows: unit `j` of row `i` is at `i * by_row + j * by_unit`. Between layers `by_unit` is 1,
-/// and rows are padded to whole vectors with finite numbers.
+/// Numbers for some rows: unit `j` of row `i` is at `i * by_row + j * by_unit`. Between layers `by_unit` is
+/// 1, and rows are padded to whole vectors with finite numbers.
 struct View {
   float* data = nullptr;
   size_t by_row = 0;

@@ -57,7 +57,8 @@ class Linear final : public Layer {
   void to_weights(LayerPass& pass, const Descent& descent, Part part, Scratch& scratch) const override {
     dense_.to_weights(pass.inputs, descent.above, pass.rows, part, scratch, descent.gradient + weights_at_,
                       descent.add);
-    if (part.index == 0) dense_.to_bias(descent.above, pass.rows, scratch, descent.gradient + bias_at_, descent.add);
+    if (part.index == 0)
+      dense_.to_bias(descent.above, pass.rows, scratch, descent.gradient + bias_at_, descent.add);
   }
 
  private:
@@ -77,7 +78,8 @@ class LayerNorm final : public Layer {
       : spec_(place.layer()), offset_(place.offset(0)), affine_(2, spec_.outputs) {}
 
   void load(const float* parameters) override {
-    for (size_t i = 0; i < 2; ++i) std::copy_n(parameters + offset_ + i * spec_.outputs, spec_.outputs, affine_[i]);
+    for (size_t i = 0; i < 2; ++i)
+      std::copy_n(parameters + offset_ + i * spec_.outputs, spec_.outputs, affine_[i]);
   }
 
   size_t output_stride() const override { return affine_.stride(); }
@@ -107,7 +109,8 @@ class LayerNorm final : public Layer {
     sums.resize(2, units);
     sums.fill(0);
     const float* above = descent.above.data + first;
-    kernels::sum_products(above, pass.kept[standardised][0] + first, pass.rows, padded(units), output_stride(), sums[0]);
+    kernels::sum_products(above, pass.kept[standardised][0] + first, pass.rows, padded(units),
+                          output_stride(), sums[0]);
     kernels::sum_rows(above, pass.rows, padded(units), output_stride(), sums[1]);
     for (size_t i = 0; i < 2; ++i)
       deliver(sums[i], units, descent.gradient + offset_ + i * spec_.outputs + first, descent.add);
@@ -117,7 +120,11 @@ class LayerNorm final : public Layer {
   enum Kept : unsigned char { standardised, scales };
 
   kernels::Normalisation of(LayerPass& pass, Part::Range rows) const {
-    return {rows.size, spec_.outputs, affine_[0], affine_[1], pass.kept[standardised][rows.first],
+    return {rows.size,
+            spec_.outputs,
+            affine_[0],
+            affine_[1],
+            pass.kept[standardised][rows.first],
             pass.kept[scales][0] + rows.first};
   }
 
@@ -136,7 +143,8 @@ class Concatenation final : public Layer {
   void forward(LayerPass& pass, Part part, Scratch& /*scratch*/) const override {
     const auto [first, rows] = part.of(pass.rows, kernels::max_lanes);
     copy(pass.inputs.from(first), rows, padded(spec_.inputs), pass.outputs.from(first));
-    copy(pass.further.from(first), rows, spec_.outputs - spec_.inputs, pass.outputs.from(first, spec_.inputs));
+    copy(pass.further.from(first), rows, spec_.outputs - spec_.inputs,
+         pass.outputs.from(first, spec_.inputs));
   }
 
   void to_inputs(LayerPass& pass, const Descent& descent, Part part, Scratch& /*scratch*/) const override {
@@ -154,8 +162,10 @@ class Concatenation final : public Layer {
 }  // namespace
 
 void copy(View from, size_t rows, size_t units, View to) {
-  if (from.by_unit != 1 && to.by_unit == 1) return kernels::transpose(from.data, from.by_unit, units, rows, to.data, to.by_row);
-  if (from.by_unit == 1 && to.by_unit != 1) return kernels::transpose(from.data, from.by_row, rows, units, to.data, to.by_unit);
+  if (from.by_unit != 1 && to.by_unit == 1)
+    return kernels::transpose(from.data, from.by_unit, units, rows, to.data, to.by_row);
+  if (from.by_unit == 1 && to.by_unit != 1)
+    return kernels::transpose(from.data, from.by_row, rows, units, to.data, to.by_unit);
   if (from.by_unit != 1) {
     for (size_t j = 0; j < units; ++j) std::copy_n(from.from(0, j).data, rows, to.from(0, j).data);
   } else if (from.by_row == units && to.by_row == units) {

@@ -23,7 +23,8 @@ class Lstm final : public Layer {
   void load(const float* parameters) override {
     driven_.load(parameters + offsets_[0]);
     recurrent_.load(parameters + offsets_[1]);
-    for (size_t gate = 0; gate < 4; ++gate) std::copy_n(parameters + offsets_[2] + gate * units_, units_, bias_[gate]);
+    for (size_t gate = 0; gate < 4; ++gate)
+      std::copy_n(parameters + offsets_[2] + gate * units_, units_, bias_[gate]);
   }
 
   size_t output_stride() const override { return padded(units_); }
@@ -31,7 +32,8 @@ class Lstm final : public Layer {
   void make_room(LayerPass& pass) const override {
     pass.kept[gates].resize(pass.rows, driven_.stride());
     for (const Kept kind : {cell, hidden_before, cell_before}) pass.kept[kind].resize(pass.rows, units_);
-    for (const Kept kind : {hidden_gradient, cell_gradient}) pass.kept[kind].resize(steps_of(pass)[0], units_);
+    for (const Kept kind : {hidden_gradient, cell_gradient})
+      pass.kept[kind].resize(steps_of(pass)[0], units_);
   }
 
   void forward(LayerPass& pass, Part part, Scratch& /*scratch*/) const override {
@@ -46,7 +48,8 @@ class Lstm final : public Layer {
       copy(hidden, rows, width, view(hidden_before).from(row));
       copy(cells, rows, width, view(cell_before).from(row));
       driven_.forward(pass.inputs.from(row), rows, bias_[0], kernels::Finish::none, view(gates).from(row));
-      recurrent_.forward(view(hidden_before).from(row), rows, nullptr, kernels::Finish::none, view(gates).from(row));
+      recurrent_.forward(view(hidden_before).from(row), rows, nullptr, kernels::Finish::none,
+                         view(gates).from(row));
       hidden = pass.outputs.from(row);
       cells = view(cell).from(row);
       kernels::lstm_forward(step(pass, row, rows), hidden.data);
@@ -65,22 +68,26 @@ class Lstm final : public Layer {
       if (own.first >= steps[t]) continue;
       const size_t rows = std::min(own.size, steps[t] - own.first);
       kernels::lstm_backward(step(pass, row, rows), descent.above.row(row), later.data, at_cell);
-      if (t > 0) recurrent_.to_inputs(View::of_rows(pass.kept[gates]).from(row), rows, kernels::Finish::none, later, 0, later);
+      if (t > 0)
+        recurrent_.to_inputs(View::of_rows(pass.kept[gates]).from(row), rows, kernels::Finish::none, later, 0,
+                             later);
     }
   }
 
   void to_inputs(LayerPass& pass, const Descent& descent, Part part, Scratch& /*scratch*/) const override {
     const auto [first, rows] = part.of(pass.rows);
-    driven_.to_inputs(View::of_rows(pass.kept[gates]).from(first), rows, descent.finish, pass.inputs.from(first),
-                      descent.first_wanted, descent.below.from(first));
+    driven_.to_inputs(View::of_rows(pass.kept[gates]).from(first), rows, descent.finish,
+                      pass.inputs.from(first), descent.first_wanted, descent.below.from(first));
   }
 
   void to_weights(LayerPass& pass, const Descent& descent, Part part, Scratch& scratch) const override {
     const View above = View::of_rows(pass.kept[gates]);
-    driven_.to_weights(pass.inputs, above, pass.rows, part, scratch, descent.gradient + offsets_[0], descent.add);
+    driven_.to_weights(pass.inputs, above, pass.rows, part, scratch, descent.gradient + offsets_[0],
+                       descent.add);
     recurrent_.to_weights(View::of_rows(pass.kept[hidden_before]), above, pass.rows, part, scratch,
                           descent.gradient + offsets_[1], descent.add);
-    if (part.index == 0) driven_.to_bias(above, pass.rows, scratch, descent.gradient + offsets_[2], descent.add);
+    if (part.index == 0)
+      driven_.to_bias(above, pass.rows, scratch, descent.gradient + offsets_[2], descent.add);
   }
 
  private:

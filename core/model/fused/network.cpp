@@ -15,7 +15,9 @@ constexpr size_t shared_products = 1 << 21;
 
 kernels::Finish gradient_of(Activation activation) {
   using enum kernels::Finish;
-  return activation == Activation::relu ? relu_gradient : activation == Activation::tanh ? tanh_gradient : none;
+  return activation == Activation::relu   ? relu_gradient
+         : activation == Activation::tanh ? tanh_gradient
+                                          : none;
 }
 
 std::unique_ptr<Layer> make_layer(const Placement& place) {
@@ -43,7 +45,8 @@ Network::Network(const ModelSpec& model, const NetworkSpec& spec, Use use) : spe
   size_t inputs = 0;
   for (size_t i = 0; i < spec.layers.size(); ++i) {
     const Kind kind = spec.layers[i].kind;
-    const bool descends = use == Use::training_to_inputs || (use == Use::training && (i > 0 || kind == Kind::lstm));
+    const bool descends =
+        use == Use::training_to_inputs || (use == Use::training && (i > 0 || kind == Kind::lstm));
     layers_.push_back(make_layer({model, spec, i, descends}));
     further_.push_back(kind == Kind::concatenate || kind == Kind::lstm ? ++inputs : 0);
     only_linear_ = only_linear_ && (kind == Kind::linear || kind == Kind::concatenate);
@@ -99,7 +102,8 @@ void Network::backward(Pass& pass, const Gradients& gradients, Workspace& worksp
                   .add = gradients.add};
   const size_t rows = pass.layers[0].rows;
   const auto give = [&](View from, size_t input) {
-    compacts ? spread(from, {workspace.moving_rows.data(), rows}, pass.rows, spec_.input_widths[input], gradients.at_inputs[input])
+    compacts ? spread(from, {workspace.moving_rows.data(), rows}, pass.rows, spec_.input_widths[input],
+                      gradients.at_inputs[input])
              : copy(from, rows, spec_.input_widths[input], gradients.at_inputs[input]);
   };
 
@@ -113,7 +117,8 @@ void Network::backward(Pass& pass, const Gradients& gradients, Workspace& worksp
       workspace.deltas[turn].resize(pass.rows, own.inputs.by_row);
       descent.below = View::of_rows(workspace.deltas[turn]);
       descent.finish = gradient_of(i > 0 ? spec_.layers[i - 1].activation : Activation::none);
-      const bool only_further = i > 0 && spec_.layers[i - 1].kind == Kind::concatenate && !needed_below(i - 1);
+      const bool only_further =
+          i > 0 && spec_.layers[i - 1].kind == Kind::concatenate && !needed_below(i - 1);
       descent.first_wanted = only_further ? spec_.layers[i - 1].inputs : 0;
     }
     if (spec_.layers[i].kind == Kind::lstm)
@@ -130,7 +135,8 @@ void Network::backward(Pass& pass, const Gradients& gradients, Workspace& worksp
 
 /// The gradient before the last layer's activation. To compact is to keep only the rows where it is not 0, in
 /// it and in the pass.
-View Network::top_gradient(Pass& pass, const Gradients& gradients, Workspace& workspace, bool compacts) const {
+View Network::top_gradient(Pass& pass, const Gradients& gradients, Workspace& workspace,
+                           bool compacts) const {
   const View given = gradients.at_outputs;
   const kernels::Finish finish = gradient_of(spec_.layers.back().activation);
   if (finish != kernels::Finish::none) {
@@ -148,7 +154,8 @@ View Network::top_gradient(Pass& pass, const Gradients& gradients, Workspace& wo
   size_t count = 0;
   for (uint32_t row = 0; row < pass.rows; ++row) {
     bool moves = false;
-    for (size_t j = 0; j < compacted.rows(); ++j) moves |= (compacted[j][count] = *given.from(row, j).data) != 0;
+    for (size_t j = 0; j < compacted.rows(); ++j)
+      moves |= (compacted[j][count] = *given.from(row, j).data) != 0;
     kept[count] = row;
     count += static_cast<size_t>(moves);
   }

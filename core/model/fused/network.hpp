@@ -7,15 +7,16 @@
 
 namespace troupe::fused {
 
-/// One call to a network. It belongs to the caller, so the network keeps nothing, and it is reused, so nothing
-/// is allocated once it has seen its largest batch.
+/// One call to a network. It belongs to the caller, so the network keeps nothing, and it is reused, so
+/// nothing is allocated once it has seen its largest batch.
 struct alignas(64) Pass {
   size_t rows = 0;
   /// One for each of the network's inputs. The first is in rows. They must last until any `backward`.
   std::vector<View> inputs;
   Images images;  ///< In place of the first input, if the first layer is a convolution.
   /// Sequences are packed, with no padding: first every one's first step, longest sequence first, then every
-  /// second step, and so on. This has the number that reach each step. If it is empty, each row is a sequence.
+  /// second step, and so on. This has the number that reach each step. If it is empty, each row is a
+  /// sequence.
   std::span<const size_t> sequences_by_step;
   View outputs;     ///< In columns padded to whole vectors for a head, and otherwise in rows.
   View next_state;  ///< May be null.

@@ -13,7 +13,8 @@ ServedPolicy::ServedPolicy(const ExportedPolicy& policy)
       head.outputs() < std::max(action.size(), action.total_choices()))
     fail("its network does not fit its action");
   for (const NetworkSpec& network : policy.networks) model_.add(network);
-  if (const Batch filter = policy.tensors.section("filter"); !filter.empty()) encoder_.set_filter(Moments(filter));
+  if (const Batch filter = policy.tensors.section("filter"); !filter.empty())
+    encoder_.set_filter(Moments(filter));
 
   Batch own;
   for (const TensorSpec& tensor : model_.tensors()) {
@@ -23,7 +24,8 @@ ServedPolicy::ServedPolicy(const ExportedPolicy& policy)
   const Array parameters = model_.flatten(own);
   if (!kernels::all_finite(parameters.view<float>())) fail("its weights are not finite");
   for (const NetworkSpec& network : model_.networks())
-    networks_.emplace_back(model_, network, fused::Network::Use::inference).load(parameters.view<float>().data());
+    networks_.emplace_back(model_, network, fused::Network::Use::inference)
+        .load(parameters.view<float>().data());
 }
 
 void ServedPolicy::make_room(Scratch& scratch, size_t rows) const {
@@ -36,26 +38,30 @@ void ServedPolicy::make_room(Scratch& scratch, size_t rows) const {
 void ServedPolicy::act(const Request& request, Scratch& scratch) const {
   const size_t rows = checked_rows(request, scratch);
   if (rows == 0) return;
-  const kernels::Matrix& outputs = forward(stored(request, rows, scratch), rows, request.states.data(), scratch);
+  const kernels::Matrix& outputs =
+      forward(stored(request, rows, scratch), rows, request.states.data(), scratch);
   const size_t choices = request.masks.size() / rows;
   const size_t size = agent_.action.size();
   for (size_t row = 0; row < rows; ++row)
-    choose(outputs, row, request.masks.subspan(row * choices, choices), request.actions.subspan(row * size, size));
+    choose(outputs, row, request.masks.subspan(row * choices, choices),
+           request.actions.subspan(row * size, size));
   std::copy_n(scratch.next_states.begin(), request.states.size(), request.states.begin());
 }
 
 size_t ServedPolicy::checked_rows(const Request& request, const Scratch& scratch) const {
   const Space& space = agent_.observation;
   if (request.type != space.dtype())
-    fail("its observation is {}, so call {}", space.describe(), space.dtype() == DType::u8 ? "act_on_images" : "act");
+    fail("its observation is {}, so call {}", space.describe(),
+         space.dtype() == DType::u8 ? "act_on_images" : "act");
   const size_t rows = request.observations.size() / space.bytes();
   const size_t choices = request.masks.empty() ? 0 : agent_.action.total_choices();
-  if (request.observations.size() != rows * space.bytes() || request.actions.size() != rows * agent_.action.size() ||
-      request.masks.size() != rows * choices) {
+  if (request.observations.size() != rows * space.bytes() ||
+      request.actions.size() != rows * agent_.action.size() || request.masks.size() != rows * choices) {
     fail("for each row there must be {} observed numbers, room for {} of the action, and any mask's {}",
          space.size(), agent_.action.size(), agent_.action.total_choices());
   }
-  if (request.states.size() != rows * state_size()) fail("for each row there must be {} numbers of recurrent state", state_size());
+  if (request.states.size() != rows * state_size())
+    fail("for each row there must be {} numbers of recurrent state", state_size());
   if (!kernels::all_finite(request.states)) fail("a recurrent state is not finite");
   if (rows > scratch.most_rows) fail("{} rows are more than the caller was made for", rows);
   return rows;
@@ -76,7 +82,8 @@ const std::byte* ServedPolicy::stored(const Request& request, size_t rows, Scrat
   return std::as_bytes(values).data();
 }
 
-const kernels::Matrix& ServedPolicy::forward(const std::byte* observations, size_t rows, float* states, Scratch& scratch) const {
+const kernels::Matrix& ServedPolicy::forward(const std::byte* observations, size_t rows, float* states,
+                                             Scratch& scratch) const {
   fused::View inputs;
   if (model_.networks()[0].layers[0].kind != LayerSpec::Kind::convolution) {
     scratch.inputs.resize(rows, encoder_.width());
@@ -100,7 +107,7 @@ const kernels::Matrix& ServedPolicy::forward(const std::byte* observations, size
 }
 
 void ServedPolicy::choose(const kernels::Matrix& outputs, size_t row, std::span<const uint8_t> mask,
-                       std::span<float> action) const {
+                          std::span<float> action) const {
   const Space& space = agent_.action;
   if (!mask.empty() && !space.leaves_a_choice(mask)) fail("mask {} allows no action", row);
   Scores scores{.outputs = outputs, .row = row, .mask = mask.empty() ? nullptr : mask.data()};

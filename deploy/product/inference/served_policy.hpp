@@ -41,8 +41,10 @@ class ServedPolicy {
  private:
   size_t checked_rows(const Request& request, const Scratch& scratch) const;
   const std::byte* stored(const Request& request, size_t rows, Scratch& scratch) const;
-  const kernels::Matrix& forward(const std::byte* observations, size_t rows, float* states, Scratch& scratch) const;
-  void choose(const kernels::Matrix& outputs, size_t row, std::span<const uint8_t> mask, std::span<float> action) const;
+  const kernels::Matrix& forward(const std::byte* observations, size_t rows, float* states,
+                                 Scratch& scratch) const;
+  void choose(const kernels::Matrix& outputs, size_t row, std::span<const uint8_t> mask,
+              std::span<float> action) const;
 
   AgentSpec agent_;
   bool squashed_;

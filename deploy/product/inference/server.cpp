@@ -46,7 +46,8 @@ void Server::swap_in(const fs::path& file) {
       policy->agent().action != shared_->agent.action)
     fail("the policy {} has other spaces than the one that is being served", file.string());
   if (policy->state_size() != shared_->state_size)
-    fail("the policy {} has another size of recurrent state than the one that is being served", file.string());
+    fail("the policy {} has another size of recurrent state than the one that is being served",
+         file.string());
   const std::scoped_lock lock(shared_->mutex);
   shared_->policy.swap(policy);
   ++shared_->swaps;
@@ -99,13 +100,13 @@ Caller::Caller(const Server& server, size_t most_rows) : workspace_(std::make_un
 
 Caller::~Caller() = default;
 
-void Caller::act(std::span<const float> observations, std::span<float> actions, std::span<const uint8_t> masks,
-                 std::span<float> states) {
+void Caller::act(std::span<const float> observations, std::span<float> actions,
+                 std::span<const uint8_t> masks, std::span<float> states) {
   workspace_->act({std::as_bytes(observations), DType::f32, actions, masks, states});
 }
 
-void Caller::act_on_images(std::span<const uint8_t> images, std::span<float> actions, std::span<const uint8_t> masks,
-                           std::span<float> states) {
+void Caller::act_on_images(std::span<const uint8_t> images, std::span<float> actions,
+                           std::span<const uint8_t> masks, std::span<float> states) {
   workspace_->act({std::as_bytes(images), DType::u8, actions, masks, states});
 }
 

@@ -24,7 +24,8 @@ class Record;
 /// with one of any width. It means nothing once the function that was given its `Graph` has returned.
 class Value {
  public:
-  Value(Record& record, uint32_t id, bool averaged = false) : record_(&record), id_(id), averaged_(averaged) {}
+  Value(Record& record, uint32_t id, bool averaged = false)
+      : record_(&record), id_(id), averaged_(averaged) {}
 
   size_t width() const;
 
@@ -91,8 +92,8 @@ Value one_hot(const Value& index, size_t width);
 Value slice(const Value& x, size_t first, size_t width = 1);
 Value concatenate(const std::vector<Value>& parts);
 
-/// The mean over the minibatch, and over the columns. Each learner has only some of the rows, so a mean can only
-/// be scaled, added to other means, minimised and reported.
+/// The mean over the minibatch, and over the columns. Each learner has only some of the rows, so a mean can
+/// only be scaled, added to other means, minimised and reported.
 Value mean(const Value& x);
 
 // Across the rows of a whole batch, and so only in `prepare`. No gradient passes through them.

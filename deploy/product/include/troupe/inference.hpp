@@ -44,11 +44,11 @@ class Caller {
   /// The greedy actions for one observation or several in a row, in the environment's units. `masks` may
   /// be empty, to allow every choice. Each row's recurrent state is 0 at the start of an episode, and is
   /// replaced by the next. It allocates nothing, unless a larger network has been swapped in.
-  void act(std::span<const float> observations, std::span<float> actions,
-           std::span<const uint8_t> masks = {}, std::span<float> states = {});
+  void act(std::span<const float> observations, std::span<float> actions, std::span<const uint8_t> masks = {},
+           std::span<float> states = {});
   /// The same for images, each as [channels, height, width].
-  void act_on_images(std::span<const uint8_t> images, std::span<float> actions, std::span<const uint8_t> masks = {},
-                     std::span<float> states = {});
+  void act_on_images(std::span<const uint8_t> images, std::span<float> actions,
+                     std::span<const uint8_t> masks = {}, std::span<float> states = {});
 
  private:
   struct Workspace;

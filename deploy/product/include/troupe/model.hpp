@@ -1,6 +1,7 @@
 #pragma once
 
-// Your own layers on libtorch: derive from `CustomModel`, and call `register_model`. Link `Troupe::torch` too.
+// Your own layers on libtorch: derive from `CustomModel`, and call `register_model`. Link `Troupe::torch`
+// too.
 
 #include <span>
 #include <vector>
@@ -14,8 +15,8 @@
 
 namespace troupe {
 
-/// A `ModelSpec` on libtorch: its tensors are views into one flat buffer. A forward pass is a function of those
-/// and its inputs, and stores nothing.
+/// A `ModelSpec` on libtorch: its tensors are views into one flat buffer. A forward pass is a function of
+/// those and its inputs, and stores nothing.
 class TorchModel {
  public:
   enum class Role : unsigned char { trained, fixed };
@@ -34,19 +35,21 @@ class TorchModel {
   };
   using Trunk = Outputs;
 
-  /// Each input is [rows, width], and an image may be bytes. An LSTM's state has a row for each sequence. Those
-  /// are packed: every one's first step, longest first, then every second step, and so on, with
+  /// Each input is [rows, width], and an image may be bytes. An LSTM's state has a row for each sequence.
+  /// Those are packed: every one's first step, longest first, then every second step, and so on, with
   /// `sequences_by_step` reaching each. Without that, each row is a sequence.
   Outputs network(const NetworkSpec& network, std::span<const at::Tensor> inputs,
                   std::span<const size_t> sequences_by_step = {}) const;
   /// The network called `trunk`, or the inputs themselves if there is none.
-  Outputs trunk(at::Tensor inputs, const at::Tensor& state = {}, std::span<const size_t> sequences_by_step = {}) const;
+  Outputs trunk(at::Tensor inputs, const at::Tensor& state = {},
+                std::span<const size_t> sequences_by_step = {}) const;
   /// A network with all its inputs side by side.
   at::Tensor mlp(const MlpSpec& mlp, const at::Tensor& inputs) const;
 
  private:
   void run_custom(const LayerSpec& layer, Outputs& outputs) const;
-  void run_lstm(const LayerSpec& layer, Outputs& outputs, const at::Tensor& state, std::span<const size_t> sequences_by_step) const;
+  void run_lstm(const LayerSpec& layer, Outputs& outputs, const at::Tensor& state,
+                std::span<const size_t> sequences_by_step) const;
 
   const ModelSpec& spec_;
   std::shared_ptr<CustomModel> custom_;
