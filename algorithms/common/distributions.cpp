@@ -1,4 +1,5 @@
 #include <cmath>
+#include <limits>
 #include <numbers>
 
 #include <troupe/distributions.hpp>
@@ -140,7 +141,7 @@ Value ProductDistribution::entropy() const {
 }
 
 Value best_allowed(const Value& scores, const std::optional<Value>& mask) {
-  return argmax(mask ? where(*mask, scores, -INFINITY) : scores);
+  return argmax(mask ? where(*mask, scores, -std::numeric_limits<double>::infinity()) : scores);
 }
 
 }  // namespace troupe

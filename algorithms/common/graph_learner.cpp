@@ -68,6 +68,11 @@ class GraphLearner final : public OptimisingLearner {
     if (prepared_.empty()) return;
     compile_closing();
     check_targets(preparing);
+    // When a trajectory makes just one update, `prepare` and the loss can share their forward passes.
+    if (training.epochs == 1 && shard_.count == 1 && spec_.model.trunk().lstm == 0) {
+      const Record both = record_both();
+      if (both.reports.size() == loss.reports.size()) both_.emplace(*executor_, both, encoder_);
+    }
     prepare_.emplace(*executor_, preparing, encoder_);
   }
 
@@ -83,9 +88,8 @@ class GraphLearner final : public OptimisingLearner {
     if (close_) run_close();
 
     const size_t updates = training_.epochs * minibatches_.per_epoch();
-    in_one_pass_ = prepare_ && updates == 1 && shard_.count == 1 && spec_.model.trunk().lstm == 0 &&
-                   data.rows() * activations_of(spec_.model) <= most_kept_activations;
-    if (in_one_pass_ && !both_) both_.emplace(*executor_, record_both(), encoder_);
+    in_one_pass_ =
+        both_ && updates == 1 && data.rows() * activations_of(spec_.model) <= most_kept_activations;
     if (prepare_ && !in_one_pass_)
       run(*prepare_, {.rows = data.rows(), .weight = 1 / static_cast<float>(minibatches_.steps())},
           prepared_);
@@ -168,7 +172,6 @@ class GraphLearner final : public OptimisingLearner {
     return record;
   }
 
-  /// When a trajectory makes just one update, `prepare` and the loss share their forward passes.
   Record record_both() const {
     Record record = record_prepare();
     record.outputs.clear();

@@ -48,7 +48,7 @@ class ExecutorLoss final : public PolicyGradientLoss, private Parameters {
   };
 
   Value encoded(Record& record) const {
-    return record.input({column::observation, spec_.model.trunk().inputs, Op::vectors});
+    return record.input({column::observation, Encoder(spec_.agent.observation).width(), Op::vectors});
   }
 
   Record record_evaluation() const {

@@ -153,4 +153,12 @@ json networks_of_format1(const json& description, const Batch& tensors) {
   return networks;
 }
 
+bool fits_format1(std::span<const NetworkSpec> networks, const json& description, const Batch& tensors) {
+  for (size_t i = 0; i < description.at("conv_strides").size(); ++i) {
+    const Array* weight = tensors.find(fmt::format("conv.{}.weight", i));
+    if (!weight || weight->shape().size() != 4) return false;
+  }
+  return networks_of_format1(description, tensors) == networks_to_json(networks);
+}
+
 }  // namespace troupe

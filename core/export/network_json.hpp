@@ -20,5 +20,8 @@ std::vector<NetworkSpec> networks_from_json(const nlohmann::json& networks, cons
 nlohmann::json format1_keys(std::span<const NetworkSpec> networks);
 /// What those keys mean, with these tensors, as `networks_to_json` says it.
 nlohmann::json networks_of_format1(const nlohmann::json& description, const Batch& tensors);
+/// Whether they mean just these networks.
+bool fits_format1(std::span<const NetworkSpec> networks, const nlohmann::json& description,
+                  const Batch& tensors);
 
 }  // namespace troupe

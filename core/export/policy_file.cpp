@@ -100,7 +100,7 @@ void ExportedPolicy::write(const fs::path& path) const {
                     {"squashed", rule.squashed}};
   json keys = format1_keys(networks);
   keys.update(common);
-  const bool is_format1 = networks_of_format1(keys, tensors) == networks_to_json(networks);
+  const bool is_format1 = fits_format1(networks, keys, tensors);
   if (!is_format1) (keys = common)["networks"] = networks_to_json(networks);
   const std::string description = json_text(keys);
   const Metadata metadata{{"format", std::to_string(is_format1 ? 1 : newest_format)},

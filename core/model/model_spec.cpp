@@ -63,11 +63,13 @@ MlpSpec mlp_summary(const NetworkSpec& network) {
 }  // namespace
 
 void ModelSpec::add(NetworkSpec network) {
+  if (network.name != TrunkSpec::name) return place(std::move(network));
+  trunk_ = trunk_summary(network);
+  if (!trunk_.empty()) place(std::move(network));
+}
+
+void ModelSpec::place(NetworkSpec network) {
   const LayerSpec* custom = network.find(LayerSpec::Kind::custom);
-  if (network.name == TrunkSpec::name) {
-    trunk_ = trunk_summary(network);
-    if (trunk_.empty()) return;
-  }
   if (network.layers.empty()) fail("the network {} has no layers", in_quotes(network.name));
   if (find_network(network.name)) fail("the model has two networks called {}", in_quotes(network.name));
   if (network.state_size() > 0 && network.name != TrunkSpec::name)
@@ -80,7 +82,7 @@ void ModelSpec::add(NetworkSpec network) {
     add_tensors(layer);
   }
   network.size = size_ - network.offset;
-  if (network.is_head() && network.name != TrunkSpec::name) mlps_.push_back(mlp_summary(network));
+  if (network.is_head()) mlps_.push_back(mlp_summary(network));
   networks_.push_back(std::move(network));
 }
 
@@ -104,7 +106,7 @@ void ModelSpec::add_mlp(const std::string& name, std::vector<size_t> widths, Act
                         float output_gain) {
   NetworkSpec network(name, widths.at(0));
   for (size_t i = 1; i + 1 < widths.size(); ++i) network.linear(widths[i]).activate(activation);
-  add(network.linear(widths.back(), output_gain));
+  place(network.linear(widths.back(), output_gain));
 }
 
 void ModelSpec::add_tensor(std::string name, Shape shape, Initial initial) {
@@ -192,6 +194,7 @@ Array ModelSpec::flatten(const Batch& tensors) const {
 
 std::vector<std::string> ModelSpec::describe() const {
   std::vector<std::string> lines;
+  lines.reserve(networks_.size());
   for (const NetworkSpec& network : networks_) lines.push_back(network.describe());
   for (const TensorSpec& tensor : tensors_) {
     const auto describes = [&](const NetworkSpec& network) {

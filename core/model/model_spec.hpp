@@ -74,7 +74,8 @@ class ModelSpec {
   /// Gives its layers their tensors. A trunk with no layers only says how wide the observation is.
   void add(NetworkSpec network);
   /// Linear layers with an activation between them. `widths` are those of the inputs, each hidden layer and
-  /// the outputs. `output_gain` scales the last layer's initial weights.
+  /// the outputs. `output_gain` scales the last layer's initial weights. It is never the trunk, whatever its
+  /// name.
   void add_mlp(const std::string& name, std::vector<size_t> widths, Activation activation, float output_gain);
   void add_tensor(std::string name, Shape shape, Initial initial);
   /// Says that acting needs only what has been added so far. Workers are sent nothing else.
@@ -111,6 +112,7 @@ class ModelSpec {
   GreedyRule greedy;  ///< Without a network, the model cannot be exported.
 
  private:
+  void place(NetworkSpec network);
   void add_tensors(const LayerSpec& layer);
 
   TrunkSpec trunk_;

@@ -95,7 +95,7 @@ class NetworkSpec {
   size_t size = 0;
 
  private:
-  LayerSpec next(LayerSpec::Kind kind, size_t outputs, std::string layer_name, std::string_view stem) const;
+  LayerSpec next(LayerSpec::Kind kind, size_t width, std::string layer_name, std::string_view stem) const;
 };
 
 }  // namespace troupe

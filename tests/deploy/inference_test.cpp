@@ -6,7 +6,7 @@
 #include "core/export/onnx_graph.hpp"
 #include "core/export/policy_file.hpp"
 #include "core/support/machine.hpp"
-#include "tests/support/harness.hpp"
+#include "tests/support/graph_bench.hpp"
 
 namespace troupe::test {
 namespace {
@@ -122,6 +122,34 @@ TEST_CASE("a recurrent policy on images is served without allocating, and its ca
   CHECK_HAS(error_of([&] { caller.act_on_images(images, actions); }), "6 numbers of recurrent state");
   CHECK_HAS(error_of([&] { caller.act(Floats(images.size()), actions, {}, states); }), "call act_on_images");
   CHECK_HAS(error_of([&] { server.swap_in(write("model.lstm=4")); }), "another size of recurrent state");
+}
+
+TEST_CASE("networks that are built by hand are served, however they end") {
+  const TempDir dir;
+  for (const Activation trunk_end : {Activation::none, Activation::tanh}) {
+    for (const Activation policy_end : {Activation::none, Activation::tanh}) {
+      GraphBench bench{
+          Rng(1), 5, {"agent", Space::image(1, 4, 4), Space::box(Floats(2, -INFINITY), Floats(2, INFINITY))}};
+      bench.model.add(NetworkSpec::on_image(TrunkSpec::name, {1, 4, 4})
+                          .convolution(2, 3, 1)
+                          .linear(4)
+                          .activate(trunk_end));
+      bench.model.add(NetworkSpec("actor", 4).linear(2).activate(policy_end));
+      bench.model.greedy = {"actor"};
+      bench.draw_weights(0.1F);
+      const auto images = bench.batch.add<uint8_t>(column::observation, {5, 16});
+      for (uint8_t& pixel : images) pixel = static_cast<uint8_t>(bench.rng.next());
+      Batch weights;
+      weights.add("parameters", Array::of(bench.weights));
+      ExportedPolicy::of({.agent = bench.agent, .model = bench.model}, weights).write(dir.path / "policy");
+
+      Floats actions(10);
+      inference::Caller(inference::Server(dir.path / "policy"), 5).act_on_images(images, actions);
+      CHECK_NEAR(actions,
+                 bench.evaluate([](Graph& g) { return g.network("actor", {g.features(g.observation())}); },
+                                Backend::torch));
+    }
+  }
 }
 
 TEST_CASE("weights past what an ONNX file can hold are refused") {

@@ -9,7 +9,7 @@ ServedPolicy::ServedPolicy(const ExportedPolicy& policy)
     : agent_(policy.agent), squashed_(policy.rule.squashed), encoder_(agent_.observation) {
   const Space& action = agent_.action;
   const NetworkSpec& head = policy.networks.back();
-  if (!head.is_head() || !action.parts().empty() || action.kind() == Space::Kind::image ||
+  if (!action.parts().empty() || action.kind() == Space::Kind::image ||
       head.outputs() < std::max(action.size(), action.total_choices()))
     fail("its network does not fit its action");
   for (const NetworkSpec& network : policy.networks) model_.add(network);
@@ -92,16 +92,23 @@ const kernels::Matrix& ServedPolicy::forward(const std::byte* observations, size
   }
   for (size_t i = 0; i < networks_.size(); ++i) {
     const NetworkSpec& spec = model_.networks()[i];
+    const auto room = [&](kernels::Matrix& matrix, bool in_columns) {
+      in_columns ? matrix.resize(spec.outputs(), rows + kernels::max_lanes)
+                 : matrix.resize(rows, spec.outputs());
+      return in_columns ? fused::View::of_columns(matrix) : fused::View::of_rows(matrix);
+    };
+    // The next network reads rows and `choose` reads columns, whichever this one writes.
     const bool last = i + 1 == networks_.size();
-    kernels::Matrix& outputs = scratch.outputs[last ? 1 : 0];
-    last ? outputs.resize(spec.outputs(), rows + kernels::max_lanes) : outputs.resize(rows, spec.outputs());
+    const fused::View wanted = room(scratch.outputs[last ? 1 : 0], last);
     fused::Pass& pass = scratch.passes[i];
     pass.rows = rows;
     pass.inputs = {inputs, {states, state_size(), 1}};
     pass.images = {observations};
-    pass.outputs = inputs = last ? fused::View::of_columns(outputs) : fused::View::of_rows(outputs);
+    pass.outputs = spec.is_head() == last ? wanted : room(scratch.written[i], !last);
     pass.next_state = {scratch.next_states.data(), state_size(), 1};
     networks_[i].forward(pass, scratch.workspace);
+    if (pass.outputs.data != wanted.data) fused::copy(pass.outputs, rows, spec.outputs(), wanted);
+    inputs = wanted;
   }
   return scratch.outputs[1];
 }

@@ -12,7 +12,7 @@ class ServedPolicy {
   struct Scratch {
     fused::Workspace workspace;
     std::array<fused::Pass, 2> passes;
-    std::array<kernels::Matrix, 2> outputs;
+    std::array<kernels::Matrix, 2> outputs, written;
     kernels::Matrix inputs;
     std::vector<float> observations, next_states;
     size_t most_rows = 0;
