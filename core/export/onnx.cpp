@@ -83,23 +83,24 @@ class Builder {
                              scalar(1.0F / 255)});
   }
 
-  Value apply(const LayerSpec& layer, Value x) {
+  Value apply(const LayerSpec& layer, const Value& inputs) {
     using enum LayerSpec::Kind;
     if (layer.kind == custom) {
       fail<UsageError>(
           "the model {} is C++ code, which ONNX cannot hold; --format safetensors has its tensors",
           in_quotes(layer.name));
     }
-    if (layer.kind != convolution && std::exchange(is_image_, false)) x = graph_.op("Flatten", {x});
+    const bool flattens = layer.kind != convolution && std::exchange(is_image_, false);
+    const Value x = flattens ? graph_.op("Flatten", {inputs}) : inputs;
     if (layer.kind == lstm) return recur(layer, x);
     const Value weight = tensor(layer.name + ".weight");
     const Value bias = tensor(layer.name + ".bias");
     const auto stride = static_cast<int64_t>(layer.stride);
+    if (layer.kind == convolution)
+      return graph_.op("Conv", {x, weight, bias}, {{"strides", {stride, stride}, true}});
     // ONNX's default epsilon is ours.
-    return layer.kind == convolution
-               ? graph_.op("Conv", {x, weight, bias}, {{"strides", {stride, stride}, true}})
-           : layer.kind == layer_norm ? graph_.op("LayerNormalization", {x, weight, bias})
-                                      : this->linear(x, weight, bias);
+    if (layer.kind == layer_norm) return graph_.op("LayerNormalization", {x, weight, bias});
+    return this->linear(x, weight, bias);
   }
 
   Value recur(const LayerSpec& layer, const Value& x) {

@@ -141,7 +141,7 @@ TEST_CASE("networks that are built by hand are served, however they end") {
       for (uint8_t& pixel : images) pixel = static_cast<uint8_t>(bench.rng.next());
       Batch weights;
       weights.add("parameters", Array::of(bench.weights));
-      ExportedPolicy::of({.agent = bench.agent, .model = bench.model}, weights).write(dir.path / "policy");
+      ExportedPolicy::of({"agent", {}, bench.agent, false, bench.model}, weights).write(dir.path / "policy");
 
       Floats actions(10);
       inference::Caller(inference::Server(dir.path / "policy"), 5).act_on_images(images, actions);
