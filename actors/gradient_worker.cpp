@@ -9,10 +9,10 @@ class GradientWorker {
  public:
   using Handle = GradientActor;
 
-  GradientWorker(Handle::pointer self, Workplace place, ReplayActor shard)
+  GradientWorker(Handle::pointer self, Workplace place, ReplayActor shard, const std::string& device)
       : self_(self),
         place_(std::move(place)),
-        path_(*place_.spec, {}, 0, UpdatePath::Site::worker),
+        path_(*place_.spec, {}, 0, UpdatePath::Site::worker, device),
         shard_(std::move(shard)) {}
 
   Handle::behavior_type make_behavior() {
@@ -39,8 +39,8 @@ class GradientWorker {
 }  // namespace
 
 GradientActor spawn_gradient_worker(caf::actor_system& system, const Workplace& place,
-                                    const ReplayActor& shard) {
-  return spawn_actor<GradientWorker>(system, Placement::own_thread, place, shard);
+                                    const ReplayActor& shard, const std::string& device) {
+  return spawn_actor<GradientWorker>(system, Placement::own_thread, place, shard, device);
 }
 
 }  // namespace troupe

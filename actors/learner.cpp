@@ -160,7 +160,7 @@ class LearningActor {
       broadcaster_.publish(std::exchange(fragments_, 0));
     }
     self_->send(shards_.at(draw.shard), std::move(feedback));
-    if (draw.publish || spec_.plan.offline) end_round();
+    if (draw.publish || !spec_.plan.samples()) end_round();
   }
 
   template <class Message>

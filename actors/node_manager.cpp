@@ -9,6 +9,9 @@ namespace {
 
 constexpr int ticks_per_report = 5;
 
+/// The node's own job, which its workers share. The coordinator's have numbers above 0.
+constexpr int64_t inference_job = 0;
+
 /// The coordinator should see an essential node's loss before this node's, which only follows from it.
 constexpr std::chrono::seconds lost_hub_delay{1};
 
@@ -107,28 +110,41 @@ class NodeManager {
     if (job.role == Role::evaluator)
       return watch(spawn_evaluation_worker(system, place_, job.index, job.episodes),
                    config.workers.timeout_seconds);
+    const NodePlan own = place_.spec->on(config.nodes[name_]);
+    if (own.central_inference && !inference_) {
+      inference_ = spawn_inference(system, place_.spec, own.worker_device);
+      supervisor_.watch(inference_job, inference_, inference_actor_name, config.workers.timeout_seconds);
+    }
+    if (inference_) served_.insert(id);
     GradientActor gradients;
     if (place_.spec->plan.worker_gradients) {
-      gradients = spawn_gradient_worker(system, place_, job.shard);
+      gradients = spawn_gradient_worker(system, place_, job.shard, own.worker_device);
       supervisor_.watch(id, gradients, "gradient " + job.name(), config.workers.timeout_seconds);
     }
-    watch(
-        spawn_rollout_worker(system, place_, {job.index, job.generation, job.restarts}, job.shard, gradients),
-        config.workers.timeout_seconds);
+    watch(spawn_rollout_worker(system, place_, {job.index, job.generation, job.restarts}, job.shard,
+                               gradients, inference_),
+          config.workers.timeout_seconds);
   }
 
   void stop(int64_t job) {
     starting_.erase(job);
+    served_.erase(job);
     supervisor_.dismiss(job);
   }
 
   void on_started(int64_t job) {
-    self_->send(place_.coordinator, Hired{job, starting_.extract(job).mapped()});
+    if (job != inference_job) self_->send(place_.coordinator, Hired{job, starting_.extract(job).mapped()});
   }
 
   void on_failed(const JobFailed& failed) {
-    starting_.erase(failed.id);
-    self_->send(place_.coordinator, failed);
+    if (failed.id != inference_job) {
+      stop(failed.id);
+      return self_->send(place_.coordinator, failed);
+    }
+    // The next worker to be hired starts another.
+    inference_ = nullptr;
+    for (const int64_t id : std::exchange(served_, {}))
+      on_failed({id, failed.actor, failed.text, failed.hung});
   }
 
   void on_tick() {
@@ -178,6 +194,8 @@ class NodeManager {
   Workplace place_;
   RelayActor relay_;
   Supervisor supervisor_;
+  InferenceActor inference_;
+  std::set<int64_t> served_;  ///< The jobs that depend on it.
   std::map<int64_t, SupervisedActor> starting_;
   std::map<caf::actor_addr, std::string> dialled_;
   std::set<std::string> unlinked_;

@@ -2,21 +2,25 @@
 
 #include <troupe/actors.hpp>
 
+#include "core/rollout/sampler.hpp"
+
 namespace troupe {
 namespace {
 
 class RolloutWorker {
  public:
-  using Handle = WorkerActor;
+  using Handle = WorkerActor::extend<Takes<Answered>>;
 
   RolloutWorker(Handle::pointer self, Workplace place, const WorkerId& id, ReplayActor shard,
-                GradientActor gradients)
+                GradientActor gradients, InferenceActor inference)
       : self_(self),
         place_(std::move(place)),
         index_(id.index),
-        sampler_(FragmentSource::make(*place_.spec, id)),
+        sampler_(inference ? std::make_unique<Sampler>(*place_.spec, id, Sampler::Inference::central)
+                           : FragmentSource::make(*place_.spec, id)),
         shard_(std::move(shard)),
-        gradients_(std::move(gradients)) {}
+        gradients_(std::move(gradients)),
+        inference_(std::move(inference)) {}
 
   Handle::behavior_type make_behavior() {
     return {
@@ -26,6 +30,7 @@ class RolloutWorker {
           return newest_ = refresh.weights, Refreshed{index_, newest_.version};
         },
         [this](Continue) { work(); },
+        [this](Answered& answered) { on_answer(answered.question); },
     };
   }
 
@@ -45,18 +50,34 @@ class RolloutWorker {
     if (credits_.size() == 1) work();
   }
 
-  /// While there is credit, exactly one `Continue` is on its way.
+  /// While there is credit, either one `Continue` is on its way, or questions are.
   void work() {
     if (!std::exchange(sampling_, true)) sampler_->begin(credits_.front(), in_use_ = newest_);
-    if (sampler_->advance(slice_seconds)) {
-      Fragment fragment = sampler_->finish();
-      sampled_at_.push_back(fragment.sampled_at.updates);
-      env_steps_ += static_cast<double>(fragment.env_steps);
-      gradients_ ? self_->send(gradients_, Differentiate{std::move(fragment), in_use_})
-                 : post(self_, place_.courier, shard_, std::move(fragment));
-      credits_.pop_front();
-      sampling_ = false;
+    if (inference_) {
+      for (size_t group = 0; group < asking().groups(); ++group) ask(group);
+      return;
     }
+    sampler_->advance(slice_seconds) ? deliver() : self_->send(self_, Continue{});
+  }
+
+  Sampler& asking() { return static_cast<Sampler&>(*sampler_); }
+
+  void ask(size_t group) { self_->send(inference_, Ask{asking().ask(group), self_}); }
+
+  void on_answer(Question& answered) {
+    const size_t group = answered.group;
+    if (asking().follow(std::move(answered))) return ask(group);
+    if (asking().full()) deliver();
+  }
+
+  void deliver() {
+    Fragment fragment = sampler_->finish();
+    sampled_at_.push_back(fragment.sampled_at.updates);
+    env_steps_ += static_cast<double>(fragment.env_steps);
+    gradients_ ? self_->send(gradients_, Differentiate{std::move(fragment), in_use_})
+               : post(self_, place_.courier, shard_, std::move(fragment));
+    credits_.pop_front();
+    sampling_ = false;
     if (!credits_.empty()) self_->send(self_, Continue{});
   }
 
@@ -66,6 +87,7 @@ class RolloutWorker {
   std::unique_ptr<FragmentSource> sampler_;
   ReplayActor shard_;
   GradientActor gradients_;
+  InferenceActor inference_;
   Weights in_use_;
   Weights newest_;  ///< Taken up between fragments, never inside one.
   std::deque<Credit> credits_;
@@ -78,8 +100,9 @@ class RolloutWorker {
 }  // namespace
 
 WorkerActor spawn_rollout_worker(caf::actor_system& system, const Workplace& place, const WorkerId& id,
-                                 const ReplayActor& shard, const GradientActor& gradients) {
-  return spawn_actor<RolloutWorker>(system, Placement::own_thread, place, id, shard, gradients);
+                                 const ReplayActor& shard, const GradientActor& gradients,
+                                 const InferenceActor& inference) {
+  return spawn_actor<RolloutWorker>(system, Placement::own_thread, place, id, shard, gradients, inference);
 }
 
 }  // namespace troupe

@@ -42,10 +42,9 @@ class Apex final : public QLearning {
 
  private:
   /// Until there has been an update, Q is noise, and every action is random.
-  double epsilon(const PolicyContext& context, const Clock& clock) const override {
-    const double place = context.workers > 1
-                             ? static_cast<double>(context.worker) / static_cast<double>(context.workers - 1)
-                             : 0;
+  double epsilon(WorkerRank worker, const Clock& clock) const override {
+    const double place =
+        worker.count > 1 ? static_cast<double>(worker.index) / static_cast<double>(worker.count - 1) : 0;
     return clock.updates == 0 ? 1 : std::pow(base_, 1 + spread_ * place);
   }
 

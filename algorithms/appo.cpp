@@ -1,14 +1,15 @@
 // Asynchronous PPO: IMPALA's data flow and V-trace, with PPO's clipped objective and minibatches.
 
-#include "algorithms/common/policy_gradient.hpp"
+#include "algorithms/ppo.hpp"
 
 namespace troupe {
 namespace {
 
-class Appo final : public PolicyGradientAlgorithm {
+class Appo final : public ClippedPolicyGradient {
  public:
   Appo() {
     batch_steps_per_worker_ = 256;
+    clip_ = Schedule(0.3);
     epochs_ = 2;
     minibatch_size_ = 256;
     normalize_rewards_ = true;
@@ -37,22 +38,8 @@ class Appo final : public PolicyGradientAlgorithm {
     g.report("explained_variance", explained_variance(g, value, target));
   }
 
-  void loss(Graph& g) const override {
-    const ProductDistribution policy = action_distribution(g);
-    const Value advantage = g.column("advantage");
-    const Value ratio = exp(log_ratio(g, policy));
-    const Value clip = g.scheduled(clip_);
-
-    const Value policy_loss = -mean(min(ratio * advantage, clamp(ratio, 1 - clip, 1 + clip) * advantage));
-    const Value value_loss = mean(square(state_value(g) - g.column("return")));
-    const Value entropy = mean(policy.entropy());
-    g.minimise(policy_loss + value_weight_ * value_loss - g.scheduled(entropy_weight_) * entropy);
-    report(g, {policy_loss, entropy, value_loss}, log_ratio(g, policy), clip);
-  }
-
  private:
   VTraceLimits limits_;
-  Schedule clip_{0.3};
 };
 
 const bool registered = register_algorithm<Appo>("appo", "Asynchronous PPO, corrected by V-trace.");

@@ -23,7 +23,7 @@ class Bc final : public GraphAlgorithm {
     return ActorCriticOptions{.has_value = false}.model(config, agent);
   }
 
-  Value act(Graph& g, const PolicyContext& context) const override { return sample_action(g, context); }
+  Value act(Graph& g, bool explore) const override { return sample_action(g, explore); }
 
   Training training() const override { return {.groups = {{.optimiser = optimiser_}}, .replay = &replay_}; }
 

@@ -57,11 +57,12 @@ Value QLearning::q_values(Graph& g, const Value& observation, At at) const {
 }
 
 /// Epsilon-greedy, among the allowed actions.
-Value QLearning::act(Graph& g, const PolicyContext& context) const {
+Value QLearning::act(Graph& g, bool explore) const {
   const Value scores = ranking(g, g.observation(), At::current);
-  if (!context.explore) return best_allowed(scores, g.mask());
-  const Value at_random =
-      g.uniform(1) < g.scheduled([this, context](const Clock& clock) { return epsilon(context, clock); });
+  if (!explore) return best_allowed(scores, g.mask());
+  const Value at_random = g.uniform(1) < g.scheduled_by_worker([this](const Clock& clock, WorkerRank worker) {
+    return epsilon(worker, clock);
+  });
   return best_allowed(where(at_random, g.uniform(scores.width()), scores), g.mask());
 }
 
@@ -69,9 +70,9 @@ void QLearning::explain(Graph& g) const {
   g.define("q", q_values(g, g.observation(), At::current));
 }
 
-void QLearning::log_acting(const PolicyContext& context, const Clock& clock, Metrics& metrics) const {
-  metrics.mean("epsilon", epsilon(context, clock));
-  metrics.max("epsilon_max", epsilon(context, clock));
+void QLearning::log_acting(WorkerRank worker, const Clock& clock, Metrics& metrics) const {
+  metrics.mean("epsilon", epsilon(worker, clock));
+  metrics.max("epsilon_max", epsilon(worker, clock));
 }
 
 Training QLearning::training() const {
@@ -104,7 +105,7 @@ class Dqn final : public QLearning {
   }
 
  private:
-  double epsilon(const PolicyContext& /*context*/, const Clock& clock) const override {
+  double epsilon(WorkerRank /*worker*/, const Clock& clock) const override {
     return epsilon_.at(clock.env_steps);
   }
 

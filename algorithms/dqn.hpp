@@ -13,15 +13,15 @@ class QLearning : public GraphAlgorithm {
   void declare(Options& options) override;
   DataPlan plan(const Config& config) const override;
   ModelSpec model(const Config& config, const AgentSpec& agent) const final;
-  Value act(Graph& g, const PolicyContext& context) const final;
+  Value act(Graph& g, bool explore) const final;
   void explain(Graph& g) const final;
-  void log_acting(const PolicyContext& context, const Clock& clock, Metrics& metrics) const final;
+  void log_acting(WorkerRank worker, const Clock& clock, Metrics& metrics) const final;
   Training training() const final;
   void loss(Graph& g) const final;
 
  protected:
   /// The probability of a random action.
-  virtual double epsilon(const PolicyContext& context, const Clock& clock) const = 0;
+  virtual double epsilon(WorkerRank worker, const Clock& clock) const = 0;
 
   size_t fragment_steps_ = 4;
   ReplayPlan replay_;

@@ -1,11 +1,26 @@
 // Proximal policy optimisation (Schulman et al. 2017).
 
-#include "algorithms/common/policy_gradient.hpp"
+#include "algorithms/ppo.hpp"
 
 namespace troupe {
+
+/// The clipped objective of equation 7, in the loss of equation 9.
+void ClippedPolicyGradient::loss(Graph& g) const {
+  const ProductDistribution policy = action_distribution(g);
+  const Value advantage = g.column("advantage");
+  const Value ratio = exp(log_ratio(g, policy));
+  const Value clip = g.scheduled(clip_);
+
+  const Value policy_loss = -mean(min(ratio * advantage, clamp(ratio, 1 - clip, 1 + clip) * advantage));
+  const Value value_loss = mean(square(state_value(g) - g.column("return")));
+  const Value entropy = mean(policy.entropy());
+  g.minimise(policy_loss + value_weight_ * value_loss - g.scheduled(entropy_weight_) * entropy);
+  report(g, {policy_loss, entropy, value_loss}, log_ratio(g, policy), clip);
+}
+
 namespace {
 
-class Ppo final : public PolicyGradientAlgorithm {
+class Ppo final : public ClippedPolicyGradient {
  public:
   Ppo() {
     fragment_steps_ = 64;
@@ -26,9 +41,9 @@ class Ppo final : public PolicyGradientAlgorithm {
     return round_plan(config);
   }
 
-  Value act(Graph& g, const PolicyContext& context) const override {
+  Value act(Graph& g, bool explore) const override {
     if (workers_record_values_) g.define("value", state_value(g));
-    return sample_action(g, context);
+    return sample_action(g, explore);
   }
 
   void close(Graph& g) const override {
@@ -44,22 +59,7 @@ class Ppo final : public PolicyGradientAlgorithm {
     g.report("explained_variance", explained_variance(g, value, target));
   }
 
-  /// The clipped objective of equation 7, in the loss of equation 9.
-  void loss(Graph& g) const override {
-    const ProductDistribution policy = action_distribution(g);
-    const Value advantage = g.column("advantage");
-    const Value ratio = exp(log_ratio(g, policy));
-    const Value clip = g.scheduled(clip_);
-
-    const Value policy_loss = -mean(min(ratio * advantage, clamp(ratio, 1 - clip, 1 + clip) * advantage));
-    const Value value_loss = mean(square(state_value(g) - g.column("return")));
-    const Value entropy = mean(policy.entropy());
-    g.minimise(policy_loss + value_weight_ * value_loss - g.scheduled(entropy_weight_) * entropy);
-    report(g, {policy_loss, entropy, value_loss}, log_ratio(g, policy), clip);
-  }
-
  private:
-  Schedule clip_{0.2};
   /// A shared network gives them with the actions, which saves the learner a pass. The plan settles it.
   mutable bool workers_record_values_ = false;
 };

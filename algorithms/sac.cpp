@@ -59,9 +59,9 @@ Value SoftActorCritic::temperature(Graph& g) {
 }
 
 /// Until there has been an update, every action is as likely as another.
-Value SoftActorCritic::act(Graph& g, const PolicyContext& context) const {
+Value SoftActorCritic::act(Graph& g, bool explore) const {
   const SquashedGaussian policy = policy_at(g, g.observation(), At::current);
-  if (!context.explore) return policy.mode();
+  if (!explore) return policy.mode();
   const Value untrained = g.scheduled([](const Clock& clock) { return clock.updates == 0 ? 1 : 0; });
   const Value at_random = 2 * g.uniform(policy.size()) - 1;
   return where(untrained, at_random, policy.sample(g).action);

@@ -17,7 +17,7 @@ class SoftActorCritic : public GraphAlgorithm {
   void set_defaults(Config& config) const override { config.model.activation = "relu"; }
   void declare(Options& options) override;
   ModelSpec model(const Config& config, const AgentSpec& agent) const override;
-  Value act(Graph& g, const PolicyContext& context) const final;
+  Value act(Graph& g, bool explore) const final;
   Training training() const final;
 
  protected:

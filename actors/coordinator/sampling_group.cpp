@@ -4,20 +4,22 @@
 #include <ranges>
 #include <set>
 
+#include "actors/protocols/inference.hpp"
+
 namespace troupe {
 
 SamplingGroup::SamplingGroup(const JobContext& context, const LearningGroup& learning)
     : context_(context), learning_(learning), version_{context.generation, 0} {}
 
 void SamplingGroup::follow_roster(Audience others) {
-  if (stopped_ || context_.spec->plan.offline) return;
+  if (stopped_ || !context_.spec->plan.samples()) return;
   std::set<std::string> staffed;
   for (const Worker& worker : std::views::values(workers_)) staffed.insert(worker.node);
   for (const Member* node : context_.roster.linked_with(Role::worker)) {
     others.relays[node->serial] = node->relay;
     if (staffed.contains(node->entry.name)) continue;
     const size_t first = first_index(node->entry.name);
-    for (size_t index = first; index < first + context_.spec->config().workers.count; ++index) {
+    for (size_t index = first; index < first + context_.spec->on(node->entry).workers; ++index) {
       workers_[index].node = node->entry.name;
       workers_[index].relay = node->relay;
       slots_.try_emplace(index, Slot{Backoff(context_.spec->config().workers.backoff_seconds)});
@@ -72,10 +74,13 @@ void SamplingGroup::stop(Audience others) {
 
 size_t SamplingGroup::first_index(const std::string& node) const {
   const Config& config = context_.spec->config();
-  const std::vector<std::string> listed = config.nodes.with(Role::worker);
-  auto place = static_cast<size_t>(std::ranges::find(listed, node) - listed.begin());
-  while (workers_.contains(place * config.workers.count)) ++place;
-  return place * config.workers.count;
+  size_t first = 0;
+  for (const NodeEntry& listed : config.nodes.listed()) {
+    if (listed.name == node) return first;
+    first += context_.spec->on(listed).workers;
+  }
+  while (workers_.contains(first)) first += config.workers.count;
+  return first;
 }
 
 void SamplingGroup::hire(size_t index, double delay_seconds) {
@@ -102,9 +107,17 @@ void SamplingGroup::retire(size_t index, const std::string& drop_reason) {
 }
 
 void SamplingGroup::replace(size_t index, const Failure& failure) {
-  retire(index, failure.hung ? "worker_hung" : "worker_failed");
+  // All of a node's workers go with its central inference, for one restart.
+  std::vector<size_t> fallen;
+  for (const auto& [other, worker] : workers_) {
+    if (other == index || (failure.actor == inference_actor_name && worker.node == failure.node))
+      fallen.push_back(other);
+  }
+  for (const size_t one : fallen) retire(one, failure.hung ? "worker_hung" : "worker_failed");
   if (!context_.may_restart(failure)) return;
-  if (workers_.contains(index)) hire(index, slots_.at(index).backoff.next());
+  for (const size_t one : fallen) {
+    if (workers_.contains(one)) hire(one, slots_.at(one).backoff.next());
+  }
   muster(false);
 }
 

@@ -6,7 +6,7 @@
 
 namespace troupe {
 
-/// The rollout workers and their credit. Each worker node has `workers.count` of them, a listed node
+/// The rollout workers and their credit. Each worker node has its `workers.count` of them, a listed node
 /// always under the same numbers. The credit of one that fails or is lost is written off, and rounds go
 /// on without it until it is back.
 class SamplingGroup {
@@ -21,7 +21,7 @@ class SamplingGroup {
 
   bool all_hired() const;
   /// Whether a run that samples has no worker to do it.
-  bool deserted() const { return workers_.empty() && !stopped_ && !context_.spec->plan.offline; }
+  bool deserted() const { return workers_.empty() && !stopped_ && context_.spec->plan.samples(); }
 
   /// Issues the first credit.
   void start();

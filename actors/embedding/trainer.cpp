@@ -19,9 +19,9 @@ auto duration_of(double seconds) {
 /// The threads that a run's actors compute on when each has its own, with one for the rest.
 size_t threads_wanted(const RunSpec& spec) {
   const Config& config = spec.config();
-  const size_t workers = spec.plan.offline ? 0 : config.workers.count * (spec.plan.worker_gradients ? 2 : 1);
-  return workers + config.learners.count * spec.learner_threads() +
-         (spec.plan.synchronous ? 0 : spec.plan.shards()) +
+  const NodePlan own = spec.on(config.nodes.head());
+  return own.workers * (spec.plan.worker_gradients ? 2 : 1) + (own.central_inference ? 1 : 0) +
+         own.learners * own.usable_learner_threads() + (spec.plan.synchronous ? 0 : spec.plan.shards()) +
          (config.evaluation.enabled ? config.evaluation.workers : 0) + 2;
 }
 

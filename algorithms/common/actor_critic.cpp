@@ -54,11 +54,10 @@ Value state_value(Graph& g, const std::optional<Value>& observation) {
   return slice(outputs_of(g, "policy", observation), distribution_outputs(g.agent().action));
 }
 
-Value sample_action(Graph& g, const PolicyContext& context) {
+Value sample_action(Graph& g, bool explore) {
   const ProductDistribution policy = action_distribution(g);
-  const auto [action, log_prob] = context.explore
-                                      ? policy.sample(g)
-                                      : Distribution::Sample{policy.mode(), policy.log_prob(policy.mode())};
+  const auto [action, log_prob] =
+      explore ? policy.sample(g) : Distribution::Sample{policy.mode(), policy.log_prob(policy.mode())};
   g.define(column::log_prob, log_prob);
   return action;
 }

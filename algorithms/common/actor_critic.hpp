@@ -26,7 +26,7 @@ ProductDistribution action_distribution(Graph& g, const std::optional<Value>& ob
 Value state_value(Graph& g, const std::optional<Value>& observation = {});
 
 /// For `act`: samples from the distribution and records `log_prob`, or takes its mode.
-Value sample_action(Graph& g, const PolicyContext& context);
+Value sample_action(Graph& g, bool explore);
 /// For `explain`: defines `value`, if the model has one.
 void explain_value(Graph& g);
 

@@ -6,6 +6,7 @@
 #include "core/algorithm/algorithm.hpp"
 #include "core/config/config.hpp"
 #include "core/data/trajectory.hpp"
+#include "core/graph/torch_module.hpp"
 
 namespace troupe {
 
@@ -13,13 +14,12 @@ namespace troupe {
 /// `plan` and `model`. The functions that take a `Graph` are called to record it, and not for each update.
 class GraphAlgorithm : public Algorithm {
  public:
-  /// The action for each row's observation.
-  virtual Value act(Graph& g, const PolicyContext& context) const = 0;
+  /// The action for each row's observation: the greedy one, unless it is to `explore`.
+  virtual Value act(Graph& g, bool explore) const = 0;
   /// Defines what `troupe act` shows beside the action.
   virtual void explain(Graph& /*g*/) const {}
   /// Logs what a report should say about how it acts, once for each fragment.
-  virtual void log_acting(const PolicyContext& /*context*/, const Clock& /*clock*/,
-                          Metrics& /*metrics*/) const {}
+  virtual void log_acting(WorkerRank /*worker*/, const Clock& /*clock*/, Metrics& /*metrics*/) const {}
 
   virtual Training training() const = 0;
   /// Nobody acts on a trajectory's closing rows, so the columns that `act` defines are 0 there. This defines
@@ -30,7 +30,8 @@ class GraphAlgorithm : public Algorithm {
   virtual void loss(Graph& g) const = 0;
 
   bool has_fused_path(const ModelSpec& model) const override { return !model.has_custom_layers(); }
-  void check_device(const std::string& device) const override;
+  void check_device(const std::string& device) const override { graph::check_device(device); }
+  bool acts_centrally() const override { return true; }
   std::unique_ptr<Policy> make_policy(const PolicyContext& context) const override;
   std::unique_ptr<Learner> make_learner(const LearnerContext& context) const override;
 };

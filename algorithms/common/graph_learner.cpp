@@ -1,32 +1,23 @@
 #include "algorithms/common/graph_learner.hpp"
 
+#include <map>
 #include <numeric>
 
 #include "algorithms/common/minibatches.hpp"
 #include "algorithms/common/optimising_learner.hpp"
 #include "algorithms/common/reward_scaler.hpp"
 #include "core/graph/executor.hpp"
-#include "core/graph/noise.hpp"
 
 namespace troupe {
 namespace {
 
 using graph::Op;
+using graph::Program;
 using graph::Record;
 
 /// One pass can serve `prepare` and the loss only if every row's activations are kept, up to this many
 /// floats.
 constexpr size_t most_kept_activations = 1 << 24;
-
-/// A compiled record.
-struct Compiled {
-  Compiled(graph::Executor& executor, const Record& record, const Encoder& encoder)
-      : inputs(record.inputs), noise(record), program(executor.compile(record, encoder)) {}
-
-  std::vector<Record::Input> inputs;
-  graph::Noise noise;
-  std::unique_ptr<graph::Program> program;
-};
 
 size_t activations_of(const ModelSpec& model) {
   size_t total = 0;
@@ -64,20 +55,23 @@ class GraphLearner final : public OptimisingLearner {
     metrics.reserve(loss.reports.size());
     for (const Record::Named& report : loss.reports) metrics.push_back(report.name);
     optimise(*executor_, std::move(metrics));
-    loss_.emplace(*executor_, loss, encoder_);
+    loss_ = executor_->compile(loss, encoder_);
     if (prepared_.empty()) return;
     compile_closing();
     check_targets(preparing);
     // When a trajectory makes just one update, `prepare` and the loss can share their forward passes.
     if (training.epochs == 1 && shard_.count == 1 && spec_.model.trunk().lstm == 0) {
-      const Record both = record_both();
-      if (both.reports.size() == loss.reports.size()) both_.emplace(*executor_, both, encoder_);
+      const Record both = with_loss(as_start_of_loss(preparing));
+      // It may call networks that the loss alone does not, and so report on more of the model.
+      if (std::ranges::equal(both.reports, loss.reports, {}, &Record::Named::name, &Record::Named::name))
+        both_ = executor_->compile(both, encoder_);
     }
-    prepare_.emplace(*executor_, preparing, encoder_);
+    prepare_ = executor_->compile(preparing, encoder_);
   }
 
   size_t prepare(const Batch& data, Metrics& /*metrics*/) override {
     data_ = data;
+    for (auto& [input, resident] : residents_) resident.reset();
     if (training_.replay) {
       bind(*loss_);
       return data.rows() / training_.replay->batch_size;
@@ -90,9 +84,7 @@ class GraphLearner final : public OptimisingLearner {
     const size_t updates = training_.epochs * minibatches_.per_epoch();
     in_one_pass_ =
         both_ && updates == 1 && data.rows() * activations_of(spec_.model) <= most_kept_activations;
-    if (prepare_ && !in_one_pass_)
-      run(*prepare_, {.rows = data.rows(), .weight = 1 / static_cast<float>(minibatches_.steps())},
-          prepared_);
+    if (prepare_ && !in_one_pass_) run_prepare();
     bind(in_one_pass_ ? *both_ : *loss_);
     return updates;
   }
@@ -113,14 +105,14 @@ class GraphLearner final : public OptimisingLearner {
     feed.rows = in_one_pass_ ? data_.rows() : rows_.size();
     feed.picked = in_one_pass_ ? nullptr : rows_.data();
 
-    Compiled& loss = in_one_pass_ ? *both_ : *loss_;
+    Program& loss = in_one_pass_ ? *both_ : *loss_;
     if (!loss.noise.empty()) {
       // A row gets the same noise whichever learner has it.
       const uint64_t key = rng_.next();
       feed.noise =
           loss.noise.draw(feed.rows, [&](size_t i) { return Rng(key + (feed.picked ? feed.picked[i] : i)); });
     }
-    loss.program->run(feed);
+    loss.run(feed);
   }
 
   Batch state() const override {
@@ -138,10 +130,11 @@ class GraphLearner final : public OptimisingLearner {
   }
 
  private:
+  /// A column that a program makes from the batch. It stays with the executor.
   struct Prepared {
     std::string name;
     size_t width;
-    std::vector<float> values;
+    graph::Source source;
   };
 
   static constexpr std::string_view reported = "report/";
@@ -172,12 +165,11 @@ class GraphLearner final : public OptimisingLearner {
     return record;
   }
 
-  Record record_both() const {
-    Record record = record_prepare();
+  static Record as_start_of_loss(Record record) {
     record.outputs.clear();
     record.phase = Record::Phase::loss;
     record.counted = Graph(record).is_step().id();
-    return with_loss(std::move(record));
+    return record;
   }
 
   void check_targets(const Record& record) const {
@@ -193,21 +185,25 @@ class GraphLearner final : public OptimisingLearner {
     }
   }
 
-  void bind(Compiled& compiled) {
-    const bool takes_prepared = &compiled == &*loss_;
-    for (size_t i = 0; i < compiled.inputs.size(); ++i) {
-      const Record::Input& input = compiled.inputs[i];
-      const auto prepared = std::ranges::find(prepared_, input.name, &Prepared::name);
-      graph::Source source{.rows = data_.rows()};
-      if (takes_prepared && prepared != prepared_.end()) {
-        if (prepared->width != input.width)
-          fail("the column {} has width {}, not {}", in_quotes(input.name), prepared->width, input.width);
-        source.data = prepared->values.data();
-      } else {
-        source = graph::source_in(data_, input, spec_.agent.observation);
-        if (input.name == column::reward && !rewards_.empty()) source.data = rewards_.data();
-      }
-      compiled.program->bind(i, source);
+  graph::Source in_batch(const Record::Input& input) {
+    graph::Source source = graph::source_in(data_, input, spec_.agent.observation);
+    if (input.name == column::reward && !rewards_.empty()) source.data = rewards_.data();
+    source.resident = &residents_[input];
+    return source;
+  }
+
+  void bind(Program& program) {
+    for (size_t i = 0; i < program.inputs.size(); ++i) {
+      const Record::Input& input = program.inputs[i];
+      const auto among = [&](const std::vector<Prepared>& columns) {
+        const auto found = std::ranges::find(columns, input.name, &Prepared::name);
+        return found == columns.end() ? nullptr : &*found;
+      };
+      const Prepared* made = &program == loss_.get() ? among(prepared_) : nullptr;
+      if (!made && &program != close_.get()) made = among(closed_);
+      if (made && made->width != input.width)
+        fail("the column {} has width {}, not {}", in_quotes(input.name), made->width, input.width);
+      program.bind(i, made ? made->source : in_batch(input));
     }
   }
 
@@ -215,40 +211,36 @@ class GraphLearner final : public OptimisingLearner {
     Record record(spec_.model, spec_.agent, Record::Phase::acting);
     Graph g(record);
     algorithm_.close(g);
-    if (!record.noise.empty() || !record.schedules.empty())
+    if (!record.noise.empty() || !record.schedules.empty() || !record.by_worker.empty())
       fail("close can use neither noise nor scheduled numbers");
     for (const auto& [name, id] : record.outputs) {
       if (record[id].width != 1)
         fail("the column {} of close has width {}, not 1", in_quotes(name), record[id].width);
       closed_.push_back({name, 1, {}});
     }
-    if (!closed_.empty()) close_.emplace(*executor_, record, encoder_);
+    if (!closed_.empty()) close_ = executor_->compile(record, encoder_);
   }
 
-  /// Replaces the batch's columns with copies whose closing rows are filled in.
+  /// Makes copies of the batch's columns whose closing rows are filled in.
   void run_close() {
     const auto kind = data_.view<RowKind>(column::kind);
     rows_.clear();
     for (uint32_t row = 0; row < kind.size(); ++row) {
       if (kind[row] != RowKind::step) rows_.push_back(row);
     }
-    run(*close_, {.rows = rows_.size(), .picked = rows_.data()}, closed_);
-    for (const Prepared& closed : closed_) {
-      Array filled = Array::of(data_.view<float>(closed.name));
-      for (size_t i = 0; i < rows_.size(); ++i) filled.edit<float>()[rows_[i]] = closed.values[i];
-      std::ranges::find(data_.columns(), closed.name, &Column::name)->array = std::move(filled);
+    bind(*close_);
+    close_->run({.rows = rows_.size(), .picked = rows_.data()});
+    for (size_t i = 0; i < closed_.size(); ++i) {
+      const graph::Source steps = in_batch({closed_[i].name, 1});
+      if (steps.type != DType::f32) fail("close defines {}, which act did not", in_quotes(closed_[i].name));
+      closed_[i].source = close_->output(i, &steps);
     }
   }
 
-  void run(Compiled& compiled, const graph::Feed& feed, std::vector<Prepared>& columns) {
-    outputs_.clear();
-    for (Prepared& column : columns) {
-      column.values.resize(feed.rows * column.width);
-      outputs_.push_back(column.values.data());
-    }
-    bind(compiled);
-    compiled.program->run(feed);
-    compiled.program->read(outputs_);
+  void run_prepare() {
+    bind(*prepare_);
+    prepare_->run({.rows = data_.rows(), .weight = 1 / static_cast<float>(minibatches_.steps())});
+    for (size_t i = 0; i < prepared_.size(); ++i) prepared_[i].source = prepare_->output(i);
   }
 
   const GraphAlgorithm& algorithm_;
@@ -257,9 +249,9 @@ class GraphLearner final : public OptimisingLearner {
   RewardScaler reward_scaler_;
   std::vector<float> rewards_;  ///< Empty unless they are scaled.
   std::vector<Prepared> closed_, prepared_;
-  std::vector<float*> outputs_;
+  std::map<Record::Input, std::any> residents_;  ///< The batch's columns on the device.
   std::unique_ptr<graph::Executor> executor_;
-  std::optional<Compiled> close_, prepare_, loss_, both_;
+  std::unique_ptr<Program> close_, prepare_, loss_, both_;
   bool in_one_pass_ = false;
 };
 

@@ -11,9 +11,9 @@ namespace troupe {
 
 /// As in `GraphAlgorithm`.
 struct Acting {
-  std::function<Value(Graph&)> act;
+  std::function<Value(Graph&, bool explore)> act;
   std::function<void(Graph&)> explain;
-  std::function<void(const Clock&, Metrics&)> log;
+  std::function<void(WorkerRank, const Clock&, Metrics&)> log;
 };
 
 std::unique_ptr<Policy> make_graph_policy(const PolicyContext& context, Acting acting);

@@ -81,7 +81,8 @@ Option& CriticOptions::declare(Options& options) {
       .add(
           "model.critic_hidden", &hidden,
           "The widths of the critic's hidden layers, after any LSTM. Without it, they are like the policy's.")
-      .within(1, 16384);
+      .within(1, 16384)
+      .or_empty();
 }
 
 void CriticOptions::add_critic(ModelSpec& model, const Config& config, const std::string& name,

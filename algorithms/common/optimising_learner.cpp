@@ -80,6 +80,11 @@ void OptimisingLearner::set_parameters(std::span<const float> parameters) {
   if (has_targets()) store_->write(Buffer::targets, parameters);
 }
 
+void OptimisingLearner::before_take_gradients() {
+  for (const Buffer buffer : {Buffer::gradient, Buffer::results})
+    store_->request(buffer, store_->size(buffer));
+}
+
 Batch OptimisingLearner::take_gradients() {
   const size_t size = store_->size(Buffer::gradient);
   Array both(DType::f32, {size + results_.size()});
@@ -93,9 +98,10 @@ Batch OptimisingLearner::take_gradients() {
 void OptimisingLearner::set_gradients(const Batch& gradients) {
   write(Buffer::gradient, gradients, "gradient");
   write(Buffer::results, gradients, "results");
+  if (store_->on_device()) given_ = gradients;
 }
 
-void OptimisingLearner::apply(const Clock& clock, Metrics& metrics) {
+void OptimisingLearner::before_apply(const Clock& clock) {
   due_.clear();
   for (const Group& group : groups_) {
     if (steps_ % group.period != 0) continue;
@@ -106,7 +112,16 @@ void OptimisingLearner::apply(const Clock& clock, Metrics& metrics) {
          static_cast<float>(optimiser.max_gradient_norm)});
   }
   store_->step_groups(due_);
-  store_->read(Buffer::results, results_);
+  ++steps_;
+  move_targets(clock);
+  if (given_.empty()) store_->request(Buffer::results, results_.size());
+  stepped_ = true;
+}
+
+void OptimisingLearner::apply(const Clock& clock, Metrics& metrics) {
+  if (!stepped_) before_apply(clock);
+  stepped_ = false;
+  take_results();
 
   const auto log = [&](std::string_view name, float value) {
     if (!std::isfinite(value)) {
@@ -123,8 +138,20 @@ void OptimisingLearner::apply(const Clock& clock, Metrics& metrics) {
     if (!group.name.empty())
       metrics.mean("learning_rate/" + group.name, group.optimiser.learning_rate.at(clock.env_steps));
   }
-  ++steps_;
-  move_targets(clock);
+}
+
+void OptimisingLearner::take_results() {
+  if (given_.empty()) return store_->read(Buffer::results, results_);
+  const Batch given = std::exchange(given_, {});
+  std::ranges::copy(given.view<float>("results"), results_.begin());
+  float squares = 0;
+  for (const ParameterStore::GroupStep& group : due_) {
+    for (const auto& [begin, end] : group.ranges) {
+      const auto part = given.view<float>("gradient").subspan(begin, end - begin);
+      squares += kernels::dot(part, part);
+    }
+  }
+  results_.back() = std::sqrt(squares);
 }
 
 std::span<const float> OptimisingLearner::errors() const {

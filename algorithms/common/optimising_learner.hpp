@@ -17,6 +17,9 @@ class OptimisingLearner : public Learner {
   std::span<const float> errors() const final;
   Array parameters(size_t count) const final;
   void set_parameters(std::span<const float> parameters) final;
+  void before_take_gradients() final;
+  void before_apply(const Clock& clock) final;
+  void before_parameters(size_t count) const final { store_->request(Buffer::weights, count); }
   Batch state() const override;
   void restore(const Batch& state) override;
 
@@ -46,6 +49,7 @@ class OptimisingLearner : public Learner {
 
   Array read(Buffer buffer) const;
   void write(Buffer buffer, const Batch& from, const char* name);
+  void take_results();
   void move_targets(const Clock& clock);
 
   std::vector<Group> groups_;
@@ -53,6 +57,8 @@ class OptimisingLearner : public Learner {
   ParameterStore* store_ = nullptr;
   std::vector<std::string> metrics_;
   std::vector<float> results_;
+  Batch given_;           ///< What `set_gradients` sent to a device, which need not be read back.
+  bool stepped_ = false;  ///< Between `before_apply` and `apply`.
   int64_t steps_ = 0;
   int64_t targets_moved_at_ = 0;  ///< In env steps.
 };

@@ -13,7 +13,7 @@ class PolicyGradientAlgorithm : public GraphAlgorithm {
   ModelSpec model(const Config& config, const AgentSpec& agent) const override {
     return model_.model(config, agent);
   }
-  Value act(Graph& g, const PolicyContext& context) const override { return sample_action(g, context); }
+  Value act(Graph& g, bool explore) const override { return sample_action(g, explore); }
   void explain(Graph& g) const final { explain_value(g); }
   Training training() const final;
 

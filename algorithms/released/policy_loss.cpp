@@ -22,31 +22,23 @@ class ExecutorLoss final : public PolicyGradientLoss, private Parameters {
                                         .device = context.device,
                                         .threads = context.threads,
                                         .tandem = context.tandem})),
-        evaluation_(record_evaluation(), *executor_, context.encoder),
-        loss_(record_loss(), *executor_, context.encoder) {}
+        evaluation_(executor_->compile(record_evaluation(), context.encoder)),
+        loss_(executor_->compile(record_loss(), context.encoder)) {}
 
   Parameters& parameters() override { return *this; }
 
   void evaluate(const PolicyMinibatch& minibatch, float* values, float* log_probs) override {
-    run(evaluation_, minibatch);
+    run(*evaluation_, minibatch);
     unwanted_.resize(minibatch.rows);
-    evaluation_.program->read(std::array{values, log_probs ? log_probs : unwanted_.data()});
+    evaluation_->read(std::array{values, log_probs ? log_probs : unwanted_.data()});
   }
 
   void gradients(const PolicyMinibatch& minibatch, const PolicyLossWeights& weights) override {
     weights_ = weights;
-    run(loss_, minibatch);
+    run(*loss_, minibatch);
   }
 
  private:
-  struct Compiled {
-    Compiled(const Record& record, graph::Executor& executor, const Encoder& encoder)
-        : inputs(record.inputs), program(executor.compile(record, encoder)) {}
-
-    std::vector<Record::Input> inputs;
-    std::unique_ptr<graph::Program> program;
-  };
-
   Value encoded(Record& record) const {
     return record.input({column::observation, Encoder(spec_.agent.observation).width(), Op::vectors});
   }
@@ -89,15 +81,15 @@ class ExecutorLoss final : public PolicyGradientLoss, private Parameters {
     return record;
   }
 
-  void run(Compiled& compiled, const PolicyMinibatch& minibatch) {
+  void run(graph::Program& program, const PolicyMinibatch& minibatch) {
     const size_t rows = minibatch.rows;
-    columns_.resize(std::max(columns_.size(), compiled.inputs.size()));
-    for (size_t i = 0; i < compiled.inputs.size() && rows > 0; ++i) {
-      const auto& [name, width, op] = compiled.inputs[i];
+    columns_.resize(std::max(columns_.size(), program.inputs.size()));
+    for (size_t i = 0; i < program.inputs.size() && rows > 0; ++i) {
+      const auto& [name, width, op] = program.inputs[i];
       if (op != Op::column) {
-        compiled.program->bind(
-            i, op == Op::state ? graph::Source{minibatch.states.row(0), DType::f32, minibatch.states.rows()}
-                               : graph::Source{minibatch.inputs.data(), DType::f32, rows});
+        program.bind(i, op == Op::state
+                            ? graph::Source{minibatch.states.row(0), DType::f32, minibatch.states.rows()}
+                            : graph::Source{minibatch.inputs.data(), DType::f32, rows});
         continue;
       }
       const bool is_mask = name == column::mask;
@@ -109,12 +101,13 @@ class ExecutorLoss final : public PolicyGradientLoss, private Parameters {
         const float value = from[at % width][at / width];
         columns_[i][at] = is_mask ? static_cast<float>(value == 0) : value;
       }
-      compiled.program->bind(i, {columns_[i].data(), DType::f32, rows});
+      program.bind(i, {columns_[i].data(), DType::f32, rows});
     }
-    compiled.program->run(
-        {.rows = rows, .sequences_by_step = minibatch.sequences_by_step, .weight = weights_.scale});
+    program.run({.rows = rows, .sequences_by_step = minibatch.sequences_by_step, .weight = weights_.scale});
   }
 
+  bool on_device() const override { return executor_->on_device(); }
+  void request(Buffer buffer, size_t count) const override { executor_->request(buffer, count); }
   size_t size(Buffer buffer) const override { return executor_->size(buffer); }
   void read(Buffer buffer, std::span<float> into) const override { executor_->read(buffer, into); }
   void read_outcome(std::span<float> into) const override { executor_->read_outcome(into); }
@@ -128,8 +121,8 @@ class ExecutorLoss final : public PolicyGradientLoss, private Parameters {
   Range whole_;
   PolicyLossWeights weights_;
   std::unique_ptr<graph::Executor> executor_;
-  Compiled evaluation_;
-  Compiled loss_;
+  std::unique_ptr<graph::Program> evaluation_;
+  std::unique_ptr<graph::Program> loss_;
   std::vector<std::vector<float>> columns_;
   std::vector<float> unwanted_;
 };

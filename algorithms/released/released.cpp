@@ -1,7 +1,6 @@
 #include "algorithms/released/released.hpp"
 
 #include "algorithms/common/graph_policy.hpp"
-#include "core/graph/torch_module.hpp"
 
 namespace troupe {
 
@@ -19,10 +18,6 @@ GradientLearner::GradientLearner(const LearnerContext& context, std::unique_ptr<
   optimise(loss_->parameters(), loss_->layout().metrics);
 }
 
-void TwoBackendAlgorithm::check_device(const std::string& device) const {
-  if (device != "cpu") graph::torch_module().check_device(device);
-}
-
 ActorCritic::ActorCritic(const PolicySpec& spec)
     : action(spec.agent.action),
       policy(spec.model.mlp("policy")),
@@ -31,9 +26,9 @@ ActorCritic::ActorCritic(const PolicySpec& spec)
       distribution_outputs(troupe::distribution_outputs(action)) {}
 
 std::unique_ptr<Policy> make_actor_critic_policy(const PolicyContext& context) {
-  return make_graph_policy(context, {.act = [context](Graph& g) { return sample_action(g, context); },
-                                     .explain = explain_value,
-                                     .log = [](const Clock&, Metrics&) {}});
+  return make_graph_policy(
+      context,
+      {.act = sample_action, .explain = explain_value, .log = [](WorkerRank, const Clock&, Metrics&) {}});
 }
 
 }  // namespace troupe

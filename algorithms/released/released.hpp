@@ -68,7 +68,7 @@ class GradientLearner : public OptimisingLearner {
 class TwoBackendAlgorithm : public Algorithm {
  public:
   bool has_fused_path(const ModelSpec& model) const override { return model.trunk().empty(); }
-  void check_device(const std::string& device) const final;
+  void check_device(const std::string& device) const final { graph::check_device(device); }
 };
 
 /// Where the parts of an `ActorCriticOptions` model are.

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include <c10/core/StreamGuard.h>
 #include <troupe/model.hpp>
 
 #include "core/graph/executor.hpp"
@@ -14,6 +15,8 @@ class TorchExecutor final : public Executor {
   explicit TorchExecutor(const ExecutorSpec& spec);
 
   size_t size(Buffer buffer) const override { return static_cast<size_t>(tensor(buffer).numel()); }
+  bool on_device() const override { return !stream_.device().is_cpu(); }
+  void request(Buffer buffer, size_t count) const override;
   void read(Buffer buffer, std::span<float> into) const override;
   void read_outcome(std::span<float> into) const override;
   void write(Buffer buffer, std::span<const float> values) override;
@@ -28,16 +31,21 @@ class TorchExecutor final : public Executor {
   /// Throws unless it has the weights as far as `end`.
   const TorchModel& model(At at, size_t end = 0) const;
   const at::Tensor& tensor(Buffer buffer) const { return buffers_[static_cast<size_t>(buffer)]; }
+  /// All work on the device is done under this. An actor may change threads between calls.
+  c10::StreamGuard on_stream() const { return c10::StreamGuard(stream_); }
   /// Host data on the device, by way of pinned memory and without waiting.
   at::Tensor upload(const at::Tensor& host) const;
-  at::TensorOptions floats() const { return at::device(device_); }
+  /// The other way. It may be read after `wait`.
+  at::Tensor download(const at::Tensor& tensor) const;
+  void wait() const { stream_.synchronize(); }
+  at::TensorOptions floats() const { return at::device(stream_.device()); }
 
  private:
   at::Tensor part(Buffer buffer, Range range) const;
 
-  at::Device device_;
-  c10::DeviceGuard current_device_;  ///< Keeps this thread from making a context on any other.
+  c10::Stream stream_;
   std::array<at::Tensor, buffer_count> buffers_;
+  mutable std::array<at::Tensor, buffer_count> requested_;
   size_t held_;                       ///< How many of the weights have been given.
   std::array<TorchModel, 3> models_;  ///< By `At`.
 };

@@ -29,6 +29,15 @@ class Module final : public TorchModule {
     const int count = static_cast<unsigned char>(c10::impl::getDeviceGuardImpl(device.type())->deviceCount());
     if (device.index() >= count || count == 0) fail("libtorch finds {} such devices on this machine", count);
   }
+
+  void use(const CudaSettings& settings) const override {
+    at::Context& context = at::globalContext();
+    context.setDeterministicCuDNN(settings.deterministic);
+    context.setBenchmarkCuDNN(settings.benchmark);
+    // Left alone, libtorch takes TF32 for convolutions and not for matrix products.
+    context.setAllowTF32CuDNN(settings.tf32);
+    context.setAllowTF32CuBLAS(settings.tf32);
+  }
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <map>
 
 #include <ATen/core/grad_mode.h>
+#include <c10/core/AutogradState.h>
 
 #include "algorithms/torch/executor.hpp"
 
@@ -34,14 +35,28 @@ at::Tensor scan(at::Tensor x, at::Tensor factor) {
   return x;
 }
 
+/// Keeps backward passes on the calling thread. Otherwise all learners on a device hand theirs to one other.
+class BackwardOnThisThread {
+ public:
+  BackwardOnThisThread() { state_.set_multithreading_enabled(false); }
+  BackwardOnThisThread(const BackwardOnThisThread&) = delete;
+  ~BackwardOnThisThread() { state_.set_multithreading_enabled(before_); }
+
+ private:
+  c10::AutogradState& state_ = c10::AutogradState::get_tls_state();
+  bool before_ = state_.get_multithreading_enabled();
+};
+
 class TorchProgram final : public Program {
  public:
   TorchProgram(TorchExecutor& executor, const Record& record, const Encoder& encoder)
-      : executor_(executor),
+      : Program(record),
+        executor_(executor),
         encoder_(encoder),
         record_(record),
         inputs_(record.inputs.size()),
-        values_(record.size()) {
+        values_(record.size()),
+        kept_(record.outputs.size()) {
     std::vector<Id> further;
     if (record.loss) further.push_back(*record.loss);
     if (record.counted) further.push_back(*record.counted);
@@ -56,6 +71,7 @@ class TorchProgram final : public Program {
   void bind(size_t index, const Source& source) override { inputs_[index] = {source, {}}; }
 
   void run(const Feed& feed) override {
+    const auto current = executor_.on_stream();
     feed_ = feed;
     outputs_.clear();
     if (record_.loss) executor_.tensor(Buffer::results).zero_();
@@ -82,16 +98,29 @@ class TorchProgram final : public Program {
 
   void read(std::span<float* const> outputs) override {
     if (outputs_.empty()) return;
-    const at::Tensor all = at::cat(outputs_).cpu();
+    const auto current = executor_.on_stream();
+    const at::Tensor all = executor_.download(at::cat(outputs_));
+    executor_.wait();
     const float* from = all.const_data_ptr<float>();
     for (size_t i = 0; i < outputs.size(); from += outputs_[i++].numel())
       std::copy_n(from, outputs_[i].numel(), outputs[i]);
   }
 
+  Source output(size_t index, const Source* others) override {
+    const auto current = executor_.on_stream();
+    at::Tensor all = outputs_.at(index).view({rows(), -1});
+    if (others) {
+      const at::Tensor rest = executor_.upload(on_host(*others, all.size(1)));
+      all = rest.index_copy(0, picked_.to(at::kLong), all);
+    }
+    kept_[index] = all;
+    return {nullptr, DType::f32, static_cast<size_t>(all.size(0)), &kept_[index]};
+  }
+
  private:
   struct Input {
     Source source;
-    at::Tensor uploaded;  ///< All of it, once it has been used.
+    std::any resident;  ///< For a source that has no such place.
   };
 
   int64_t rows() const { return signed_size(feed_.rows); }
@@ -159,22 +188,30 @@ class TorchProgram final : public Program {
     return executor_.model(node.at, tensor.offset + tensor.size).tensors()[node.index].view({1, -1});
   }
 
-  /// A source goes to the device once, and each minibatch's rows are picked there.
+  static at::Tensor on_host(const Source& source, int64_t width) {
+    return at::from_blob(const_cast<void*>(source.data), {signed_size(source.rows), width},
+                         scalar_type(source.type));
+  }
+
+  /// A source goes to the device once, an image as its bytes, and each minibatch's rows are picked there.
   at::Tensor input(const Node& node) {
-    auto& [source, uploaded] = inputs_[node.index];
-    if (!uploaded.defined()) {
-      const std::array shape{signed_size(source.rows), signed_size(node.width)};
-      const at::Tensor host = node.op == Op::observation ? at::empty(shape)
-                                                         : at::from_blob(const_cast<void*>(source.data),
-                                                                         shape, scalar_type(source.type));
-      if (node.op == Op::observation)
-        encoder_.encode(static_cast<const std::byte*>(source.data), source.rows, host.data_ptr<float>());
-      uploaded = executor_.upload(host);
+    auto& [source, own] = inputs_[node.index];
+    std::any& resident = source.resident ? *source.resident : own;
+    const bool encoded = node.op == Op::observation;
+    const bool image = record_.agent.observation.kind() == Space::Kind::image;
+    if (!resident.has_value() && encoded && !image) {
+      const at::Tensor host = at::empty({signed_size(source.rows), signed_size(node.width)});
+      encoder_.encode(static_cast<const std::byte*>(source.data), source.rows, host.data_ptr<float>());
+      resident = executor_.upload(host);
     }
+    if (!resident.has_value()) resident = executor_.upload(on_host(source, signed_size(node.width)));
+
+    const auto& all = std::any_cast<const at::Tensor&>(resident);
     const bool only_starts = node.op == Op::state && !feed_.sequences_by_step.empty();
     const int64_t count = only_starts ? signed_size(feed_.sequences_by_step[0]) : rows();
-    return feed_.picked ? uploaded.index_select(0, picked_.narrow(0, 0, count))
-                        : uploaded.narrow(0, 0, count);
+    const at::Tensor some =
+        feed_.picked ? all.index_select(0, picked_.narrow(0, 0, count)) : all.narrow(0, 0, count);
+    return encoded && image ? some.to(at::kFloat).mul_(1.0F / 255) : some;
   }
 
   TorchModel::Outputs call(const Node& node) const {
@@ -201,6 +238,7 @@ class TorchProgram final : public Program {
     if (record_.counted) losses = at::where(values_[*record_.counted] != 0, losses, 0);
     const std::vector<at::Tensor>& tensors = executor_.model(At::current).tensors();
     std::vector<at::Tensor> gradients(tensors.size());
+    const BackwardOnThisThread here;
     if (losses.requires_grad())
       gradients = torch::autograd::grad({losses.sum() * feed_.weight}, tensors, {}, false, false,
                                         /*allow_unused=*/true);
@@ -231,6 +269,7 @@ class TorchProgram final : public Program {
   at::Tensor picked_;
   at::Tensor noise_;
   std::vector<at::Tensor> values_;
+  std::vector<std::any> kept_;
   std::map<Id, TorchModel::Outputs> calls_;
   std::vector<at::Tensor> outputs_;
 };

@@ -64,6 +64,10 @@ struct DataPlan {
   /// clock counts updates.
   std::optional<OfflinePlan> offline;
 
+  /// Whether its steps come from rollout workers.
+  bool samples() const { return !offline; }
+  /// What an update adds to the env-step clock, which otherwise only sampled steps move.
+  int64_t steps_per_update() const { return samples() ? 0 : 1; }
   size_t shards() const { return replay ? replay->shards : 1; }
 };
 

@@ -74,6 +74,13 @@ class Learner {
   /// Replaces them all. Any target networks become the same.
   virtual void set_parameters(std::span<const float> parameters) = 0;
 
+  // On a device, each of these queues the work of the call that must follow it, and does not wait. A run
+  // makes one for every policy before it makes any of those calls, and so waits once.
+
+  virtual void before_take_gradients() {}
+  virtual void before_apply(const Clock& /*clock*/) {}
+  virtual void before_parameters(size_t /*count*/) const {}
+
   /// All but the parameters that it needs to go on bit for bit.
   virtual Batch state() const = 0;
   virtual void restore(const Batch& state) = 0;

@@ -15,6 +15,7 @@ struct PolicyContext {
   bool explore = false;  ///< Otherwise it takes the greedy action.
   size_t worker = 0;
   size_t workers = 1;
+  std::string device = "cpu";  ///< Any other only if the algorithm `acts_centrally`.
 };
 
 /// The questions and answers of one call to `Policy::act`, a row for each acting agent.
@@ -29,6 +30,9 @@ struct Decisions {
   std::vector<float> actions;      ///< As the model sees them: continuous bounds lie at -1 and 1.
   std::vector<float> env_actions;  ///< In the environment's units, within its bounds.
   std::vector<float> extras;       ///< [rows, extra columns].
+
+  /// Under central inference, the worker that each row is for. Otherwise empty, and all are the policy's own.
+  std::vector<size_t> workers;
 
   /// Null for agents without masks.
   const uint8_t* mask(size_t row) const {
@@ -57,6 +61,9 @@ class Policy {
 
   /// Takes one policy's part of `Weights`.
   void load(const Batch& weights, const Clock& clock);
+
+  /// Enough for `log`, where another does the acting.
+  void set_clock(const Clock& clock) { clock_ = clock; }
 
   void act(Decisions& decisions);
 

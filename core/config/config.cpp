@@ -26,7 +26,7 @@ std::string_view leaf_of(std::string_view key) {
 /// Whether leaving the option out says the same as its value does.
 bool unset(const Option& option) {
   const std::string text = option.text();
-  return text.empty() || text == "\"\"" || text == "{}" || (text == "[]" && !option.key.ends_with("hidden"));
+  return text.empty() || text == "\"\"" || text == "{}" || (text == "[]" && !option.empty_is_a_choice);
 }
 
 /// The registered name that the document gives under `key`.
@@ -245,6 +245,18 @@ void Config::spread() {
   nodes = Nodes(*document_);
   if (!cluster.http.empty() && !Address::parse(cluster.http))
     refuse("cluster.http", "\"cluster.http\" must be HOST:PORT, such as \"127.0.0.1:9464\"");
+}
+
+size_t Config::total_workers() const {
+  size_t total = 0;
+  for (const NodeEntry& node : nodes.listed()) total += NodePlan(*this, node).workers;
+  return total > 0 ? total : workers.count;
+}
+
+size_t Config::total_learners() const {
+  size_t total = 0;
+  for (const NodeEntry& node : nodes.listed()) total += NodePlan(*this, node).learners;
+  return total;
 }
 
 void Config::refuse_unknown(const std::string& key) const {

@@ -9,7 +9,9 @@
 #include <string>
 #include <vector>
 
+#include "core/config/node_plan.hpp"
 #include "core/config/nodes.hpp"
+#include "core/graph/torch_module.hpp"
 #include "core/options/options.hpp"
 #include "core/support/error.hpp"
 #include "core/support/files.hpp"
@@ -52,10 +54,8 @@ class Config {
   void spread();
 
   /// Over all listed nodes. Where none has the worker role, one that joins is counted on.
-  size_t total_workers() const {
-    return workers.count * std::max<size_t>(nodes.with(Role::worker).size(), 1);
-  }
-  size_t total_learners() const { return learners.count * nodes.with(Role::learner).size(); }
+  size_t total_workers() const;
+  size_t total_learners() const;
 
   /// Refuses the config because of one key, naming the line that gave it.
   template <class... Args>
@@ -116,6 +116,8 @@ class Config {
     int64_t max_restarts = 10;
     double backoff_seconds = 5;
     double timeout_seconds = 120;
+    std::string inference = "local";
+    std::string device = "cpu";
   } workers;
 
   struct {
@@ -124,6 +126,8 @@ class Config {
     size_t threads = 1;
     double timeout_seconds = 600;
   } learners;
+
+  graph::CudaSettings cuda;
 
   struct {
     double wait_seconds = 0;

@@ -26,7 +26,7 @@ void Config::declare_options() {
   o.add("algorithm.name", &algorithm_name, "Required.");
   if (algorithm) algorithm->declare(o);
 
-  o.add("model.hidden", &model.hidden, "The width of each hidden layer.").within(1, 16384);
+  o.add("model.hidden", &model.hidden, "The width of each hidden layer.").within(1, 16384).or_empty();
   o.add("model.activation", &model.activation, "Follows each hidden layer.").one_of({"tanh", "relu"});
   o.add("model.layer_norm", &model.layer_norm,
         "Layer normalisation in each hidden layer, before its activation.");
@@ -64,6 +64,11 @@ void Config::declare_options() {
   online(o.add(
       "workers.sample_async", &workers.sample_async,
       "Keep sampling while gradients are computed. An algorithm that has rounds then goes without them."));
+  online(o.add("workers.inference", &workers.inference,
+               "Who chooses the actions: each worker, or one actor for all of a node's, in batches.")
+             .one_of({"local", "central"}));
+  online(o.add("workers.device", &workers.device,
+               "Where central inference runs, and A3C's workers compute gradients."));
   o.add(
        "workers.max_restarts", &workers.max_restarts,
        "How many failed rollout or evaluation workers are replaced before the run fails. Counted afresh on a "
@@ -88,6 +93,13 @@ void Config::declare_options() {
   o.add("learners.timeout_seconds", &learners.timeout_seconds,
         "A learner that spends this long on one update counts as hung.")
       .above(0, 1e6);
+
+  o.add("cuda.deterministic", &cuda.deterministic,
+        "cuDNN uses only kernels that give the same bits every time.");
+  o.add("cuda.benchmark", &cuda.benchmark,
+        "cuDNN times its kernels for each shape of batch that it meets, and takes the fastest.");
+  o.add("cuda.tf32", &cuda.tf32,
+        "Convolutions and matrix products round their inputs to TensorFloat-32, with 10 bits of mantissa.");
 
   o.add("weights.wait_seconds", &weights.wait_seconds,
         "How long the learner waits, after each broadcast, for every worker to have the weights.")

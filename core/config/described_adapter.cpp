@@ -39,9 +39,7 @@ std::unique_ptr<Env> DescribedAdapter::make() const {
     config->refuse("env.id",
                    "Troupe cannot play another program's episodes, so there can be no [evaluation] or "
                    "offline algorithm");
-  if (config->workers.count != 1)
-    config->refuse("workers.count",
-                   "a node has one worker, which takes all its episodes; set workers.count = 1");
+
   return std::make_unique<Absentee>(
       AgentSpec{"agent", space("env.observation", observation_), space("env.action", action_), masked_});
 }

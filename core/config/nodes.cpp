@@ -32,14 +32,47 @@ std::optional<Address> read_address(const Document& table, const std::string& ke
                    in_quotes(key), in_quotes(text.substr(0, 100)));
 }
 
+Options options_of(NodeSettings& own) {
+  Options options;
+  options.add("nodes.workers.count", &own.workers, "").within(1, 1024);
+  options.add("nodes.workers.inference", &own.inference, "").one_of({"local", "central"});
+  options.add("nodes.workers.device", &own.worker_device, "");
+  options.add("nodes.learners.count", &own.learners, "").within(1, 64);
+  options.add("nodes.learners.device", &own.learner_devices, "");
+  options.add("nodes.learners.threads", &own.learner_threads, "").within(1, 256);
+  return options;
+}
+
+void read_own_settings(const Document& table, const Options& options, NodeEntry& node) {
+  for (const Option& option : options) {
+    if (table.value(option.key).empty()) continue;
+    table.read(option);
+    const std::string key = option.key.substr(option.key.find('.') + 1);
+    node.own.origins[key] = table.origin(option.key);
+    const Role role = key.starts_with("workers.") ? Role::worker : Role::learner;
+    if (node.has(role)) continue;
+    fail<UsageError>(
+        "{}: the node {} has no role \"{}\", so its {} has no effect; remove it, or add the role",
+        table.origin(option.key), in_quotes(node.name), name_of(role), in_quotes(key));
+  }
+}
+
 NodeEntry read_entry(const Document& table) {
-  const std::vector<std::string> known{"nodes.name", "nodes.roles", "nodes.address", "nodes.bind"};
+  NodeEntry node;
+  const Options own = options_of(node.own);
+  std::vector<std::string> known = own.keys();
+  std::vector<std::string> own_keys = known;
+  for (std::string& key : own_keys) key.erase(0, 6);
+  known.insert(known.begin(), {"nodes.name", "nodes.roles", "nodes.address", "nodes.bind"});
   for (const std::string& key : table.keys()) {
     if (std::ranges::find(known, key) != known.end()) continue;
+    if (key.starts_with("nodes.workers") || key.starts_with("nodes.learners")) {
+      fail<UsageError>("{}: a node cannot have its own {}; it may have {}", table.origin(key),
+                       in_quotes(key.substr(6, 100)), quoted_list(own_keys));
+    }
     fail<UsageError>("{}: unknown key {}; did you mean {}?", table.origin(key), in_quotes(key),
                      in_quotes(nearest(key.substr(0, 100), known).substr(6)));
   }
-  NodeEntry node;
   table.read(Option("nodes.name", &node.name, ""));
   Nodes::check_name(node.name, table.origin("nodes.name"));
 
@@ -62,6 +95,7 @@ NodeEntry read_entry(const Document& table) {
     if (!node.has(value)) node.roles.push_back(value);
   }
 
+  read_own_settings(table, own, node);
   node.address = read_address(table, "nodes.address");
   node.bind = read_address(table, "nodes.bind");
   if (!node.address && (node.is_essential() || node.bind)) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -24,12 +25,24 @@ enum class Role : uint8_t { coordinator, learner, replay, worker, evaluator };
 
 std::string_view name_of(Role role);
 
+/// What one of `[[nodes]]` gives in place of the settings under `[workers]` and `[learners]`.
+struct NodeSettings {
+  std::optional<int64_t> workers;
+  std::string inference;
+  std::string worker_device;
+  std::optional<int64_t> learners;
+  std::vector<std::string> learner_devices;
+  std::optional<int64_t> learner_threads;
+  std::map<std::string, std::string> origins;  ///< Where each was given, by a key such as `workers.count`.
+};
+
 /// One process of a run.
 struct NodeEntry {
   std::string name;
   std::vector<Role> roles;
   std::optional<Address> address;  ///< What the others dial.
   std::optional<Address> bind;     ///< Where it listens.
+  NodeSettings own = {};
 
   bool has(Role role) const;
   /// Whether it holds state that only a checkpoint can replace. Every other node is linked to it.

@@ -65,15 +65,15 @@ void VectorEnv::reset(size_t env) {
   if (!slot.running) blame(env, "the episode was over before its first step");
 }
 
-void VectorEnv::step() {
-  for (size_t env = 0; env < size(); ++env) {
+void VectorEnv::step(size_t first, size_t end) {
+  for (size_t env = first; env < end; ++env) {
     for (Agent& agent : agents_of(env)) {
       agent.reward = 0;
       if (!in_play(agent)) agent.status = Status::absent;
     }
     if (slots_[env].running) slots_[env].env->announce(agents_of(env));
   }
-  for (size_t env = 0; env < size(); ++env) {
+  for (size_t env = first; env < end; ++env) {
     Slot& slot = slots_[env];
     if (!slot.running) continue;
     ++slot.length;

@@ -24,7 +24,9 @@ class VectorEnv {
   /// Starts an episode. After one has ended, its last observations stay until this is called.
   void reset(size_t env);
   /// Steps every environment that is in an episode.
-  void step();
+  void step() { step(0, size()); }
+  /// The same for those from `first` to before `end`.
+  void step(size_t first, size_t end);
 
   void log(Metrics& metrics);
 

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <any>
 #include <memory>
 #include <span>
 
+#include "core/graph/noise.hpp"
 #include "core/graph/parameter_store.hpp"
 #include "core/graph/record.hpp"
 #include "core/kernels/matrix.hpp"
@@ -16,6 +18,9 @@ struct Source {
   const void* data = nullptr;
   DType type = DType::f32;
   size_t rows = 0;
+  /// Where an executor keeps the rows on its device. Programs that are given the same place upload them once
+  /// between them, and while it is full they need no `data`.
+  std::any* resident = nullptr;
 };
 
 /// The batch's column for this input. Throws, naming it, if that is missing or has another width.
@@ -36,6 +41,7 @@ struct Feed {
 /// A `Record` that is ready to run.
 class Program {
  public:
+  explicit Program(const Record& record) : inputs(record.inputs), noise(record) {}
   virtual ~Program() = default;
 
   /// Gives it the record's input `index`. The memory must stay as it is until that is bound again.
@@ -44,6 +50,12 @@ class Program {
   virtual void run(const Feed& feed) = 0;
   /// Copies each of the last run's outputs to the host as [rows, width], with one wait.
   virtual void read(std::span<float* const> outputs) = 0;
+  /// One of those outputs as an input for the executor's other programs, without waiting. If the run picked
+  /// its rows, `others` has those that it left out. It lasts until it is asked for again.
+  virtual Source output(size_t index, const Source* others = nullptr) = 0;
+
+  const std::vector<Record::Input> inputs;
+  Noise noise;
 };
 
 struct ExecutorSpec {

@@ -73,6 +73,13 @@ Value Graph::scheduled(std::function<double(const Clock&)> number) {
   return record_.add({.op = Op::scheduled, .index = record_.schedules.size() - 1});
 }
 
+Value Graph::scheduled_by_worker(std::function<double(const Clock&, WorkerRank)> number) {
+  if (record_.phase != graph::Record::Phase::acting) fail("only act can tell workers apart");
+  const std::string name = fmt::format("by worker {}", record_.by_worker.size());
+  record_.by_worker[name] = std::move(number);
+  return column(name);
+}
+
 Value Graph::step_weight() {
   return record_.add({.op = Op::weight});
 }

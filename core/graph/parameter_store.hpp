@@ -28,7 +28,12 @@ class ParameterStore {
 
   virtual ~ParameterStore() = default;
 
+  /// Whether reading waits for a device.
+  virtual bool on_device() const { return false; }
   virtual size_t size(Buffer buffer) const = 0;
+  /// Starts the copy that the buffer's next `read` takes, without waiting. One wait then serves all the
+  /// copies that were requested from a device.
+  virtual void request(Buffer /*buffer*/, size_t /*count*/) const {}
   /// Copies the buffer's start to the host, which waits for the device.
   virtual void read(Buffer buffer, std::span<float> into) const = 0;
   /// The gradient and then the results, with one wait.

@@ -91,7 +91,7 @@ class Record {
     size_t width = 0;
     Op op = Op::column;
 
-    bool operator==(const Input&) const = default;
+    auto operator<=>(const Input&) const = default;
   };
 
   struct Named {
@@ -124,6 +124,8 @@ class Record {
   Phase phase;
   std::vector<Input> inputs;
   std::vector<std::function<double(const Clock&)>> schedules;
+  /// By the name of the input that holds each row's number.
+  std::map<std::string, std::function<double(const Clock&, WorkerRank)>> by_worker;
   std::vector<Noise> noise;  ///< Of each column.
   std::map<std::string, Id> defined;
   /// With this, the rows where it is 0 have no part in any mean.

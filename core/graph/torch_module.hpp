@@ -8,6 +8,13 @@ namespace troupe::graph {
 class Executor;
 struct ExecutorSpec;
 
+/// libtorch's switches for CUDA, which hold for a whole process.
+struct CudaSettings {
+  bool deterministic = true;
+  bool benchmark = false;
+  bool tf32 = false;
+};
+
 /// All that Troupe asks of libtorch. `libtroupe_torch.so` gives one from `troupe_torch_module()`.
 class TorchModule {
  public:
@@ -18,11 +25,17 @@ class TorchModule {
   virtual std::unique_ptr<Executor> make_executor(const ExecutorSpec& spec) const = 0;
   /// Throws `Error`, saying why, unless this libtorch on this machine has the device.
   virtual void check_device(const std::string& name) const = 0;
+  virtual void use(const CudaSettings& settings) const = 0;
 };
 
 /// Loads the module, and with it libtorch, on the first call. Throws `UsageError`, saying how to get them.
 const TorchModule& torch_module();
 /// Whether that would succeed.
 bool has_torch_module();
+
+/// Throws `Error` unless an executor can be made on this device. The CPU needs no module.
+inline void check_device(const std::string& name) {
+  if (name != "cpu") torch_module().check_device(name);
+}
 
 }  // namespace troupe::graph

@@ -5,7 +5,6 @@
 
 #include "core/envs/wrappers.hpp"
 #include "core/graph/torch_module.hpp"
-#include "core/support/machine.hpp"
 
 namespace troupe {
 namespace {
@@ -30,6 +29,7 @@ std::shared_ptr<const RunSpec> RunSpec::resolve(std::unique_ptr<Config> config,
     spec->plan = spec->algorithm().plan(spec->config());
   });
   if (spec->plan.replay) spec->plan.replay->frames = spec->config().env.frame_stack;
+  spec->check_placement();
   spec->check_plan();
   return spec;
 }
@@ -55,38 +55,6 @@ CallbackList RunSpec::make_callbacks() const {
   for (const std::string& name : config_->callbacks)
     callbacks.push_back(Registry<Callbacks>::find(name)->make());
   return callbacks;
-}
-
-std::string RunSpec::learner_node(size_t rank) const {
-  return config_->nodes.with(Role::learner).at(rank / config_->learners.count);
-}
-
-std::string RunSpec::shard_node(size_t index) const {
-  const std::vector<std::string> nodes = config_->nodes.with(Role::replay);
-  return nodes[index % nodes.size()];
-}
-
-size_t RunSpec::learner_threads() const {
-  return std::clamp<size_t>(cpu_limit() / config_->learners.count, 1, config_->learners.threads);
-}
-
-std::string RunSpec::device(size_t rank) const {
-  rank %= config_->learners.count;
-  const std::vector<std::string>& devices = config_->learners.device;
-  if (devices.size() > 1) return devices.at(rank);
-  const bool numbered = devices[0] == "cpu" || devices[0].find(':') != std::string::npos;
-  return numbered ? devices[0] : fmt::format("{}:{}", devices[0], rank);
-}
-
-void RunSpec::check_devices() const {
-  for (size_t rank = 0; rank < config_->learners.count; ++rank) {
-    try {
-      algorithm().check_device(device(rank));
-    } catch (const Error& error) {
-      config_->refuse("learners.device", "learner {} cannot use {}: {}", rank, in_quotes(device(rank)),
-                      error.what());
-    }
-  }
 }
 
 void RunSpec::read_env(std::optional<EnvSpec> known) {
@@ -203,17 +171,13 @@ void RunSpec::choose_convolutions() {
 
 void RunSpec::choose_backend() {
   Config& config = *config_;
-  const std::vector<std::string>& devices = config.learners.device;
-  if (devices.size() != 1 && devices.size() != config.learners.count) {
-    config.refuse("learners.device", "\"learners.device\" lists {} devices for {} learners", devices.size(),
-                  config.learners.count);
-  }
   const bool can_fuse = std::ranges::all_of(
       policies, [&](const PolicySpec& policy) { return algorithm().has_fused_path(policy.model); });
   std::string& backend = config.model.backend;
-  if (backend == "fused" && (!can_fuse || std::ranges::count(devices, "cpu") != std::ssize(devices))) {
-    config.refuse("model.backend", "the fused path {}; set model.backend to \"auto\"",
-                  can_fuse ? "runs only on a CPU" : "cannot run this model's layers for this algorithm");
+  if (backend == "fused" && !can_fuse) {
+    config.refuse(
+        "model.backend",
+        "the fused path cannot run this model's layers for this algorithm; set model.backend to \"auto\"");
   }
   // Version 1 had to run convolutions and LSTMs on libtorch, and saved that as if it had been chosen.
   const bool had_no_choice =
@@ -254,7 +218,7 @@ void RunSpec::check_plan() const {
   if (const size_t nodes = config.nodes.with(Role::replay).size(); nodes > plan.shards()) {
     config.refuse("nodes", "{} nodes have the role \"replay\", and the run has {} for them; {}", nodes,
                   plan.shards() == 1 ? "one shard" : fmt::format("{} shards", plan.shards()),
-                  plan.replay && !plan.offline ? "raise replay.shards" : "give it to one");
+                  plan.replay && plan.samples() ? "raise replay.shards" : "give it to one");
   }
 }
 

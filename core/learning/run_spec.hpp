@@ -39,16 +39,21 @@ class RunSpec {
   /// New instances of the config's callbacks, for one actor.
   CallbackList make_callbacks() const;
 
+  NodePlan on(const NodeEntry& node) const;
   /// The node that a learner or a replay shard runs on.
   std::string learner_node(size_t rank) const;
   std::string shard_node(size_t index) const;
 
   /// A learner's device on its node, such as `cpu` or `cuda:1`.
   std::string device(size_t rank) const;
-  /// Throws `UsageError` unless this machine has them all. Only training needs them.
+  /// Throws `UsageError` unless this machine has all of a node's. Only training needs them.
+  void check_devices(const NodeEntry& node) const;
+  /// The same for the first learner's node.
   void check_devices() const;
+  /// Applies `[cuda]` to the process, unless the device is the CPU.
+  void set_up_device(const std::string& device) const;
   /// `learners.threads`, or fewer if this process's learners would otherwise pass its CPU limit.
-  size_t learner_threads() const;
+  size_t learner_threads(size_t rank = 0) const;
 
   /// What goes before the names of one policy's metrics: nothing when it is the only one.
   std::string metric_prefix(size_t policy) const {
@@ -65,6 +70,8 @@ class RunSpec {
   void assign_policies();
   void choose_convolutions();
   void choose_backend();
+  bool uses_worker_device(const NodePlan& node) const;
+  void check_placement() const;
   void check_plan() const;
 
   std::unique_ptr<Config> config_;

@@ -46,7 +46,8 @@ UpdatePath::Trainee::Trainee(const PolicySpec& spec, Backend backend)
   this->spec.backend = backend;
 }
 
-UpdatePath::UpdatePath(const RunSpec& spec, Partition shard, int64_t generation, Site site)
+UpdatePath::UpdatePath(const RunSpec& spec, Partition shard, int64_t generation, Site site,
+                       const std::string& worker_device)
     : spec_(spec),
       rank_(shard.rank),
       given_gradients_(spec.plan.worker_gradients && site == Site::learner),
@@ -55,8 +56,9 @@ UpdatePath::UpdatePath(const RunSpec& spec, Partition shard, int64_t generation,
   const Config& config = spec.config();
   const auto seed = static_cast<uint64_t>(config.seed);
   const bool on_learner = site == Site::learner;
-  const size_t threads = on_learner ? spec.learner_threads() : 1;
-  const std::string device = on_learner ? spec.device(shard.rank) : "cpu";
+  const size_t threads = on_learner ? spec.learner_threads(shard.rank) : 1;
+  const std::string device = on_learner ? spec.device(shard.rank) : worker_device;
+  spec.set_up_device(device);
   const Backend backend = device == "cpu" ? spec.policies[0].backend : Backend::torch;
   const auto tandem = std::make_shared<Tandem>(backend == Backend::fused ? threads : 1);
   for (size_t p = 0; p < spec.policies.size(); ++p) {
@@ -108,7 +110,7 @@ Fragment UpdatePath::differentiate(Fragment fragment, const Weights& weights) {
 bool UpdatePath::at_limit() const {
   const auto& stop = spec_.config().stop;
   return clock_.updates >= stop.updates.value_or(INT64_MAX) ||
-         (spec_.plan.offline && clock_.env_steps >= stop.env_steps.value_or(INT64_MAX));
+         (spec_.plan.steps_per_update() > 0 && clock_.env_steps >= stop.env_steps.value_or(INT64_MAX));
 }
 
 void UpdatePath::begin(const Draw& draw) {
@@ -156,6 +158,9 @@ void UpdatePath::call_back(const Trainee& trainee, size_t policy) {
 Share UpdatePath::take_gradients() {
   Share share{{}, std::exchange(called_back_, {})};
   for (Trainee& trainee : trainees_) {
+    if (takes_part(trainee)) trainee.learner->before_take_gradients();
+  }
+  for (Trainee& trainee : trainees_) {
     share.gradients.push_back(takes_part(trainee) ? trainee.learner->take_gradients() : Batch());
   }
   return share;
@@ -180,8 +185,11 @@ void UpdatePath::set_gradients(std::span<const Share> shares) {
 }
 
 void UpdatePath::apply() {
-  if (spec_.plan.offline) ++clock_.env_steps;
+  clock_.env_steps += spec_.plan.steps_per_update();
   metrics_.merge(std::exchange(called_back_, {}));
+  for (Trainee& trainee : trainees_) {
+    if (takes_part(trainee)) trainee.learner->before_apply(clock_);
+  }
   for (Trainee& trainee : trainees_) {
     if (!takes_part(trainee)) continue;
     try {
@@ -223,6 +231,9 @@ Weights UpdatePath::publish() {
 
 Weights UpdatePath::weights() {
   Weights weights{.version = version_, .clock = clock_, .policies = {}};
+  for (const Trainee& trainee : trainees_) {
+    if (trainee.published.rows() == 0) trainee.learner->before_parameters(trainee.spec.model.acting_size());
+  }
   for (Trainee& trainee : trainees_) {
     if (trainee.published.rows() == 0) {
       trainee.published = finite_parameters(*trainee.learner, trainee.spec, trainee.spec.model.acting_size(),

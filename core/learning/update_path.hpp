@@ -35,11 +35,12 @@ struct Share {
 ///     begin(draw);  while (pending()) { gradients(); apply(); }  finish();
 class UpdatePath {
  public:
-  /// On a worker it runs on the CPU and only `differentiate`s. The learner's draws then hold
-  /// gradients, which its `gradients()` takes over in place of computing them.
+  /// On a worker it has one thread and the `worker_device`, and only `differentiate`s. The learner's draws
+  /// then hold gradients, which its `gradients()` takes over in place of computing them.
   enum class Site : uint8_t { learner, worker };
 
-  UpdatePath(const RunSpec& spec, Partition shard, int64_t generation, Site site = Site::learner);
+  UpdatePath(const RunSpec& spec, Partition shard, int64_t generation, Site site = Site::learner,
+             const std::string& worker_device = "cpu");
 
   /// Takes the weights and filter of each policy whose batch is not empty, as a fresh start.
   void load(std::span<const Batch> policies);

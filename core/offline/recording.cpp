@@ -14,14 +14,16 @@ Batch record_episodes(const SavedRun& run, const Recording& recording) {
                        .clips_rewards = false,
                        .most_steps = spec.config().evaluation.max_episode_steps});
   player.load(run.weights);
-  const Player::Group& group = player.groups()[recording.policy];
+  const Decisions& decisions = player.groups()[0].decisions[recording.policy];
+  const std::vector<size_t>& lanes = player.groups()[0].lanes[recording.policy];
   VectorEnv& env = player.envs();
 
   // A recorder for each agent keeps every agent's episode in one piece.
   constexpr size_t piece_steps = 256;
   std::deque<Recorder> recorders;
   for (size_t agent = 0; agent < env.agent_count(); ++agent) {
-    recorders.emplace_back(policy, group.policy->extra_columns(), std::vector<int32_t>{0}, piece_steps);
+    recorders.emplace_back(policy, player.policy(recording.policy).extra_columns(), std::vector<int32_t>{0},
+                           piece_steps);
   }
 
   std::vector<Batch> tables;
@@ -32,8 +34,7 @@ Batch record_episodes(const SavedRun& run, const Recording& recording) {
     std::vector<std::vector<Batch>> pieces(env.agent_count());
     while (env.running(0)) {
       player.decide();
-      for (size_t row = 0; row < group.decisions.rows; ++row)
-        recorders[group.lanes[row]].record(0, group.decisions, row);
+      for (size_t row = 0; row < decisions.rows; ++row) recorders[lanes[row]].record(0, decisions, row);
       env.step();
       for (const size_t agent : policy.agents) {
         recorders[agent].observe(0, player.outcome(agent));

@@ -86,6 +86,11 @@ Option& Option::of_length(size_t items) {
   return *this;
 }
 
+Option& Option::or_empty() {
+  empty_is_a_choice = true;
+  return *this;
+}
+
 Option& Option::as_path() {
   is_path = true;
   return *this;

@@ -40,6 +40,8 @@ struct Option {
   Option& or_infinite();
   /// A list must have this many items, or none.
   Option& of_length(size_t items);
+  /// An empty list says something, so a resolved config states it.
+  Option& or_empty();
   /// Relative paths in a config file start from that file's folder, and are stored in full.
   Option& as_path();
   /// A path if it has a slash, and otherwise a name to look up.
@@ -68,6 +70,7 @@ struct Option {
   bool may_be_infinite = false;
   bool is_path = false;
   bool is_program = false;
+  bool empty_is_a_choice = false;
   size_t length = 0;
   std::vector<std::string> choices;
   std::string condition;

@@ -29,16 +29,24 @@ Player::Player(const RunSpec& spec, const Setup& setup)
   // The workers of a node that is not listed explore as the listed ones do.
   const size_t workers = spec.config().total_workers();
   for (const PolicySpec& policy : spec.policies) {
+    policies_.push_back(spec.algorithm().make_policy(
+        {policy, behaviour_ == Behaviour::explore, setup.worker % workers, workers}));
+  }
+  for (size_t g = 0; g < setup.groups; ++g) {
     Group& group = groups_.emplace_back();
-    group.policy = spec.algorithm().make_policy(
-        {policy, behaviour_ == Behaviour::explore, setup.worker % workers, workers});
-    group.lanes.resize(setup.envs * policy.agents.size());
-    group.decisions = group.policy->make_decisions(group.lanes.size());
+    group.first = Partition{g, setup.groups}.begin(setup.envs);
+    group.end = Partition{g, setup.groups}.end(setup.envs);
+    for (size_t p = 0; p < policies_.size(); ++p) {
+      const size_t rows = (group.end - group.first) * spec.policies[p].agents.size();
+      group.decisions.push_back(policies_[p]->make_decisions(rows));
+      group.lanes.emplace_back(rows);
+      group.streams.emplace_back(rows);
+    }
   }
 }
 
 void Player::load(const Weights& weights) {
-  for (size_t p = 0; p < groups_.size(); ++p) groups_[p].policy->load(weights.policies.at(p), weights.clock);
+  for (size_t p = 0; p < policies_.size(); ++p) policies_[p]->load(weights.policies.at(p), weights.clock);
 }
 
 void Player::start(size_t env, Rng rng) {
@@ -55,18 +63,51 @@ void Player::restart(size_t env) {
 }
 
 void Player::decide() {
-  for (size_t p = 0; p < groups_.size(); ++p) {
-    const Space& action = spec_.policies[p].agent.action;
-    auto& [policy, decisions, lanes] = groups_[p];
-    ask(spec_.policies[p], groups_[p]);
-    if (decisions.rows == 0) continue;
-    behaviour_ == Behaviour::random ? act_at_random(action, decisions) : policy->act(decisions);
-    for (size_t row = 0; row < decisions.rows; ++row) {
-      const std::span<float> to = envs_.action(lanes[row]);
-      std::copy_n(&decisions.env_actions[row * to.size()], to.size(), to.data());
-      std::vector<float>& state = states_[lanes[row]];
-      std::copy_n(decisions.next_states.data() + row * state.size(), state.size(), state.data());
+  for (Group& group : groups_) {
+    for (size_t p = 0; p < policies_.size(); ++p) {
+      observe(group, p);
+      Decisions& decisions = group.decisions[p];
+      if (decisions.rows == 0) continue;
+      behaviour_ == Behaviour::random ? act_at_random(spec_.policies[p].agent.action, decisions)
+                                      : policies_[p]->act(decisions);
+      take_actions(group, p);
     }
+  }
+}
+
+Question Player::ask(size_t index) {
+  Group& group = groups_[index];
+  for (size_t p = 0; p < policies_.size(); ++p) {
+    observe(group, p);
+    Decisions& decisions = group.decisions[p];
+    for (size_t row = 0; row < decisions.rows; ++row)
+      group.streams[p][row] = *std::exchange(decisions.streams[row], nullptr);
+  }
+  return {.group = index,
+          .weights = {},
+          .decisions = std::move(group.decisions),
+          .streams = std::move(group.streams)};
+}
+
+void Player::follow(Question answered) {
+  Group& group = groups_[answered.group];
+  group.decisions = std::move(answered.decisions);
+  group.streams = std::move(answered.streams);
+  for (size_t p = 0; p < policies_.size(); ++p) {
+    for (size_t row = 0; row < group.decisions[p].rows; ++row)
+      streams_[group.lanes[p][row]] = group.streams[p][row];
+    take_actions(group, p);
+  }
+}
+
+void Player::take_actions(const Group& group, size_t policy) {
+  const Decisions& decisions = group.decisions[policy];
+  for (size_t row = 0; row < decisions.rows; ++row) {
+    const size_t lane = group.lanes[policy][row];
+    const std::span<float> to = envs_.action(lane);
+    std::copy_n(&decisions.env_actions[row * to.size()], to.size(), to.data());
+    std::vector<float>& state = states_[lane];
+    std::copy_n(decisions.next_states.data() + row * state.size(), state.size(), state.data());
   }
 }
 
@@ -77,11 +118,12 @@ double Player::policy_return(size_t env, size_t policy) const {
   return total;
 }
 
-void Player::ask(const PolicySpec& policy, Group& group) {
-  Decisions& decisions = group.decisions;
+void Player::observe(Group& group, size_t p) {
+  const PolicySpec& policy = spec_.policies[p];
+  Decisions& decisions = group.decisions[p];
   const size_t observation_bytes = policy.agent.observation.bytes();
   size_t rows = 0;
-  for (size_t env = 0; env < envs_.size(); ++env) {
+  for (size_t env = group.first; env < group.end; ++env) {
     for (const size_t index : policy.agents) {
       const size_t lane = env * envs_.agent_count() + index;
       const Agent& agent = envs_.agent(lane);
@@ -96,7 +138,7 @@ void Player::ask(const PolicySpec& policy, Group& group) {
       std::ranges::copy(agent.mask, decisions.masks.data() + rows * agent.mask.size());
       std::ranges::copy(state, decisions.states.data() + rows * state.size());
       decisions.streams[rows] = &streams_[lane];
-      group.lanes[rows++] = lane;
+      group.lanes[p][rows++] = lane;
     }
   }
   decisions.rows = rows;

@@ -5,6 +5,7 @@
 
 #include "core/envs/vector_env.hpp"
 #include "core/learning/run_spec.hpp"
+#include "core/rollout/question.hpp"
 
 namespace troupe {
 
@@ -27,13 +28,16 @@ class Player {
     bool clips_rewards = true;  ///< As far as `env.clip_rewards` says.
     size_t worker = 0;
     int64_t most_steps = 0;  ///< A time limit beside the environment's own; 0 for none.
+    size_t groups = 1;
   };
 
-  /// A policy and its latest decisions. Row `i` was for `lanes[i]`.
+  /// The environments from `first` to before `end`, which are decided for together.
   struct Group {
-    std::unique_ptr<Policy> policy;
-    Decisions decisions;
-    std::vector<size_t> lanes;
+    size_t first = 0;
+    size_t end = 0;
+    std::vector<Decisions> decisions;        ///< The latest, by policy.
+    std::vector<std::vector<size_t>> lanes;  ///< The one that each of their rows was for.
+    std::vector<std::vector<Rng>> streams;   ///< Room for a `Question`'s.
   };
 
   Player(const RunSpec& spec, const Setup& setup);
@@ -46,8 +50,12 @@ class Player {
   /// Starts the next episode, with the streams as they are.
   void restart(size_t env);
 
-  /// Chooses an action for every acting agent, with one call to each policy.
+  /// Chooses an action for every acting agent, with one call to each policy for each group.
   void decide();
+
+  /// In place of `load` and `decide`, these two leave a group's choices to somebody else.
+  Question ask(size_t index);
+  void follow(Question answered);
 
   /// The episode's return so far, over one policy's agents.
   double policy_return(size_t env, size_t policy) const;
@@ -57,15 +65,18 @@ class Player {
   }
 
   VectorEnv& envs() { return envs_; }
+  Policy& policy(size_t index) { return *policies_[index]; }
   const std::vector<Group>& groups() const { return groups_; }
 
  private:
-  void ask(const PolicySpec& policy, Group& group);
+  void observe(Group& group, size_t p);
+  void take_actions(const Group& group, size_t policy);
   void act_at_random(const Space& action, Decisions& decisions);
 
   const RunSpec& spec_;
   Behaviour behaviour_;
   VectorEnv envs_;
+  std::vector<std::unique_ptr<Policy>> policies_;
   std::vector<Group> groups_;
   std::vector<Rng> streams_;
   std::vector<std::vector<float>> states_;  ///< Each lane's recurrent state.

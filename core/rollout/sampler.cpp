@@ -4,16 +4,21 @@
 
 namespace troupe {
 
-Sampler::Sampler(const RunSpec& spec, const WorkerId& id)
+Sampler::Sampler(const RunSpec& spec, const WorkerId& id, Inference inference)
     : spec_(spec),
+      worker_(id.index),
+      inference_(inference),
       first_env_(id.index * spec.config().workers.envs),
       callbacks_(spec.make_callbacks()),
       player_(spec, {.envs = spec.config().workers.envs,
                      .first_env = first_env_,
                      .behaviour = Behaviour::explore,
-                     .worker = id.index}),
+                     .worker = id.index,
+                     .groups = std::min<size_t>(inference == Inference::central ? 2 : 1,
+                                                spec.config().workers.envs)}),
       recorders_(spec.policies.size()),
-      policy_returns_(spec.policies.size()) {
+      policy_returns_(spec.policies.size()),
+      steps_(player_.groups().size()) {
   const size_t envs = player_.envs().size();
   const size_t agents = player_.envs().agent_count();
   lanes_.resize(envs * agents);
@@ -29,8 +34,8 @@ Sampler::Sampler(const RunSpec& spec, const WorkerId& id)
         ids.push_back(static_cast<int32_t>(first_env_ * agents + own.back()));
       }
     }
-    Recorder& recorder = recorders_[p].emplace(policy, player_.groups()[p].policy->extra_columns(), ids,
-                                               spec.plan.fragment_steps);
+    Recorder& recorder =
+        recorders_[p].emplace(policy, player_.policy(p).extra_columns(), ids, spec.plan.fragment_steps);
     for (size_t track = 0; track < own.size(); ++track) lanes_[own[track]] = {&recorder, track};
   }
   for (size_t env = 0; env < envs; ++env) {
@@ -46,24 +51,42 @@ void Sampler::begin(const Credit& credit, const Weights& weights) {
   fragment_.credit = credit;
   fragment_.sampled_at = weights.clock;
   fragment_.metrics.sum("seconds_worker_idle", stopwatch_ ? stopwatch_->lap() : stopwatch_.emplace().lap());
-  player_.load(weights);
-  step_ = 0;
+  std::ranges::fill(steps_, 0);
+  if (inference_ == Inference::local) return player_.load(weights);
+  weights_ = std::make_shared<const Weights>(weights);
+  for (size_t p = 0; p < spec_.policies.size(); ++p) player_.policy(p).set_clock(weights.clock);
 }
 
 bool Sampler::advance(double seconds) {
   Stopwatch& stopwatch = stopwatch_.value();
   const double deadline = seconds_env_ + seconds_inference_ + seconds;
-  while (step_ < spec_.plan.fragment_steps) {
+  while (!full()) {
     player_.decide();
-    record_decisions();
+    record_decisions(player_.groups()[0]);
     seconds_inference_ += stopwatch.lap();
-    player_.envs().step();
-    record_outcomes();
+    step(0);
     seconds_env_ += stopwatch.lap();
-    ++step_;
     if (seconds_env_ + seconds_inference_ >= deadline) break;
   }
-  return step_ == spec_.plan.fragment_steps;
+  return full();
+}
+
+Question Sampler::ask(size_t group) {
+  Question question = player_.ask(group);
+  question.worker = worker_;
+  question.weights = weights_;
+  return question;
+}
+
+bool Sampler::follow(Question answered) {
+  const size_t group = answered.group;
+  fragment_.metrics.mean("inference_batch", static_cast<double>(answered.batch));
+  player_.follow(std::move(answered));
+  record_decisions(player_.groups()[group]);
+  seconds_inference_ += stopwatch_.value().lap();
+  step(group);
+  seconds_env_ += stopwatch_.value().lap();
+  return steps_[group] < spec_.plan.fragment_steps;
 }
 
 Fragment Sampler::finish() {
@@ -76,7 +99,7 @@ Fragment Sampler::finish() {
   for (const auto& callbacks : callbacks_) callbacks->on_sample_end(fragment_.trajectories, called_back_);
   fragment_.metrics.merge(std::exchange(called_back_, {}));
   envs.log(fragment_.metrics);
-  fragment_.env_steps = static_cast<int64_t>(step_ * envs.size());
+  fragment_.env_steps = static_cast<int64_t>(steps_[0] * envs.size());
   fragment_.episodes = episodes_;
   if (const auto count = static_cast<double>(episodes_.size()); count > 0 && spec_.policies.size() > 1) {
     for (size_t p = 0; p < policy_returns_.size(); ++p) {
@@ -85,7 +108,7 @@ Fragment Sampler::finish() {
   }
   for (size_t p = 0; p < spec_.policies.size(); ++p) {
     Metrics own;
-    player_.groups()[p].policy->log(own);
+    player_.policy(p).log(own);
     fragment_.metrics.merge(own, spec_.metric_prefix(p));
   }
   episodes_.clear();
@@ -95,30 +118,34 @@ Fragment Sampler::finish() {
   return std::move(fragment_);
 }
 
-void Sampler::record_decisions() {
-  for (const Player::Group& group : player_.groups()) {
-    for (size_t row = 0; row < group.decisions.rows; ++row) {
-      const auto [recorder, track] = lanes_[group.lanes[row]];
-      if (recorder) recorder->record(track, group.decisions, row);
+void Sampler::record_decisions(const Player::Group& group) {
+  for (size_t p = 0; p < group.decisions.size(); ++p) {
+    for (size_t row = 0; row < group.decisions[p].rows; ++row) {
+      const auto [recorder, track] = lanes_[group.lanes[p][row]];
+      if (recorder) recorder->record(track, group.decisions[p], row);
     }
   }
 }
 
-void Sampler::record_outcomes() {
+void Sampler::step(size_t group) {
   VectorEnv& envs = player_.envs();
-  for (size_t lane = 0; lane < lanes_.size(); ++lane) {
+  const size_t first = player_.groups()[group].first;
+  const size_t end = player_.groups()[group].end;
+  envs.step(first, end);
+  for (size_t lane = first * envs.agent_count(); lane < end * envs.agent_count(); ++lane) {
     const auto [recorder, track] = lanes_[lane];
     if (recorder) recorder->observe(track, player_.outcome(lane));
   }
-  for (size_t env = 0; env < envs.size(); ++env) {
+  for (size_t env = first; env < end; ++env) {
     call_back(&Callbacks::on_episode_step, env);
-    if (!envs.running(env)) end_episode(env);
+    if (!envs.running(env)) end_episode(env, steps_[group]);
   }
+  ++steps_[group];
 }
 
-void Sampler::end_episode(size_t env) {
+void Sampler::end_episode(size_t env, size_t step) {
   VectorEnv& envs = player_.envs();
-  episodes_.push_back({envs.total_return(env), envs.length(env), static_cast<int64_t>(step_)});
+  episodes_.push_back({envs.total_return(env), envs.length(env), static_cast<int64_t>(step)});
   for (size_t p = 0; p < policy_returns_.size(); ++p) policy_returns_[p] += player_.policy_return(env, p);
   call_back(&Callbacks::on_episode_end, env);
   player_.restart(env);

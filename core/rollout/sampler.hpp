@@ -14,20 +14,33 @@ namespace troupe {
 /// environments give the same steps however they are divided among workers.
 class Sampler final : public FragmentSource {
  public:
-  Sampler(const RunSpec& spec, const WorkerId& id);
+  enum class Inference : uint8_t { local, central };
+
+  Sampler(const RunSpec& spec, const WorkerId& id, Inference inference = Inference::local);
 
   void begin(const Credit& credit, const Weights& weights) override;
   /// Allocates nothing.
   bool advance(double seconds) override;
   Fragment finish() override;
 
+  // Under central inference these take the place of `advance`. The environments are in two groups, so that
+  // one steps while the other's question is away. Answers must come in the order of the questions.
+
+  size_t groups() const { return steps_.size(); }
+  Question ask(size_t group);
+  /// Steps the group. Returns whether it has another question for this fragment.
+  bool follow(Question answered);
+  bool full() const { return steps_.back() == spec_.plan.fragment_steps; }
+
  private:
-  void record_decisions();
-  void record_outcomes();
-  void end_episode(size_t env);
+  void record_decisions(const Player::Group& group);
+  void step(size_t group);
+  void end_episode(size_t env, size_t step);
   void call_back(void (Callbacks::*hook)(const EpisodeView&, Metrics&), size_t env);
 
   const RunSpec& spec_;
+  size_t worker_;
+  Inference inference_;
   size_t first_env_;
   CallbackList callbacks_;
   Metrics called_back_;
@@ -43,7 +56,8 @@ class Sampler final : public FragmentSource {
   Fragment fragment_;
   std::vector<Episode> episodes_;
   std::vector<double> policy_returns_;
-  size_t step_ = 0;
+  std::shared_ptr<const Weights> weights_;  ///< Only under central inference.
+  std::vector<size_t> steps_;               ///< Each group's, in this fragment.
   double seconds_env_ = 0;
   double seconds_inference_ = 0;
   std::optional<Stopwatch> stopwatch_;

@@ -5,8 +5,10 @@
 namespace troupe {
 MemoryEstimate estimate_memory(const RunSpec& spec, const NodeEntry& node) {
   const Config& config = spec.config();
-  const auto learners = static_cast<double>(node.has(Role::learner) ? config.learners.count : 0);
-  const auto own_workers = static_cast<double>(node.has(Role::worker) ? config.workers.count : 0);
+  const NodePlan own = spec.on(node);
+  const auto learners = static_cast<double>(own.learners);
+  const auto own_workers = static_cast<double>(own.workers);
+  const double policies = own.central_inference && !spec.plan.worker_gradients ? 1 : own_workers;
   double own_shards = 0;
   for (size_t shard = 0; shard < spec.plan.shards(); ++shard)
     own_shards += spec.shard_node(shard) == node.name ? 1 : 0;
@@ -18,8 +20,8 @@ MemoryEstimate estimate_memory(const RunSpec& spec, const NodeEntry& node) {
   for (const PolicySpec& policy : spec.policies) {
     // A learner has weights, gradient, two moments, targets and two arrangements for the kernels.
     estimate.models += sizeof(float) * (7 * learners * static_cast<double>(policy.model.size()) +
-                                        3 * own_workers * static_cast<double>(policy.model.acting_size()));
-    if (policy.frozen || spec.plan.offline) continue;
+                                        3 * policies * static_cast<double>(policy.model.acting_size()));
+    if (policy.frozen || !spec.plan.samples()) continue;
     const auto step_bytes = static_cast<double>(StepStore::step_bytes(policy.agent));
     const double lanes = workers * static_cast<double>(config.workers.envs * policy.agents.size());
     // Being recorded, on their way, joined into a draw and encoded by the learner.

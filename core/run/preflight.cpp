@@ -8,18 +8,18 @@ namespace troupe {
 namespace {
 
 void warn_of_threads(const RunSpec& spec, const NodeEntry& node, const Log& log) {
-  const Config& config = spec.config();
-  if (node.has(Role::learner) && spec.learner_threads() < config.learners.threads) {
+  const NodePlan own = spec.on(node);
+  if (own.learners > 0 && own.usable_learner_threads() < own.learner_threads) {
     log(Severity::warning,
         fmt::format("learners.threads is {}, and the limit of {} CPUs leaves each learner {}",
-                    config.learners.threads, cpu_limit(), spec.learner_threads()));
+                    own.learner_threads, cpu_limit(), own.usable_learner_threads()));
   }
   const std::optional<double> quota = ContainerLimits::read().cpus;
-  if (node.has(Role::worker) && quota && static_cast<double>(config.workers.count) > std::ceil(*quota)) {
+  if (quota && static_cast<double>(own.workers) > std::ceil(*quota)) {
     log(Severity::warning,
-        fmt::format("workers.count is {}, and this container may use {} CPUs, so busy workers "
-                    "will be throttled",
-                    config.workers.count, *quota));
+        fmt::format(
+            "workers.count is {}, and this container may use {} CPUs, so busy workers will be throttled",
+            own.workers, *quota));
   }
 }
 
@@ -46,7 +46,7 @@ void check_worker_count(const RunSpec& spec, const Log& log) {
 
 void check_machine(const RunSpec& spec, const NodeEntry& node, const Log& log) {
   if (node.has(Role::coordinator)) check_worker_count(spec, log);
-  if (node.has(Role::learner)) spec.check_devices();
+  spec.check_devices(node);
   const auto* adapter = dynamic_cast<const EnvAdapter*>(spec.config().env.factory.get());
   if (adapter && node.has(Role::worker)) adapter->check_machine();
   if (log) warn_of_threads(spec, node, log);

@@ -41,9 +41,9 @@ class Munchausen final : public GraphAlgorithm {
     return model;
   }
 
-  Value act(Graph& g, const PolicyContext& context) const override {
+  Value act(Graph& g, bool explore) const override {
     const Value q = q_values(g, g.observation(), At::current);
-    if (!context.explore) return best_allowed(q, g.mask());
+    if (!explore) return best_allowed(q, g.mask());
     const Value at_random = g.uniform(1) < g.scheduled(epsilon_);
     return best_allowed(where(at_random, g.uniform(q.width()), q), g.mask());
   }

@@ -21,7 +21,7 @@ class Reinforce final : public GraphAlgorithm {
     return ActorCriticOptions{.has_value = false}.model(config, agent);
   }
 
-  Value act(Graph& g, const PolicyContext& context) const override { return sample_action(g, context); }
+  Value act(Graph& g, bool explore) const override { return sample_action(g, explore); }
 
   Training training() const override { return {.groups = {{.optimiser = optimiser_}}}; }
 

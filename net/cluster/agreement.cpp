@@ -10,7 +10,7 @@ namespace {
 
 bool is_shared(const Option& option, const RunSpec& spec) {
   if (option.key == "cluster.timeout_seconds" || option.key == "stop.updates") return true;
-  if (option.key == "stop.env_steps") return spec.plan.offline.has_value();
+  if (option.key == "stop.env_steps") return spec.plan.steps_per_update() > 0;
   constexpr std::array local{"cluster.",
                              "config_version",
                              "checkpoint.",
@@ -21,6 +21,9 @@ bool is_shared(const Option& option, const RunSpec& spec) {
                              "learners.device",
                              "learners.threads",
                              "env.listen",
+                             "cuda.",
+                             "workers.device",
+                             "workers.inference",
                              "workers.max_restarts",
                              "workers.backoff_seconds"};
   return !option.is_path && option.applies() &&
@@ -36,8 +39,12 @@ SharedSettings shared_settings(const RunSpec& spec) {
   }
   const Nodes& nodes = spec.config().nodes;
   settings["the list of nodes"] = fmt::format("[{}]", fmt::join(nodes.names(), ", "));
-  for (const NodeEntry& node : nodes.listed())
+  for (const NodeEntry& node : nodes.listed()) {
     settings["the roles of " + node.name] = "[" + node.role_names() + "]";
+    if (node.own.workers) settings["the workers.count of " + node.name] = std::to_string(*node.own.workers);
+    if (node.own.learners)
+      settings["the learners.count of " + node.name] = std::to_string(*node.own.learners);
+  }
   for (const PolicySpec& policy : spec.policies) {
     settings["the shape of the policy " + policy.name] =
         fmt::format("{} to {} with {} parameters", policy.agent.observation.describe(),

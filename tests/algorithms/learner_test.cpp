@@ -12,7 +12,7 @@ struct Grouped final : GraphAlgorithm {
   void declare(Options& /*options*/) override {}
   DataPlan plan(const Config& /*config*/) const override { return {}; }
   ModelSpec model(const Config& /*config*/, const AgentSpec& /*agent*/) const override { return {}; }
-  Value act(Graph& g, const PolicyContext& /*context*/) const override { return g.constant(0); }
+  Value act(Graph& g, bool /*explore*/) const override { return g.constant(0); }
   Training training() const override { return {.groups = groups}; }
   void loss(Graph& g) const override {
     g.minimise(3 * g.parameter("a") + 4 * g.parameter("b") + 12 * g.parameter("c"));

@@ -48,8 +48,10 @@ SCENARIOS = {
     "pendulum_cql": Scenario(-300, 30_000, "evaluation_return", "updates", must_beat="pendulum_bc"),
     "cartpole_bc": Scenario(450, 5_000, "evaluation_return", "updates"),
     "cluster_impala": Scenario(450, 1_000_000, command="cluster"),
+    "cluster_central_impala": Scenario(0.9, 500_000, command="cluster"),
     "gymnasium_cartpole_ppo": Scenario(450, 200_000),
     "catch_ppo": Scenario(0.9, 200_000),
+    "catch_impala": Scenario(0.9, 500_000),
     "tictactoe_ppo": Scenario(0.8, 307_200, "learner/episode_return"),
 }
 

@@ -37,8 +37,9 @@ def saved(run, name):
     return load_file(max(run.glob("checkpoints/*")) / f"{name}.safetensors")
 
 
-def test_the_example_meets_its_row(troupe, tmp_path):
-    example = troupe.example("cluster_impala").read_text()
+@pytest.mark.parametrize("name", ["cluster_impala", "cluster_central_impala"])
+def test_the_example_meets_its_row(troupe, tmp_path, name):
+    example = troupe.example(name).read_text()
     config = tmp_path / "example.toml"
     config.write_text(
         example.replace("127.0.0.1:7001", free_address()).replace("127.0.0.1:7002", free_address())
@@ -66,6 +67,29 @@ def test_a_synchronous_run_has_the_same_weights_and_targets(make_cluster, algori
     for key in ["weights_hash", "env_steps", "updates", "episode_return", "evaluation_return"]:
         assert spread[key] == alone[key]
     assert_same_optimiser(cluster.run, out, algorithm)
+
+
+def test_unlike_nodes_make_the_weights_of_one_process(make_cluster):
+    roles = {
+        "large": ["coordinator", "learner", "worker"],
+        "small": ["learner", "worker"],
+        "plain": ["worker"],
+    }
+    cluster = make_cluster(roles, "ppo", workers__count=2, workers__envs=3, stop__env_steps=5000)
+    own = {
+        "large": 'workers = { count = 3, inference = "central" }\nlearners.count = 2',
+        "small": "workers.count = 1",
+    }
+    text = cluster.config.read_text()
+    for name, lines in own.items():
+        text = text.replace(f'name = "{name}"', f'name = "{name}"\n{lines}')
+    cluster.config.write_text(text)
+    spread = finish(cluster)
+    alone, _ = in_one_process(cluster, "workers.count=6", "learners.count=3")
+    assert spread["inference_batch"] > 0
+    assert "inference_batch" not in alone
+    for key in ["weights_hash", "env_steps", "updates", "episode_return"]:
+        assert spread[key] == alone[key]
 
 
 def assert_same_optimiser(run, other, algorithm):

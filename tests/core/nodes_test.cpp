@@ -43,6 +43,53 @@ TEST_CASE("counts are for each node, and one process ignores the nodes") {
   CHECK(spread(inline_nodes->config().to_toml())->config().nodes.head().name == "x");
 }
 
+TEST_CASE("a node's own counts and devices replace the common ones") {
+  const std::string text = head +
+                           "learners = { count = 3, device = 'cuda', threads = 1 }\n"
+                           "[[nodes]]\nname = 'big'\naddress = 'b:1'\nroles = ['learner', 'worker']\n"
+                           "workers.count = 12\nworkers.inference = 'central'\nworkers.device = 'cuda'\n"
+                           "learners.device = ['cuda:2', 'cpu']\n"
+                           "[[nodes]]\nname = 'small'\nroles = ['worker']\n";
+  const Spec given = spread(text, {"learners.count=2", "workers.count=4", "learners.threads=2"});
+  for (const Spec& spec : {given, spread(given->config().to_toml())}) {
+    const Nodes& nodes = spec->config().nodes;
+    CHECK(spec->config().total_workers() == 16);
+    std::vector<std::string> learners;
+    for (size_t rank = 0; rank < spec->config().total_learners(); ++rank)
+      learners.push_back(spec->learner_node(rank) + " " + spec->device(rank));
+    CHECK(learners ==
+          std::vector<std::string>{"head cuda:0", "head cuda:1", "head cuda:2", "big cuda:2", "big cpu"});
+    CHECK(spec->on(nodes["head"]).learner_threads == 1);
+    CHECK(spec->on(nodes["big"]).learner_threads == 2);
+    CHECK(spec->on(nodes["big"]).central_inference);
+    CHECK(spec->on(nodes["big"]).worker_device == "cuda:0");
+    CHECK(!spec->on(nodes["small"]).central_inference);
+    CHECK(spec->on(nodes["stranger"]).workers == 4);
+    CHECK(estimate_memory(*spec, nodes["small"]).models == estimate_memory(*spec, nodes["stranger"]).models);
+    // A node checks only the devices that it uses itself.
+    spec->check_devices(nodes["small"]);
+  }
+}
+
+TEST_CASE("a node's own setting is refused where it cannot work") {
+  const auto refusal = [](const std::string& lines, const Settings& settings = {}) {
+    return error_of<UsageError>(
+        [&] { spread(head + "[[nodes]]\nname = 'b'\nroles = 'worker'\n" + lines, settings); });
+  };
+  CHECK_HAS(refusal("learners.count = 2"), "run.toml:10: the node \"b\" has no role \"learner\"");
+  CHECK_HAS(refusal("workers.count = 0"), "run.toml:10: \"nodes.workers.count\" must be");
+  CHECK_HAS(refusal("workers.envs = 2"),
+            "run.toml:10: a node cannot have its own \"workers.envs\"; it may have");
+  CHECK_HAS(refusal("workers = 2"), "it may have \"workers.count\"");
+  CHECK_HAS(refusal("workers.device = 'cuda'"),
+            "run.toml:10: on the node \"b\", \"workers.device\" has an effect only with");
+  CHECK_HAS(refusal("", {"workers.device=cuda"}),
+            "--set workers.device=cuda: \"workers.device\" has an effect only with");
+  CHECK(refusal("workers.inference = 'central'", {"workers.device=cuda"}) == error_of([] {}));
+  CHECK_HAS(error_of<UsageError>([] { spread(head + "learners.device = ['cpu', 'cpu']"); }),
+            "run.toml:7: on the node \"head\", \"learners.device\" lists 2 devices for 1 learners");
+}
+
 TEST_CASE("a bad node is refused with its line") {
   const auto refusal = [](const std::string& node, const Settings& settings = {}) {
     return error_of<UsageError>([&] { spread(head + "[[nodes]]\n" + node, settings); });

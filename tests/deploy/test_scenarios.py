@@ -31,6 +31,11 @@ def test_two_learners_learn(troupe, name):
     troupe.learns(name, "learners.count=2")
 
 
+@pytest.mark.parametrize("name", ["cartpole_ppo", "cartpole_impala", "catch_ppo"])
+def test_central_inference_learns(troupe, name):
+    troupe.learns(name, "workers.inference=central")
+
+
 def test_libtorch_learns(troupe):
     troupe.learns("cartpole_ppo", "model.backend=torch")
 

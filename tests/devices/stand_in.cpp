@@ -1,5 +1,8 @@
 #include "tests/devices/stand_in.hpp"
 
+#include <atomic>
+#include <cstdlib>
+
 #include <ATen/ATen.h>
 #include <ATen/EmptyTensor.h>
 #include <ATen/detail/PrivateUse1HooksInterface.h>
@@ -14,8 +17,17 @@ namespace {
 constexpr auto kind = c10::DeviceType::PrivateUse1;
 
 thread_local c10::DeviceIndex current = 0;
-thread_local size_t waits = 0;
+std::atomic<size_t> waits = 0;
+std::atomic<size_t> uploaded = 0;
+thread_local bool busy = false;  ///< Whether work has been queued since the last wait.
+/// Copies to the host that nobody has waited for, with where they go.
+thread_local std::vector<std::pair<at::Tensor, at::Tensor>> under_way;
 thread_local int computing = 0;  ///< Above 0 while an operation moves its own operands.
+
+void wait() {
+  if (std::exchange(busy, false)) ++waits;
+  for (auto& [from, to] : std::exchange(under_way, {})) to.copy_(from);
+}
 
 void free_device(void* data) {
   c10::free_cpu(data);
@@ -58,6 +70,7 @@ struct Guard final : c10::impl::DeviceGuardImplInterface {
   c10::Stream exchangeStream(c10::Stream stream) const noexcept override {
     return getStream(stream.device());
   }
+  void synchronizeStream(const c10::Stream& /*stream*/) const override { wait(); }
   c10::DeviceIndex deviceCount() const noexcept override { return 2; }
   void record(void** /*event*/, const c10::Stream& /*stream*/, c10::DeviceIndex /*device*/,
               c10::EventFlag /*flag*/) const override {}
@@ -106,8 +119,16 @@ const at::Tensor& resize(const at::Tensor& self, c10::IntArrayRef size,
 // NOLINTEND(bugprone-return-const-ref-from-parameter)
 
 at::Tensor copy_from(const at::Tensor& from, const at::Tensor& to, bool non_blocking) {
-  const bool staged = non_blocking && from.storage().data_ptr().get_deleter() == free_pinned;
-  if (computing == 0 && (to.is_cpu() || (from.is_cpu() && !staged))) ++waits;
+  const bool crosses = computing == 0 && from.is_cpu() != to.is_cpu();
+  const bool staged =
+      non_blocking && (to.is_cpu() ? to : from).storage().data_ptr().get_deleter() == free_pinned;
+  busy = true;
+  if (crosses && from.is_cpu()) uploaded += from.nbytes();
+  if (crosses && !staged) wait();
+  if (crosses && staged && to.is_cpu()) {
+    under_way.emplace_back(on_host(from).clone(), to);
+    return to.fill_(NAN);
+  }
   on_host(to).copy_(on_host(from));
   return to;
 }
@@ -117,7 +138,8 @@ at::Tensor copy_from_and_resize(const at::Tensor& from, const at::Tensor& to) {
 }
 
 at::Scalar item(const at::Tensor& tensor) {
-  ++waits;
+  busy = true;
+  wait();
   return on_host(tensor).item();
 }
 
@@ -136,6 +158,7 @@ void compute(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   }
   // The size of these results depends on the data.
   if (op.schema().name() == "aten::nonzero" || op.schema().name() == "aten::masked_select") ++waits;
+  busy = true;
   ++computing;
   at::native::cpu_fallback(op, stack, /*error_on_views=*/true);
   --computing;
@@ -156,7 +179,12 @@ void convolution_backward(const c10::OperatorHandle& /*op*/, torch::jit::Stack* 
   compute_as("aten::convolution_backward", stack);
 }
 
+const char* const real_device = std::getenv("TROUPE_TEST_DEVICE");
+
 const bool registered = [] {
+  if (real_device) return false;
+  // Where there is a GPU, libtorch would take pinned memory from CUDA and not from here.
+  setenv("CUDA_VISIBLE_DEVICES", "", 1);
   c10::register_privateuse1_backend("privateuseone");
   c10::SetAllocator(kind, &device_memory);
   static Hooks hooks;
@@ -185,6 +213,14 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
 
 TORCH_LIBRARY_IMPL(_, PrivateUse1, library) {
   library.fallback(torch::CppFunction::makeFromBoxedFunction<compute>());
+}
+
+std::string test_device() {
+  return real_device ? real_device : "privateuseone";
+}
+
+size_t uploaded_bytes() {
+  return uploaded;
 }
 
 size_t host_waits() {

@@ -270,6 +270,16 @@ def test_a_waiting_agent_is_paid_up_to_a_time_limit(train, make_config):
     assert result["player_0/episode_return"] == -result["player_1/episode_return"] != 0
 
 
+def test_central_inference_steps_half_of_a_process_at_a_time_to_the_same_weights(troupe, tmp_path):
+    settings = {"workers__count": 2, "workers__envs": 5, "stop__env_steps": 3000}
+    local, central = (
+        troupe.train("gymnasium_cartpole_ppo", tmp_path / mode, workers__inference=mode, **settings)
+        for mode in ["local", "central"]
+    )
+    assert central["inference_batch"] >= 2
+    assert central["weights_hash"] == local["weights_hash"]
+
+
 def test_self_play_beats_a_random_opponent(troupe, tmp_path):
     from pettingzoo.classic.tictactoe.tictactoe import env as make_game
 

@@ -209,7 +209,7 @@ std::vector<Draw> next_draws(Loop& loop) {
 void check_same_metrics(const Metrics& actual, const Metrics& expected, double tolerance) {
   for (const Metrics::Entry& entry : expected.entries()) {
     CAPTURE(entry.name);
-    if (!entry.name.starts_with("seconds_"))
+    if (!entry.name.starts_with("seconds_") && entry.name != "model/on_device")
       CHECK(actual[entry.name] == doctest::Approx(entry.value()).epsilon(tolerance));
   }
 }

@@ -25,7 +25,7 @@ Loop start(const Case& one, const Settings& changes);
 /// The draws of the next round, with the weights as the loop's path has them.
 std::vector<Draw> next_draws(Loop& loop);
 
-/// All but those about time.
+/// All but those about time and place.
 void check_same_metrics(const Metrics& actual, const Metrics& expected, double tolerance);
 
 /// A data set's table, of random play in the script's environment.

@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "core/kernels/vector_math.hpp"
+#include "core/rollout/central_inference.hpp"
 
 namespace troupe::test {
 namespace {
@@ -124,7 +125,29 @@ Receipt Loop::gather() {
   return shard.admit().value();
 }
 
-Feedback Loop::learn(const Draw& draw) {
+std::vector<Fragment> sample_centrally(const RunSpec& spec, const Weights& weights,
+                                       const std::string& device) {
+  CentralInference inference(spec, device);
+  std::deque<Sampler> samplers;
+  for (size_t i = 0; i < spec.config().workers.count; ++i)
+    samplers.emplace_back(spec, WorkerId{.index = i}, Sampler::Inference::central).begin({}, weights);
+  while (!samplers[0].full()) {
+    std::vector<Question> questions;
+    for (Sampler& sampler : samplers) {
+      for (size_t group = 0; group < sampler.groups(); ++group) questions.push_back(sampler.ask(group));
+    }
+    inference.answer(questions);
+    for (Question& question : questions) {
+      Sampler& asker = samplers[question.worker];
+      asker.follow(std::move(question));
+    }
+  }
+  std::vector<Fragment> fragments(samplers.size());
+  std::ranges::transform(samplers, fragments.begin(), &Sampler::finish);
+  return fragments;
+}
+
+Feedback learn(UpdatePath& path, const Draw& draw) {
   path.begin(draw);
   while (path.pending()) {
     path.gradients();

@@ -63,6 +63,13 @@ std::unique_ptr<Config> make_config(const Script& script, const Settings& settin
 Spec make_spec(const Settings& settings);
 Spec make_spec(const Script& script, const Settings& settings);
 
+/// All of a draw's updates.
+Feedback learn(UpdatePath& path, const Draw& draw);
+
+/// A fragment from each new worker, with all their questions answered together on the device.
+std::vector<Fragment> sample_centrally(const RunSpec& spec, const Weights& weights,
+                                       const std::string& device);
+
 /// The real data path, on one thread and without actors.
 struct Loop {
   /// `data_set` is called for an offline algorithm.
@@ -75,7 +82,7 @@ struct Loop {
   Fragment sample(size_t worker = 0);
   /// Has every worker sample, and admits it all.
   Receipt gather();
-  Feedback learn(const Draw& draw);
+  Feedback learn(const Draw& draw) { return test::learn(path, draw); }
   /// A whole round, up to new weights.
   Receipt round();
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 
 // What a host program might do with libtorch. Its CHECK macro collides with doctest's, so tests reach
 // it only through these.
@@ -12,5 +13,8 @@ namespace troupe::test {
 
 void seed_torch(uint64_t seed);
 float draw_from_torch();
+
+/// Those of libtorch's switches for CUDA that are on.
+std::string torch_switches();
 
 }  // namespace troupe::test

@@ -19,12 +19,14 @@ std::vector<Id> sinks_of(const Derivatives& derivatives) {
 }  // namespace
 
 FusedProgram::FusedProgram(FusedExecutor& executor, Record record, const Encoder& encoder)
-    : executor_(executor),
+    : Program(record),
+      executor_(executor),
       encoder_(encoder),
       record_(std::move(record)),
       derivatives_(differentiate(record_)),
       timetable_(record_, sinks_of(derivatives_)),
-      sources_(record_.inputs.size()) {
+      sources_(record_.inputs.size()),
+      outputs_(record_.outputs.size()) {
   plan_calls();
 }
 
@@ -96,14 +98,31 @@ void FusedProgram::run(const Feed& feed) {
 }
 
 void FusedProgram::read(std::span<float* const> outputs) {
-  for (size_t i = 0; i < outputs.size() && feed_.rows > 0; ++i) {
-    const Id id = record_.outputs[i].id;
-    const size_t width = record_[id].width;
-    if (width == 1 && !record_[id].in_rows) {
-      std::copy_n(memory_.column(id, 0), feed_.rows, outputs[i]);
-    } else {
-      fused::copy(memory_.view(id), feed_.rows, width, {outputs[i], width, 1});
-    }
+  for (size_t i = 0; i < outputs.size(); ++i) copy_output(i, outputs[i]);
+}
+
+Source FusedProgram::output(size_t index, const Source* others) {
+  const size_t width = record_[record_.outputs[index].id].width;
+  std::vector<float>& all = outputs_[index];
+  std::vector<float>& own = others ? picked_output_ : all;
+  own.resize(feed_.rows * width);
+  copy_output(index, own.data());
+  if (!others) return {all.data(), DType::f32, feed_.rows};
+
+  const auto* rest = static_cast<const float*>(others->data);
+  all.assign(rest, rest + others->rows * width);
+  for (size_t i = 0; i < feed_.rows; ++i) std::copy_n(&own[i * width], width, &all[feed_.picked[i] * width]);
+  return {all.data(), DType::f32, others->rows};
+}
+
+void FusedProgram::copy_output(size_t index, float* to) {
+  if (feed_.rows == 0) return;
+  const Id id = record_.outputs[index].id;
+  const size_t width = record_[id].width;
+  if (width == 1 && !record_[id].in_rows) {
+    std::copy_n(memory_.column(id, 0), feed_.rows, to);
+  } else {
+    fused::copy(memory_.view(id), feed_.rows, width, {to, width, 1});
   }
 }
 

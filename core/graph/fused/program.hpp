@@ -18,6 +18,7 @@ class FusedProgram final : public Program {
   void bind(size_t index, const Source& source) override { sources_[index] = source; }
   void run(const Feed& feed) override;
   void read(std::span<float* const> outputs) override;
+  Source output(size_t index, const Source* others) override;
 
  private:
   /// Works on `rows` rows from `first`.
@@ -38,6 +39,7 @@ class FusedProgram final : public Program {
     bool adds = false;      ///< Whether an earlier call has written the network's gradient.
   };
 
+  void copy_output(size_t index, float* to);
   void plan_calls();
   void make_steps();
   void add_steps(std::span<const Id> ids, std::vector<Step>& steps);
@@ -60,6 +62,8 @@ class FusedProgram final : public Program {
   std::vector<ParameterStore::Range> unwritten_;  ///< The parts of the gradient that no network writes.
   std::vector<Stage> stages_;
   std::vector<Source> sources_;
+  std::vector<std::vector<float>> outputs_;
+  std::vector<float> picked_output_;
   Feed feed_;
 };
 

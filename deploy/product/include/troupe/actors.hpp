@@ -10,6 +10,7 @@
 #include "actors/coordinator/coordinator.hpp"
 #include "actors/protocols/carrying.hpp"
 #include "actors/protocols/evaluation.hpp"
+#include "actors/protocols/inference.hpp"
 #include "actors/protocols/sampling.hpp"
 #include "actors/workplace.hpp"
 #include "core/rollout/fragment_source.hpp"
@@ -17,14 +18,20 @@
 
 namespace troupe {
 
-/// Samples a fragment for each credit and sends it to `shard`, or to `gradients` if that is given.
+/// Samples a fragment for each credit and sends it to `shard`, or to `gradients` if that is given. With
+/// `inference`, which must be in the same actor system, it only steps the environments.
 WorkerActor spawn_rollout_worker(caf::actor_system& system, const Workplace& place, const WorkerId& id,
-                                 const ReplayActor& shard, const GradientActor& gradients);
+                                 const ReplayActor& shard, const GradientActor& gradients,
+                                 const InferenceActor& inference = {});
+
+/// Chooses the actions of all a node's workers, in batches, on a device that it owns.
+InferenceActor spawn_inference(caf::actor_system& system, const std::shared_ptr<const RunSpec>& spec,
+                               const std::string& device);
 
 /// The second half of a worker that computes gradients, with a model of its own, so that the first
 /// half can go on sampling. It sends the gradients to `shard`.
 GradientActor spawn_gradient_worker(caf::actor_system& system, const Workplace& place,
-                                    const ReplayActor& shard);
+                                    const ReplayActor& shard, const std::string& device = "cpu");
 
 /// One `ReplayShard`: fragments in, draws to the learner, receipts to the coordinator.
 ReplayActor spawn_replay_buffer(caf::actor_system& system, const Workplace& place, size_t index);

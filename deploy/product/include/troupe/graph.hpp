@@ -105,6 +105,12 @@ Value next_row(const Value& x);
 /// The mean of each column over the rows where `counted` is not 0.
 Value batch_mean(const Value& x, const Value& counted);
 
+/// Which of a run's rollout workers is acting.
+struct WorkerRank {
+  size_t index = 0;
+  size_t count = 1;
+};
+
 /// Which weights a network or a tensor is taken at.
 enum class At : uint8_t {
   current,
@@ -125,6 +131,9 @@ class Graph {
   /// A number that is looked up anew for each update or action.
   Value scheduled(const Schedule& schedule);
   Value scheduled(std::function<double(const Clock&)> number);
+  /// The same in `act`, for a number that differs between rollout workers. One batch may have rows of
+  /// several.
+  Value scheduled_by_worker(std::function<double(const Clock&, WorkerRank)> number);
   /// One over the number of steps in the minibatch; in `prepare`, in the batch.
   Value step_weight();
 
@@ -171,5 +180,6 @@ using graph::At;
 using graph::concatenate;
 using graph::Graph;
 using graph::Value;
+using graph::WorkerRank;
 
 }  // namespace troupe

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <optional>
+
+#include "core/learning/run_spec.hpp"
+#include "core/rollout/question.hpp"
+
+namespace troupe {
+
+/// The policies of all a node's workers. It acts with the newest weights that any of them has shown it.
+class CentralInference {
+ public:
+  CentralInference(const RunSpec& spec, const std::string& device);
+
+  /// With one call to each policy.
+  void answer(std::span<Question> questions);
+
+ private:
+  struct Served {
+    std::unique_ptr<Policy> policy;
+    Decisions batch;
+  };
+
+  void load(const Weights& weights);
+  /// Returns the rows.
+  size_t answer(std::span<Question> questions, size_t policy);
+
+  size_t workers_;
+  std::vector<Served> served_;
+  std::optional<Version> loaded_;
+};
+
+}  // namespace troupe
