@@ -6,6 +6,7 @@ import subprocess
 import tomllib
 from pathlib import Path
 
+import jsonpatch
 import kubernetes_validate
 import pytest
 import yaml
@@ -60,6 +61,41 @@ def test_compose_starts_the_head_that_its_config_names():
     service = compose["services"][head["address"].partition(":")[0]]
     assert f"--name={head['name']}" in service["command"]
     assert [port(entry) for entry in service["ports"]] == [port(config["cluster"]["http"])]
+
+
+def assert_uses_a_gpu(troupe, tmp_path, config, words):
+    (tmp_path / "cluster.toml").write_text(CONFIGS[config])
+    given = [word for word in words if word.startswith("--set")]
+    resolved = tomllib.loads(troupe("check", tmp_path / "cluster.toml", *given).stdout)
+    assert "cuda" in [*resolved["learners"]["device"], resolved["workers"]["device"]]
+
+
+def test_the_gpu_overlay_gives_each_job_a_gpu_that_it_uses(troupe, tmp_path):
+    overlay = yaml.safe_load((DEPLOY / "kubernetes-gpu/kustomization.yaml").read_text())
+    assert {(DEPLOY / "kubernetes-gpu" / name).resolve() for name in overlay["resources"]} == {
+        path.resolve() for path in DEPLOY.glob("kubernetes/*.yaml")
+    }
+    assert len(overlay["patches"]) == 2
+    for patch in overlay["patches"]:
+        job = jsonpatch.apply_patch(
+            MANIFESTS["Job/" + patch["target"]["name"]], yaml.safe_load(patch["patch"])
+        )
+        kubernetes_validate.validate(job, "1.31", strict=True)
+        (container,) = job["spec"]["template"]["spec"]["containers"]
+        assert container["resources"]["limits"]["nvidia.com/gpu"] == 1
+        assert_uses_a_gpu(troupe, tmp_path, "ConfigMap", container["args"])
+
+
+def test_the_gpu_compose_file_gives_each_service_a_gpu_that_it_uses(troupe, tmp_path):
+    base, gpu = (
+        yaml.safe_load((DEPLOY / "container" / name).read_text())["services"]
+        for name in ["compose.yaml", "compose.gpu.yaml"]
+    )
+    assert gpu.keys() == base.keys()
+    for name, service in gpu.items():
+        assert service["deploy"]["resources"]["reservations"]["devices"][0]["capabilities"] == ["gpu"]
+        assert service["command"][: len(base[name]["command"])] == base[name]["command"]
+        assert_uses_a_gpu(troupe, tmp_path, "container/cluster.toml", service["command"])
 
 
 def test_systemd_accepts_the_unit(tmp_path):

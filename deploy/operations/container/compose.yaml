@@ -28,7 +28,8 @@ services:
   worker:
     <<: *node
     # Each replica needs a name of its own.
-    entrypoint: [sh, -c, 'exec troupe node /etc/troupe/cluster.toml --name="worker-$$(hostname)"']
+    entrypoint: [sh, -c, 'exec troupe node /etc/troupe/cluster.toml --name="worker-$$(hostname)" "$$@"', sh]
+    command: []
     deploy:
       replicas: 2
 
