@@ -22,6 +22,14 @@ constexpr const char* unused_device =
   config.refuse(key, "{}{}", where, text);
 }
 
+void check_device_count(const Config& config, const NodeEntry& node) {
+  const NodePlan own(config, node);
+  const size_t devices = own.learner_devices.size();
+  if (own.learners == 0 || devices == 1 || devices == own.learners) return;
+  refuse_on(config, node, "learners.device",
+            fmt::format("\"learners.device\" lists {} devices for {} learners", devices, own.learners));
+}
+
 /// The node of a learner, and its number there.
 std::pair<const NodeEntry&, size_t> locate_learner(const Config& config, size_t rank) {
   rank %= config.total_learners();
@@ -73,6 +81,7 @@ void RunSpec::check_devices(const NodeEntry& node) const {
                 fmt::format("{} cannot use {}: {}", user, in_quotes(device), error.what()));
     }
   };
+  check_device_count(*config_, node);
   const NodePlan own = on(node);
   for (size_t i = 0; i < own.learners; ++i)
     check(own.learner_device(i), "learners.device", fmt::format("learner {}", i));
@@ -87,14 +96,13 @@ void RunSpec::check_placement() const {
   const Config& config = *config_;
   std::vector<NodeEntry> nodes = config.nodes.listed();
   if (config.nodes.clustered()) nodes.push_back(config.nodes["any that is not listed"]);
-  bool common_device_is_used = false;
+  // As a cluster's checkpoint does when it is opened. The common settings may then rest on a node's own.
+  const bool ignores_nodes = config.lists_nodes() && !config.nodes.clustered();
+  bool common_device_is_used = ignores_nodes;
   for (const NodeEntry& node : nodes) {
     const NodePlan own = on(node);
     const auto refuse = [&](const char* key, const std::string& text) { refuse_on(config, node, key, text); };
-    if (own.learners > 0 && own.learner_devices.size() != 1 && own.learner_devices.size() != own.learners) {
-      refuse("learners.device", fmt::format("\"learners.device\" lists {} devices for {} learners",
-                                            own.learner_devices.size(), own.learners));
-    }
+    if (!ignores_nodes) check_device_count(config, node);
     if (own.central_inference && (!plan.samples() || config.env.is_external())) {
       refuse(
           "workers.inference",

@@ -71,6 +71,14 @@ TEST_CASE("a node's own counts and devices replace the common ones") {
   }
 }
 
+TEST_CASE("a cluster's config opens without its nodes, though the common settings rest on theirs") {
+  const std::string text =
+      head + "learners.count = 2\n[[nodes]]\nname = 'b'\nroles = 'worker'\nworkers.inference = 'central'\n";
+  const Spec cluster = spread(text, {"learners.device=['cpu', 'cpu']", "workers.device=cuda"});
+  const Spec opened = RunSpec::parse(cluster->config().to_toml());
+  CHECK_HAS(error_of<UsageError>([&] { opened->check_devices(); }), "lists 2 devices for 1 learners");
+}
+
 TEST_CASE("a node's own setting is refused where it cannot work") {
   const auto refusal = [](const std::string& lines, const Settings& settings = {}) {
     return error_of<UsageError>(
