@@ -14,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from gymnasium import spaces
 from safetensors.numpy import save_file
 from troupe.tables import read_table
 
@@ -252,3 +253,165 @@ def test_parts_tensors_and_times_keep_their_meaning(tmp_path):
     assert table["truncated"].ravel().tolist() == [False, True, False, True]
     with pytest.raises(ValueError, match="row 2 repeats an episode and a time"):
         read([0, 1, 0, 1])
+
+
+def box(size, **more):
+    return {"kind": "box", "size": size, "low": -1, "high": 1, **more}
+
+
+def nest(kind="dict", /, **parts):
+    return {"kind": kind, "parts": [{"name": name.lstrip("_"), **part} for name, part in parts.items()]}
+
+
+def table_of(path, **task):
+    usual = {"path": path, "columns": {}, "masked": False, "observation": {"kind": "box"}}
+    return read_table(usual | task)[0]
+
+
+def two_steps(columns, **task):
+    """Each column is given as its one row."""
+    usual = {name: [0] for name in ["obs", "action", "reward", "terminated"]}
+    usual = {name: row for name, row in usual.items() if not any(own.startswith(name) for own in columns)}
+    np.savez("steps.npz", **{name: [row, row] for name, row in (usual | columns).items()})
+    return {role: column[1].tolist() for role, column in table_of("steps.npz", **task).items()}
+
+
+def test_the_parts_of_an_action_match_by_name():
+    action = nest(steer=box(1), pedals=nest("tuple", _0=nest(gas=box(2), brake=box(1)), _1=box(1)))
+    parts = {"pedals/1": 5, "pedals/0/brake": 4, "pedals/0/gas": [2, 3], "steer": 1}
+    columns = {f"action/{name}": row for name, row in parts.items()}
+    assert two_steps(columns, action=action)["action"] == [1, 2, 3, 4, 5]
+    # The widths still add up.
+    swapped = columns | {"action/pedals/0/brake": [2, 3], "action/pedals/0/gas": 4}
+    with pytest.raises(ValueError, match='"action/pedals/0/gas" has 1 numbers in a row, and needs 2'):
+        two_steps(swapped, action=action)
+    with pytest.raises(ValueError, match='"action" has no part "wheel"; it has "pedals", "steer"'):
+        two_steps(columns, action=nest(wheel=box(1)))
+
+
+def test_masks_follow_the_parts_of_the_action():
+    gear, lights = {"kind": "discrete", "n": 3}, {"kind": "multi_binary", "n": 3}
+    doors = {"kind": "multi_discrete", "n": [2, 3]}
+    task = {"masked": True, "action": nest(lights=lights, push=box(1), horn=gear, gear=gear, doors=doors)}
+    masks = {
+        "mask/doors/0": [0, 1],
+        "mask/doors/1": [1, 1, 0],
+        "mask/gear": [1, 0, 0],
+        "mask/lights": [0, 1, 2],
+    }
+    assert two_steps(masks, **task)["mask"] == [*[1, 0, 0, 1, 1, 1], *[1, 1, 1], *[1, 0, 0], *[0, 1, 1, 1, 0]]
+    for given in [2, 0, 1], [1, 1, 1, 0, 0, 1]:
+        assert two_steps({"mask": given}, masked=True, action=lights)["mask"] == [1, 1, 1, 0, 0, 1]
+    for change, message in [
+        ({"mask/gears": [1]}, 'has a part "gears", and the action does not'),
+        ({"mask/gear": [1, 0]}, '"mask/gear" has 2 flags in a row, and needs 3'),
+        ({"mask/lights": [0, 3, 2]}, "has 3 in row 0, and takes 0, 1 or 2"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            two_steps(masks | change, **task)
+
+
+def test_only_images_are_transposed_and_stacks_go_frame_by_frame():
+    picture, camera = np.arange(12).reshape(2, 2, 3), box(12, shape=[2, 2, 3], dtype="uint8")
+    assert two_steps({"obs": picture}, observation=camera)["obs"] == list(range(12))
+    assert two_steps({"obs/eye": picture}, observation=nest(eye=camera))["obs"] == list(range(12))
+    frame = nest(speed=box(1), place=box(2))
+    stack = nest("tuple", _0=frame, _1=frame) | {"stacked": True}
+    columns = {"obs/place": [[2, 3], [5, 6]], "obs/speed": [[1], [4]]}
+    assert two_steps(columns, observation=stack)["obs"] == [1, 2, 3, 4, 5, 6]
+    with pytest.raises(ValueError, match="does not hold a stack of 2 frames"):
+        two_steps(columns | {"obs/speed": [1]}, observation=stack)
+
+
+def test_no_time_outs_are_made_up():
+    assert "truncated" not in two_steps({})
+    assert two_steps({"episode": 3})["truncated"] == [True]
+
+
+class Rover(gymnasium.Env):
+    """Counts its steps in everything that it shows."""
+
+    observation_space = spaces.Dict(
+        [("step", spaces.Discrete(9)), ("eye", spaces.Box(0, 255, (32, 32, 3), np.uint8))]
+    )
+    action_space = spaces.Dict([("steer", spaces.Box(-1, 1)), ("gear", spaces.Discrete(3))])
+
+    def shown(self):
+        return {"step": self.steps, "eye": np.full((32, 32, 3), [50 * self.steps, 100, 200], np.uint8)}
+
+    def info(self):
+        return {"action_mask": {"gear": np.int8([self.steps % 2, 0, 1])}}
+
+    def reset(self, **_):
+        self.steps = 0
+        return self.shown(), self.info()
+
+    def step(self, _):
+        self.steps += 1
+        return self.shown(), 1.0, self.steps == 3, False, self.info()
+
+
+ROVER = {
+    "observation": nest(step={"kind": "discrete", "n": 9}, eye=box(3072, shape=[32, 32, 3], dtype="uint8")),
+    "action": nest(steer=box(1), gear={"kind": "discrete", "n": 3}),
+}
+
+
+@pytest.fixture
+def drive(tmp_path, monkeypatch):
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path / "sets"))
+
+    def record(name, data_format="hdf5", steer=0.5, env=None):
+        collector = minari.DataCollector(env or Rover(), data_format=data_format, record_infos=True)
+        collector.reset(seed=0)
+        for _ in range(3):
+            collector.step({"steer": np.float32([steer]), "gear": 2})
+        collector.create_dataset(name)
+        return collector
+
+    return record
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_folder_of_minari_data_sets(drive):
+    formats = {"hdf5": 0.25, "arrow": 0.5, "parquet": 0.75}
+    # A collector that is still open has a folder of its own there.
+    collectors = [drive(f"rover/r{steer * 100:.0f}-v0", name, steer) for name, steer in formats.items()]
+    table = table_of("sets", masked=True, **ROVER)
+    assert table["action"].tolist() == [[steer, 2] for steer in formats.values() for _ in range(3)]
+    assert table["obs"][:, 0].tolist() == [0, 1, 2] * 3
+    assert table["truncated"].ravel().tolist() == [False, False, True] * 3
+    assert table["next_mask"].tolist() == [[1, 0, 1], [0, 0, 1], [1, 0, 1]] * 3
+    # JPEG is lossy.
+    assert np.abs(table["next_obs"][1, 1:].reshape(-1, 3) - [100, 100, 200]).max() < 4
+
+    eye = gymnasium.wrappers.TransformObservation(
+        Rover(), lambda seen: seen["eye"], Rover.observation_space["eye"]
+    )
+    drive("eye-v0", "arrow", env=eye)
+    images = table_of("sets/eye-v0", observation={"kind": "image", "shape": [3, 32, 32]})["obs"]
+    assert np.abs(images[1].reshape(3, -1).T - [50, 100, 200]).max() < 4
+    with pytest.raises(ValueError, match=r"eye-v0/data and .*r25-v0/data have different spaces"):
+        table_of("sets", **ROVER)
+    del collectors
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_minari_makes_no_environment_and_reads_nothing_past_the_limit(drive, tmp_path):
+    drive("rover-v0")
+    path = tmp_path / "sets/rover-v0/data/metadata.json"
+    metadata = json.loads(path.read_text())
+    spec = gymnasium.envs.registration.EnvSpec("Trap-v0", "os:mkdir", kwargs={"path": "sprung"})
+    without_spaces = {key: value for key, value in metadata.items() if not key.endswith("_space")}
+    path.write_text(json.dumps(without_spaces | {"env_spec": spec.to_json()}))
+    with pytest.raises(ValueError, match='has no "observation_space"'):
+        table_of("sets", **ROVER)
+    assert not (tmp_path / "sprung").exists()
+
+    path.write_text(json.dumps(metadata | {"total_steps": 4}))
+    with pytest.raises(ValueError, match=r"Minari reads 3 steps from .* metadata says 4"):
+        table_of("sets", **ROVER)
+    with h5py.File(path.with_name("main_data.hdf5"), "a") as file:
+        file.create_dataset("episode_0/infos/huge", (4, 2**45), "f4", chunks=(1, 64))
+    with pytest.raises(ValueError, match="larger than the limit"):
+        table_of("sets", most_bytes=1e6, **ROVER)
