@@ -32,6 +32,11 @@ troupe_precompile(troupe_tests tests/support/harness.hpp "^(core|algorithms|acto
 # libtorch allows one kind of accelerator in a process, so the stand-in has a program of its own.
 troupe_suite(device_tests devices/*.cpp)
 
+add_library(shapes_env MODULE kit/shapes_env.cpp)
+troupe_options(shapes_env)
+target_link_libraries(shapes_env PRIVATE Troupe::plugin)
+set_target_properties(shapes_env PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
+
 troupe_program(env_trace tools/env_trace.cpp)
 target_link_libraries(env_trace PRIVATE "$<LINK_LIBRARY:WHOLE_ARCHIVE,troupe_core>")
 

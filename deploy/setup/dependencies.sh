@@ -2,6 +2,7 @@
 # Installs system packages, libtorch, and the Python packages that only the tests use.
 
 torch_version=2.14.1
+oldest_torch_version=2.11.0
 cuda_version=13.0.3 # What that version's wheel is linked against.
 build_packages=(g++ cmake ninja-build ccache libcaf-dev libboost1.81-dev libfmt-dev doctest-dev
   libtomlplusplus-dev libcli11-dev libhwy-dev libprotozero-dev nlohmann-json3-dev libxxhash-dev libssl-dev)
@@ -88,6 +89,40 @@ need_libtorch() {
   torch_root=$cache/libtorch-$source-$torch_version
   locked "$cache" install_once "$torch_root" "$torch_version" "install_libtorch_$source"
   [[ $source == conda ]] || torch_root+=/torch
+}
+
+# Only what compiling and linking need. It is the build for CUDA, so what is linked to it can use a GPU.
+install_oldest_libtorch() {
+  need_space "$cache" 2500 "libtorch $oldest_torch_version"
+  need_packages unzip
+  make_venv "$1/installer"
+  step "fetching libtorch $oldest_torch_version from PyPI into $1" env "TMPDIR=$1/installer" \
+    "$1/installer/bin/pip" download --no-cache-dir --no-deps -d "$1/installer" "torch==$oldest_torch_version"
+  step "unpacking it" unzip -q "$1"/installer/torch-*.whl -d "$1" 'torch/include/*' \
+    torch/lib/{libc10,libtorch_cpu,libtorch_cuda}.so
+  rm -rf "$1/installer"
+}
+
+# Sets oldest_torch_root.
+need_oldest_libtorch() {
+  oldest_torch_root=$cache/libtorch-oldest/torch
+  locked "$cache" install_once "$cache/libtorch-oldest" "$oldest_torch_version" install_oldest_libtorch
+}
+
+install_kit_python() {
+  local conda
+  conda=$(find_conda) || die "installing Python 3.12 needs micromamba, mamba or conda on the PATH"
+  need_space "$cache" 8000 "PyTorch with CUDA"
+  step "installing Python 3.12 from conda-forge in $1" \
+    "$conda" create -y -q -p "$1" --override-channels -c conda-forge python=3.12 pip
+  step "installing PyTorch $oldest_torch_version and CUDA from PyPI" \
+    "$1/bin/python" -m pip install --no-cache-dir "torch==$oldest_torch_version"
+}
+
+# Sets kit_python, a folder with all that the GPU kit expects of a machine, and nothing else.
+need_kit_python() {
+  kit_python=$cache/python-kit
+  locked "$cache" install_once "$kit_python" "$oldest_torch_version" install_kit_python
 }
 
 install_python_tools() {

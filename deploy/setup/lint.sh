@@ -37,6 +37,7 @@ lint_sources() {
   # clang cannot read the headers that g++ precompiles, so it gets a configuration without them. The
   # build judges compiler warnings; clang has some about g++'s own library.
   need_toolchain
+  check_oldest_libtorch
   TROUPE_CMAKE_ARGS="${TROUPE_CMAKE_ARGS:-} -DTROUPE_WERROR=OFF" configure "$build/lint" -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON
   say "clang-tidy"
   sources '*.cpp' | xargs -P "$(build_jobs)" -n 1 "$clang_tidy" --quiet -p "$build/lint" 2>&1 |

@@ -35,22 +35,45 @@ Batch last_weights(const Spec& spec) {
   return CheckpointStore(dir.path).newest_whole(Load::weights).checkpoint.value().learner.weights;
 }
 
+/// Both start from one state, so that rounding does not add up.
+void compare_update(const RunSpec& spec, UpdatePath& there, UpdatePath& cpu) {
+  there.restore(cpu.state());
+  there.gradients();
+  cpu.gradients();
+  const Share actual = there.take_gradients();
+  const Share expected = cpu.take_gradients();
+  there.apply();
+  cpu.apply();
+  for (size_t p = 0; p < spec.policies.size(); ++p) {
+    if (expected.gradients[p].empty()) continue;
+    const Worst worst = worst_tensor(spec.policies[p].model, actual.gradients[p].view<float>("gradient"),
+                                     expected.gradients[p].view<float>("gradient"));
+    CAPTURE(worst.name);
+    CHECK(worst.distance < 1e-3);
+    CHECK(distance(there.weights().policies[p].view<float>("parameters"),
+                   cpu.weights().policies[p].view<float>("parameters")) < 3e-3);
+  }
+  check_same_metrics(there.take_metrics(), cpu.take_metrics(), 3e-3);
+}
+
 TEST_CASE("every algorithm and kind of model makes the CPU's updates, metrics and callbacks") {
   for_each_case(Models::all, [](const Case& one) {
-    Loop cpu = start(one, {"model.backend=torch"});
+    Loop cpu = start(one, {});
     const Spec spec = spec_of(one, {learning_there()});
     // Workers stay on the kernels.
     CHECK((spec->policies[0].backend == Backend::fused) == spec->config().model.custom.empty());
     UpdatePath there(*spec, {}, 0);
     for (int round = 0; round < 2; ++round) {
       for (const Draw& draw : next_draws(cpu)) {
-        learn(there, draw);
-        cpu.learn(draw);
+        there.restore(cpu.path.state());
+        there.begin(draw);
+        cpu.path.begin(draw);
+        while (cpu.path.pending()) compare_update(*spec, there, cpu.path);
+        there.finish();
+        cpu.path.finish();
       }
     }
     CHECK(there.clock().updates >= 2);
-    check_close(there.state().weights, cpu.path.state().weights);
-    check_same_metrics(there.take_metrics(), cpu.path.take_metrics(), 1e-2);
   });
 }
 

@@ -11,7 +11,7 @@ troupe_find_package(Boost 1.81 libboost1.81-dev)
 find_path(protozero_INCLUDE_DIR protozero/pbf_writer.hpp)
 troupe_require(protozero_INCLUDE_DIR protozero libprotozero-dev)
 
-set(TORCH_ROOT "$ENV{TORCH_ROOT}" CACHE PATH "A libtorch 2.x folder, with include/ and lib/ in it; empty to do without")
+set(TORCH_ROOT "$ENV{TORCH_ROOT}" CACHE PATH "A folder of libtorch 2.11 or later, with include/ and lib/ in it; empty to do without")
 if(TORCH_ROOT)
   troupe_find_torch()
 endif()

@@ -53,7 +53,7 @@ function(troupe_find_torch)
   endif()
   if(NOT EXISTS "${TORCH_ROOT}/lib/libtorch_cpu.so" OR NOT EXISTS "${TORCH_ROOT}/include/ATen/ATen.h")
     message(FATAL_ERROR "libtorch is missing: TORCH_ROOT (\"${TORCH_ROOT}\") has no lib/libtorch_cpu.so and "
-                        "include/ATen; set it to a libtorch 2.x folder, or use ./run, which installs one")
+                        "include/ATen; set it to a folder of libtorch 2.11 or later, or use ./run, which installs one")
   endif()
 
   # libtorch's include folder also holds its own fmt and protobuf. Only torch's headers are put on the
