@@ -1,5 +1,6 @@
 #include "actors/coordinator/coordinator.hpp"
 
+#include "actors/coordinator/advice.hpp"
 #include "actors/coordinator/membership.hpp"
 #include "actors/coordinator/progress.hpp"
 
@@ -27,6 +28,7 @@ class Coordinator {
         folder_(std::move(folder)),
         hooks_(std::move(hooks)),
         callbacks_(place_.spec->make_callbacks()),
+        advice_(*place_.spec, hooks_.log),
         progress_(config_, next_generation(provisions.checkpoint)),
         tally_(progress_.tally),
         membership_(self, place_, folder_->path(), provisions, tally_, folder_->restarts, hooks_.log,
@@ -173,6 +175,7 @@ class Coordinator {
   }
 
   void write_report() {
+    advice_.consider(tally_, false);
     const Report report = progress_.report(samplers_.ledger(), [this](Report& draft) {
       folder_->restarts.report(draft);
       for (const auto& callbacks : callbacks_) guarded([&] { callbacks->on_train_result(draft); });
@@ -328,6 +331,7 @@ class Coordinator {
   }
 
   void write_result() {
+    advice_.consider(tally_, result_.error.empty() && !interrupted_);
     progress_.has_news() ? write_report() : static_cast<void>(progress_.report(samplers_.ledger()));
     result_.metrics = progress_.latest();
     folder_->restarts.report(result_.metrics);
@@ -355,6 +359,7 @@ class Coordinator {
   std::shared_ptr<RunFolder> folder_;
   CoordinatorHooks hooks_;
   CallbackList callbacks_;
+  Advice advice_;
   Progress progress_;
   Tally& tally_;
   Membership membership_;

@@ -116,9 +116,10 @@ Run::Hooks hooks_into(const std::shared_ptr<Exchange>& exchange) {
 
 struct Trainer::Runtime {
   Runtime(const std::shared_ptr<const RunSpec>& given, const Options& options)
-      : spec(options.start == Start::resume && !given->config().nodes.clustered()
-                 ? with_saved_model(given, options.folder, options.log)
-                 : given),
+      : spec(given->config().nodes.clustered() ? given
+             : options.start == Start::resume
+                 ? with_saved_model(with_first_models(given, options.log), options.folder, options.log)
+                 : with_first_models(given, options.log)),
         exchange([&] {
           auto made = std::make_shared<Exchange>();
           made->options = options;

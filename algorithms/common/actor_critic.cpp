@@ -20,8 +20,9 @@ void ActorCriticOptions::declare(Options& o) {
 ModelSpec ActorCriticOptions::model(const Config& config, const AgentSpec& agent) const {
   ModelSpec model = start_model(config, agent, lstm);
   add_head(model, config, "policy", distribution_outputs(agent.action) + (shared ? 1 : 0), 0.01F);
-  if (agent.action.kind() == Space::Kind::box) {
-    model.add_tensor("log_std", {agent.action.size()}, {.constant = static_cast<float>(initial_log_std)});
+  if (agent.action.continuous_size() > 0) {
+    model.add_tensor("log_std", {agent.action.continuous_size()},
+                     {.constant = static_cast<float>(initial_log_std)});
   } else if (initial_log_std != 0) {
     config.refuse("model.initial_log_std", "\"model.initial_log_std\" has no effect on {}; remove it",
                   agent.action.describe());
@@ -36,15 +37,23 @@ ProductDistribution action_distribution(Graph& g, const std::optional<Value>& ob
   const Space& action = g.agent().action;
   const Value outputs = outputs_of(g, "policy", observation);
   ProductDistribution distribution;
-  if (action.kind() == Space::Kind::box) {
-    distribution.add(Gaussian(slice(outputs, 0, action.size()), g.parameter("log_std")));
-    return distribution;
-  }
   const std::optional<Value> mask = g.mask();
-  size_t first = 0;
-  for (const size_t choices : action.choices()) {
-    distribution.add(Categorical(slice(outputs, first, choices), mask ? slice(*mask, first, choices) : mask));
-    first += choices;
+  const std::span<const size_t> choices = action.choices();
+  size_t flags = 0;
+  size_t means = 0;
+  for (size_t i = 0; i < choices.size();) {
+    if (const size_t count = choices[i]; count > 0) {
+      distribution.add(
+          Categorical(slice(outputs, flags + means, count), mask ? slice(*mask, flags, count) : mask));
+      flags += count;
+      ++i;
+      continue;
+    }
+    const size_t first = i;
+    while (i < choices.size() && choices[i] == 0) ++i;
+    distribution.add(
+        Gaussian(slice(outputs, flags + means, i - first), slice(g.parameter("log_std"), means, i - first)));
+    means += i - first;
   }
   return distribution;
 }
@@ -69,7 +78,7 @@ void explain_value(Graph& g) {
 }
 
 size_t distribution_outputs(const Space& action) {
-  return action.kind() == Space::Kind::box ? action.size() : action.total_choices();
+  return action.continuous_size() + action.total_choices();
 }
 
 }  // namespace troupe

@@ -188,7 +188,8 @@ class GraphLearner final : public OptimisingLearner {
   graph::Source in_batch(const Record::Input& input) {
     graph::Source source = graph::source_in(data_, input, spec_.agent.observation);
     if (input.name == column::reward && !rewards_.empty()) source.data = rewards_.data();
-    source.resident = &residents_[input];
+    // All the images of an observation lie in one column.
+    source.resident = &residents_[{input.name, input.op == Op::pixels ? 0 : input.width, input.op}];
     return source;
   }
 

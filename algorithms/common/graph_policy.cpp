@@ -13,7 +13,7 @@ using graph::Record;
 class ActingProgram {
  public:
   ActingProgram(graph::Executor& executor, const Record& record, const Encoder& encoder)
-      : program_(executor.compile(record, encoder)) {
+      : observed_(record.agent.observation.stored_dtype()), program_(executor.compile(record, encoder)) {
     for (const Record::Input& input : program_->inputs) {
       const auto number = record.by_worker.find(input.name);
       by_worker_.push_back({number == record.by_worker.end() ? nullptr : number->second, {}});
@@ -32,7 +32,7 @@ class ActingProgram {
       program_->bind(i, by_worker_[i].number ? by_worker_[i].look_up(decisions, rows, clock, own)
                         : op == Op::column   ? graph::Source{decisions.masks.data(), DType::u8, rows}
                         : op == Op::state    ? graph::Source{decisions.states.data(), DType::f32, rows}
-                                             : graph::Source{decisions.observations.data(), DType::u8, rows});
+                                             : graph::Source{decisions.observations.data(), observed_, rows});
     }
     const auto stream = [&](size_t row) -> Rng& { return *decisions.streams[row]; };
     program_->run({.rows = rows, .clock = clock, .noise = program_->noise.draw(rows, stream)});
@@ -58,6 +58,7 @@ class ActingProgram {
     }
   };
 
+  DType observed_;
   std::unique_ptr<graph::Program> program_;
   std::vector<ByWorker> by_worker_;  ///< By input; without a function for those that are something else.
 };

@@ -13,19 +13,38 @@ void add_hidden(NetworkSpec& network, const Config& config, const Shape& widths,
   }
 }
 
-NetworkSpec convolutions(const Config& config, const Shape& image) {
-  const auto& settings = config.model;
-  NetworkSpec trunk = NetworkSpec::on_image(TrunkSpec::name, image);
-  for (size_t i = 0; i < settings.conv_channels.size(); ++i) {
+/// Layer `i` is called `STEM.i`.
+NetworkSpec convolutions(const Config& config, const std::string& name, const std::string& stem,
+                         const Shape& image) {
+  Convolutions layers{config.model.conv_channels, config.model.conv_kernels, config.model.conv_strides};
+  const size_t side = std::min(image[1], image[2]);
+  // Each cell of a small grid matters, so none is stepped over.
+  if (layers.channels.empty())
+    layers = side >= 3 && side < 16 ? Convolutions{{16}, {3}, {1}} : Convolutions::for_image(side);
+  NetworkSpec network = NetworkSpec::on_image(name, image);
+  for (size_t i = 0; i < layers.channels.size(); ++i) {
     try {
-      trunk.convolution(settings.conv_channels[i], settings.conv_kernels[i], settings.conv_strides[i],
-                        fmt::format("conv.{}", i));
+      network.convolution(layers.channels[i], layers.kernels[i], layers.strides[i],
+                          fmt::format("{}.{}", stem, i));
     } catch (const Error& error) {
       config.refuse("model.conv_kernels", "{}", error.what());
     }
-    trunk.activate(Activation::relu);
+    network.activate(Activation::relu);
   }
-  return trunk;
+  return network;
+}
+
+/// Returns the width of all that they give, with the observation's other numbers.
+size_t add_encoders(ModelSpec& model, const Config& config, const Encoder& encoder) {
+  size_t width = encoder.vector_width();
+  for (const ImageLeaf& image : encoder.layout().images()) {
+    std::string name = image.name.empty() ? "image" : "image." + image.name;
+    std::ranges::replace_if(name, [](unsigned char c) { return c <= ' ' || c == '/'; }, '_');
+    NetworkSpec network = convolutions(config, name, name + ".conv", image.shape);
+    width += network.outputs();
+    model.add_encoder(std::move(network));
+  }
+  return width;
 }
 
 LayerSpec custom_layer(ModelSpec& model, const Config& config, const AgentSpec& agent, size_t inputs) {
@@ -57,11 +76,14 @@ void add_mlp(ModelSpec& model, const Config& config, const std::string& name,
 
 ModelSpec start_model(const Config& config, const AgentSpec& agent, size_t lstm) {
   ModelSpec model;
-  NetworkSpec trunk(TrunkSpec::name, Encoder(agent.observation).width());
+  const Encoder encoder(agent.observation);
+  NetworkSpec trunk(TrunkSpec::name, encoder.layout().images().empty()
+                                         ? encoder.width()
+                                         : add_encoders(model, config, encoder));
   if (!config.model.custom.empty()) {
     trunk.add(custom_layer(model, config, agent, trunk.inputs()));
-  } else if (agent.observation.kind() == Space::Kind::image) {
-    trunk = convolutions(config, agent.observation.image_shape());
+  } else if (agent.observation.kind() == Space::Kind::image && !config.model.conv_channels.empty()) {
+    trunk = convolutions(config, TrunkSpec::name, "conv", agent.observation.image_shape());
   }
   if (lstm > 0) {
     add_hidden(trunk, config, config.model.hidden, "body");

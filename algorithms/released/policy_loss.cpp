@@ -85,7 +85,7 @@ class ExecutorLoss final : public PolicyGradientLoss, private Parameters {
     const size_t rows = minibatch.rows;
     columns_.resize(std::max(columns_.size(), program.inputs.size()));
     for (size_t i = 0; i < program.inputs.size() && rows > 0; ++i) {
-      const auto& [name, width, op] = program.inputs[i];
+      const auto& [name, width, op, image] = program.inputs[i];
       if (op != Op::column) {
         program.bind(i, op == Op::state
                             ? graph::Source{minibatch.states.row(0), DType::f32, minibatch.states.rows()}

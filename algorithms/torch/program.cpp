@@ -201,17 +201,28 @@ class TorchProgram final : public Program {
     const bool image = record_.agent.observation.kind() == Space::Kind::image;
     if (!resident.has_value() && encoded && !image) {
       const at::Tensor host = at::empty({signed_size(source.rows), signed_size(node.width)});
-      encoder_.encode(static_cast<const std::byte*>(source.data), source.rows, host.data_ptr<float>());
+      encoder_.encode(static_cast<const std::byte*>(source.data), nullptr, source.rows,
+                      host.data_ptr<float>(), node.width, node.width);
       resident = executor_.upload(host);
     }
-    if (!resident.has_value()) resident = executor_.upload(on_host(source, signed_size(node.width)));
+    const size_t width = node.op == Op::pixels ? record_.agent.observation.stored_size() : node.width;
+    if (!resident.has_value()) resident = executor_.upload(on_host(source, signed_size(width)));
 
     const auto& all = std::any_cast<const at::Tensor&>(resident);
     const bool only_starts = node.op == Op::state && !feed_.sequences_by_step.empty();
     const int64_t count = only_starts ? signed_size(feed_.sequences_by_step[0]) : rows();
     const at::Tensor some =
         feed_.picked ? all.index_select(0, picked_.narrow(0, 0, count)) : all.narrow(0, 0, count);
+    if (node.op == Op::pixels && !image) return leaf_of(some, record_.inputs[node.index].image);
     return encoded && image ? some.to(at::kFloat).mul_(1.0F / 255) : some;
+  }
+
+  at::Tensor leaf_of(const at::Tensor& observations, size_t index) {
+    const ImageLeaf& leaf = encoder_.layout().images()[index];
+    at::Tensor& places = places_[index];
+    if (!places.defined()) places = executor_.upload(at::tensor(leaf.stored_places()));
+    const at::Tensor numbers = leaf.in_bytes ? observations : observations.view(at::kFloat);
+    return numbers.index_select(1, places).to(at::kFloat).mul_(leaf.scale);
   }
 
   TorchModel::Outputs call(const Node& node) const {
@@ -270,6 +281,7 @@ class TorchProgram final : public Program {
   at::Tensor noise_;
   std::vector<at::Tensor> values_;
   std::vector<std::any> kept_;
+  std::map<size_t, at::Tensor> places_;  ///< Of each image leaf's pixels.
   std::map<Id, TorchModel::Outputs> calls_;
   std::vector<at::Tensor> outputs_;
 };

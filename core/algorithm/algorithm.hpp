@@ -35,8 +35,8 @@ class Algorithm {
     if (device != "cpu") fail("it runs only on the CPU");
   }
 
-  /// Whether its policy can serve all of a node's workers at once, on a device: see `Decisions::workers`.
-  virtual bool acts_centrally() const { return false; }
+  /// Whether it is a `GraphAlgorithm`. Only those take central inference, image leaves and mixed actions.
+  virtual bool is_on_graph() const { return false; }
 
   virtual std::unique_ptr<Policy> make_policy(const PolicyContext& context) const = 0;
   virtual std::unique_ptr<Learner> make_learner(const LearnerContext& context) const = 0;

@@ -35,6 +35,11 @@ void OfflinePlan::declare(Options& o) {
         "What another library's file calls a column, such as `{ reward = \"r\" }`.");
   o.add("offline.clip_actions", &clip_actions,
         "Continuous actions beyond their bounds are clipped, not refused.");
+  o.add(
+       "offline.actions", &actions,
+       "Whether continuous actions are in the environment's units, or have their bounds at -1 and 1 as RLlib "
+       "stores them. Without it the first, with a warning if they look like the second.")
+      .one_of({"env", "normalized"});
   o.add("offline.teacher", &teacher,
         "Without a path: a config that is trained first, and then recorded to make the data set.")
       .as_path();

@@ -40,6 +40,7 @@ struct OfflinePlan {
   std::string teacher;
   size_t teacher_steps = 20'000;
   size_t random_steps = 0;
+  std::string actions = {};  ///< `env`, `normalized`, or not said.
 
   void declare(Options& options);
 };

@@ -13,7 +13,7 @@ Policy::Policy(const PolicyContext& context, Observations observations)
 Decisions Policy::make_decisions(size_t rows) const {
   const AgentSpec& agent = spec_.agent;
   Decisions decisions;
-  decisions.observations.resize(rows * agent.observation.bytes());
+  decisions.observations.resize(rows * agent.observation.stored_bytes());
   decisions.masks.resize(rows * agent.mask_size(), 1);
   decisions.streams.resize(rows);
   decisions.states.resize(rows * spec_.model.trunk().state_size());

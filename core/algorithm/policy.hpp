@@ -15,7 +15,7 @@ struct PolicyContext {
   bool explore = false;  ///< Otherwise it takes the greedy action.
   size_t worker = 0;
   size_t workers = 1;
-  std::string device = "cpu";  ///< Any other only if the algorithm `acts_centrally`.
+  std::string device = "cpu";  ///< Any other only if the algorithm `is_on_graph`.
 };
 
 /// The questions and answers of one call to `Policy::act`, a row for each acting agent.

@@ -13,7 +13,8 @@ namespace troupe {
 struct PolicySpec {
   std::string name;
   std::vector<size_t> agents;
-  AgentSpec agent;  ///< The spaces that they all have.
+  /// The spaces that they all have, with the observation `seeing` its images and the action `flattened`.
+  AgentSpec agent;
   bool frozen = false;
   ModelSpec model;
   Backend backend =

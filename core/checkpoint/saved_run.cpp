@@ -25,7 +25,28 @@ std::string without_environment(const std::string& config) {
   return fmt::format("{}[env]\nid = \"{}\"\n", kept, EnvAdapter::host);
 }
 
+std::string bounds_of(const Space& action, size_t i) {
+  return fmt::format("[{}, {}]", action.low()[i] + action.starts()[i], action.high()[i] + action.starts()[i]);
+}
+
+/// A model gives actions as shares of their range, so under other bounds they would mean something else.
+void check_same_action(const AgentSpec& own, const AgentSpec& saved) {
+  for (size_t i = 0; i < std::min(own.action.size(), saved.action.size()); ++i) {
+    if (bounds_of(own.action, i) == bounds_of(saved.action, i)) continue;
+    fail("number {} of the action had the bounds {} when it was trained, and has {} now", i,
+         bounds_of(saved.action, i), bounds_of(own.action, i));
+  }
+}
+
 }  // namespace
+
+void check_same_actions(const EnvSpec& env, const std::string& saved_spaces) {
+  if (saved_spaces.empty()) return;
+  for (const AgentSpec& saved : env_spec_from_json(saved_spaces).agents) {
+    const auto own = std::ranges::find(env.agents, saved.name, &AgentSpec::name);
+    if (own != env.agents.end()) check_same_action(*own, saved);
+  }
+}
 
 SavedRun open_saved_run(const fs::path& path, std::span<const std::string> overrides, const Log& log,
                         SavedRun::Use use) {
@@ -57,6 +78,7 @@ SavedRun open_saved_run(const fs::path& path, std::span<const std::string> overr
     fail<UsageError>("the checkpoint {} has no spaces.json, and names Python code", search.folder.string());
   auto spec = RunSpec::resolve(std::move(config), std::move(known));
   try {
+    check_same_actions(spec->env, saved.spaces);
     Weights weights = unpack_weights(*spec, search.checkpoint->learner);
     return {std::move(spec), std::move(weights)};
   } catch (const Error& error) {
@@ -80,6 +102,7 @@ std::vector<Batch> load_first_weights(const RunSpec& spec, const Log& log) {
       if (found->model.describe() != spec.policies[p].model.describe()) {
         fail("its model is [{}]; give this run the same", fmt::join(found->model.describe(), "; "));
       }
+      check_same_action(spec.policies[p].agent, found->agent);
       weights[p] = saved.weights.policies[static_cast<size_t>(found - theirs.begin())];
       if (!entry.frozen && config.model.normalize_observations && weights[p].section("filter").empty()) {
         fail("it was trained on raw observations; set model.normalize_observations = false");

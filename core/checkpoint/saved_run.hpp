@@ -23,4 +23,7 @@ SavedRun open_saved_run(const fs::path& path, std::span<const std::string> overr
 /// For each policy, the weights that its `from` names, or an empty batch. Throws `UsageError`.
 std::vector<Batch> load_first_weights(const RunSpec& spec, const Log& log);
 
+/// Throws `Error`, naming both, if an action has other bounds than in a checkpoint's `spaces`.
+void check_same_actions(const EnvSpec& env, const std::string& saved_spaces);
+
 }  // namespace troupe

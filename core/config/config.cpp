@@ -26,7 +26,8 @@ std::string_view leaf_of(std::string_view key) {
 /// Whether leaving the option out says the same as its value does.
 bool unset(const Option& option) {
   const std::string text = option.text();
-  return text.empty() || text == "\"\"" || text == "{}" || (text == "[]" && !option.empty_is_a_choice);
+  return text.empty() || text == "\"\"" || (text == "{}" && !option.empty_is_a_choice) ||
+         (text == "[]" && !option.empty_is_a_choice);
 }
 
 /// The registered name that the document gives under `key`.
@@ -61,8 +62,10 @@ std::string choose_env(const Document& document) {
     return callable;
   }
   const std::string_view prefix = EnvAdapter::gymnasium_prefix;
-  if (id.size() > prefix.size() && equal_ignoring_case(id.substr(0, prefix.size()), prefix))
-    return std::string(prefix) + id.substr(prefix.size());
+  for (const std::string_view start : {prefix, EnvAdapter::envpool_prefix}) {
+    if (id.size() > start.size() && equal_ignoring_case(id.substr(0, start.size()), start))
+      return std::string(start) + id.substr(start.size());
+  }
   for (const char* name : {EnvAdapter::external, EnvAdapter::host}) {
     if (equal_ignoring_case(id, name)) return name;
   }

@@ -80,6 +80,8 @@ class Config {
     size_t copies = 1;
     size_t frame_stack = 1;
     std::optional<int64_t> time_limit;
+    std::optional<int64_t> per_process;
+    FreeTable schedule;
     std::unique_ptr<EnvFactory> factory;
     std::string adapter;  ///< The name of the `EnvAdapter` that the factory is, if it is one.
 
@@ -97,6 +99,7 @@ class Config {
     std::string backend = "auto";
     bool normalize_observations = false;
     std::vector<size_t> conv_channels, conv_kernels, conv_strides;
+    std::optional<std::vector<std::string>> images;
     std::string custom;
     bool layer_norm = false;
   } model;

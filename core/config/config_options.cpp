@@ -37,6 +37,11 @@ void Config::declare_options() {
       .derived_anew([this] { model.backend = "auto"; });
   o.add("model.normalize_observations", &model.normalize_observations,
         "Standardise continuous observations by their running mean and variance, clipped to 10 deviations.");
+  o.add("model.images", &model.images,
+        "The observation's leaves that get convolutions, such as `arm.camera`; `\"\"` is the whole of it. "
+        "Without it, "
+        "those that look like images.")
+      .or_empty();
   o.add("model.conv_channels", &model.conv_channels,
         "For images: the channels of each convolution. Without these three, they are chosen by the image's "
         "size.")
@@ -151,7 +156,8 @@ void Config::declare_env_options() {
     option.only_with("an environment that Troupe steps", [this] { return !env.is_external(); });
   };
   o.add("env.id", &env.id,
-        "A built-in or registered environment, `gymnasium:ID`, `external` or `host`. Required, unless there "
+        "A built-in or registered environment, `gymnasium:ID`, `envpool:ID`, `external` or `host`. Required, "
+        "unless there "
         "is a "
         "factory.")
       .condition_holds = [this] { return env.callable.empty(); };
@@ -176,6 +182,13 @@ void Config::declare_env_options() {
   stepped(o.add("env.time_limit", &env.time_limit,
                 "Steps after which an episode is truncated. Without it, the environment's own limit applies.")
               .within(1, 2e9));
+  stepped(o.add(
+      "env.schedule", &env.schedule,
+      "A curriculum: numbers or schedules, by name, which are set on an environment before each episode."));
+  o.add("env.per_process", &env.per_process,
+        "Environments in one Python process. Without it, all of a worker's.")
+      .within(1, 65536)
+      .only_with("a Python environment", [this] { return env.is_python(); });
   o.add("env.clip_rewards", &env.clip_rewards,
         "Rewards are learnt from as if no larger than this, either way. Returns are reported unclipped.")
       .above(0)

@@ -40,6 +40,19 @@ std::unique_ptr<Env> DescribedAdapter::make() const {
                    "Troupe cannot play another program's episodes, so there can be no [evaluation] or "
                    "offline algorithm");
 
+  std::vector<NodeEntry> nodes = config->nodes.listed();
+  nodes.push_back(config->nodes["any that is not listed"]);
+  for (const NodeEntry& node : nodes) {
+    const NodePlan own(*config, node);
+    if (own.workers > 1)
+      config->refuse("workers.count",
+                     "a node has one worker, which takes all its episodes; set workers.count = 1");
+    if (own.central_inference) {
+      config->refuse(
+          "workers.inference",
+          "central inference is for environments that Troupe's workers step; remove \"workers.inference\"");
+    }
+  }
   return std::make_unique<Absentee>(
       AgentSpec{"agent", space("env.observation", observation_), space("env.action", action_), masked_});
 }

@@ -70,15 +70,24 @@ Space Space::dict(std::vector<Part> parts) {
   Space space;
   space.kind_ = Kind::dict;
   std::set<std::string_view> names;
-  for (const auto& [name, part] : parts) {
-    if (part.kind_ == Kind::image)
-      fail("the image {} cannot be part of a Dict or Tuple; make it a Box", in_quotes(name));
+  for (auto& [name, part] : parts) {
+    if (part.kind_ == Kind::image) {
+      part = box(std::vector(part.size(), 0.0F), std::vector(part.size(), 255.0F))
+                 .shaped(part.image_shape_)
+                 .of_whole_numbers();
+      part.declared_image_ = true;
+    }
+    if (part.has_whole_numbers()) {
+      space.whole_.resize(space.size());
+      space.whole_.insert(space.whole_.end(), part.whole_.begin(), part.whole_.end());
+    }
     if (!names.insert(name).second) fail("a Dict has two parts {}", in_quotes(name));
     space.low_.insert(space.low_.end(), part.low_.begin(), part.low_.end());
     space.high_.insert(space.high_.end(), part.high_.begin(), part.high_.end());
     space.starts_.insert(space.starts_.end(), part.starts_.begin(), part.starts_.end());
     space.choices_.insert(space.choices_.end(), part.choices_.begin(), part.choices_.end());
   }
+  if (space.has_whole_numbers()) space.whole_.resize(space.size());
   space.parts_ = std::move(parts);
   return space;
 }
@@ -94,7 +103,53 @@ Space Space::tuple(const std::vector<Space>& parts) {
 
 Space Space::stacked(size_t count) const {
   if (kind_ == Kind::image) return image(count * image_shape_[0], image_shape_[1], image_shape_[2]);
-  return tuple(std::vector<Space>(count, *this));
+  return tuple(std::vector<Space>(count, *this)).as_stack();
+}
+
+Space Space::shaped(Shape shape) const {
+  if (kind_ != Kind::box || byte_count(DType::u8, shape) != size())
+    fail("{} cannot have the shape [{}]", describe(), fmt::join(shape, ", "));
+  Space space = *this;
+  space.shape_ = shape.size() > 1 ? std::move(shape) : Shape();
+  return space;
+}
+
+Space Space::of_whole_numbers(std::vector<uint8_t> flags) const {
+  if (flags.empty()) flags.assign(size(), 1);
+  if (kind_ != Kind::box || flags.size() != size())
+    fail("only a Box's numbers can be made whole, with a flag each");
+  for (size_t i = 0; i < size(); ++i) {
+    if (flags[i] != 0 && (low_[i] != std::floor(low_[i]) || high_[i] != std::floor(high_[i])))
+      fail("bounds {} of a Box of whole numbers run from {} to {}", i, low_[i], high_[i]);
+  }
+  Space space = *this;
+  space.whole_ = std::ranges::any_of(flags, std::identity()) ? std::move(flags) : std::vector<uint8_t>();
+  return space;
+}
+
+Space Space::as_stack() const {
+  if (kind_ != Kind::tuple || std::ranges::count(parts_, parts_[0].space, &Part::space) != std::ssize(parts_))
+    fail("a stack is a Tuple of parts that are alike");
+  Space space = *this;
+  space.stack_ = true;
+  return space;
+}
+
+Space Space::plain() const {
+  Space space = *this;
+  space.whole_ = {};
+  space.shape_ = {};
+  space.images_ = {};
+  space.declared_image_ = space.stack_ = false;
+  space.packed_bytes_ = 0;
+  for (Part& part : space.parts_) part.space = part.space.plain();
+  return space;
+}
+
+Space Space::flattened() const {
+  if (parts_.empty() || (continuous_size() > 0 && total_choices() > 0)) return *this;
+  if (continuous_size() == 0) return multi_discrete(choices_).starting_at(starts_);
+  return has_whole_numbers() ? box(low_, high_).of_whole_numbers(whole_) : box(low_, high_);
 }
 
 Space Space::starting_at(std::vector<float> starts) const {
@@ -127,9 +182,13 @@ size_t Space::total_choices() const {
   return std::accumulate(choices_.begin(), choices_.end(), size_t{0});
 }
 
+size_t Space::continuous_size() const {
+  return static_cast<size_t>(std::ranges::count(choices_, 0));
+}
+
 bool Space::leaves_a_choice(std::span<const uint8_t> mask) const {
   for (const size_t choices : choices_) {
-    if (std::ranges::none_of(mask.first(choices), std::identity())) return false;
+    if (choices > 0 && std::ranges::none_of(mask.first(choices), std::identity())) return false;
     mask = mask.subspan(choices);
   }
   return true;
@@ -162,7 +221,8 @@ std::string Space::describe() const {
   for (const auto& [name, part] : parts_)
     items.push_back((kind_ == Kind::dict ? name + ": " : "") + part.describe());
   const bool by_choices = kind_ == Kind::discrete || kind_ == Kind::multi_discrete;
-  for (const size_t count : by_choices ? choices_ : image_shape_) items.push_back(std::to_string(count));
+  for (const size_t count : by_choices ? choices_ : kind_ == Kind::box ? shape_ : image_shape_)
+    items.push_back(std::to_string(count));
   if (items.empty()) items.push_back(std::to_string(size()));
   return fmt::format("{}({})", names.at(static_cast<size_t>(kind_)), fmt::join(items, ", "));
 }

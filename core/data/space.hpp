@@ -12,8 +12,8 @@ namespace troupe {
 
 /// The values that an observation or an action can take, with Gymnasium's meanings.
 ///
-/// A value is `size()` floats in a row: a choice is its index, and the parts of a Dict or Tuple
-/// follow each other in the order given. The one exception is an image, which is `size()` bytes.
+/// A *flat* value is `size()` floats in a row: a choice is its index, and the parts of a Dict or Tuple
+/// follow each other in the order given. The one exception is an image on its own, which is `size()` bytes.
 class Space {
  public:
   enum class Kind : uint8_t { box, image, discrete, multi_discrete, multi_binary, dict, tuple };
@@ -21,7 +21,7 @@ class Space {
 
   /// Bounds may be infinite.
   static Space box(std::vector<float> low, std::vector<float> high);
-  /// A Box of bytes, channel by channel. It cannot be part of a Dict or Tuple.
+  /// A Box of bytes, channel by channel. As a part of a Dict or Tuple its pixels are floats, like the rest.
   static Space image(size_t channels, size_t height, size_t width);
   static Space discrete(size_t choices);
   static Space multi_discrete(const std::vector<size_t>& choices);
@@ -29,10 +29,38 @@ class Space {
   static Space dict(std::vector<Part> parts);
   static Space tuple(const std::vector<Space>& parts);
 
+  /// This Box with dimensions, as in NumPy's order. Those of two to four may be seen as images.
+  Space shaped(Shape shape) const;
+  /// This Box with only whole numbers; or where `flags` are given, with those that they mark.
+  Space of_whole_numbers(std::vector<uint8_t> flags = {}) const;
+  /// This Tuple, whose parts are alike, as the frames of one observation.
+  Space as_stack() const;
+  /// Without what those three and `seeing` add. Its flat values are the same.
+  Space plain() const;
+  /// A Dict or Tuple as one Box or one MultiDiscrete, unless it mixes the two. Any other as it is.
+  Space flattened() const;
+
   Kind kind() const { return kind_; }
   size_t size() const { return kind_ == Kind::image ? byte_count(DType::u8, image_shape_) : low_.size(); }
   DType dtype() const { return kind_ == Kind::image ? DType::u8 : DType::f32; }
   size_t bytes() const { return size() * size_of(dtype()); }
+
+  /// This observation with the named leaves as images: see `ObservationLayout`.
+  Space seeing(std::vector<std::string> images) const;
+  const std::vector<std::string>& images() const { return images_; }
+  /// What a trajectory's row holds of one.
+  DType stored_dtype() const { return packed_bytes_ > 0 ? DType::u8 : dtype(); }
+  size_t stored_size() const { return packed_bytes_ > 0 ? packed_bytes_ : size(); }
+  size_t stored_bytes() const { return packed_bytes_ > 0 ? packed_bytes_ : bytes(); }
+
+  /// Empty unless it is a Box of two dimensions or more.
+  const Shape& shape() const { return shape_; }
+  /// Whether it is a Box that was given as an `image`, and so has its channels first.
+  bool is_declared_image() const { return declared_image_; }
+  bool is_stack() const { return stack_; }
+  /// Whether a continuous number takes only whole values.
+  bool whole(size_t i) const { return !whole_.empty() && whole_[i] != 0; }
+  bool has_whole_numbers() const { return !whole_.empty(); }
 
   /// Channels, height and width; empty unless it is an image. The next three are empty if it is.
   const Shape& image_shape() const { return image_shape_; }
@@ -41,6 +69,7 @@ class Space {
   /// For each number, how many choices it has; 0 where it is continuous.
   std::span<const size_t> choices() const { return choices_; }
   size_t total_choices() const;
+  size_t continuous_size() const;
 
   /// What the environment calls each number's first choice; 0 where it is continuous. A choice is stored
   /// as its index all the same.
@@ -62,7 +91,8 @@ class Space {
   float reach(size_t i) const { return scaled(i) ? (high_[i] - low_[i]) / 2 : 1; }
   /// Number `i` of an action in the environment's units, within its bounds.
   float from_model(size_t i, float value) const {
-    return std::clamp(centre(i) + reach(i) * value, low_[i], high_[i]);
+    const float scaled = std::clamp(centre(i) + reach(i) * value, low_[i], high_[i]);
+    return whole(i) ? std::nearbyint(scaled) + 0.0F : scaled;
   }
   float to_model(size_t i, float value) const { return reach(i) > 0 ? (value - centre(i)) / reach(i) : 0; }
 
@@ -97,7 +127,12 @@ class Space {
   Kind kind_ = Kind::box;
   std::vector<float> low_, high_, starts_;
   std::vector<size_t> choices_;
-  Shape image_shape_;
+  std::vector<uint8_t> whole_;  ///< Empty if none is.
+  Shape shape_, image_shape_;
+  bool declared_image_ = false;
+  bool stack_ = false;
+  std::vector<std::string> images_;
+  size_t packed_bytes_ = 0;
   std::vector<Part> parts_;
 };
 

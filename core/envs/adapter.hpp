@@ -16,6 +16,7 @@ class EnvAdapter : public EnvFactory {
   static constexpr const char* external = "external";
   static constexpr const char* host = "host";
   static constexpr std::string_view gymnasium_prefix = "gymnasium:";
+  static constexpr std::string_view envpool_prefix = "envpool:";
 
   /// Throws `UsageError` unless this machine has what a worker will need.
   virtual void check_machine() const {}

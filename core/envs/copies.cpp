@@ -13,7 +13,8 @@ class Copies final : public Env {
 
   EnvSpec spec() const override {
     const EnvSpec one = copies_.front()->spec();
-    EnvSpec all{.agents = {}, .time_limit = one.time_limit};
+    EnvSpec all{
+        .agents = {}, .time_limit = one.time_limit, .steps_together = one.steps_together, .notes = one.notes};
     for (size_t i = 0; i < copies_.size(); ++i) {
       for (AgentSpec agent : one.agents) {
         agent.name += fmt::format("_{}", i);
@@ -41,6 +42,14 @@ class Copies final : public Env {
 
   void reseed() override {
     for (const auto& copy : copies_) copy->reseed();
+  }
+
+  bool set(const std::string& name, double value) override {
+    return std::ranges::all_of(copies_, [&](const auto& copy) { return copy->set(name, value); });
+  }
+
+  void evaluate() override {
+    for (const auto& copy : copies_) copy->evaluate();
   }
 
   void log(Metrics& metrics) override {

@@ -34,6 +34,8 @@ class FrameStack final : public Env {
 
   void announce(std::span<const Agent> agents) override { inner_->announce(agents); }
   void reseed() override { inner_->reseed(); }
+  bool set(const std::string& name, double value) override { return inner_->set(name, value); }
+  void evaluate() override { inner_->evaluate(); }
   void log(Metrics& metrics) override { inner_->log(metrics); }
 
  private:

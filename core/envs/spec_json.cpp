@@ -14,7 +14,8 @@ constexpr size_t depth_limit = 16;
 constexpr size_t stored_limit = 1 << 26;
 constexpr size_t most_agents = 65'536;
 
-/// Is charged before a space is made. Images count only towards their own space, as they store no bounds.
+/// Is charged before a space is made. An image on its own stores no bounds, and counts only towards its
+/// space.
 struct Budget {
   size_t in_space = 0;
   size_t stored = 0;
@@ -71,7 +72,11 @@ Space read_box(const json& description, size_t depth, Budget& budget) {
   const json null;
   const json& low = member_or(description, "low", &null);
   const json& high = member_or(description, "high", &null);
-  const size_t size = description.contains("size") || !(low.is_array() || high.is_array())
+  const json& dimensions = member_or(description, "shape", &null);
+  if (dimensions.size() > 32) fail("it has more than 32 dimensions");
+  const Shape shape = dimensions.is_null() ? Shape() : counts_of(dimensions, dimensions.size(), "shape");
+  const size_t size = !shape.empty() && !description.contains("size") ? byte_count(DType::u8, shape)
+                      : description.contains("size") || !(low.is_array() || high.is_array())
                           ? count_of(member(description, "size"), "size")
                           : (low.is_array() ? low : high).size();
   budget.charge(size, depth + 1);
@@ -84,7 +89,13 @@ Space read_box(const json& description, size_t depth, Budget& budget) {
     });
   };
   std::vector<float> lows = bounds(low, "low", -INFINITY);
-  return Space::box(std::move(lows), bounds(high, "high", INFINITY));
+  const Space box = Space::box(std::move(lows), bounds(high, "high", INFINITY));
+  const json no = false;
+  auto whole = listed(member_or(description, "whole", &no), size, "whole", [](const json& flag) -> uint8_t {
+    if (!flag.is_boolean()) fail("\"whole\" must be true or false");
+    return flag == true ? 1 : 0;
+  });
+  return (shape.empty() ? box : box.shaped(shape)).of_whole_numbers(std::move(whole));
 }
 
 Space read_choices(const json& description, bool single, size_t depth, Budget& budget) {
@@ -108,8 +119,13 @@ Space read_space(const json& description, size_t depth, Budget& budget) {
       kinds(), [&](const std::string& name) { return member(description, "kind") == name; });
   if (found == kinds().end()) fail("its \"kind\" must be one of {}", quoted_list(kinds()));
   const auto kind = static_cast<Space::Kind>(found - kinds().begin());
-  const std::array<std::vector<std::string>, 7> keys{
-      {{"low", "high", "size"}, {"shape"}, {"n", "start"}, {"n", "start"}, {"n"}, {"parts"}, {"parts"}}};
+  const std::array<std::vector<std::string>, 7> keys{{{"low", "high", "size", "shape", "whole"},
+                                                      {"shape"},
+                                                      {"n", "start"},
+                                                      {"n", "start"},
+                                                      {"n"},
+                                                      {"parts"},
+                                                      {"parts", "stacked"}}};
   const std::vector<std::string>& own = keys.at(static_cast<size_t>(kind));
   for (const auto& item : description.items()) {
     if (item.key() != "kind" && item.key() != "name" && std::ranges::find(own, item.key()) == own.end())
@@ -124,7 +140,7 @@ Space read_space(const json& description, size_t depth, Budget& budget) {
   }
   if (kind == Space::Kind::image) {
     const Shape shape = counts_of(member(description, "shape"), 3, "shape");
-    budget.charge(byte_count(DType::u8, shape), 0);
+    budget.charge(byte_count(DType::u8, shape), depth > 0 ? depth + 1 : 0);
     return Space::image(shape[0], shape[1], shape[2]);
   }
   if (kind != Space::Kind::dict && kind != Space::Kind::tuple)
@@ -138,7 +154,8 @@ Space read_space(const json& description, size_t depth, Budget& budget) {
     else
       parts.push_back({member(part, "name"), std::move(space)});
   }
-  return kind == Space::Kind::dict ? Space::dict(std::move(parts)) : Space::tuple(spaces);
+  if (kind == Space::Kind::dict) return Space::dict(std::move(parts));
+  return description.value("stacked", false) ? Space::tuple(spaces).as_stack() : Space::tuple(spaces);
 }
 
 Space read_whole_space(const json& description, const std::string& field, Budget& budget) {
@@ -148,6 +165,12 @@ Space read_whole_space(const json& description, const std::string& field, Budget
   } catch (const std::exception& error) {
     fail("{} is not a space: {}", field, error.what());
   }
+}
+
+json whole_flags(const Space& box) {
+  std::vector<bool> flags(box.size());
+  for (size_t i = 0; i < flags.size(); ++i) flags[i] = box.whole(i);
+  return std::ranges::count(flags, false) == 0 ? json(true) : json(flags);
 }
 
 json parse_spaces(std::string_view text) {
@@ -177,9 +200,10 @@ EnvSpec env_spec_from_json(std::string_view text) {
       fail("it has more agents than the limit of {}", most_agents);
     Budget budget;
     for (const json& agent : description.at("agents")) {
-      spec.agents.push_back(
-          {agent.at("name"), read_whole_space(agent.at("observation"), "the observation space", budget),
-           read_whole_space(agent.at("action"), "the action space", budget), agent.at("masked")});
+      spec.agents.push_back({agent.at("name"),
+                             read_whole_space(agent.at("observation"), "the observation space", budget),
+                             read_whole_space(agent.at("action"), "the action space", budget),
+                             agent.at("masked"), agent.value("kind", "")});
     }
     return spec;
   } catch (const json::exception& error) {
@@ -188,6 +212,7 @@ EnvSpec env_spec_from_json(std::string_view text) {
 }
 
 json space_to_json(const Space& space) {
+  if (space.is_declared_image()) return {{"kind", "image"}, {"shape", space.shape()}};
   json description{{"kind", kinds().at(static_cast<size_t>(space.kind()))}};
   const auto compact = [](std::span<const float> values) {
     return std::ranges::count(values, values[0]) == std::ssize(values) ? json(values[0]) : json(values);
@@ -197,6 +222,8 @@ json space_to_json(const Space& space) {
     case Space::Kind::box:
       description.update(
           {{"size", space.size()}, {"low", compact(space.low())}, {"high", compact(space.high())}});
+      if (!space.shape().empty()) description["shape"] = space.shape();
+      if (space.has_whole_numbers()) description["whole"] = whole_flags(space);
       break;
     case Space::Kind::image:
       description["shape"] = space.image_shape();
@@ -214,6 +241,7 @@ json space_to_json(const Space& space) {
     case Space::Kind::tuple:
       for (const auto& [name, part] : space.parts())
         description["parts"].emplace_back(space_to_json(part))["name"] = name;
+      if (space.is_stack()) description["stacked"] = true;
       break;
   }
   return description;
@@ -226,6 +254,7 @@ std::string env_spec_to_json(const EnvSpec& spec) {
                                      {"observation", space_to_json(agent.observation)},
                                      {"action", space_to_json(agent.action)},
                                      {"masked", agent.masked}});
+    if (!agent.kind.empty()) description["agents"].back()["kind"] = agent.kind;
   }
   return json_text(description);
 }

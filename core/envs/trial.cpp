@@ -17,13 +17,15 @@ void random_action(const Space& space, std::span<const uint8_t> mask, Rng& rng, 
     } else {
       action[i] = std::clamp(
           std::isfinite(high - low) ? static_cast<float>(rng.uniform(low, high)) : rng.normal(), low, high);
+      if (space.whole(i)) action[i] = std::nearbyint(action[i]);
     }
   }
 }
 
-Trial try_env(const EnvMaker& make, const EnvSpec& spec, const std::string& name, size_t steps,
-              uint64_t seed) {
+Trial try_env(const EnvMaker& make, const EnvSpec& spec, const std::string& name, size_t steps, uint64_t seed,
+              const Curriculum& curriculum) {
   VectorEnv env(make, spec, 1, name);
+  env.follow(curriculum);
   Rng rng(seed);
   env.seed(0, rng.split());
   Trial trial;
@@ -38,7 +40,7 @@ Trial try_env(const EnvMaker& make, const EnvSpec& spec, const std::string& name
                                     in_quotes(spec.agents[i].name), objection);
     }
   };
-  for (size_t step = 0; step < steps; ++step) {
+  for (size_t step = 0; step < steps; step += static_cast<size_t>(env.take_totals().steps)) {
     if (!env.running(0)) {
       env.reset(0);
       inspect();

@@ -14,7 +14,7 @@ struct Trial {
 };
 
 /// Plays an environment at random. Throws whatever training on it would.
-Trial try_env(const EnvMaker& make, const EnvSpec& spec, const std::string& name, size_t steps,
-              uint64_t seed);
+Trial try_env(const EnvMaker& make, const EnvSpec& spec, const std::string& name, size_t steps, uint64_t seed,
+              const Curriculum& curriculum = {});
 
 }  // namespace troupe

@@ -43,6 +43,10 @@ void VectorEnv::seed(size_t env, const Rng& rng) {
   slots_[env].env->reseed();
 }
 
+void VectorEnv::evaluate() {
+  for (Slot& slot : slots_) slot.env->evaluate();
+}
+
 void VectorEnv::log(Metrics& metrics) {
   for (Slot& slot : slots_) slot.env->log(metrics);
 }
@@ -50,12 +54,17 @@ void VectorEnv::log(Metrics& metrics) {
 void VectorEnv::reset(size_t env) {
   Slot& slot = slots_[env];
   slot.length = 0;
+  slot.begun = !spec_.steps_together;
   for (size_t lane = env * agent_count(); lane < (env + 1) * agent_count(); ++lane) {
     agents_[lane].status = Status::acting;
     agents_[lane].reward = 0;
     lanes_[lane].episode_return = 0;
   }
   try {
+    for (const auto& [name, schedule] : curriculum_) {
+      if (!slot.env->set(name, schedule.at(clock_)))
+        fail("env.schedule has {}, which it cannot set", in_quotes(name));
+    }
     slot.env->reset(slot.rng, agents_of(env));
   } catch (const std::exception& error) {
     blame(env, error.what());
@@ -76,7 +85,8 @@ void VectorEnv::step(size_t first, size_t end) {
   for (size_t env = first; env < end; ++env) {
     Slot& slot = slots_[env];
     if (!slot.running) continue;
-    ++slot.length;
+    slot.length += slot.begun ? 1 : 0;
+    totals_.steps += slot.begun ? 1 : 0;
     try {
       slot.env->step(slot.rng, agents_of(env));
     } catch (const std::exception& error) {
@@ -102,7 +112,9 @@ void VectorEnv::settle(size_t env) {
     Agent& agent = agents_[lane];
     if (out_of_time && in_play(agent)) agent.status = Status::truncated;
     check(env, i);
-    lanes_[lane].episode_return += agent.reward;
+    lanes_[lane].episode_return += lanes_[lane].reward = agent.reward;
+    totals_.reward += agent.reward;
+    slot.begun = slot.begun || agent.status == Status::acting;
     agent.reward = std::clamp(agent.reward, -reward_limit, reward_limit);
     slot.running = slot.running || in_play(agent);
   }

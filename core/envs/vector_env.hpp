@@ -2,9 +2,12 @@
 
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include <troupe/env.hpp>
+
+#include "core/envs/curriculum.hpp"
 
 namespace troupe {
 
@@ -20,6 +23,11 @@ class VectorEnv {
   size_t size() const { return slots_.size(); }
   size_t agent_count() const { return spec_.agents.size(); }
 
+  /// From now on each episode starts with these values, as they are at `set_clock`'s steps.
+  void follow(Curriculum curriculum) { curriculum_ = std::move(curriculum); }
+  void set_clock(int64_t env_steps) { clock_ = env_steps; }
+  void evaluate();
+
   void seed(size_t env, const Rng& rng);
   /// Starts an episode. After one has ended, its last observations stay until this is called.
   void reset(size_t env);
@@ -29,6 +37,13 @@ class VectorEnv {
   void step(size_t first, size_t end);
 
   void log(Metrics& metrics);
+
+  struct Totals {
+    int64_t steps = 0;
+    double reward = 0;
+  };
+  /// Since the last call.
+  Totals take_totals() { return std::exchange(totals_, {}); }
 
   bool running(size_t env) const { return slots_[env].running; }
   int64_t length(size_t env) const { return slots_[env].length; }
@@ -41,6 +56,11 @@ class VectorEnv {
   const std::byte* observation(size_t lane) const { return lanes_[lane].observation.row(0); }
   /// Where to put an acting agent's action before `step`.
   std::span<float> action(size_t lane) { return lanes_[lane].action; }
+  /// Its reward for the last step, unclipped.
+  float reward(size_t lane) const { return lanes_[lane].reward; }
+
+  /// Throws, saying where the environment is.
+  [[noreturn]] void blame(size_t env, std::string_view fault) const;
 
  private:
   struct Slot {
@@ -48,23 +68,27 @@ class VectorEnv {
     Rng rng;
     int64_t length = 0;
     bool running = false;
+    bool begun = false;  ///< See `EnvSpec::steps_together`.
   };
 
   struct Lane {
     Array observation;
     std::vector<uint8_t> mask;
     std::vector<float> action;
+    float reward = 0;
     double episode_return = 0;
   };
 
   std::span<Agent> agents_of(size_t env) { return {&agents_[env * agent_count()], agent_count()}; }
   void settle(size_t env);
   void check(size_t env, size_t index) const;
-  [[noreturn]] void blame(size_t env, std::string_view fault) const;
 
   EnvSpec spec_;
   std::string name_;
   size_t first_index_;
+  Curriculum curriculum_;
+  int64_t clock_ = 0;
+  Totals totals_;
   std::vector<Slot> slots_;
   std::vector<Lane> lanes_;
   std::vector<Agent> agents_;

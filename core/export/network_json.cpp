@@ -93,21 +93,29 @@ json networks_to_json(std::span<const NetworkSpec> networks) {
 }
 
 std::vector<NetworkSpec> networks_from_json(const json& networks, const Space& observation) {
-  if (!networks.is_array() || networks.empty() || networks.size() > 2)
-    fail("it must have one network, or a trunk and one");
+  const Encoder encoder(observation);
+  const std::vector<ImageLeaf>& images = encoder.layout().images();
+  if (!networks.is_array() || networks.size() <= images.size() || networks.size() > images.size() + 2)
+    fail("it must have one network, or a trunk and one, after those of its images");
   std::vector<NetworkSpec> specs;
+  size_t inputs = images.empty() ? encoder.width() : encoder.vector_width();
   for (const json& described : networks) {
     const auto name = described.at("name").get<std::string>();
-    if ((name == TrunkSpec::name) != (specs.size() + 1 < networks.size()))
+    const bool is_encoder = specs.size() < images.size();
+    if ((name == TrunkSpec::name) != (!is_encoder && specs.size() + 1 < networks.size()))
       fail("only the first of two networks is the trunk");
-    NetworkSpec network = !specs.empty() ? NetworkSpec(name, specs.back().outputs())
-                          : observation.kind() == Space::Kind::image
+    NetworkSpec network = is_encoder ? NetworkSpec::on_image(name, images[specs.size()].shape)
+                          : specs.empty() && observation.kind() == Space::Kind::image
                               ? NetworkSpec::on_image(name, observation.image_shape())
-                              : NetworkSpec(name, Encoder(observation).width());
+                              : NetworkSpec(name, inputs);
     const json& layers = described.at("layers");
     if (layers.empty() || layers.size() > most_layers)
       fail("a network must have from 1 to {} layers", most_layers);
     for (const json& layer : layers) add_layer(network, layer);
+    if (is_encoder &&
+        std::ranges::count(network.layers, Kind::convolution, &LayerSpec::kind) != std::ssize(layers))
+      fail("an image's network must be all convolutions");
+    inputs = (is_encoder ? inputs : 0) + network.outputs();
     specs.push_back(std::move(network));
   }
   return specs;

@@ -10,18 +10,15 @@ using Value = OnnxGraph::Value;
 
 class Builder {
  public:
-  explicit Builder(const ExportedPolicy& policy) : policy_(policy) {}
+  explicit Builder(const ExportedPolicy& policy) : policy_(policy), encoder_(policy.agent.observation) {}
 
   std::string build() {
     const Space& observation = policy_.agent.observation;
-    Value outputs =
-        observation.kind() == Space::Kind::image ? scale_pixels(observation) : encode(observation);
-    for (const NetworkSpec& network : policy_.networks) {
-      for (const LayerSpec& layer : network.layers)
-        outputs = activate(apply(layer, outputs), layer.activation);
-    }
-    const Space& action = policy_.agent.action;
-    action.kind() == Space::Kind::box ? scale(outputs, action) : choose(outputs, action);
+    const bool is_image = observation.kind() == Space::Kind::image;
+    Value outputs = is_image ? scale_pixels(observation) : features(observation);
+    for (const NetworkSpec& network : std::span(policy_.networks).subspan(encoder_.layout().images().size()))
+      outputs = run(network, outputs);
+    act(outputs, policy_.agent.action);
     return graph_.model({{"policy", policy_.agent.name}});
   }
 
@@ -48,25 +45,54 @@ class Builder {
                                           : graph_.op(activation == Activation::relu ? "Relu" : "Tanh", {x});
   }
 
+  Value run(const NetworkSpec& network, Value x) {
+    for (const LayerSpec& layer : network.layers) x = activate(apply(layer, x), layer.activation);
+    return x;
+  }
+
+  Value pick(const Value& x, const std::vector<int64_t>& places) {
+    return graph_.op("Gather", {x, constant(places)}, {{"axis", {1}}});
+  }
+  Value join(const std::vector<Value>& parts) {
+    return parts.size() == 1 ? parts[0] : graph_.op("Concat", parts, {{"axis", {1}}});
+  }
+
+  /// What each image's encoder makes of it, and then the other numbers.
+  Value features(const Space& space) {
+    const Value flat = graph_.input("obs", OnnxGraph::f32, {space.size()});
+    std::vector<Value> parts;
+    for (const ImageLeaf& image : encoder_.layout().images()) {
+      std::vector<int64_t> shape{0};
+      shape.insert(shape.end(), image.shape.begin(), image.shape.end());
+      const Value pixels = graph_.op("Mul", {pick(flat, image.flat_places()), scalar(image.scale)});
+      const Value outputs =
+          run(policy_.networks[parts.size()], graph_.op("Reshape", {pixels, constant(shape)}));
+      parts.push_back(graph_.op("Flatten", {outputs}));
+    }
+    if (encoder_.vector_width() > 0) parts.push_back(encode(space, flat));
+    return join(parts);
+  }
+
   /// Each of the model's inputs picks its number, and is then that standardised, or whether it is one choice.
-  Value encode(const Space& space) {
-    Encoder encoder(space);
+  Value encode(const Space& space, const Value& flat) {
     const Batch filter = policy_.tensors.section("filter");
-    if (!filter.empty()) encoder.set_filter(Moments(filter));
+    if (!filter.empty()) encoder_.set_filter(Moments(filter));
     std::vector<int64_t> sources;
     std::vector<float> shifts, scales, choices;
     std::vector<uint8_t> one_hot;
-    for (size_t i = 0; i < space.size(); ++i) {
-      for (size_t j = 0; j < std::max<size_t>(space.choices()[i], 1); ++j) {
-        sources.push_back(static_cast<int64_t>(i));
-        shifts.push_back(encoder.shift()[i]);
-        scales.push_back(encoder.scale()[i]);
-        choices.push_back(space.starts()[i] + static_cast<float>(j));
-        one_hot.push_back(space.choices()[i] > 0 ? 1 : 0);
+    size_t number = 0;
+    for (const ObservationLayout::Run& run : encoder_.layout().vector()) {
+      for (size_t i = run.first; i < run.first + run.count; ++i, ++number) {
+        for (size_t j = 0; j < std::max<size_t>(space.choices()[i], 1); ++j) {
+          sources.push_back(static_cast<int64_t>(i));
+          shifts.push_back(encoder_.shift()[number]);
+          scales.push_back(encoder_.scale()[number]);
+          choices.push_back(space.starts()[i] + static_cast<float>(j));
+          one_hot.push_back(space.choices()[i] > 0 ? 1 : 0);
+        }
       }
     }
-    Value given = graph_.input("obs", OnnxGraph::f32, {space.size()});
-    if (space.total_choices() > 0) given = graph_.op("Gather", {given, constant(sources)}, {{"axis", {1}}});
+    const Value given = space.total_choices() > 0 || number < space.size() ? pick(flat, sources) : flat;
     Value x = given;
     if (!filter.empty()) {
       x = graph_.op("Mul", {graph_.op("Sub", {x, constant(shifts)}), constant(scales)});
@@ -105,6 +131,7 @@ class Builder {
 
   Value recur(const LayerSpec& layer, const Value& x) {
     const size_t units = layer.outputs;
+    state_size_ = 2 * units;
     const Value state = graph_.input("state", OnnxGraph::f32, {2 * units});
     const Value gates = linear(columns(state, 0, units), tensor(layer.name + ".recurrent"),
                                linear(x, tensor(layer.name + ".input"), tensor(layer.name + ".bias")));
@@ -118,41 +145,53 @@ class Builder {
     return hidden;
   }
 
-  void scale(const Value& outputs, const Space& action) {
-    std::vector<float> centres(action.size()), reaches(action.size());
-    for (size_t i = 0; i < action.size(); ++i) centres[i] = action.centre(i), reaches[i] = action.reach(i);
-    Value x = columns(outputs, 0, action.size());
-    if (policy_.rule.squashed) x = graph_.op("Tanh", {x});
-    x = graph_.op("Add", {graph_.op("Mul", {x, constant(reaches)}), constant(centres)});
-    x = graph_.op("Max", {x, graph_.constant(Array::of(action.low()))});
-    finish(graph_.op("Min", {x, graph_.constant(Array::of(action.high()))}), OnnxGraph::f32, {action.size()});
+  /// Each number has its outputs in turn. A mixed action is all floats.
+  void act(const Value& outputs, const Space& action) {
+    const bool single = action.kind() == Space::Kind::discrete;
+    const bool floats = action.continuous_size() > 0;
+    const Value mask =
+        policy_.agent.masked ? graph_.input("mask", OnnxGraph::boolean, {action.total_choices()}) : "";
+    std::vector<Value> parts;
+    for (size_t i = 0, flags = 0, means = 0; i < action.size();) {
+      const size_t first = i++;
+      if (const size_t count = action.choices()[first]; count > 0) {
+        Value scores = columns(outputs, flags + means, count);
+        if (!mask.empty())
+          scores = graph_.op("Where", {columns(mask, flags, count), scores, scalar(-INFINITY)});
+        const Value best = graph_.op("ArgMax", {scores}, {{"axis", {1}}, {"keepdims", {single ? 0 : 1}}});
+        const Value choice =
+            graph_.op("Add", {best, constant(std::vector{static_cast<int64_t>(action.starts()[first])})});
+        parts.push_back(floats ? cast(choice, OnnxGraph::f32) : choice);
+        flags += count;
+        continue;
+      }
+      while (i < action.size() && action.choices()[i] == 0 && action.whole(i) == action.whole(first)) ++i;
+      parts.push_back(scale(columns(outputs, flags + means, i - first), action, first, i - first));
+      means += i - first;
+    }
+    finish(join(parts), floats ? OnnxGraph::f32 : OnnxGraph::i64, single ? Shape() : Shape{action.size()});
   }
 
-  void choose(const Value& outputs, const Space& action) {
-    Value scores = columns(outputs, 0, action.total_choices());
-    if (policy_.agent.masked)
-      scores = graph_.op("Where", {graph_.input("mask", OnnxGraph::boolean, {action.total_choices()}), scores,
-                                   scalar(-INFINITY)});
-    const bool single = action.kind() == Space::Kind::discrete;
-    std::vector<Value> best;
-    best.reserve(action.size());
-    for (size_t i = 0, first = 0; i < action.size(); first += action.choices()[i++])
-      best.push_back(graph_.op("ArgMax", {columns(scores, first, action.choices()[i])},
-                               {{"axis", {1}}, {"keepdims", {single ? 0 : 1}}}));
-    const Value indices = single ? best[0] : graph_.op("Concat", best, {{"axis", {1}}});
-    finish(graph_.op("Add", {indices,
-                             constant(std::vector<int64_t>(action.starts().begin(), action.starts().end()))}),
-           OnnxGraph::i64, single ? Shape() : Shape{action.size()});
+  Value scale(Value x, const Space& action, size_t first, size_t count) {
+    std::vector<float> centres(count), reaches(count);
+    for (size_t i = 0; i < count; ++i)
+      centres[i] = action.centre(first + i), reaches[i] = action.reach(first + i);
+    if (policy_.rule.squashed) x = graph_.op("Tanh", {x});
+    x = graph_.op("Add", {graph_.op("Mul", {x, constant(reaches)}), constant(centres)});
+    x = graph_.op("Max", {x, graph_.constant(Array::of(action.low().subspan(first, count)))});
+    x = graph_.op("Min", {x, graph_.constant(Array::of(action.high().subspan(first, count)))});
+    return action.whole(first) ? graph_.op("Round", {x}) : x;
   }
 
   void finish(const Value& action, OnnxGraph::Type type, const Shape& row) {
     graph_.output("action", action, type, row);
-    if (!next_state_.empty())
-      graph_.output("next_state", next_state_, OnnxGraph::f32, {policy_.networks[0].state_size()});
+    if (!next_state_.empty()) graph_.output("next_state", next_state_, OnnxGraph::f32, {state_size_});
   }
 
   const ExportedPolicy& policy_;
+  Encoder encoder_;
   OnnxGraph graph_;
+  size_t state_size_ = 0;
   Value next_state_;
   bool is_image_ = false;  ///< Whether the last layer gave one.
 };

@@ -43,6 +43,8 @@ ExportedPolicy parse(const Array& bytes) {
   const json description = parse_json(metadata["policy"]);
   policy.agent = {description.at("name"), space_from_json(description.at("observation"), "its observation"),
                   space_from_json(description.at("action"), "its action"), description.at("masked")};
+  policy.agent.observation =
+      policy.agent.observation.seeing(description.value("images", std::vector<std::string>()));
   policy.rule = {description.at("network"), description.at("squashed")};
   policy.networks = networks_from_json(
       is_format1 ? networks_of_format1(description, policy.tensors) : description.at("networks"),
@@ -59,12 +61,21 @@ ExportedPolicy ExportedPolicy::of(const PolicySpec& policy, const Batch& weights
                      in_quotes(policy.name));
   ExportedPolicy exported{policy.agent, model.greedy, {}, {}};
   exported.agent.name = policy.name;
+  for (const std::string& name : model.encoders()) exported.networks.push_back(model.network(name));
   if (!model.trunk().empty()) exported.networks.push_back(model.network(TrunkSpec::name));
   exported.networks.push_back(model.network(model.greedy.network));
-  size_t inputs = Encoder(policy.agent.observation).width();
+  const Encoder encoder(policy.agent.observation);
+  size_t encoders = model.encoders().size();
+  if (encoders != encoder.layout().images().size())
+    fail<UsageError>("the policy {} cannot be exported, since its model has no encoders for its images",
+                     in_quotes(policy.name));
+  size_t inputs = encoders == 0 ? encoder.width() : encoder.vector_width();
   for (const NetworkSpec& network : exported.networks) {
-    if (network.find(LayerSpec::Kind::concatenate) ||
-        network.inputs() != std::exchange(inputs, network.outputs()))
+    if (encoders > 0) {
+      --encoders;
+      inputs += network.outputs();
+    } else if (network.find(LayerSpec::Kind::concatenate) ||
+               network.inputs() != std::exchange(inputs, network.outputs()))
       fail<UsageError>(
           "the policy {} cannot be exported, since the network {} takes more than the observation gives",
           in_quotes(policy.name), in_quotes(network.name));
@@ -92,15 +103,18 @@ ExportedPolicy ExportedPolicy::read(const fs::path& path) {
 }
 
 void ExportedPolicy::write(const fs::path& path) const {
-  const json common{{"name", agent.name},
-                    {"observation", space_to_json(agent.observation)},
-                    {"action", space_to_json(agent.action)},
-                    {"masked", agent.masked},
-                    {"network", rule.network},
-                    {"squashed", rule.squashed}};
+  const bool has_leaves = !ObservationLayout(agent.observation).images().empty();
+  const bool plain_action = agent.action.parts().empty() && !agent.action.has_whole_numbers();
+  json common{{"name", agent.name},
+              {"observation", space_to_json(has_leaves ? agent.observation : agent.observation.plain())},
+              {"action", space_to_json(plain_action ? agent.action.plain() : agent.action)},
+              {"masked", agent.masked},
+              {"network", rule.network},
+              {"squashed", rule.squashed}};
+  if (has_leaves) common["images"] = agent.observation.images();
   json keys = format1_keys(networks);
   keys.update(common);
-  const bool is_format1 = fits_format1(networks, keys, tensors);
+  const bool is_format1 = !has_leaves && plain_action && fits_format1(networks, keys, tensors);
   if (!is_format1) (keys = common)["networks"] = networks_to_json(networks);
   const std::string description = json_text(keys);
   const Metadata metadata{{"format", std::to_string(is_format1 ? 1 : newest_format)},

@@ -14,7 +14,7 @@ struct ExportedPolicy {
 
   AgentSpec agent;
   GreedyRule rule;
-  /// Any trunk, and then the rule's network.
+  /// An encoder for each of the observation's image leaves, any trunk, and then the rule's network.
   std::vector<NetworkSpec> networks;
   /// Their tensors by name, and the observation normaliser's moments under `filter/`.
   Batch tensors;

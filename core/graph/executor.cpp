@@ -16,9 +16,9 @@ Source source_in(const Batch& batch, const Record::Input& input, const Space& ob
   }
   const bool observed = input.op == Op::observation || input.op == Op::pixels;
   const size_t width = array->row_bytes() / size_of(array->type());
-  const size_t expected = observed ? observation.size() : input.width;
+  const size_t expected = observed ? observation.stored_size() : input.width;
   if (width != expected) fail("the column {} has width {}, not {}", in_quotes(input.name), width, expected);
-  if (input.op != Op::column && array->type() != (observed ? observation.dtype() : DType::f32))
+  if (input.op != Op::column && array->type() != (observed ? observation.stored_dtype() : DType::f32))
     fail("the column {} may not be of type {}", in_quotes(input.name), name_of(array->type()));
   return {array->row(0), array->type(), array->rows()};
 }

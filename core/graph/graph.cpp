@@ -37,10 +37,25 @@ Value first_input(Record& record, const NetworkSpec& network, const Value& given
   const bool image = node.op == Op::observation && record.agent.observation.kind() == Space::Kind::image;
   if (image && (first == LayerSpec::Kind::convolution || first == LayerSpec::Kind::custom))
     return record.input({record.inputs[node.index].name, node.width, Op::pixels});
-  if (first == LayerSpec::Kind::convolution && node.op != Op::vectors)
+  if (first == LayerSpec::Kind::convolution && node.op != Op::vectors && node.op != Op::pixels)
     fail("the network {} begins with a convolution, so its input must be an image observation",
          in_quotes(network.name));
   return record.in_rows(given);
+}
+
+/// What each image's encoder makes of it, and then the observation's other numbers.
+Value join_encoders(Graph& g, Record& record, const Value& observation, At at) {
+  if (record[observation.id()].op != Op::observation) fail("only an observation has features");
+  const std::string name = record.inputs[record[observation.id()].index].name;
+  const Encoder encoder(record.agent.observation);
+  std::vector<Value> parts;
+  for (const ImageLeaf& image : encoder.layout().images()) {
+    const Value pixels = record.input({name, image.size(), Op::pixels, parts.size()});
+    parts.push_back(g.network(record.model.encoders().at(parts.size()), {pixels}, at));
+  }
+  if (encoder.vector_width() > 0)
+    parts.push_back(record.input({name, encoder.vector_width(), Op::observation}));
+  return concatenate(parts);
 }
 
 }  // namespace
@@ -128,13 +143,15 @@ Value Graph::is_step() {
 Value Graph::features(const Value& observation, At at) {
   require_own(record_, observation);
   const TrunkSpec& trunk = model().trunk();
-  if (trunk.empty()) return observation;
-  if (trunk.lstm == 0) return network(TrunkSpec::name, {observation}, at);
+  const Value inputs =
+      model().encoders().empty() ? observation : join_encoders(*this, record_, observation, at);
+  if (trunk.empty()) return inputs;
+  if (trunk.lstm == 0) return network(TrunkSpec::name, {inputs}, at);
   const Node& node = record_[observation.id()];
   if (node.op == Op::observation && record_.inputs[node.index].name != column::observation)
     fail("a recurrent model has no state for the next observation");
-  return network(TrunkSpec::name,
-                 {observation, record_.input({column::state, trunk.state_size(), Op::state})}, at);
+  return network(TrunkSpec::name, {inputs, record_.input({column::state, trunk.state_size(), Op::state})},
+                 at);
 }
 
 Value Graph::network(const std::string& name, const std::vector<Value>& inputs, At at) {

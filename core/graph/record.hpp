@@ -23,7 +23,7 @@ enum class Op : uint8_t {
   // From the program's input `index`.
   column,
   observation,  ///< Encoded.
-  pixels,       ///< An image as bytes.
+  pixels,       ///< An image as it is stored.
   vectors,      ///< An observation that was encoded already.
   state,        ///< A recurrent model's, of which only each sequence's first row is read.
   noise,        ///< The noise's columns from `index` on.
@@ -90,6 +90,7 @@ class Record {
     std::string name;
     size_t width = 0;
     Op op = Op::column;
+    size_t image = 0;  ///< For pixels, which of the observation's images, if it has any as leaves.
 
     auto operator<=>(const Input&) const = default;
   };

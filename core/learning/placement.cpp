@@ -103,18 +103,13 @@ void RunSpec::check_placement() const {
     const NodePlan own = on(node);
     const auto refuse = [&](const char* key, const std::string& text) { refuse_on(config, node, key, text); };
     if (!ignores_nodes) check_device_count(config, node);
-    if (own.central_inference && (!plan.samples() || config.env.is_external())) {
-      refuse(
-          "workers.inference",
-          "central inference is for environments that Troupe's workers step; remove \"workers.inference\"");
-    }
-    if (own.central_inference && !algorithm().acts_centrally()) {
+    if (own.central_inference && !plan.samples())
+      refuse("workers.inference", "an offline run has no workers; remove \"workers.inference\"");
+    if (own.central_inference && !algorithm().is_on_graph()) {
       refuse("workers.inference",
              fmt::format("central inference needs an algorithm that is written on the graph, and {} is not",
                          config.algorithm_name));
     }
-    if (own.workers > 1 && config.env.is_external())
-      refuse("workers.count", "a node has one worker, which takes all its episodes; set workers.count = 1");
 
     const bool uses_device = uses_worker_device(own) && own.worker_device != "cpu";
     const bool inherits = node.own.worker_device.empty();

@@ -22,6 +22,7 @@ std::shared_ptr<const RunSpec> RunSpec::resolve(std::unique_ptr<Config> config,
   spec->config_->derive([&] {
     spec->read_env(std::move(known));
     spec->assign_policies();
+    spec->choose_images();
     spec->choose_convolutions();
     for (PolicySpec& policy : spec->policies)
       policy.model = spec->algorithm().model(spec->config(), policy.agent);
@@ -60,7 +61,17 @@ CallbackList RunSpec::make_callbacks() const {
 void RunSpec::read_env(std::optional<EnvSpec> known) {
   Config& config = *config_;
   try {
-    env = known ? std::move(*known) : env_maker(1)()->spec();
+    curriculum = read_curriculum(config.env.schedule);
+  } catch (const Error& error) {
+    config.refuse("env.schedule", "in \"env.schedule\", {}", error.what());
+  }
+  try {
+    const std::unique_ptr<Env> made = known ? nullptr : env_maker(1)();
+    env = known ? std::move(*known) : made->spec();
+    for (const auto& [name, schedule] : curriculum) {
+      if (made && !made->set(name, schedule.at(0)))
+        config.refuse("env.schedule", "{} cannot set {}", config.env.id, in_quotes(name));
+    }
   } catch (const UsageError&) {
     throw;
   } catch (const std::exception& error) {
@@ -75,15 +86,14 @@ void RunSpec::read_env(std::optional<EnvSpec> known) {
   for (const AgentSpec& agent : env.agents) {
     if (!names.insert(agent.name).second)
       config.refuse("env.id", "{} has two agents called {}", config.env.id, in_quotes(agent.name));
-    if (agent.action.kind() == Space::Kind::image || !agent.action.parts().empty()) {
-      config.refuse("env.id", "an action must be a Box, Discrete or MultiDiscrete, and {} has {}",
-                    config.env.id, agent.action.describe());
+    if (agent.action.kind() == Space::Kind::image)
+      config.refuse("env.id", "an action cannot be an image, and {} has {}", config.env.id,
+                    agent.action.describe());
+    if (!agent.action.flattened().parts().empty() && !algorithm().is_on_graph()) {
+      config.refuse("algorithm.name", "{} cannot mix discrete and continuous actions, as {} does; use ppo",
+                    config.algorithm_name, agent.action.describe());
     }
-    if (agent.observation.kind() == Space::Kind::image && config.model.normalize_observations) {
-      config.refuse("model.normalize_observations",
-                    "images are not normalised; set model.normalize_observations = false");
-    }
-    if (agent.masked && agent.action.kind() == Space::Kind::box) {
+    if (agent.masked && agent.action.total_choices() == 0) {
       config.refuse("env.id", "{} masks the continuous actions of {}", config.env.id, in_quotes(agent.name));
     }
   }
@@ -97,9 +107,10 @@ void RunSpec::assign_policies() {
   names.reserve(env.agents.size());
   for (const AgentSpec& agent : env.agents) names.push_back(agent.name);
 
-  const auto assign = [&](size_t agent, const std::string& key) {
-    PolicySpec& policy = policies.back();
-    const AgentSpec& joining = env.agents[agent];
+  const auto assign = [&](size_t agent, size_t index, const std::string& key) {
+    PolicySpec& policy = policies[index];
+    AgentSpec joining = env.agents[agent];
+    joining.action = joining.action.flattened();
     if (policy_of_agent[agent] != nobody) {
       config.refuse(key, "the agent {} already plays the policy {}", in_quotes(joining.name),
                     in_quotes(policies[policy_of_agent[agent]].name));
@@ -111,7 +122,7 @@ void RunSpec::assign_policies() {
                     in_quotes(policy.agent.name), in_quotes(joining.name));
     }
     policy.agents.push_back(agent);
-    policy_of_agent[agent] = policies.size() - 1;
+    policy_of_agent[agent] = index;
   };
 
   for (const Config::PolicyEntry& entry : config.policies) {
@@ -124,7 +135,7 @@ void RunSpec::assign_policies() {
     for (const std::string& pattern : entry.agents) {
       const size_t before = policies.back().agents.size();
       for (size_t agent = 0; agent < names.size(); ++agent) {
-        if (matches(pattern, names[agent])) assign(agent, key);
+        if (matches(pattern, names[agent])) assign(agent, policies.size() - 1, key);
       }
       if (policies.back().agents.size() > before) continue;
       config.refuse(key, "{} has no agent {}; it has {}", config.env.id, in_quotes(pattern),
@@ -133,40 +144,18 @@ void RunSpec::assign_policies() {
   }
   for (size_t agent = 0; agent < names.size(); ++agent) {
     if (policy_of_agent[agent] != nobody) continue;
-    if (std::ranges::count(config.policies, names[agent], &Config::PolicyEntry::name) > 0) {
+    const std::string name = env.agents[agent].kind.empty() ? names[agent] : env.agents[agent].kind;
+    if (std::ranges::count(config.policies, name, &Config::PolicyEntry::name) > 0) {
       config.refuse("policies", "the agent {} gets a policy of its own name, which is taken",
                     in_quotes(names[agent]));
     }
-    policies.emplace_back().name = names[agent];
-    assign(agent, "env.id");
+    auto own = std::ranges::find(policies, name, &PolicySpec::name);
+    if (own == policies.end()) (own = policies.emplace(own))->name = name;
+    assign(agent, static_cast<size_t>(own - policies.begin()), "env.id");
   }
   if (std::ranges::all_of(policies, &PolicySpec::frozen)) {
     config.refuse("policies", "every policy is frozen, so there is nothing to train");
   }
-}
-
-void RunSpec::choose_convolutions() {
-  auto& model = config_->model;
-  size_t side = SIZE_MAX;
-  for (const PolicySpec& policy : policies) {
-    const Shape& image = policy.agent.observation.image_shape();
-    if (!image.empty() && model.custom.empty()) side = std::min({side, image[1], image[2]});
-  }
-  const size_t layers = model.conv_channels.size();
-  if (layers != model.conv_kernels.size() || layers != model.conv_strides.size()) {
-    config_->refuse(layers > 0 ? "model.conv_channels" : "model",
-                    "model.conv_channels, conv_kernels and conv_strides must be lists of one length");
-  }
-  if (layers > 0 && side == SIZE_MAX) {
-    config_->refuse("model.conv_channels",
-                    "convolutions need an image observation and no model.custom; remove them");
-  }
-  if (layers > 0 || side == SIZE_MAX) return;
-  // The network of Mnih et al. (2015) wherever it fits.
-  const bool large = side >= 36;
-  model.conv_channels = large ? Shape{32, 64, 64} : side >= 7 ? Shape{16, 32} : Shape{16};
-  model.conv_kernels = large ? Shape{8, 4, 3} : side >= 7 ? Shape{3, 3} : Shape{1};
-  model.conv_strides = large ? Shape{4, 2, 1} : side >= 7 ? Shape{2, 1} : Shape{1};
 }
 
 void RunSpec::choose_backend() {

@@ -7,6 +7,7 @@
 
 #include "core/algorithm/algorithm.hpp"
 #include "core/config/config.hpp"
+#include "core/envs/curriculum.hpp"
 
 namespace troupe {
 
@@ -61,6 +62,7 @@ class RunSpec {
   }
 
   EnvSpec env;
+  Curriculum curriculum;
   std::vector<PolicySpec> policies;
   std::vector<size_t> policy_of_agent;
   DataPlan plan;
@@ -68,6 +70,7 @@ class RunSpec {
  private:
   void read_env(std::optional<EnvSpec> known);
   void assign_policies();
+  void choose_images();
   void choose_convolutions();
   void choose_backend();
   bool uses_worker_device(const NodePlan& node) const;
@@ -76,5 +79,8 @@ class RunSpec {
 
   std::unique_ptr<Config> config_;
 };
+
+/// What `model.images` was before there was such an option: only an observation that is a `Space::image`.
+std::vector<std::string> images_of_version_1(std::span<const PolicySpec> policies);
 
 }  // namespace troupe

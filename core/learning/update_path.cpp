@@ -42,7 +42,7 @@ Weights unpack_weights(const RunSpec& spec, const LearnerState& saved) {
 }
 
 UpdatePath::Trainee::Trainee(const PolicySpec& spec, Backend backend)
-    : spec(spec), encoder(spec.agent.observation), filter(spec.agent.observation.size()) {
+    : spec(spec), encoder(spec.agent.observation), filter(encoder.layout().vector_size()) {
   this->spec.backend = backend;
 }
 
@@ -94,7 +94,8 @@ Fragment UpdatePath::differentiate(Fragment fragment, const Weights& weights) {
   load(weights.policies);
   clock_ = weights.clock;
   for (size_t p = 0; p < trainees_.size() && spec_.config().model.normalize_observations; ++p) {
-    fragment.observations.emplace_back(trainees_[p].filter.size()).add_steps(fragment.trajectories.at(p));
+    trainees_[p].encoder.layout().count(fragment.trajectories.at(p),
+                                        fragment.observations.emplace_back(trainees_[p].filter.size()));
   }
   Draw draw;
   draw.data = std::move(fragment.trajectories);

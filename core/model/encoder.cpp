@@ -1,19 +1,20 @@
 #include "core/model/encoder.hpp"
 
 #include <cmath>
+#include <utility>
 
 #include "core/support/error.hpp"
 
 namespace troupe {
 
-Encoder::Encoder(const Space& space)
-    : row_bytes_(space.bytes()),
-      choices_(space.choices().begin(), space.choices().end()),
-      width_(choices_.empty() ? space.size() : 0),
-      shift_(choices_.size(), 0),
-      scale_(choices_.size(), 1),
-      limit_(INFINITY) {
-  for (const size_t choices : choices_) width_ += std::max<size_t>(choices, 1);
+Encoder::Encoder(const Space& space) : layout_(space), is_image_(space.kind() == Space::Kind::image) {
+  for (const ObservationLayout::Run& run : layout_.vector())
+    std::ranges::copy(space.choices().subspan(run.first, run.count), std::back_inserter(choices_));
+  shift_.assign(choices_.size(), 0);
+  scale_.assign(choices_.size(), 1);
+  for (const size_t choices : choices_) vector_width_ += std::max<size_t>(choices, 1);
+  width_ = is_image_ ? space.size() : vector_width_;
+  for (const ImageLeaf& image : layout_.images()) width_ += image.size();
 }
 
 void Encoder::set_filter(const Moments& moments) {
@@ -28,32 +29,44 @@ void Encoder::set_filter(const Moments& moments) {
   limit_ = clip;
 }
 
-inline void Encoder::encode_row(const std::byte* observation, float* inputs) const {
-  if (choices_.empty()) {
-    for (size_t i = 0; i < width_; ++i) inputs[i] = static_cast<float>(observation[i]) * (1.0F / 255);
-    return;
-  }
-  const auto* value = reinterpret_cast<const float*>(observation);
-  for (size_t i = 0; i < choices_.size(); ++i) {
+inline float* Encoder::encode_numbers(const float* values, size_t first, size_t count, float* inputs) const {
+  for (size_t i = first; i < first + count; ++i) {
+    const float value = *values++;
     if (choices_[i] == 0) {
-      *inputs++ = std::min(std::max((value[i] - shift_[i]) * scale_[i], -limit_), limit_);
+      *inputs++ = std::min(std::max((value - shift_[i]) * scale_[i], -limit_), limit_);
       continue;
     }
-    if (!(value[i] >= 0 && value[i] < static_cast<float>(choices_[i]))) {
-      fail("an observation has {} at index {}, which is not one of its {} choices", value[i], i, choices_[i]);
+    if (!(value >= 0 && value < static_cast<float>(choices_[i]))) {
+      fail("an observation has {} at index {}, which is not one of its {} choices", value, i, choices_[i]);
     }
     std::fill_n(inputs, choices_[i], 0.0F);
-    inputs[static_cast<size_t>(value[i])] = 1;
+    inputs[static_cast<size_t>(value)] = 1;
     inputs += choices_[i];
   }
+  return inputs;
+}
+
+inline void Encoder::encode_row(const std::byte* observation, float* inputs, size_t width) const {
+  if (is_image_) {
+    for (size_t i = 0; i < width; ++i) inputs[i] = static_cast<float>(observation[i]) * (1.0F / 255);
+    return;
+  }
+  size_t first = 0;
+  for (const ObservationLayout::Run& run : layout_.vector()) {
+    inputs =
+        encode_numbers(reinterpret_cast<const float*>(observation + run.offset), first, run.count, inputs);
+    first += run.count;
+  }
+  if (width == vector_width_) return;
+  for (const ImageLeaf& image : layout_.images())
+    image.read(observation, std::exchange(inputs, inputs + image.size()));
 }
 
 template <class Locate>
-void Encoder::encode_each(size_t rows, const Locate& observation, float* __restrict inputs,
-                          size_t stride) const {
-  const size_t width = width_;
-  if (choices_.empty() || width > 32 || std::ranges::max(choices_) > 0) {
-    for (size_t row = 0; row < rows; ++row) encode_row(observation(row), inputs + row * stride);
+void Encoder::encode_each(size_t rows, const Locate& observation, float* __restrict inputs, size_t stride,
+                          size_t width) const {
+  if (width_ != vector_width_ || width > 32 || std::ranges::max(choices_) > 0) {
+    for (size_t row = 0; row < rows; ++row) encode_row(observation(row), inputs + row * stride, width);
     return;
   }
   // Most observations are a few continuous numbers, so each loop runs along the batch.
@@ -72,11 +85,11 @@ void Encoder::encode_each(size_t rows, const Locate& observation, float* __restr
 }
 
 void Encoder::encode(const std::byte* observations, const uint32_t* picked, size_t rows, float* inputs,
-                     size_t stride) const {
-  const size_t bytes = row_bytes_;
+                     size_t stride, size_t width) const {
+  const size_t bytes = layout_.bytes();
   if (!picked)
-    return encode_each(rows, [=](size_t row) { return observations + row * bytes; }, inputs, stride);
-  encode_each(rows, [=](size_t row) { return observations + picked[row] * bytes; }, inputs, stride);
+    return encode_each(rows, [=](size_t row) { return observations + row * bytes; }, inputs, stride, width);
+  encode_each(rows, [=](size_t row) { return observations + picked[row] * bytes; }, inputs, stride, width);
 }
 
 }  // namespace troupe

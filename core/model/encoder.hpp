@@ -2,12 +2,11 @@
 
 #include <vector>
 
-#include "core/data/moments.hpp"
-#include "core/data/space.hpp"
+#include "core/data/observation_layout.hpp"
 
 namespace troupe {
 
-/// Turns observations into a model's inputs: choices become one-hot, pixels run from 0 to 1, and
+/// Turns stored observations into a model's inputs: choices become one-hot, pixels run from 0 to 1, and
 /// continuous numbers pass through the observation filter.
 /// Workers, learners and evaluation all encode through this.
 class Encoder {
@@ -19,11 +18,14 @@ class Encoder {
 
   /// The inputs for each observation.
   size_t width() const { return width_; }
+  /// The first of those, which belong to none of the layout's images.
+  size_t vector_width() const { return vector_width_; }
+  const ObservationLayout& layout() const { return layout_; }
 
   /// Standardises by these moments from now on. Until some have been counted, nothing is changed.
   void set_filter(const Moments& moments);
 
-  /// A continuous number `i` becomes `(x - shift[i]) * scale[i]`.
+  /// Continuous number `i` of the layout's vector becomes `(x - shift[i]) * scale[i]`.
   std::span<const float> shift() const { return shift_; }
   std::span<const float> scale() const { return scale_; }
 
@@ -36,20 +38,28 @@ class Encoder {
   }
   /// The `picked` rows, or the first ones if that is null, each `stride` floats after the last.
   void encode(const std::byte* observations, const uint32_t* picked, size_t rows, float* inputs,
-              size_t stride) const;
+              size_t stride) const {
+    encode(observations, picked, rows, inputs, stride, width_);
+  }
+  /// Only the first `width` inputs, which is all of them or the vector's.
+  void encode(const std::byte* observations, const uint32_t* picked, size_t rows, float* inputs,
+              size_t stride, size_t width) const;
 
  private:
   /// `observation(i)` is where row `i` lies.
   template <class Locate>
-  void encode_each(size_t rows, const Locate& observation, float* inputs, size_t stride) const;
-  void encode_row(const std::byte* observation, float* inputs) const;
+  void encode_each(size_t rows, const Locate& observation, float* inputs, size_t stride, size_t width) const;
+  void encode_row(const std::byte* observation, float* inputs, size_t width) const;
+  float* encode_numbers(const float* values, size_t first, size_t count, float* inputs) const;
 
-  size_t row_bytes_;
-  std::vector<size_t> choices_;  ///< Empty for an image.
+  ObservationLayout layout_;
+  bool is_image_;                ///< A `Space::image` on its own.
+  std::vector<size_t> choices_;  ///< Of the vector's numbers.
+  size_t vector_width_ = 0;
   size_t width_ = 0;
   std::vector<float> shift_;
   std::vector<float> scale_;
-  float limit_;
+  float limit_ = INFINITY;
 };
 
 }  // namespace troupe

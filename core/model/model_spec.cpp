@@ -68,6 +68,11 @@ void ModelSpec::add(NetworkSpec network) {
   if (!trunk_.empty()) place(std::move(network));
 }
 
+void ModelSpec::add_encoder(NetworkSpec network) {
+  encoders_.push_back(network.name);
+  place(std::move(network));
+}
+
 void ModelSpec::place(NetworkSpec network) {
   const LayerSpec* custom = network.find(LayerSpec::Kind::custom);
   if (network.layers.empty()) fail("the network {} has no layers", in_quotes(network.name));

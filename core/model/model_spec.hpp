@@ -73,6 +73,9 @@ class ModelSpec {
  public:
   /// Gives its layers their tensors. A trunk with no layers only says how wide the observation is.
   void add(NetworkSpec network);
+  /// For the next of the observation's image leaves. What they all give, and then the observation's other
+  /// numbers, are the trunk's inputs.
+  void add_encoder(NetworkSpec network);
   /// Linear layers with an activation between them. `widths` are those of the inputs, each hidden layer and
   /// the outputs. `output_gain` scales the last layer's initial weights. It is never the trunk, whatever its
   /// name.
@@ -88,6 +91,8 @@ class ModelSpec {
   size_t acting_size() const { return acting_size_; }
   std::span<const TensorSpec> tensors() const { return tensors_; }
   std::span<const NetworkSpec> networks() const { return networks_; }
+
+  const std::vector<std::string>& encoders() const { return encoders_; }
 
   /// Null if the model has no such part.
   const NetworkSpec* find_network(std::string_view name) const;
@@ -118,6 +123,7 @@ class ModelSpec {
   TrunkSpec trunk_;
   std::vector<TensorSpec> tensors_;
   std::vector<NetworkSpec> networks_;
+  std::vector<std::string> encoders_;
   std::vector<MlpSpec> mlps_;
   size_t size_ = 0;
   size_t acting_size_ = 0;

@@ -37,6 +37,11 @@ size_t LayerSpec::products() const {
   return kind == Kind::lstm ? 4 * outputs * (inputs + outputs) : outputs;
 }
 
+Convolutions Convolutions::for_image(size_t shorter_side) {
+  if (shorter_side >= 36) return {{32, 64, 64}, {8, 4, 3}, {4, 2, 1}};
+  return shorter_side >= 7 ? Convolutions{{16, 32}, {3, 3}, {2, 1}} : Convolutions{{16}, {1}, {1}};
+}
+
 NetworkSpec::NetworkSpec(std::string name, size_t inputs)
     : name(std::move(name)), input_widths{checked_width(this->name, {inputs})} {}
 

@@ -52,6 +52,14 @@ struct LayerSpec {
   size_t products() const;
 };
 
+/// Convolutions, by the layer.
+struct Convolutions {
+  Shape channels, kernels, strides;
+
+  /// The network of Mnih et al. (2015) wherever it fits, and otherwise a smaller one.
+  static Convolutions for_image(size_t shorter_side);
+};
+
 /// Layers that follow one another. It is built up call by call, and then added to a `ModelSpec`.
 ///
 ///     NetworkSpec("q", features).concatenate(actions).linear(64).activate(Activation::relu).linear(1, 1)

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <limits>
 
+#include "core/data/observation_layout.hpp"
 #include "core/data/safetensors.hpp"
 #include "core/data/trajectory.hpp"
 
@@ -74,14 +75,17 @@ Array observations(const StepTable& table, const char* name, size_t rows, const 
       fail("row {} of the column {} {}", file_row(table, row), file_name(table, name),
            space.why_unusable(value, i));
   }
-  return values;
+  try {
+    return ObservationLayout(space).pack(values);
+  } catch (const Error& error) {
+    fail("in the column {}, {}", file_name(table, name), error.what());
+  }
 }
 
 Array model_actions(const StepTable& table, size_t rows, const Space& space, const Array* masks,
-                    BadActions bad, DataSet& data) {
+                    const Reading& reading, DataSet& data) {
   Array actions = convert<float>(table, column::action, rows, space.size());
   const std::string name = file_name(table, column::action);
-  const bool continuous = space.kind() == Space::Kind::box;
   data.lowest_action.assign(space.size(), INFINITY);
   data.highest_action.assign(space.size(), -INFINITY);
   for (size_t row = 0; row < rows; ++row) {
@@ -91,17 +95,28 @@ Array model_actions(const StepTable& table, size_t rows, const Space& space, con
       data.highest_action[i] = std::max(data.highest_action[i], action[i]);
     }
     space.remove_starts(action);
+    bool clipped = false;
+    for (size_t i = 0; i < action.size(); ++i) {
+      if (space.choices()[i] > 0) continue;
+      const float given =
+          reading.normalized_actions ? space.centre(i) + space.reach(i) * action[i] : action[i];
+      const bool clips = reading.normalized_actions || reading.bad_actions == BadActions::clipped;
+      action[i] = clips ? std::clamp(given, space.low()[i], space.high()[i]) : given;
+      clipped = clipped || action[i] != given;
+    }
+    data.clipped_actions += clipped ? 1 : 0;
     if (const std::string objection = space.objection(action); !objection.empty()) {
-      if (!continuous || bad == BadActions::refused) {
-        fail("row {} of the column {} {}{}", file_row(table, row), name, objection,
-             continuous ? "; offline.clip_actions = true would clip it" : "");
-      }
-      ++data.clipped_actions;
+      fail("row {} of the column {} {}{}", file_row(table, row), name, objection,
+           space.first_unusable(action) < action.size()
+               ? ""
+               : "; offline.clip_actions = true would clip it, and offline.actions = \"normalized\" would "
+                 "scale it from [-1, 1]");
     }
     for (size_t i = 0, first = 0; i < action.size(); first += space.choices()[i++]) {
-      if (masks && masks->row(row)[first + static_cast<size_t>(action[i])] == std::byte{0})
+      if (masks && space.choices()[i] > 0 &&
+          masks->row(row)[first + static_cast<size_t>(action[i])] == std::byte{0})
         fail("row {} of the column {} has a choice that its mask forbids", file_row(table, row), name);
-      action[i] = space.to_model(i, std::clamp(action[i], space.low()[i], space.high()[i]));
+      action[i] = space.to_model(i, action[i]);
     }
   }
   return actions;
@@ -109,7 +124,7 @@ Array model_actions(const StepTable& table, size_t rows, const Space& space, con
 
 }  // namespace
 
-DataSet to_data_set(const StepTable& table, const AgentSpec& agent, BadActions bad_actions) {
+DataSet to_data_set(const StepTable& table, const AgentSpec& agent, const Reading& reading) {
   if (!table.columns.find(column::observation)) fail("it has no column \"obs\"");
   const size_t rows = table.columns[column::observation].rows();
   const bool has_next = table.columns.find(column::next_observation) != nullptr;
@@ -122,12 +137,15 @@ DataSet to_data_set(const StepTable& table, const AgentSpec& agent, BadActions b
   };
   Batch before = seen(column::observation, column::mask);
   Batch after = has_next ? seen(column::next_observation, column::next_mask) : before;
+  // Gym's one flag was also set at a time limit.
+  const bool flags_any_end = file_name(table, column::terminated).starts_with("\"done");
   DataSet data;
-  const Array actions =
-      model_actions(table, rows, agent.action, before.find(column::mask), bad_actions, data);
+  const Array actions = model_actions(table, rows, agent.action, before.find(column::mask), reading, data);
   const Array rewards = convert<float>(table, column::reward, rows, 1);
   const Array terminated = convert<uint8_t>(table, column::terminated, rows, 1);
-  const Array truncated = convert<uint8_t>(table, column::truncated, rows, 1);
+  const bool has_truncations = table.columns.find(column::truncated) || table.names.empty();
+  const Array truncated =
+      has_truncations ? convert<uint8_t>(table, column::truncated, rows, 1) : Array::zeros(DType::u8, {rows});
   for (Batch* batch : {&before, &after}) {
     batch->add(column::action, actions);
     batch->add(column::reward, rewards);
@@ -141,15 +159,22 @@ DataSet to_data_set(const StepTable& table, const AgentSpec& agent, BadActions b
   std::vector<Source> sources;
   std::vector<RowKind> kinds;
   double episode_return = 0;
+  int64_t length = 0;
   for (size_t row = 0; row < rows; ++row) {
-    const bool terminal = terminated.view<uint8_t>()[row] != 0;
-    const bool ends = terminal || truncated.view<uint8_t>()[row] != 0 || row + 1 == rows;
+    const bool flagged = terminated.view<uint8_t>()[row] != 0;
+    // With next observations, the file shows where its episodes end.
+    const bool out_of_time =
+        ++length == reading.time_limit && (flagged ? flags_any_end : !has_truncations && !has_next);
+    const bool terminal = flagged && !out_of_time;
+    data.cut_at_time_limit += out_of_time ? 1 : 0;
+    const bool ends = terminal || out_of_time || truncated.view<uint8_t>()[row] != 0 || row + 1 == rows;
     const Array& next = after[column::observation];
     const bool jumps =
         has_next && !ends &&
         !std::equal(next.row(row), next.row(row + 1), before[column::observation].row(row + 1));
     episode_return += rewards.view<float>()[row];
     if (ends || jumps) {
+      length = 0;
       ++data.episodes;
       data.lowest_return = std::min(data.lowest_return, episode_return);
       data.highest_return = std::max(data.highest_return, episode_return);
@@ -191,10 +216,12 @@ Batch to_table(const Batch& trajectory, const AgentSpec& agent) {
     terminated.push_back(kinds[row + 1] == RowKind::terminated ? 1 : 0);
     truncated.push_back(kinds[row + 1] == RowKind::truncated ? 1 : 0);
   }
+  const ObservationLayout layout(agent.observation);
   Batch table;
   for (const auto& [name, rows] :
        {std::pair{column::observation, &steps}, {column::next_observation, &nexts}}) {
     Array& values = table.add(name, trajectory[column::observation].select(*rows));
+    if (layout.packs()) values = layout.unpack(values);
     if (values.type() == DType::f32) agent.observation.add_starts(values.edit<float>());
   }
   if (agent.masked) {

@@ -24,13 +24,21 @@ struct DataSet {
   double highest_return = -infinity;
   std::vector<float> lowest_action, highest_action;  ///< For each of its numbers, as the file has them.
   size_t clipped_actions = 0;
+  size_t cut_at_time_limit = 0;  ///< Episodes.
 };
 
 enum class BadActions : uint8_t { refused, clipped };
 
+struct Reading {
+  BadActions bad_actions = BadActions::refused;
+  /// Whether continuous actions have their bounds at -1 and 1. They are then clipped, as RLlib does.
+  bool normalized_actions = false;
+  /// Ends the episodes of another library's table that marks no truncation and has no next observations.
+  int64_t time_limit = 0;
+};
+
 /// Throws `Error`, naming the column and row, if the table does not suit the agent.
-DataSet to_data_set(const StepTable& table, const AgentSpec& agent,
-                    BadActions bad_actions = BadActions::refused);
+DataSet to_data_set(const StepTable& table, const AgentSpec& agent, const Reading& reading = {});
 
 /// The reverse: a trajectory as a table, with actions in the environment's units.
 Batch to_table(const Batch& trajectory, const AgentSpec& agent);

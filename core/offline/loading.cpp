@@ -69,8 +69,25 @@ void describe(const std::string& path, const DataSet& data, const Log& log) {
             path, data.dropped.size(),
             some_of(data.dropped.size(), [&](size_t i) { return std::to_string(data.dropped[i]); })));
   }
+  if (data.cut_at_time_limit > 0) {
+    log(Severity::warning,
+        fmt::format(
+            "{}: {} episodes were cut at the environment's time limit, since it does not mark truncations",
+            path, data.cut_at_time_limit));
+  }
   if (data.clipped_actions > 0)
     log(Severity::warning, fmt::format("{}: clipped {} actions to their bounds", path, data.clipped_actions));
+}
+
+bool looks_normalized(const DataSet& data, const Space& action) {
+  bool wider = false;
+  for (size_t i = 0; i < action.size(); ++i) {
+    if (action.choices()[i] > 0) continue;
+    if (data.lowest_action[i] < -1 || data.highest_action[i] > 1) return false;
+    wider = wider || (std::isfinite(action.high()[i] - action.low()[i]) &&
+                      std::max(-action.low()[i], action.high()[i]) > 1);
+  }
+  return wider;
 }
 
 void clip_rewards(Batch& trajectory, float limit) {
@@ -95,8 +112,18 @@ Batch load_offline_data(const RunSpec& spec, const Log& log) {
       bytes_left -= step_memory(table, agent);
       if (bytes_left < 0)
         fail("with it, the steps take more than the limit of half of this machine's memory");
-      DataSet data = to_data_set(table, agent, plan.clip_actions ? BadActions::clipped : BadActions::refused);
+      DataSet data = to_data_set(
+          table, agent,
+          {plan.clip_actions ? BadActions::clipped : BadActions::refused, plan.actions == "normalized",
+           spec.env.time_limit > 0 ? spec.env.time_limit : spec.env.notes.own_time_limit});
       describe(path, data, log);
+      if (plan.actions.empty() && !table.names.empty() && looks_normalized(data, agent.action)) {
+        log(Severity::warning,
+            fmt::format("{}: all its actions lie within -1 and 1, and their bounds are wider. If they are "
+                        "scaled to that "
+                        "range, as RLlib's are, set offline.actions = \"normalized\"; if not, \"env\"",
+                        path));
+      }
       clip_rewards(data.trajectory, static_cast<float>(spec.env.reward_limit));
       trajectories.push_back(std::move(data.trajectory));
     } catch (const Error& error) {

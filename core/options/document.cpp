@@ -262,10 +262,18 @@ std::string Document::value(std::string_view key) const {
 
 void Document::read(const Option& option) const {
   const Given* given = Contents::find(contents_->values, option.key);
-  if (auto* const* free = std::get_if<FreeTable*>(&option.field); free && !given) {
-    const toml::table table = contents_->gather(option.key);
-    **free = {spelt(table, false), spelt(table, true)};
-    return;
+  if (auto* const* free = std::get_if<FreeTable*>(&option.field); free) {
+    using enum Option::Instead;
+    if (!given && (option.instead == nothing || (option.instead == flag && has_table(option.key)))) {
+      const toml::table table = contents_->gather(option.key);
+      **free = {spelt(table, false), spelt(table, true)};
+      return;
+    }
+    if (given && (option.instead == flag ? given->node->is_boolean()
+                                         : option.instead == list && given->node->is_array())) {
+      **free = {spelt(*given->node, false), spelt(*given->node, true)};
+      return;
+    }
   }
   if (!given) {
     if (!Contents::find(contents_->tables, option.key)) return;

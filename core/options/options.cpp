@@ -91,6 +91,11 @@ Option& Option::or_empty() {
   return *this;
 }
 
+Option& Option::or_instead(Instead other) {
+  instead = other;
+  return *this;
+}
+
 Option& Option::as_path() {
   is_path = true;
   return *this;
@@ -125,11 +130,15 @@ bool Option::admits(double number) const {
 std::string Option::expectation() const {
   if (low == high) return fmt::format("{}", low);
   if (holds<bool>(field)) return "true or false";
-  if (holds<FreeTable>(field)) return "a table";
+  if (holds<FreeTable>(field))
+    return instead == Instead::list   ? "a list"
+           : instead == Instead::flag ? "true, false or a table"
+                                      : "a table";
   if (is_program) return "a program";
   if (is_path) return holds<std::string>(field) ? "a path" : "a path or a list of paths";
   if (holds<std::string>(field)) return choices.empty() ? "a string" : "one of " + quoted_list(choices);
-  if (holds<std::vector<std::string>>(field)) return "a string or a list of strings";
+  if (holds<std::vector<std::string>, std::optional<std::vector<std::string>>>(field))
+    return "a string or a list of strings";
   if (holds<int64_t, size_t, std::optional<int64_t>>(field)) return "a whole number" + bounds(*this);
   const std::string list = length > 0 ? fmt::format("a list of {} ", length) : "a list of ";
   if (holds<std::vector<size_t>, std::optional<std::vector<size_t>>>(field))

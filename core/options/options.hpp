@@ -24,10 +24,10 @@ struct FreeTable {
 /// One setting, bound to the field that holds it. The field's value at first is its default.
 /// Parsing, checking, the resolved config, `troupe list` and the reference page all come from this.
 struct Option {
-  using Field =
-      std::variant<bool*, int64_t*, size_t*, double*, std::string*, Schedule*, std::optional<int64_t>*,
-                   std::optional<double>*, std::vector<size_t>*, std::vector<double>*,
-                   std::vector<std::string>*, FreeTable*, std::optional<std::vector<size_t>>*>;
+  using Field = std::variant<bool*, int64_t*, size_t*, double*, std::string*, Schedule*,
+                             std::optional<int64_t>*, std::optional<double>*, std::vector<size_t>*,
+                             std::vector<double>*, std::vector<std::string>*, FreeTable*,
+                             std::optional<std::vector<size_t>>*, std::optional<std::vector<std::string>>*>;
 
   Option(std::string key, Field field, std::string help)
       : key(std::move(key)), field(field), help(std::move(help)) {}
@@ -40,8 +40,11 @@ struct Option {
   Option& or_infinite();
   /// A list must have this many items, or none.
   Option& of_length(size_t items);
-  /// An empty list says something, so a resolved config states it.
+  /// An empty list or table says something, so a resolved config states it.
   Option& or_empty();
+  /// A `FreeTable` that may be something else instead: true or false, or a list.
+  enum class Instead : uint8_t { nothing, flag, list };
+  Option& or_instead(Instead other);
   /// Relative paths in a config file start from that file's folder, and are stored in full.
   Option& as_path();
   /// A path if it has a slash, and otherwise a name to look up.
@@ -71,6 +74,7 @@ struct Option {
   bool is_path = false;
   bool is_program = false;
   bool empty_is_a_choice = false;
+  Instead instead = Instead::nothing;
   size_t length = 0;
   std::vector<std::string> choices;
   std::string condition;

@@ -29,7 +29,7 @@ Receipt refusal(const Fragment& fragment, const char* reason) {
 size_t minibatches_per_draw(const RunSpec& spec) {
   if (!spec.plan.replay || spec.plan.replay->prioritized()) return 1;
   size_t bytes = 0;
-  for (const PolicySpec& policy : spec.policies) bytes += policy.agent.observation.bytes();
+  for (const PolicySpec& policy : spec.policies) bytes += policy.agent.observation.stored_bytes();
   return std::max<size_t>(draw_bytes / (2 * bytes * spec.plan.replay->batch_size), 1);
 }
 
@@ -41,8 +41,10 @@ ReplayShard::ReplayShard(const RunSpec& spec, size_t index)
       index_(index),
       limiter_(plan_),
       rng_(static_cast<uint64_t>(spec.config().seed), Stream::replay, {index}) {
-  for (const PolicySpec& policy : spec.policies)
+  for (const PolicySpec& policy : spec.policies) {
     tables_.push_back(policy.frozen ? nullptr : make_table(plan_, policy.agent));
+    layouts_.emplace_back(policy.agent.observation);
+  }
   roll_.resize(spec.config().total_workers());
   std::iota(roll_.begin(), roll_.end(), 0);
   clear_news();
@@ -64,7 +66,8 @@ void ReplayShard::hold(const Batch& data_set) {
       static_cast<size_t>(std::ranges::count(data_set.view<RowKind>(column::kind), RowKind::step));
   tables_.at(0) = make_table(plan, spec_.policies[0].agent);
   tables_[0]->insert(data_set);
-  if (!news_.new_observations.empty() && clock_.updates == 0) news_.new_observations[0].add_steps(data_set);
+  if (!news_.new_observations.empty() && clock_.updates == 0)
+    layouts_[0].count(data_set, news_.new_observations[0]);
 }
 
 std::optional<Receipt> ReplayShard::admit() {
@@ -187,7 +190,8 @@ void ReplayShard::insert(const Fragment& fragment, Receipt& receipt) {
     tables_[p]->insert(trajectory);
     if (!news_.new_observations.empty()) {
       Moments& moments = news_.new_observations[p];
-      plan_.worker_gradients ? moments.merge(fragment.observations.at(p)) : moments.add_steps(trajectory);
+      plan_.worker_gradients ? moments.merge(fragment.observations.at(p))
+                             : layouts_[p].count(trajectory, moments);
     }
     if (plan_.replay)
       receipt.metrics.max(spec_.metric_prefix(p) + "replay_size", static_cast<double>(tables_[p]->size()));
@@ -206,8 +210,7 @@ void ReplayShard::clear_news() {
   news_ = {};
   news_.shard = index_;
   if (!spec_.config().model.normalize_observations) return;
-  for (const PolicySpec& policy : spec_.policies)
-    news_.new_observations.emplace_back(policy.agent.observation.size());
+  for (const ObservationLayout& layout : layouts_) news_.new_observations.emplace_back(layout.vector_size());
 }
 
 }  // namespace troupe

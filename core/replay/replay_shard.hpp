@@ -5,6 +5,7 @@
 #include <unordered_set>
 #include <vector>
 
+#include "core/data/observation_layout.hpp"
 #include "core/learning/run_spec.hpp"
 #include "core/replay/limiter.hpp"
 #include "core/replay/table.hpp"
@@ -61,6 +62,7 @@ class ReplayShard {
   const DataPlan& plan_;
   size_t index_;
   std::vector<std::unique_ptr<Table>> tables_;  ///< Null for a frozen policy.
+  std::vector<ObservationLayout> layouts_;
   Limiter limiter_;
   Rng rng_;
   Clock clock_;  ///< The learner's, at its last feedback.

@@ -20,11 +20,11 @@ void check_table(const Batch& table, const AgentSpec& agent) {
   const size_t tails = table["tail_kinds"].rows();
   const size_t mask_size = agent.mask_size();
   require(column::reward, DType::f32, steps, 1);
-  require(column::observation, agent.observation.dtype(), steps, agent.observation.size());
+  require(column::observation, agent.observation.stored_dtype(), steps, agent.observation.stored_size());
   require(column::action, DType::f32, steps, agent.action.size());
   require("next", DType::i32, steps, 1);
   require("tail_kinds", DType::u8, tails, 1);
-  require("tails", DType::u8, tails, agent.observation.bytes() + mask_size);
+  require("tails", DType::u8, tails, agent.observation.stored_bytes() + mask_size);
   if (agent.masked) require(column::mask, DType::u8, steps, mask_size);
   if (table.find("priority")) require("priority", DType::f32, steps, 1);
   if (checked != table.columns().size()) fail("it has {} arrays, not {}", table.columns().size(), checked);

@@ -45,9 +45,9 @@ struct StepStore::Source {
 
 StepStore::StepStore(const AgentSpec& agent, size_t capacity, size_t frames)
     : capacity_(static_cast<int64_t>(capacity)),
-      observation_bytes_(agent.observation.bytes()),
+      observation_bytes_(agent.observation.stored_bytes()),
       mask_size_(agent.mask_size()),
-      observations_(agent.observation.dtype(), {0, agent.observation.size()}),
+      observations_(agent.observation.stored_dtype(), {0, agent.observation.stored_size()}),
       frames_(DType::u8, {capacity, observation_bytes_ % frames == 0 ? observation_bytes_ / frames
                                                                      : observation_bytes_}),
       masks_(DType::u8, {capacity, mask_size_}),

@@ -15,7 +15,9 @@ Evaluator::Evaluator(const RunSpec& spec, int64_t seed, size_t most_episodes, Be
       player_(spec, {.envs = std::clamp<size_t>(most_episodes, 1, spec.config().workers.envs),
                      .behaviour = behaviour,
                      .most_steps = spec.config().evaluation.max_episode_steps}),
-      playing_(player_.envs().size(), idle) {}
+      playing_(player_.envs().size(), idle) {
+  player_.envs().evaluate();
+}
 
 void Evaluator::begin(const Weights& weights, size_t first_episode, size_t count) {
   player_.load(weights);
@@ -37,7 +39,13 @@ bool Evaluator::advance(double seconds) {
     }
     if (stopwatch.seconds() >= seconds) break;
   }
-  return ended_ == episodes_.size();
+  if (ended_ < episodes_.size()) return false;
+  Metrics logged;
+  envs.log(logged);
+  for (const Metrics::Entry& entry : logged.entries()) {
+    if (entry.name == "success_rate") metrics_.mean("evaluation_success_rate", entry.value(), entry.weight);
+  }
+  return true;
 }
 
 void Evaluator::end_episode(size_t env) {

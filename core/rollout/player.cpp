@@ -1,7 +1,5 @@
 #include "core/rollout/player.hpp"
 
-#include <cstring>
-
 #include "core/envs/trial.hpp"
 
 namespace troupe {
@@ -22,6 +20,7 @@ Player::Player(const RunSpec& spec, const Setup& setup)
       envs_(spec.env_maker(setup.envs), limited(spec.env, setup), setup.envs, spec.config().env.id,
             setup.first_env),
       streams_(setup.envs * spec.env.agents.size()) {
+  envs_.follow(spec.curriculum);
   for (size_t lane = 0; lane < streams_.size(); ++lane) {
     states_.emplace_back(
         spec.policies[spec.policy_of_agent[lane % envs_.agent_count()]].model.trunk().state_size());
@@ -31,7 +30,9 @@ Player::Player(const RunSpec& spec, const Setup& setup)
   for (const PolicySpec& policy : spec.policies) {
     policies_.push_back(spec.algorithm().make_policy(
         {policy, behaviour_ == Behaviour::explore, setup.worker % workers, workers}));
+    packed_.resize(std::max(packed_.size(), layouts_.emplace_back(policy.agent.observation).bytes()));
   }
+  packs_ = std::ranges::any_of(layouts_, &ObservationLayout::packs);
   for (size_t g = 0; g < setup.groups; ++g) {
     Group& group = groups_.emplace_back();
     group.first = Partition{g, setup.groups}.begin(setup.envs);
@@ -46,6 +47,7 @@ Player::Player(const RunSpec& spec, const Setup& setup)
 }
 
 void Player::load(const Weights& weights) {
+  envs_.set_clock(weights.clock.env_steps);
   for (size_t p = 0; p < policies_.size(); ++p) policies_[p]->load(weights.policies.at(p), weights.clock);
 }
 
@@ -118,10 +120,26 @@ double Player::policy_return(size_t env, size_t policy) const {
   return total;
 }
 
+Outcome Player::outcome(size_t lane) {
+  Outcome outcome{envs_.agent(lane), envs_.observation(lane), states_[lane].data(), envs_.reward(lane)};
+  if (!packs_) return outcome;
+  pack(lane, spec_.policy_of_agent[lane % envs_.agent_count()], packed_.data());
+  outcome.observation = packed_.data();
+  return outcome;
+}
+
+void Player::pack(size_t lane, size_t policy, std::byte* to) const {
+  try {
+    layouts_[policy].pack(envs_.observation(lane), to);
+  } catch (const Error& error) {
+    envs_.blame(lane / envs_.agent_count(), error.what());
+  }
+}
+
 void Player::observe(Group& group, size_t p) {
   const PolicySpec& policy = spec_.policies[p];
   Decisions& decisions = group.decisions[p];
-  const size_t observation_bytes = policy.agent.observation.bytes();
+  const size_t observation_bytes = policy.agent.observation.stored_bytes();
   size_t rows = 0;
   for (size_t env = group.first; env < group.end; ++env) {
     for (const size_t index : policy.agents) {
@@ -133,8 +151,7 @@ void Player::observe(Group& group, size_t p) {
         if (agent.status != Status::waiting) std::ranges::fill(state, 0);
         continue;
       }
-      std::memcpy(&decisions.observations[rows * observation_bytes], envs_.observation(lane),
-                  observation_bytes);
+      pack(lane, p, &decisions.observations[rows * observation_bytes]);
       std::ranges::copy(agent.mask, decisions.masks.data() + rows * agent.mask.size());
       std::ranges::copy(state, decisions.states.data() + rows * state.size());
       decisions.streams[rows] = &streams_[lane];

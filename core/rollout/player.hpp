@@ -14,8 +14,9 @@ enum class Behaviour : uint8_t { greedy, explore, random };
 /// What an agent has been left with after a step.
 struct Outcome {
   const Agent& agent;
-  const std::byte* observation;
+  const std::byte* observation;  ///< As it is stored.
   const float* state;
+  float reward;  ///< Before any clipping.
 };
 
 /// Environments with the policies that play them. Sampling and evaluation are both built on it.
@@ -60,9 +61,8 @@ class Player {
   /// The episode's return so far, over one policy's agents.
   double policy_return(size_t env, size_t policy) const;
 
-  Outcome outcome(size_t lane) const {
-    return {envs_.agent(lane), envs_.observation(lane), states_[lane].data()};
-  }
+  /// Its observation lasts until the next call.
+  Outcome outcome(size_t lane);
 
   VectorEnv& envs() { return envs_; }
   Policy& policy(size_t index) { return *policies_[index]; }
@@ -70,6 +70,7 @@ class Player {
 
  private:
   void observe(Group& group, size_t p);
+  void pack(size_t lane, size_t policy, std::byte* to) const;
   void take_actions(const Group& group, size_t policy);
   void act_at_random(const Space& action, Decisions& decisions);
 
@@ -77,6 +78,9 @@ class Player {
   Behaviour behaviour_;
   VectorEnv envs_;
   std::vector<std::unique_ptr<Policy>> policies_;
+  std::vector<ObservationLayout> layouts_;
+  bool packs_ = false;
+  std::vector<std::byte> packed_;
   std::vector<Group> groups_;
   std::vector<Rng> streams_;
   std::vector<std::vector<float>> states_;  ///< Each lane's recurrent state.

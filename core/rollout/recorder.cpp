@@ -6,11 +6,12 @@
 namespace troupe {
 
 Recorder::Recorder(const PolicySpec& policy, const std::vector<std::string>& extra_columns,
-                   const std::vector<int32_t>& lane_ids, size_t fragment_steps)
-    : observation_bytes_(policy.agent.observation.bytes()),
+                   const std::vector<int32_t>& lane_ids, size_t fragment_steps, double reward_limit)
+    : observation_bytes_(policy.agent.observation.stored_bytes()),
       mask_size_(policy.agent.mask_size()),
       action_size_(policy.agent.action.size()),
-      state_size_(policy.model.trunk().state_size()) {
+      state_size_(policy.model.trunk().state_size()),
+      reward_limit_(static_cast<float>(reward_limit)) {
   const AgentSpec& agent = policy.agent;
   // At worst every step ends an episode, and one was carried over.
   const size_t track_rows = 2 * (fragment_steps + 1);
@@ -19,10 +20,11 @@ Recorder::Recorder(const PolicySpec& policy, const std::vector<std::string>& ext
     tracks_.push_back({.lane = lane, .begin = begin, .end = begin});
   }
   const size_t rows = tracks_.size() * track_rows;
-  observation_ =
-      rows_.add(column::observation, Array(agent.observation.dtype(), {rows, agent.observation.size()}))
-          .edit_bytes()
-          .data();
+  observation_ = rows_
+                     .add(column::observation,
+                          Array(agent.observation.stored_dtype(), {rows, agent.observation.stored_size()}))
+                     .edit_bytes()
+                     .data();
   if (mask_size_ > 0) mask_ = rows_.add<uint8_t>(column::mask, {rows, mask_size_}).data();
   action_ = rows_.add<float>(column::action, {rows, action_size_}).data();
   if (state_size_ > 0) state_ = rows_.add<float>(column::state, {rows, state_size_}).data();
@@ -48,7 +50,7 @@ void Recorder::observe(size_t track, const Outcome& outcome) {
   Track& own = tracks_[track];
   if (!own.open) return;
   const Status status = outcome.agent.status;
-  reward_[own.end - 1] += outcome.agent.reward;
+  reward_[own.end - 1] += outcome.reward;
   if (status == Status::acting || status == Status::waiting) return;
   close(own, status == Status::truncated ? RowKind::truncated : RowKind::terminated, outcome);
   own.time = 0;
@@ -92,6 +94,8 @@ Batch Recorder::finish() {
   for (Track& track : tracks_) {
     const size_t rows = complete_rows(track);
     if (track.open) kind_[track.end - 1] = RowKind::cut;
+    for (size_t row = track.begin; row + 1 < track.end; ++row)
+      reward_[row] = std::clamp(reward_[row], -reward_limit_, reward_limit_);
     if (rows > 0) copy_rows(rows_, track.begin, trajectory, at, rows);
     at += rows;
     if (track.open) {

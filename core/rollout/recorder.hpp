@@ -12,9 +12,10 @@ namespace troupe {
 /// rows. A step stays open, collecting rewards, until its agent next acts or finishes.
 class Recorder {
  public:
-  /// `lane_ids` has the `lane` column's value for each track.
+  /// `lane_ids` has the `lane` column's value for each track. A step's reward is clipped once it is all
+  /// there.
   Recorder(const PolicySpec& policy, const std::vector<std::string>& extra_columns,
-           const std::vector<int32_t>& lane_ids, size_t fragment_steps);
+           const std::vector<int32_t>& lane_ids, size_t fragment_steps, double reward_limit = infinity);
 
   /// Opens a step with one row of decisions.
   void record(size_t track, const Decisions& decisions, size_t row);
@@ -49,6 +50,7 @@ class Recorder {
   size_t mask_size_;
   size_t action_size_;
   size_t state_size_;
+  float reward_limit_;
   Batch rows_;
   std::byte* observation_ = nullptr;
   uint8_t* mask_ = nullptr;

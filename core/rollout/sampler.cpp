@@ -6,16 +6,17 @@ namespace troupe {
 
 Sampler::Sampler(const RunSpec& spec, const WorkerId& id, Inference inference)
     : spec_(spec),
-      worker_(id.index),
+      id_(id),
       inference_(inference),
       first_env_(id.index * spec.config().workers.envs),
       callbacks_(spec.make_callbacks()),
-      player_(spec, {.envs = spec.config().workers.envs,
-                     .first_env = first_env_,
-                     .behaviour = Behaviour::explore,
-                     .worker = id.index,
-                     .groups = std::min<size_t>(inference == Inference::central ? 2 : 1,
-                                                spec.config().workers.envs)}),
+      player_(spec,
+              {.envs = spec.config().workers.envs,
+               .first_env = first_env_,
+               .behaviour = Behaviour::explore,
+               .worker = id.index,
+               .groups = std::min<size_t>(inference == Inference::central && !spec.env.steps_together ? 2 : 1,
+                                          spec.config().workers.envs)}),
       recorders_(spec.policies.size()),
       policy_returns_(spec.policies.size()),
       steps_(player_.groups().size()) {
@@ -34,19 +35,26 @@ Sampler::Sampler(const RunSpec& spec, const WorkerId& id, Inference inference)
         ids.push_back(static_cast<int32_t>(first_env_ * agents + own.back()));
       }
     }
-    Recorder& recorder =
-        recorders_[p].emplace(policy, player_.policy(p).extra_columns(), ids, spec.plan.fragment_steps);
+    Recorder& recorder = recorders_[p].emplace(policy, player_.policy(p).extra_columns(), ids,
+                                               spec.plan.fragment_steps, spec.env.reward_limit);
     for (size_t track = 0; track < own.size(); ++track) lanes_[own[track]] = {&recorder, track};
   }
-  for (size_t env = 0; env < envs; ++env) {
-    player_.start(env, Rng(static_cast<uint64_t>(spec.config().seed), Stream::training,
-                           {first_env_ + env, static_cast<uint64_t>(id.generation),
-                            static_cast<uint64_t>(id.restarts)}));
+  // A curriculum needs the clock, which comes with the first weights.
+  if (spec.curriculum.empty()) start_episodes();
+}
+
+void Sampler::start_episodes() {
+  for (size_t env = 0; env < player_.envs().size(); ++env) {
+    player_.start(env, Rng(static_cast<uint64_t>(spec_.config().seed), Stream::training,
+                           {first_env_ + env, static_cast<uint64_t>(id_.generation),
+                            static_cast<uint64_t>(id_.restarts)}));
     call_back(&Callbacks::on_episode_start, env);
   }
 }
 
 void Sampler::begin(const Credit& credit, const Weights& weights) {
+  player_.envs().set_clock(weights.clock.env_steps);
+  if (!stopwatch_ && !spec_.curriculum.empty()) start_episodes();
   fragment_ = {};
   fragment_.credit = credit;
   fragment_.sampled_at = weights.clock;
@@ -73,7 +81,7 @@ bool Sampler::advance(double seconds) {
 
 Question Sampler::ask(size_t group) {
   Question question = player_.ask(group);
-  question.worker = worker_;
+  question.worker = id_.index;
   question.weights = weights_;
   return question;
 }
@@ -99,7 +107,10 @@ Fragment Sampler::finish() {
   for (const auto& callbacks : callbacks_) callbacks->on_sample_end(fragment_.trajectories, called_back_);
   fragment_.metrics.merge(std::exchange(called_back_, {}));
   envs.log(fragment_.metrics);
-  fragment_.env_steps = static_cast<int64_t>(steps_[0] * envs.size());
+  const auto [steps, reward] = envs.take_totals();
+  fragment_.env_steps = steps;
+  if (const auto count = static_cast<double>(steps); count > 0)
+    fragment_.metrics.mean("reward_per_step", reward / count, count);
   fragment_.episodes = episodes_;
   if (const auto count = static_cast<double>(episodes_.size()); count > 0 && spec_.policies.size() > 1) {
     for (size_t p = 0; p < policy_returns_.size(); ++p) {

@@ -33,13 +33,14 @@ class Sampler final : public FragmentSource {
   bool full() const { return steps_.back() == spec_.plan.fragment_steps; }
 
  private:
+  void start_episodes();
   void record_decisions(const Player::Group& group);
   void step(size_t group);
   void end_episode(size_t env, size_t step);
   void call_back(void (Callbacks::*hook)(const EpisodeView&, Metrics&), size_t env);
 
   const RunSpec& spec_;
-  size_t worker_;
+  WorkerId id_;
   Inference inference_;
   size_t first_env_;
   CallbackList callbacks_;

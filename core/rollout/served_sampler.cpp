@@ -7,6 +7,7 @@ namespace troupe {
 ServedSampler::Lane::Lane(const PolicySpec& policy, Recorder recorder)
     : recorder(std::move(recorder)),
       observation(policy.agent.observation.dtype(), {1, policy.agent.observation.size()}),
+      stored(policy.agent.observation.stored_bytes()),
       mask(policy.agent.mask_size()),
       state(policy.model.trunk().state_size()),
       action(policy.agent.action.size()) {
@@ -25,7 +26,9 @@ ServedSampler::ServedSampler(const RunSpec& spec, const WorkerId& id, size_t mos
       callbacks_(spec.make_callbacks()),
       policy_(spec.algorithm().make_policy(
           {policy_spec_, true, id.index % spec.config().total_workers(), spec.config().total_workers()})),
-      aligned_(policy_spec_.agent.observation.choices().size()) {}
+      layout_(policy_spec_.agent.observation),
+      aligned_(policy_spec_.agent.observation.choices().size()),
+      packed_(layout_.bytes()) {}
 
 size_t ServedSampler::open() {
   if (free_.empty()) {
@@ -56,6 +59,11 @@ std::string ServedSampler::objection(const Event& event) {
   if (!aligned_.empty()) std::memcpy(aligned_.data(), event.observation, agent.observation.bytes());
   if (const size_t index = agent.observation.first_unusable(aligned_); index < aligned_.size())
     return "the observation " + agent.observation.why_unusable(aligned_, index);
+  try {
+    if (layout_.packs()) layout_.pack(std::as_bytes(std::span(aligned_)).data(), packed_.data());
+  } catch (const Error& error) {
+    return error.what();
+  }
   const bool stuck = agent.masked && event.status == Status::acting &&
                      !agent.action.leaves_a_choice({event.mask, agent.action.total_choices()});
   return stuck ? "the mask allows no action" : "";
@@ -75,6 +83,7 @@ void ServedSampler::handle(std::span<const Event> events) {
 void ServedSampler::take(const Event& event) {
   Lane& lane = lanes_[event.lane];
   std::memcpy(lane.observation.edit_bytes().data(), event.observation, lane.observation.row_bytes());
+  layout_.pack(lane.observation.row(0), lane.stored.data());
   std::copy_n(event.mask, lane.mask.size(), lane.mask.begin());
   // Targets are still computed from a last observation, and need some choice.
   if (!lane.mask.empty() && !policy_spec_.agent.action.leaves_a_choice(lane.mask))
@@ -85,6 +94,7 @@ void ServedSampler::take(const Event& event) {
 
   const auto limit = static_cast<float>(spec_.env.reward_limit);
   lane.agent.reward = std::clamp(event.reward, -limit, limit);
+  fragment_.metrics.mean("reward_per_step", event.reward);
   lane.recorder.observe(0, lane.outcome());
   lane.episode = {lane.episode.total_return + event.reward, lane.episode.length + 1, ++fragment_.env_steps};
   call_back(&Callbacks::on_episode_step, event.lane);
@@ -99,7 +109,7 @@ void ServedSampler::decide(std::span<const size_t> lanes) {
   decisions_.rows = lanes.size();
   for (size_t row = 0; row < lanes.size(); ++row) {
     Lane& lane = lanes_[lanes[row]];
-    std::ranges::copy(lane.observation.bytes(), &decisions_.observations[row * lane.observation.row_bytes()]);
+    std::ranges::copy(lane.stored, &decisions_.observations[row * lane.stored.size()]);
     std::ranges::copy(lane.mask, decisions_.masks.data() + row * lane.mask.size());
     std::ranges::copy(lane.state, decisions_.states.data() + row * lane.state.size());
     decisions_.streams[row] = &lane.stream;

@@ -53,13 +53,14 @@ class ServedSampler {
     size_t recorded = 0;  ///< Steps since the recorder last gave up its rows.
     Rng stream;
     Array observation;
+    std::vector<std::byte> stored;
     std::vector<uint8_t> mask;
     std::vector<float> state, action;
     Agent agent;
     Episode episode;
     bool begun = false;
 
-    Outcome outcome() const { return {agent, observation.row(0), state.data()}; }
+    Outcome outcome() const { return {agent, stored.data(), state.data(), agent.reward}; }
   };
 
   void take(const Event& event);
@@ -77,7 +78,9 @@ class ServedSampler {
   Decisions decisions_;
   std::deque<Lane> lanes_;
   std::vector<size_t> free_;
+  ObservationLayout layout_;
   std::vector<float> aligned_;
+  std::vector<std::byte> packed_;
   std::vector<Batch> pieces_;
   Fragment fragment_;
   Stopwatch stopwatch_;

@@ -17,6 +17,18 @@ MemoryEstimate estimate_memory(const RunSpec& spec, const NodeEntry& node) {
   const double workers =
       std::max(own_workers, (learners > 0 ? 1 : share) * static_cast<double>(config.total_workers()));
   MemoryEstimate estimate;
+  const auto processes = [&](size_t envs) {
+    return std::ceil(static_cast<double>(envs * config.env.copies) /
+                     static_cast<double>(config.env.per_process.value_or(INT64_MAX)));
+  };
+  const bool evaluates =
+      config.evaluation.enabled &&
+      node.has(config.nodes.with(Role::evaluator).empty() ? Role::coordinator : Role::evaluator);
+  estimate.python = spec.env.notes.process_bytes *
+                    (own_workers * processes(config.workers.envs) +
+                     (evaluates ? static_cast<double>(config.evaluation.workers) *
+                                      processes(std::min(config.workers.envs, config.evaluation.episodes))
+                                : 0));
   for (const PolicySpec& policy : spec.policies) {
     // A learner has weights, gradient, two moments, targets and two arrangements for the kernels.
     estimate.models += sizeof(float) * (7 * learners * static_cast<double>(policy.model.size()) +

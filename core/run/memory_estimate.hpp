@@ -10,8 +10,9 @@ struct MemoryEstimate {
   double fragments = 0;
   double replay = 0;
   double checkpoint = 0;  ///< The copy of replay that exists while one is saved.
+  double python = 0;      ///< Each process as if it had only one environment.
 
-  double total() const { return models + fragments + replay + checkpoint; }
+  double total() const { return models + fragments + replay + checkpoint + python; }
 };
 
 /// For the actors that one node runs.

@@ -44,8 +44,15 @@ void check_worker_count(const RunSpec& spec, const Log& log) {
                   config.total_workers(), lag, plan.max_policy_lag));
 }
 
+void check_run(const RunSpec& spec, const Log& log) {
+  for (const std::string& warning : spec.env.notes.warnings) {
+    if (log) log(Severity::warning, warning);
+  }
+  check_worker_count(spec, log);
+}
+
 void check_machine(const RunSpec& spec, const NodeEntry& node, const Log& log) {
-  if (node.has(Role::coordinator)) check_worker_count(spec, log);
+  if (node.has(Role::coordinator)) check_run(spec, log);
   spec.check_devices(node);
   const auto* adapter = dynamic_cast<const EnvAdapter*>(spec.config().env.factory.get());
   if (adapter && node.has(Role::worker)) adapter->check_machine();
@@ -54,9 +61,11 @@ void check_machine(const RunSpec& spec, const NodeEntry& node, const Log& log) {
   const double limit = memory_limit();
   if (estimate.total() <= limit) return;
   const double replay = estimate.replay + estimate.checkpoint;
-  const char* key = replay > std::max(estimate.models, estimate.fragments) ? "replay.capacity"
-                    : estimate.models > estimate.fragments                 ? "model.hidden"
-                                                                           : "workers.envs";
+  const char* key = estimate.python > std::max({replay, estimate.models, estimate.fragments})
+                        ? (spec.config().env.per_process ? "workers.envs" : "workers.count")
+                    : replay > std::max(estimate.models, estimate.fragments) ? "replay.capacity"
+                    : estimate.models > estimate.fragments                   ? "model.hidden"
+                                                                             : "workers.envs";
   spec.config().refuse(key, "the run needs about {} of memory and this machine has {}; lower {}",
                        byte_size(estimate.total()), byte_size(limit), in_quotes(key));
 }

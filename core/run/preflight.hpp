@@ -11,8 +11,11 @@ namespace troupe {
 /// Whether the listed workers are enough for the replay shards, and few enough for the lag allowed.
 void check_worker_count(const RunSpec& spec, const Log& log = {});
 
+/// That, and the environment's own warnings.
+void check_run(const RunSpec& spec, const Log& log = {});
+
 /// Whether this machine has the memory, the devices and the cores for a node. On the coordinator's, the
-/// workers are checked too.
+/// run is checked too.
 void check_machine(const RunSpec& spec, const NodeEntry& node, const Log& log = {});
 
 }  // namespace troupe

@@ -11,4 +11,7 @@ namespace troupe {
 std::shared_ptr<const RunSpec> with_saved_model(std::shared_ptr<const RunSpec> spec, const fs::path& folder,
                                                 const Log& log);
 
+/// The same for which observations are images, from the runs that `policies.NAME.from` names.
+std::shared_ptr<const RunSpec> with_first_models(std::shared_ptr<const RunSpec> spec, const Log& log);
+
 }  // namespace troupe

@@ -4,6 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "core/checkpoint/saved_run.hpp"
 #include "core/data/trajectory.hpp"
 #include "core/replay/saved_shard.hpp"
 #include "core/support/json.hpp"
@@ -72,6 +73,7 @@ void check_resumable(const RunSpec& spec, const Checkpoint& checkpoint, const fs
   check_settings(spec.config(), *Config::parse(checkpoint.config, (folder / config_name).string()), folder,
                  log);
   try {
+    check_same_actions(spec.env, checkpoint.spaces);
     unpack_weights(spec, checkpoint.learner);
     for (const Batch& shard : checkpoint.replay) check_saved_shard(spec, shard);
   } catch (const Error& error) {

@@ -20,9 +20,7 @@ struct EventHead {
   float reward;
 };
 
-void compare(const json& hello, const char* key, const Space& own) {
-  const Space theirs =
-      space_from_json(hello.value(key, json()), fmt::format("the client's {}", in_quotes(key)));
+void compare(const char* key, const Space& theirs, const Space& own) {
   if (theirs == own) return;
   const bool alike = theirs.describe() == own.describe();
   const auto shown = [&](const Space& space) {
@@ -41,8 +39,16 @@ void check_spaces(std::string_view hello, const AgentSpec& agent) {
     fail("the client's spaces are not a JSON object: {}", error.what());
   }
   if (!given.is_object()) fail("the client's spaces are not a JSON object");
-  compare(given, "observation", agent.observation);
-  compare(given, "action", agent.action);
+  const auto space = [&](const char* key) {
+    return space_from_json(given.value(key, json()), fmt::format("the client's {}", in_quotes(key)));
+  };
+  compare("observation", space("observation").plain(), agent.observation.plain());
+  compare("action", space("action").flattened().plain(), agent.action.flattened().plain());
+  // Images of one size may differ in where their channels are. Clients of version 0.1 do not say.
+  const Space shaped = space(given.contains("shaped_observation") ? "shaped_observation" : "observation");
+  if (!agent.observation.images().empty() && shaped != shaped.plain() &&
+      shaped.describe() != agent.observation.describe())
+    compare("observation", shaped, agent.observation);
   if (given.value("masked", json(false)) != agent.masked)
     fail("actions are masked in the {} only; see env.masked", agent.masked ? "trainer" : "client");
 }

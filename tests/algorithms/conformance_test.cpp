@@ -132,10 +132,13 @@ TEST_CASE("the export acts as the policy does") {
       const size_t choices = space.choices().empty() ? 0 : space.choices()[i % space.size()];
       numbers[i] = choices > 0 ? static_cast<float>(rng.below(choices)) : rng.normal();
       pixels[i] = static_cast<uint8_t>(rng.next());
+      if (space.whole(i % space.size())) numbers[i] = pixels[i];
     }
     const bool images = space.kind() == Space::Kind::image;
-    std::ranges::copy(images ? std::as_bytes(std::span(pixels)) : std::as_bytes(std::span(numbers)),
-                      decisions.observations.begin());
+    const auto flat = images ? std::as_bytes(std::span(pixels)) : std::as_bytes(std::span(numbers));
+    const ObservationLayout layout(space);
+    for (size_t row = 0; row < rows; ++row)
+      layout.pack(&flat[row * space.bytes()], &decisions.observations[row * layout.bytes()]);
     for (size_t i = 0; i < decisions.masks.size(); i += 4) decisions.masks[i] = 0;
     for (float& x : decisions.states) x = rng.normal();
     policy->act(decisions);

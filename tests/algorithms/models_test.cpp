@@ -158,7 +158,6 @@ TEST_CASE("what cannot work together is refused at the start") {
             "only with an algorithm that samples");
   CHECK_HAS(refusal(plain + Settings{"model.custom=mine"}), "no model is registered as \"mine\"");
   CHECK_HAS(refusal(plain + Settings{"callbacks=mine"}), "no callbacks are registered as \"mine\"");
-  CHECK_HAS(error_of([] { Space::tuple({Space::image(1, 2, 2)}); }), "cannot be part of");
   CHECK_HAS(error_of<UsageError>(
                 [] { make_spec(noise(1, Space::multi_discrete({2, 2})), {"algorithm.name=dqn"}); }),
             "has MultiDiscrete(2, 2)");

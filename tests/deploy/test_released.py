@@ -141,3 +141,28 @@ def test_the_released_programs_run(troupe, tmp_path):
     )
     assert float(served.stdout) == first["reply"]["action"]
     subprocess.run([troupe.bin / "released_service", tmp_path / "service"], check=True, timeout=600)
+
+
+def test_a_run_that_flattened_an_image_keeps_its_model_and_its_data_suits_the_new_one(troupe, tmp_path):
+    folder = shutil.copytree(RELEASED / "flattened", tmp_path / "run")
+    env = {"env__python_path": RELEASED, "env__python": sys.executable}
+    config = shutil.copy(folder / "short.toml", tmp_path)
+    requests = [{"obs": row} for row in load_file(folder / "data.safetensors")["obs"][:3].tolist()]
+    for reply, line in zip(
+        troupe.act(folder, *requests), (folder / "replies.jsonl").read_text().splitlines(), strict=True
+    ):
+        assert reply["q"] == pytest.approx(json.loads(line)["q"], rel=1e-4)
+    assert json.loads(troupe("eval", folder, "--episodes", 1, **env).stdout)["episodes"] == 1
+
+    assert "image.camera" in troupe("check", config, **env).stdout
+    named = {"policies__agent__agents": "agent", "policies__agent__from": folder}
+    assert "q: 217 ->" in troupe("check", config, **env, **named).stdout
+    troupe("train", config, "--out", tmp_path / "next", **env, **named)
+    for updates, given in [(3, config), (4, RELEASED / "flattened/config.toml")]:
+        done = troupe("train", given, "--out", folder, "--resume", stop__updates=updates, **env)
+        assert "resuming from" in done.stderr
+        assert json.loads(done.stdout)["replay_size"] > 16
+
+    (tmp_path / "bc.toml").write_text('env.factory = "pixel_env:Camera"\nalgorithm.name = "bc"\n')
+    checked = troupe("check", tmp_path / "bc.toml", offline__path=folder / "data.safetensors", **env)
+    assert "12 steps" in checked.stderr and "image.camera" in checked.stdout

@@ -36,6 +36,11 @@ def test_central_inference_learns(troupe, name):
     troupe.learns(name, "workers.inference=central")
 
 
+def test_a_run_with_central_inference_and_several_workers_acts_without_them(troupe, tmp_path):
+    troupe.train("cartpole_impala", tmp_path, workers__inference="central", stop__updates=1)
+    assert troupe.act(tmp_path, {"obs": [0, 0, 0, 0]})[0]["action"] in (0, 1)
+
+
 def test_libtorch_learns(troupe):
     troupe.learns("cartpole_ppo", "model.backend=torch")
 

@@ -1,4 +1,5 @@
-"""Checks Troupe on this machine's GPU, and writes a report. It needs PyTorch 2.11 for CUDA, and no network."""
+"""Checks Troupe on this machine's GPU, and writes a report. It needs PyTorch 2.11 for CUDA, and no
+network."""
 
 import argparse
 import os

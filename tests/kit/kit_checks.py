@@ -128,7 +128,8 @@ class Learning:
             result = kit.train(kit.folder / f"configs/{self.example}.toml", given)[-1]
             if result["stopped_by"] == "seconds":
                 raise Failure(
-                    f"Too slow to tell: after {seconds:.0f} s, {result['env_steps']:,} steps and {result['updates']:,} "
+                    f"Too slow to tell: after {seconds:.0f} s, {result['env_steps']:,} steps and "
+                    f"{result['updates']:,} "
                     f"updates, seed {seed} had a return of {result['episode_return']}."
                 )
             if result["stopped_by"] == "episode_return":
@@ -171,7 +172,8 @@ class Workload:
         )
         ours = seconds / (last["updates"] - first["updates"])
         theirs = kit.plain_torch(config, kit.device, updates)
-        return f"{1000 * ours:.3g} ms, and {1000 * theirs:.3g} ms in plain PyTorch: {theirs / ours:.2f} times its speed"
+        times = f"{1000 * ours:.3g} ms, and {1000 * theirs:.3g} ms in plain PyTorch"
+        return f"{times}: {theirs / ours:.2f} times its speed"
 
 
 # The longest come first.

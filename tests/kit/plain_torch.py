@@ -1,5 +1,5 @@
-"""The GPU kit's peer. `plain_torch.py CONFIG DEVICE UPDATES` prints the seconds that one of the config's updates
-takes in PyTorch, and `plain_torch.py machine` what PyTorch finds. Both print JSON."""
+"""The GPU kit's peer. `plain_torch.py CONFIG DEVICE UPDATES` prints the seconds that one of the config's
+updates takes in PyTorch, and `plain_torch.py machine` what PyTorch finds. Both print JSON."""
 
 import copy
 import itertools

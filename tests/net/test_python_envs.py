@@ -108,7 +108,7 @@ def test_nested_spaces_masks_and_choices_that_start_elsewhere(
         stop__env_steps=50_000,
     )
     assert (
-        "Dict(goal: Tuple(Discrete(3), MultiBinary(2)), place: Box(4)), acts in Discrete(4) with masks"
+        "Dict(goal: Tuple(Discrete(3), MultiBinary(2)), place: Box(2, 2)), acts in Discrete(4) with masks"
         in troupe("check", config).stdout
     )
     result = train(config)

@@ -61,6 +61,23 @@ def trainer(troupe, tmp_path, monkeypatch):
         yield Trainer(troupe, tmp_path, stack)
 
 
+def test_a_client_sends_a_nested_image_and_gets_a_mixed_action(trainer, make_config):
+    observation = """{kind = "dict", parts = [
+        {name = "eye", kind = "box", shape = [8, 9, 3], low = 0, high = 255, whole = true}]}"""
+    action = """{kind = "tuple", parts = [
+        {kind = "discrete", n = 2, start = 5}, {kind = "box", low = [2], high = [3]}]}"""
+    trainer.start(make_config("a2c", env__id='"external"', env__observation=observation, env__action=action))
+    mixed = spaces.Tuple([spaces.Discrete(2, start=5), spaces.Box(2, 3, (1,))])
+    with pytest.raises(Refused, match=r"Box\(3, 8, 9\)\) in the client and .*Box\(8, 9, 3\)"):
+        trainer.client(spaces.Dict(eye=spaces.Box(0, 255, (3, 8, 9), np.uint8)), mixed)
+    seen = spaces.Dict(eye=spaces.Box(0, 255, (8, 9, 3), np.uint8))
+    client = trainer.client(seen, mixed)
+    assert client.exchange([Start(1, seen.sample())])[1] in mixed
+    with pytest.raises(Refused, match='image "eye" has a pixel'):
+        client.exchange([Step(1, {"eye": np.full((8, 9, 3), 0.5)}, 0)])
+    assert 'images = ["eye"]' in (trainer.run / "config.toml").read_text()
+
+
 def test_the_example_learns_while_its_clients_are_killed(troupe, trainer):
     trainer.start(troupe.example("external_cartpole"), report__every_env_steps=2000, stop__env_steps=3e6)
     commands = [

@@ -38,6 +38,7 @@ Script with_observation(Script script, const Space& space) {
     inner(m);
     for (uint8_t& pixel : m.agent().pixels) pixel = static_cast<uint8_t>(m.rng.next());
     for (size_t i = 0; i < space.choices().size(); ++i) {
+      if (space.whole(i)) m.agent().observation[i] = static_cast<float>(m.rng.below(256));
       if (space.choices()[i] > 0)
         m.agent().observation[i] = static_cast<float>(m.rng.below(space.choices()[i]));
     }
@@ -60,6 +61,13 @@ const Settings streamed{"workers.count=1", "algorithm.fragment_steps=45", "algor
 std::vector<Case> odd_shapes() {
   const Space nested =
       Space::dict({{"flags", Space::multi_binary(3)}, {"pair", Space::tuple({Space::discrete(4), plane})}});
+  const Space mixed = Space::tuple(
+      {plane, Space::discrete(3), Space::box({0}, {4}).of_whole_numbers(), Space::multi_binary(1)});
+  const Space depths = Space::box(Floats(112, -4), Floats(112, 4)).shaped({7, 8, 2});
+  const Space cameras = Space::dict({{"front", Space::image(3, 17, 16)},
+                                     {"pair", plane},
+                                     {"depths", depths},
+                                     {"gear", Space::discrete(3)}});
   return {
       {noise(4, Space::discrete(2)),
        ppo + Settings{"algorithm.fragment_steps=256", "algorithm.minibatch_size=128"}},
@@ -88,6 +96,15 @@ std::vector<Case> odd_shapes() {
       {with_observation(noise(1, plane), Space::image(1, 7, 9)),
        Settings{"algorithm.name=impala", "model.lstm=5", "env.frame_stack=2", "model.critic_hidden=[3]"} +
            streamed},
+      {with_observation(noise(1, mixed, true), cameras),
+       ppo + Settings{"model.normalize_observations=true", "env.frame_stack=2"}},
+      {with_observation(noise(1, mixed), cameras),
+       Settings{"algorithm.name=impala", "model.lstm=5"} + streamed},
+      {with_observation(noise(1, plane), cameras),
+       sac + Settings{"algorithm.batch_size=9", "model.hidden=[7]"}},
+      {with_observation(noise(1, Space::discrete(3)), depths),
+       dqn + Settings{"algorithm.batch_size=300", "model.hidden=[7]"}},
+      {with_observation(noise(1, mixed, true), cameras), {"algorithm.name=bc", "algorithm.batch_size=21"}},
       {noise(4, Space::discrete(2)), dqn},
       {noise(7, Space::discrete(9), true),
        dqn + Settings{"algorithm.batch_size=37", "model.hidden=[21, 50]", "replay.selector=prioritized"}},
@@ -178,8 +195,9 @@ Spec spec_of(const Case& one, const Settings& changes) {
 }
 
 Loop start(const Case& one, const Settings& changes) {
-  return Loop(spec_of(one, changes),
-              [&] { return to_data_set({random_table(one.script, 50)}, one.script.agents[0]).trajectory; });
+  const Spec spec = spec_of(one, changes);
+  return Loop(
+      spec, [&] { return to_data_set({random_table(one.script, 50)}, spec->policies[0].agent).trajectory; });
 }
 
 std::vector<Draw> next_draws(Loop& loop) {

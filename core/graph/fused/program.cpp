@@ -170,8 +170,11 @@ void FusedProgram::call(Id id, size_t first, size_t rows, size_t side, Tandem* t
   for (size_t i = 0; i < node.inputs.size(); ++i) pass.inputs[i] = memory_.view(node.inputs[i], first);
   if (const Node& input = record_[node.inputs[0]]; input.op == Op::pixels) {
     const auto* pixels = static_cast<const std::byte*>(sources_[input.index].data);
-    pass.images = feed_.picked ? fused::Images{pixels, feed_.picked + first}
-                               : fused::Images{pixels + first * input.width};
+    const ObservationLayout& layout = encoder_.layout();
+    pass.images = {feed_.picked ? pixels : pixels + first * layout.bytes(),
+                   feed_.picked ? feed_.picked + first : nullptr,
+                   layout.images().empty() ? nullptr : &layout.images()[record_.inputs[input.index].image],
+                   layout.bytes()};
   }
   pass.outputs = memory_.view(id, first);
   if (call.next_state) pass.next_state = memory_.view(*call.next_state, first);

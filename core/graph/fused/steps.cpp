@@ -124,11 +124,12 @@ FusedProgram::Step FusedProgram::row_step(Id id) {
         gather_for(source.type)(source.data, node.width, feed_.picked, first, rows, memory_.view(id, first));
       };
     case Op::observation:
-      return [=, this, &node, bytes = record_.agent.observation.bytes()](size_t first, size_t rows) {
+      return [=, this, &node, bytes = record_.agent.observation.stored_bytes()](size_t first, size_t rows) {
         const auto* observations = static_cast<const std::byte*>(sources_[node.index].data);
         const fused::View to = memory_.view(id, first);
-        feed_.picked ? encoder_.encode(observations, feed_.picked + first, rows, to.data, to.by_row)
-                     : encoder_.encode(observations + first * bytes, nullptr, rows, to.data, to.by_row);
+        feed_.picked
+            ? encoder_.encode(observations, feed_.picked + first, rows, to.data, to.by_row, node.width)
+            : encoder_.encode(observations + first * bytes, nullptr, rows, to.data, to.by_row, node.width);
       };
     case Op::vectors:
     case Op::state:

@@ -171,7 +171,9 @@ class Convolution final : public Layer {
   }
 
   const std::byte* pixels(const LayerPass& pass, size_t row) const {
-    return pass.images.pixels + (pass.images.picked ? pass.images.picked[row] : row) * spec_.inputs;
+    const Images& images = pass.images;
+    return images.pixels +
+           (images.picked ? images.picked[row] : row) * (images.leaf ? images.row_bytes : spec_.inputs);
   }
 
   void copy_channels(const float* from, float* to) const {
@@ -182,7 +184,7 @@ class Convolution final : public Layer {
   /// Where those of some images' windows start that are not blank, in order.
   std::span<const uint32_t> lit_windows(const LayerPass& pass, size_t first, size_t rows,
                                         Scratch& scratch) const {
-    if (!first_) return {starts_.data(), rows * windows_};
+    if (!first_ || pass.images.leaf) return {starts_.data(), rows * windows_};
     const size_t area = by_channel_;
     scratch.windows.resize(starts_.size());
     scratch.overlaid.resize(2 * area);
@@ -213,7 +215,9 @@ class Convolution final : public Layer {
     if (!first_) return pass.inputs.row(first);
     scratch.image.resize(rows, spec_.inputs);
     for (size_t i = 0; i < rows; ++i) {
-      kernels::scale_pixels(pixels(pass, first + i), {scratch.image[i], spec_.inputs});
+      const std::byte* stored = pixels(pass, first + i);
+      pass.images.leaf ? pass.images.leaf->read(stored, scratch.image[i])
+                       : kernels::scale_pixels(stored, {scratch.image[i], spec_.inputs});
     }
     return scratch.image[0];
   }

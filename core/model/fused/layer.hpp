@@ -6,6 +6,7 @@
 #include <memory>
 #include <span>
 
+#include "core/data/observation_layout.hpp"
 #include "core/kernels/linear.hpp"
 #include "core/model/model_spec.hpp"
 
@@ -36,6 +37,9 @@ void copy(View from, size_t rows, size_t units, View to);
 struct Images {
   const std::byte* pixels = nullptr;
   const uint32_t* picked = nullptr;  ///< Which of them the rows are; null for the first ones.
+  /// Where each is one leaf of an observation of `row_bytes`, and not all of it.
+  const ImageLeaf* leaf = nullptr;
+  size_t row_bytes = 0;
 };
 
 /// What one of `count` threads does of a layer's work. No result depends on how it is divided.

@@ -20,11 +20,24 @@ std::string as_json(std::span<const float> values, bool as_list) {
   return as_list ? fmt::format("[{}]", fmt::join(values, ",")) : fmt::format("{}", values[0]);
 }
 
+std::string action_json(std::span<const float> values, const Space& space) {
+  if (space.parts().empty()) return as_json(values, space.kind() != Space::Kind::discrete);
+  const bool keyed = space.kind() == Space::Kind::dict;
+  std::vector<std::string> items;
+  for (const auto& [name, part] : space.parts()) {
+    items.push_back((keyed ? json_text(json(name)) + ":" : "") +
+                    action_json(values.first(part.size()), part));
+    values = values.subspan(part.size());
+  }
+  return fmt::format("{}{}{}", keyed ? '{' : '[', fmt::join(items, ","), keyed ? '}' : ']');
+}
+
 class Server {
  public:
   explicit Server(SavedRun run) : run_(std::move(run)) {
     for (size_t p = 0; p < run_.spec->policies.size(); ++p) {
       policies_.push_back(run_.spec->algorithm().make_policy({run_.spec->policies[p]}));
+      layouts_.emplace_back(run_.spec->policies[p].agent.observation);
       policies_.back()->load(run_.weights.policies[p], run_.weights.clock);
     }
   }
@@ -40,8 +53,8 @@ class Server {
     Policy& policy = *policies_[index];
     Decisions decisions = policy.make_decisions(1);
     decisions.rows = 1;
-    std::ranges::copy(value_from_json(request["obs"], agent.observation, "obs").bytes(),
-                      decisions.observations.begin());
+    layouts_[index].pack(value_from_json(request["obs"], agent.observation, "obs").bytes().data(),
+                         decisions.observations.data());
     if (given("mask")) read_mask(request, agent.action, decisions);
     if (given("state"))
       decisions.states = numbers_from_json(request["state"], decisions.states.size(), "state");
@@ -49,8 +62,7 @@ class Server {
     Batch explanation = policy.explain(decisions);
     policy.act(decisions);
     agent.action.add_starts(decisions.env_actions);
-    std::string reply =
-        "{\"action\":" + as_json(decisions.env_actions, agent.action.kind() != Space::Kind::discrete);
+    std::string reply = "{\"action\":" + action_json(decisions.env_actions, agent.action);
     if (!decisions.next_states.empty()) explanation.add("state", Array::of(decisions.next_states));
     for (const auto& [name, array] : explanation.columns()) {
       if (!kernels::all_finite(array.view<float>()))
@@ -73,7 +85,7 @@ class Server {
   }
 
   static void read_mask(const json& request, const Space& action, Decisions& decisions) {
-    if (action.kind() == Space::Kind::box) fail("continuous actions cannot have a \"mask\"");
+    if (action.total_choices() == 0) fail("continuous actions cannot have a \"mask\"");
     decisions.masks.clear();
     for (const float flag : numbers_from_json(request["mask"], action.total_choices(), "mask"))
       decisions.masks.push_back(flag != 0 ? 1 : 0);
@@ -81,6 +93,7 @@ class Server {
   }
 
   SavedRun run_;
+  std::vector<ObservationLayout> layouts_;
   std::vector<std::unique_ptr<Policy>> policies_;
 };
 

@@ -6,6 +6,7 @@
 #include "core/offline/loading.hpp"
 #include "core/run/memory_estimate.hpp"
 #include "core/run/preflight.hpp"
+#include "core/run/resumed_model.hpp"
 #include "deploy/product/cli/commands.hpp"
 #include "deploy/product/cli/console.hpp"
 
@@ -14,18 +15,19 @@ namespace troupe::cli {
 int check(const Arguments& arguments) {
   auto loaded = Config::load(arguments.path, arguments.overrides);
   if (loaded->lists_nodes()) loaded->spread();
-  const auto spec = RunSpec::resolve(std::move(loaded));
+  const auto spec = with_first_models(RunSpec::resolve(std::move(loaded)), print_log);
   const Config& config = spec->config();
   // A cluster's nodes each check their own machine.
-  config.nodes.clustered() ? check_worker_count(*spec, print_log)
+  config.nodes.clustered() ? check_run(*spec, print_log)
                            : check_machine(*spec, config.nodes.head(), print_log);
   if (spec->plan.offline && (!spec->plan.offline->paths.empty() || spec->plan.offline->teacher.empty()))
     load_offline_data(*spec, print_log);
   load_first_weights(*spec, print_log);
   constexpr size_t steps = 1000;
-  const Trial trial = config.env.is_external() ? Trial()
-                                               : try_env(spec->env_maker(1), spec->env, config.env.id, steps,
-                                                         static_cast<uint64_t>(config.seed));
+  const Trial trial = config.env.is_external()
+                          ? Trial()
+                          : try_env(spec->env_maker(1), spec->env, config.env.id, steps,
+                                    static_cast<uint64_t>(config.seed), spec->curriculum);
   if (!trial.objection.empty()) print_log(Severity::warning, trial.objection);
 
   // As comments, so that the output is itself a config.
@@ -50,10 +52,12 @@ int check(const Arguments& arguments) {
   for (const NodeEntry& node : config.nodes.listed()) {
     const MemoryEstimate memory = estimate_memory(*spec, node);
     note(fmt::format(
-        "{}memory: about {} beside the program (models {}, fragments {}, replay {}, and {} while saving)",
+        "{}memory: about {} beside the program (models {}, fragments {}, replay {}, {}and {} while saving)",
         config.nodes.clustered() ? fmt::format("node {} ({}), ", node.name, node.role_names()) : "",
         byte_size(memory.total()), byte_size(memory.models), byte_size(memory.fragments),
-        byte_size(memory.replay), byte_size(memory.checkpoint)));
+        byte_size(memory.replay),
+        memory.python > 0 ? fmt::format("Python at least {}, ", byte_size(memory.python)) : "",
+        byte_size(memory.checkpoint)));
   }
   print_result(text);
   return 0;

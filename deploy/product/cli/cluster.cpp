@@ -129,6 +129,7 @@ int cluster(const Arguments& arguments) {
   auto spec = resolve(arguments.path, arguments.overrides, Layout::nodes);
   const ChosenFolder folder(arguments);
   if (!arguments.resume) RunFolder::require_unused(folder.path());
+  spec = with_first_models(spec, print_log);
   if (arguments.resume) spec = with_saved_model(spec, folder.path(), print_log);
   const Config& config = spec->config();
   const fs::path own_folder = nodes_folder(folder.path());

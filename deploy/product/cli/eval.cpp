@@ -26,11 +26,13 @@ int eval(const Arguments& arguments) {
     by_policy.push_back(fmt::format("{}:{}", in_quotes(run.spec->policies[p].name),
                                     evaluator.metrics()[run.spec->metric_prefix(p) + "evaluation_return"]));
   }
+  const double successes = evaluator.metrics()["evaluation_success_rate"];
   print_result(fmt::format(
-      R"({{"episodes":{},"episode_return":{},"policy_returns":{{{}}},"returns":[{}],"lengths":[{}]}})"
+      R"({{"episodes":{},"episode_return":{},"success_rate":{},"policy_returns":{{{}}},"returns":[{}],"lengths":[{}]}})"
       "\n",
-      returns.size(), mean_return(evaluator.episodes()), fmt::join(by_policy, ","), fmt::join(returns, ","),
-      fmt::join(lengths, ",")));
+      returns.size(), mean_return(evaluator.episodes()),
+      std::isnan(successes) ? "null" : fmt::format("{}", successes), fmt::join(by_policy, ","),
+      fmt::join(returns, ","), fmt::join(lengths, ",")));
   return 0;
 }
 

@@ -1,16 +1,29 @@
 #include "deploy/product/inference/served_policy.hpp"
 
-#include "core/kernels/choices.hpp"
 #include "core/kernels/vector_math.hpp"
 
 namespace troupe::inference {
+namespace {
+
+/// The first of the highest allowed scores, which are `count` of a row's outputs. A null mask allows all.
+size_t best_choice(const kernels::Matrix& outputs, size_t row, size_t first, size_t count,
+                   const uint8_t* mask) {
+  const auto allowed = [&](size_t choice) { return !mask || mask[choice] != 0; };
+  size_t best = 0;
+  for (size_t j = 1; j < count; ++j) {
+    if (allowed(j) && (!allowed(best) || outputs[first + j][row] > outputs[first + best][row])) best = j;
+  }
+  return best;
+}
+
+}  // namespace
 
 ServedPolicy::ServedPolicy(const ExportedPolicy& policy)
     : agent_(policy.agent), squashed_(policy.rule.squashed), encoder_(agent_.observation) {
   const Space& action = agent_.action;
   const NetworkSpec& head = policy.networks.back();
-  if (!action.parts().empty() || action.kind() == Space::Kind::image ||
-      head.outputs() < std::max(action.size(), action.total_choices()))
+  if (action.kind() == Space::Kind::image ||
+      head.outputs() < action.continuous_size() + action.total_choices())
     fail("its network does not fit its action");
   for (const NetworkSpec& network : policy.networks) model_.add(network);
   if (const Batch filter = policy.tensors.section("filter"); !filter.empty())
@@ -31,6 +44,8 @@ ServedPolicy::ServedPolicy(const ExportedPolicy& policy)
 void ServedPolicy::make_room(Scratch& scratch, size_t rows) const {
   scratch.most_rows = rows;
   scratch.observations.assign((rows * agent_.observation.bytes() + sizeof(float) - 1) / sizeof(float), 0);
+  scratch.packed.resize(encoder_.layout().packs() ? rows * encoder_.layout().bytes() : 0);
+  scratch.passes.resize(networks_.size());
   scratch.next_states.assign(rows * state_size(), 0);
   forward(std::as_bytes(std::span(scratch.observations)).data(), rows, scratch.next_states.data(), scratch);
 }
@@ -79,18 +94,41 @@ const std::byte* ServedPolicy::stored(const Request& request, size_t rows, Scrat
     if (const size_t i = space.first_unusable(value); i < value.size())
       fail("observation {} {}", row, space.why_unusable(value, i));
   }
-  return std::as_bytes(values).data();
+  const ObservationLayout& layout = encoder_.layout();
+  const std::byte* flat = std::as_bytes(values).data();
+  if (!layout.packs()) return flat;
+  for (size_t row = 0; row < rows; ++row)
+    layout.pack(flat + row * space.bytes(), &scratch.packed[row * layout.bytes()]);
+  return scratch.packed.data();
+}
+
+/// What each image's encoder makes of it, and then the other numbers.
+fused::View ServedPolicy::features(const std::byte* observations, size_t rows, Scratch& scratch) const {
+  const std::vector<ImageLeaf>& images = encoder_.layout().images();
+  const NetworkSpec& next = model_.networks()[images.size()];
+  if (next.layers[0].kind == LayerSpec::Kind::convolution) return {};
+  scratch.inputs.resize(rows, next.inputs());
+  const fused::View inputs = fused::View::of_rows(scratch.inputs);
+  size_t first = 0;
+  for (size_t i = 0; i < images.size(); ++i) {
+    const size_t width = model_.networks()[i].outputs();
+    scratch.encoded.resize(rows, width);
+    fused::Pass& pass = scratch.passes[i];
+    pass.rows = rows;
+    pass.inputs.resize(1);
+    pass.images = {observations, nullptr, &images[i], encoder_.layout().bytes()};
+    pass.outputs = fused::View::of_rows(scratch.encoded);
+    networks_[i].forward(pass, scratch.workspace);
+    fused::copy(pass.outputs, rows, width, inputs.from(0, std::exchange(first, first + width)));
+  }
+  encoder_.encode(observations, nullptr, rows, inputs.data + first, inputs.by_row, next.inputs() - first);
+  return inputs;
 }
 
 const kernels::Matrix& ServedPolicy::forward(const std::byte* observations, size_t rows, float* states,
                                              Scratch& scratch) const {
-  fused::View inputs;
-  if (model_.networks()[0].layers[0].kind != LayerSpec::Kind::convolution) {
-    scratch.inputs.resize(rows, encoder_.width());
-    inputs = fused::View::of_rows(scratch.inputs);
-    encoder_.encode(observations, nullptr, rows, inputs.data, inputs.by_row);
-  }
-  for (size_t i = 0; i < networks_.size(); ++i) {
+  fused::View inputs = features(observations, rows, scratch);
+  for (size_t i = encoder_.layout().images().size(); i < networks_.size(); ++i) {
     const NetworkSpec& spec = model_.networks()[i];
     const auto room = [&](kernels::Matrix& matrix, bool in_columns) {
       in_columns ? matrix.resize(spec.outputs(), rows + kernels::max_lanes)
@@ -104,7 +142,7 @@ const kernels::Matrix& ServedPolicy::forward(const std::byte* observations, size
     pass.rows = rows;
     pass.inputs = {inputs, {states, state_size(), 1}};
     pass.images = {observations};
-    pass.outputs = spec.is_head() == last ? wanted : room(scratch.written[i], !last);
+    pass.outputs = spec.is_head() == last ? wanted : room(scratch.written, !last);
     pass.next_state = {scratch.next_states.data(), state_size(), 1};
     networks_[i].forward(pass, scratch.workspace);
     if (pass.outputs.data != wanted.data) fused::copy(pass.outputs, rows, spec.outputs(), wanted);
@@ -117,12 +155,16 @@ void ServedPolicy::choose(const kernels::Matrix& outputs, size_t row, std::span<
                           std::span<float> action) const {
   const Space& space = agent_.action;
   if (!mask.empty() && !space.leaves_a_choice(mask)) fail("mask {} allows no action", row);
-  Scores scores{.outputs = outputs, .row = row, .mask = mask.empty() ? nullptr : mask.data()};
-  for (size_t i = 0; i < action.size(); ++i, scores.first += scores.count) {
-    scores.count = space.choices()[i];
-    action[i] = scores.count > 0
-                    ? space.starts()[i] + static_cast<float>(scores.best())
-                    : space.from_model(i, squashed_ ? std::tanh(outputs[i][row]) : outputs[i][row]);
+  size_t flags = 0;
+  for (size_t i = 0, first = 0; i < action.size(); ++i) {
+    const size_t count = space.choices()[i];
+    const float output = outputs[first][row];
+    const uint8_t* allowed = mask.empty() ? nullptr : mask.data() + flags;
+    action[i] = count > 0
+                    ? space.starts()[i] + static_cast<float>(best_choice(outputs, row, first, count, allowed))
+                    : space.from_model(i, squashed_ ? std::tanh(output) : output);
+    flags += count;
+    first += std::max<size_t>(count, 1);
     if (!std::isfinite(action[i])) fail("the action for observation {} is not finite", row);
   }
 }

@@ -11,10 +11,11 @@ class ServedPolicy {
  public:
   struct Scratch {
     fused::Workspace workspace;
-    std::array<fused::Pass, 2> passes;
-    std::array<kernels::Matrix, 2> outputs, written;
-    kernels::Matrix inputs;
+    std::vector<fused::Pass> passes;
+    std::array<kernels::Matrix, 2> outputs;
+    kernels::Matrix inputs, written, encoded;
     std::vector<float> observations, next_states;
+    std::vector<std::byte> packed;
     size_t most_rows = 0;
   };
 
@@ -41,6 +42,7 @@ class ServedPolicy {
  private:
   size_t checked_rows(const Request& request, const Scratch& scratch) const;
   const std::byte* stored(const Request& request, size_t rows, Scratch& scratch) const;
+  fused::View features(const std::byte* observations, size_t rows, Scratch& scratch) const;
   const kernels::Matrix& forward(const std::byte* observations, size_t rows, float* states,
                                  Scratch& scratch) const;
   void choose(const kernels::Matrix& outputs, size_t row, std::span<const uint8_t> mask,

@@ -42,8 +42,8 @@ Server::~Server() = default;
 
 void Server::swap_in(const fs::path& file) {
   std::shared_ptr<const ServedPolicy> policy = load(file);
-  if (policy->agent().observation != shared_->agent.observation ||
-      policy->agent().action != shared_->agent.action)
+  if (policy->agent().observation.plain() != shared_->agent.observation.plain() ||
+      policy->agent().action.plain() != shared_->agent.action.plain())
     fail("the policy {} has other spaces than the one that is being served", file.string());
   if (policy->state_size() != shared_->state_size)
     fail("the policy {} has another size of recurrent state than the one that is being served",

@@ -3,7 +3,10 @@
 #include <bit>
 #include <cstring>
 
+#include <nlohmann/json.hpp>
+
 #include "core/envs/spec_json.hpp"
+#include "core/support/json.hpp"
 
 namespace troupe::net {
 namespace {
@@ -23,22 +26,38 @@ size_t padded(size_t bytes) {
 PythonBatch::PythonBatch(const Config& config, std::string_view task, Settings settings)
     : settings_(std::move(settings)),
       process_(config, task),
-      spec_(env_spec_from_json(as_text(process_.receive(config.workers.timeout_seconds)))),
-      copies_(settings_.count) {
-  for (const AgentSpec& agent : spec_.agents)
+      start_seconds_(config.workers.timeout_seconds),
+      copies_(settings_.count) {}
+
+const EnvSpec& PythonBatch::spec() {
+  if (spec_) return *spec_;
+  const std::string_view text = as_text(process_.receive(start_seconds_));
+  EnvSpec spec = env_spec_from_json(text);
+  const nlohmann::json said = parse_json(text);
+  spec.steps_together = said.at("steps_together");
+  metric_names_ = said.at("metrics");
+  spec.notes = {said.at("warnings"), {}, said.at("own_time_limit"), said.at("process_bytes")};
+  for (const std::string& name : metric_names_) {
+    if (name.starts_with("info/")) spec.notes.info_metrics.push_back(name.substr(name.find('/') + 1));
+  }
+  for (const AgentSpec& agent : spec.agents)
     record_bytes_ += sizeof(Head) + padded(agent.observation.bytes()) + padded(agent.mask_size());
-  for (std::string& name : settings_.info_metrics) name.insert(0, "info/");
+  return spec_.emplace(std::move(spec));
+}
+
+void PythonBatch::set(size_t copy, const std::string& name, double value) {
+  to_set_.emplace_back(copy, name, value);
 }
 
 void PythonBatch::reset(size_t copy, Rng& rng, std::span<Agent> agents) {
   Copy& own = copies_[copy];
   const bool seeded = std::exchange(own.needs_seed, false);
-  own.renews = !seeded;
+  own.renews = !seeded && settings_.renews;
   if (seeded || own.renewal.empty()) {
     // Some libraries take a seed for a signed number of 32 bits.
     order(copy, seeded ? Command::seeded_reset : Command::reset,
           seeded ? static_cast<uint32_t>(rng.next() >> 33) : 0, agents);
-    exchange();
+    receive();
   } else {
     own.record.swap(own.renewal);
   }
@@ -54,12 +73,12 @@ void PythonBatch::announce(size_t copy, std::span<const Agent> agents) {
 void PythonBatch::step(size_t copy, std::span<Agent> agents) {
   if (!copies_[copy].announced) announce(copy, agents);
   copies_[copy].announced = false;
-  if (!ordered_.empty()) exchange();
+  if (!ordered_.empty()) receive();
   unpack(copy, agents);
 }
 
 void PythonBatch::order(size_t copy, Command command, uint32_t seed, std::span<const Agent> agents) {
-  if (agents.size() != spec_.agents.size()) fail("it has other agents than it had when the run began");
+  if (agents.size() != spec().agents.size()) fail("it has other agents than it had when the run began");
   ordered_.push_back(copy);
   orders_.insert(orders_.end(), {static_cast<uint32_t>(copy), static_cast<uint32_t>(command), seed});
   for (const Agent& agent : agents) {
@@ -67,10 +86,24 @@ void PythonBatch::order(size_t copy, Command command, uint32_t seed, std::span<c
   }
 }
 
-void PythonBatch::exchange() {
+void PythonBatch::send() {
+  if (ordered_.empty() || std::exchange(sent_, true)) return;
+  if (evaluating_ || !to_set_.empty()) {
+    std::string notes = json_text(nlohmann::json{{"set", std::exchange(to_set_, {})},
+                                                 {"evaluating", std::exchange(evaluating_, false)}});
+    notes.resize(padded(notes.size()), ' ');
+    orders_[0] = static_cast<uint32_t>(notes.size());
+    std::memcpy(&*orders_.insert(orders_.begin() + 1, notes.size() / 4, 0), notes.data(), notes.size());
+  }
+  process_.send(std::as_bytes(std::span(orders_)), settings_.timeout_seconds);
+  orders_ = {0};
+}
+
+void PythonBatch::receive() {
+  send();
+  sent_ = false;
   std::span<const std::byte> answer;
   try {
-    process_.send(std::as_bytes(std::span(orders_)), settings_.timeout_seconds);
     answer = process_.receive(settings_.timeout_seconds);
   } catch (const PythonError& error) {
     if (std::ranges::find(ordered_, error.copy) == ordered_.end()) throw;
@@ -82,7 +115,7 @@ void PythonBatch::exchange() {
     if (answer.size() < bytes) fail("the bridge's answer is too short");
     return std::exchange(answer, answer.subspan(bytes)).first(bytes);
   };
-  for (const std::string& name : settings_.info_metrics) {
+  for (const std::string& name : metric_names_) {
     std::array<double, 2> sum_and_count{};
     std::memcpy(sum_and_count.data(), take(sizeof sum_and_count).data(), sizeof sum_and_count);
     if (const auto [sum, count] = sum_and_count; count > 0) metrics_.mean(name, sum / count, count);
@@ -95,7 +128,6 @@ void PythonBatch::exchange() {
     copies_[copy].renewal.assign(renewal.begin(), renewal.end());
   }
   ordered_.clear();
-  orders_.clear();
 }
 
 void PythonBatch::unpack(size_t copy, std::span<Agent> agents) const {
@@ -106,8 +138,8 @@ void PythonBatch::unpack(size_t copy, std::span<Agent> agents) const {
     Agent& agent = agents[i];
     const auto observation = agent.pixels.empty() ? std::as_writable_bytes(agent.observation)
                                                   : std::as_writable_bytes(agent.pixels);
-    if (observation.size() != spec_.agents[i].observation.bytes() ||
-        agent.mask.size() != spec_.agents[i].mask_size())
+    if (observation.size() != spec_->agents[i].observation.bytes() ||
+        agent.mask.size() != spec_->agents[i].mask_size())
       fail("it has other spaces than it had when the run began");
     Head head{};
     std::memcpy(&head, at, sizeof head);

@@ -22,7 +22,8 @@ class PythonTables final : public TableReader {
     const auto is = [&](const char* extension) {
       return equal_ignoring_case(path.extension().string(), extension);
     };
-    return fs::is_directory(path) || is(".npz") || is(".h5") || is(".hdf5") || is(".parquet") || is(".pq");
+    return fs::is_directory(path) || is(".npz") || is(".h5") || is(".hdf5") || is(".parquet") || is(".pq") ||
+           is(".json") || is(".jsonl");
   }
 
   StepTable read(const fs::path& path, const RunSpec& spec) const override {
@@ -31,6 +32,7 @@ class PythonTables final : public TableReader {
     const json task{{"task", "read"},
                     {"path", path.string()},
                     {"observation", space_to_json(agent.observation)},
+                    {"action", space_to_json(spec.env.agents[spec.policies[0].agents[0]].action)},
                     {"masked", agent.masked},
                     {"most_bytes", bytes_left}};
     PythonProcess process(spec.config(),

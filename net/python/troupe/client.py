@@ -14,7 +14,7 @@ import numpy as np
 from gymnasium import Space
 
 from . import framing
-from .spaces import action_codec, observation_codec, write_mask
+from .spaces import action_codec, observation_codec
 
 MAGIC = b"TROUPSIM"
 VERSION = 1
@@ -83,6 +83,7 @@ class Client:
             raise Refused("there is no secret: set TROUPE_SECRET, or pass one")
         spaces = {
             "observation": self._observation.description,
+            "shaped_observation": self._observation.shaped,
             "action": self._action.description,
             "masked": masked,
         }
@@ -115,7 +116,7 @@ class Client:
             self._observation.write(event.observation, observation)
             mask = np.ones(self._mask_size, np.uint8)
             if event.mask is not None:
-                write_mask(event.mask, mask)
+                self._action.write_mask(event.mask, mask)
             kind = (
                 0
                 if isinstance(event, Start)

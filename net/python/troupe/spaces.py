@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from .errors import Misfit
 
 Row = NDArray[Any]
+Path = tuple[Any, ...] | None  # The keys that lead to a part that `env.drop` could name.
 MASK = "action_mask"
 
 
@@ -27,10 +28,26 @@ def as_numbers(value: object, shape: tuple[int, ...], field: str) -> Row:
     return array.reshape(shape)
 
 
+def flags_of(mask: Any, count: int, field: str) -> Row:
+    def flat(value: Any) -> Row:
+        is_nested = isinstance(value, tuple | list) or (
+            isinstance(value, np.ndarray) and value.dtype == object
+        )
+        return (
+            np.concatenate([flat(part) for part in value])
+            if is_nested and len(value) and not np.isscalar(value[0])
+            else np.ravel(value)
+        )
+
+    return as_numbers(flat(mask), (count,), f"the {MASK} for {field}")
+
+
 class Codec:
-    """`description` is the space in Troupe's JSON. `field` names a value in errors."""
+    """`description` is the space in Troupe's JSON, as version 0.1 of the simulators' protocol has it. `field`
+    names a value in errors."""
 
     description: dict[str, Any]
+    field: str
     size: int
     dtype: type[np.generic] = np.float32
     choices = 0
@@ -41,12 +58,50 @@ class Codec:
     def read(self, row: Row) -> Any:
         raise NotImplementedError
 
+    @property
+    def shaped(self) -> dict[str, Any]:
+        """The description with all that is known of it."""
+        return self.description
+
+    def leaves(self) -> "list[Codec]":
+        return [self]
+
+    def write_mask(self, mask: Any, row: Row) -> None:
+        """A flag for each choice, or any of the forms that Gymnasium's `sample` takes."""
+        row[:] = 1 if mask is None else flags_of(mask, len(row), self.field) != 0
+
+    def idle_row(self, mask: Any) -> Row:
+        """An action that the mask allows, or failing that any."""
+        flags = np.ones(self.choices, np.uint8)
+        self.write_mask(mask, flags)
+        numbers: list[Any] = []
+        for leaf in self.leaves():
+            if isinstance(leaf, BoxCodec):
+                numbers += np.clip(0.0, leaf.space.low, leaf.space.high).ravel().tolist()
+            for count in leaf.counts if isinstance(leaf, DiscreteCodec | ChoicesCodec) else []:
+                numbers.append(flags[:count].argmax())
+                flags = flags[count:]
+        return np.array(numbers, np.float32)
+
+    def any_allowed(self, mask: Any) -> Any:
+        return self.read(self.idle_row(mask))
+
 
 class BoxCodec(Codec):
     def __init__(self, space: spaces.Box, field: str) -> None:
         self.space, self.field, self.size = space, field, int(np.prod(space.shape))
         self.flat_shape = space.shape if len(space.shape) == 1 else None
         self.description = {"kind": "box", "low": self.bounds(space.low), "high": self.bounds(space.high)}
+
+    @property
+    def shaped(self) -> dict[str, Any]:
+        bounds = {side: self.description[side] for side in ("low", "high")}
+        return {
+            "kind": "box",
+            "shape": list(self.space.shape) or [1],
+            "whole": np.dtype(self.space.dtype).kind != "f",
+            **{side: values if len(set(values)) > 1 else values[0] for side, values in bounds.items()},
+        }
 
     @staticmethod
     def bounds(values: Row) -> list[float | None]:
@@ -59,9 +114,15 @@ class BoxCodec(Codec):
         else:
             row[:] = as_numbers(value, self.space.shape, self.field).ravel()
 
-    def read(self, row: Row) -> Any:
+    def write_rows(self, values: Row, rows: Row) -> None:
+        rows[:] = as_numbers(values, (len(rows), *self.space.shape), self.field).reshape(len(rows), -1)
+
+    def read_rows(self, rows: Row) -> Any:
+        return self.read(rows, (len(rows),))
+
+    def read(self, row: Row, batch: tuple[int, ...] = ()) -> Any:
         whole = np.dtype(self.space.dtype).kind != "f"
-        action = (np.rint(row) if whole else row).astype(self.space.dtype).reshape(self.space.shape)
+        action = (np.rint(row) if whole else row).astype(self.space.dtype).reshape(batch + self.space.shape)
         # A bound that float32 cannot hold may have been passed by its rounding.
         return action if action.dtype == np.float32 else np.clip(action, self.space.low, self.space.high)
 
@@ -86,12 +147,17 @@ class ImageCodec(Codec):
             raise Misfit(f"{self.field} has pixels that are not whole numbers from 0 to 255")
         row[:] = (image.transpose(2, 0, 1) if self.channels_last else image).ravel()
 
+    def write_rows(self, values: Row, rows: Row) -> None:
+        for value, row in zip(values, rows, strict=True):
+            self.write(value, row)
+
 
 class DiscreteCodec(Codec):
     size = 1
 
     def __init__(self, space: "spaces.Discrete[Any]", field: str) -> None:
         self.field, self.start, self.choices = field, int(space.start), int(space.n)
+        self.counts = np.array([self.choices])
         self.description = {"kind": "discrete", "n": self.choices, "start": self.start}
 
     def write(self, value: Any, row: Row) -> None:
@@ -103,6 +169,9 @@ class DiscreteCodec(Codec):
 
     def read(self, row: Row) -> Any:
         return int(row.item(0)) + self.start
+
+    def read_rows(self, rows: Row) -> Any:
+        return rows[:, 0].astype(np.int64) + self.start
 
 
 class ChoicesCodec(Codec):
@@ -129,15 +198,27 @@ class ChoicesCodec(Codec):
     def read(self, row: Row) -> Any:
         return (row.astype(int) + self.start).astype(self.space.dtype).reshape(self.space.shape)
 
+    def write_mask(self, mask: Any, row: Row) -> None:
+        """For a MultiBinary, Gymnasium has a number for each switch: 0 or 1 forces it, and 2 leaves it
+        free."""
+        if not isinstance(self.space, spaces.MultiBinary) or mask is None or np.size(mask) != self.size:
+            return super().write_mask(mask, row)
+        given = flags_of(mask, self.size, self.field)
+        if given.dtype == bool or not np.isin(given, (0, 1, 2)).all():
+            raise Misfit(f"the {MASK} for {self.field} must have 0, 1 or 2 for each switch, or two flags")
+        row[0::2], row[1::2] = given != 1, given != 0
+
 
 class PartsCodec(Codec):
-    def __init__(self, space: "spaces.Dict | spaces.Tuple[Any]", field: str) -> None:
+    def __init__(self, space: "spaces.Dict | spaces.Tuple[Any]", field: str, path: Path) -> None:
         self.field = field
         self.keyed = isinstance(space, spaces.Dict)
         self.parts: list[tuple[Any, Codec, slice]] = []
         self.size = 0
         for key, part in space.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces):
-            codec = codec_of(part, f"{field}[{key!r}]")
+            codec = codec_of(
+                part, f"{field}[{key!r}]", (*path, key) if self.keyed and path is not None else None
+            )
             self.parts.append((key, codec, slice(self.size, self.size + codec.size)))
             self.size += codec.size
             self.choices += codec.choices
@@ -158,12 +239,32 @@ class PartsCodec(Codec):
         parts = {key: codec.read(row[place]) for key, codec, place in self.parts}
         return parts if self.keyed else tuple(parts.values())
 
+    @property
+    def shaped(self) -> dict[str, Any]:
+        parts = [{"name": str(key), **codec.shaped} for key, codec, _ in self.parts]
+        return {"kind": "dict" if self.keyed else "tuple", "parts": parts}
+
     def leaves(self) -> list[Codec]:
-        nested = [codec.leaves() if isinstance(codec, PartsCodec) else [codec] for _, codec, _ in self.parts]
-        return [leaf for leaves in nested for leaf in leaves]
+        return [leaf for _, codec, _ in self.parts for leaf in codec.leaves()]
+
+    def write_mask(self, mask: Any, row: Row) -> None:
+        """A part that has no choices needs no mask, and `None` leaves one free."""
+        by_parts = (
+            isinstance(mask, tuple | list)
+            and len(mask) == len(self.parts)
+            and not any(map(np.isscalar, mask))
+        )
+        if not isinstance(mask, Mapping) and not by_parts:
+            return super().write_mask(mask, row)
+        for place, (key, codec, _) in enumerate(self.parts):
+            if codec.choices and not by_parts and key not in mask:
+                raise Misfit(f"the {MASK} for {self.field} has no {key!r}")
+            if codec.choices:
+                codec.write_mask(mask[place if by_parts else key], row[: codec.choices])
+            row = row[codec.choices :]
 
 
-def codec_of(space: spaces.Space[Any], field: str) -> Codec:
+def codec_of(space: spaces.Space[Any], field: str, path: Path = None) -> Codec:
     if isinstance(space, spaces.Box):
         return BoxCodec(space, field)
     if isinstance(space, spaces.Discrete):
@@ -171,21 +272,23 @@ def codec_of(space: spaces.Space[Any], field: str) -> Codec:
     if isinstance(space, spaces.MultiDiscrete | spaces.MultiBinary):
         return ChoicesCodec(space, field)
     if isinstance(space, spaces.Dict | spaces.Tuple):
-        return PartsCodec(space, field)
+        return PartsCodec(space, field, path)
+    remedy = f'; leave it out with env.drop = ["{".".join(map(str, path))}"]' if path else ""
     raise Misfit(
         f"the space of {field} is {space!r:.80}; Troupe takes Gymnasium's Box, Discrete, MultiDiscrete, "
-        "MultiBinary, Dict and Tuple"
+        f"MultiBinary, Dict and Tuple{remedy}"
     )
 
 
-def observation_codec(space: spaces.Space[Any], field: str = "observation") -> Codec:
+def observation_codec(space: spaces.Space[Any], field: str = "observation", path: Path = None) -> Codec:
+    field += "".join(f"[{key!r}]" for key in path or ())
     if isinstance(space, spaces.Box) and ImageCodec.suits(space):
         return ImageCodec(space, field)
-    return codec_of(space, field)
+    return codec_of(space, field, path)
 
 
 def action_codec(space: spaces.Space[Any], field: str = "action") -> Codec:
-    """A nested action is one Box or one MultiDiscrete to Troupe."""
+    """A nested action is described as one Box or one MultiDiscrete, unless it mixes the two."""
     codec = codec_of(space, field)
     if not isinstance(codec, PartsCodec):
         return codec
@@ -193,11 +296,7 @@ def action_codec(space: spaces.Space[Any], field: str = "action") -> Codec:
     if all(isinstance(leaf, BoxCodec) for leaf in leaves):
         bounds = {side: [x for leaf in leaves for x in leaf.description[side]] for side in ("low", "high")}
         codec.description = {"kind": "box", **bounds}
-    elif any(isinstance(leaf, BoxCodec) for leaf in leaves):
-        raise Misfit(
-            f"the space of {field} mixes continuous and discrete parts, which no policy of Troupe's does"
-        )
-    else:
+    elif not any(isinstance(leaf, BoxCodec) for leaf in leaves):
         counts = [leaf.counts if isinstance(leaf, ChoicesCodec) else leaf.choices for leaf in leaves]
         starts = [leaf.start for leaf in leaves if isinstance(leaf, ChoicesCodec | DiscreteCodec)]
         codec.description = {
@@ -206,10 +305,3 @@ def action_codec(space: spaces.Space[Any], field: str = "action") -> Codec:
             "start": np.hstack(starts).tolist(),
         }
     return codec
-
-
-def write_mask(mask: Any, row: Row) -> None:
-    """That of a MultiDiscrete may have a part for each of its numbers."""
-    if isinstance(mask, tuple | list) and mask and np.ndim(mask[0]) > 0:
-        mask = np.concatenate([np.ravel(part) for part in mask])
-    row[:] = as_numbers(np.ravel(mask), row.shape, MASK) != 0

@@ -2,6 +2,7 @@
 
 import json
 import random
+import resource
 import socket
 from collections.abc import Mapping
 from typing import Any
@@ -9,26 +10,73 @@ from typing import Any
 import numpy as np
 
 from . import framing
-from .games import Slot, Tally, game_of
+from .agents import Agent, Slot, Tally
+from .errors import Misfit
+from .games import Game, SingleGame, layers
 from .making import make
+from .spaces import Row
+from .vectors import Vector
+from .zoo import ParallelGame, TurnGame
 
 STEP, STEP_AND_RENEW, RESET, SEEDED_RESET = range(4)
+FORGETFUL = {
+    "NormalizeObservation": "model.normalize_observations = true",
+    "NormalizeReward": "algorithm.normalize_rewards = true, beside model.normalize_observations for "
+    "observations",
+}
+
+
+def game_of(env: Any, settings: Mapping[str, Any]) -> Game:
+    if hasattr(type(env), "agent_iter"):
+        return TurnGame(env, settings)
+    if callable(getattr(env, "observation_space", None)):
+        return ParallelGame(env, settings)
+    if hasattr(env, "observation_space") and hasattr(env, "step"):
+        return SingleGame(env, settings)
+    raise Misfit(f"env.factory returned {env!r:.80}, which is no Gymnasium or PettingZoo environment")
+
+
+def is_vector(env: Any) -> bool:
+    return hasattr(env, "num_envs") and hasattr(env, "single_action_space")
+
+
+def warnings_about(env: Any) -> list[str]:
+    inner = [*layers(env)]
+    inner += [layer for copy in getattr(inner[-1], "envs", [])[:1] for layer in layers(copy)]
+    names = {kind.__name__ for layer in inner for kind in type(layer).__mro__}
+    return [
+        f"the wrapper {name} keeps statistics for each process that no checkpoint has, so evaluation, "
+        "exports and a "
+        f"resume will differ from training; remove it, and set {remedy}"
+        for name, remedy in FORGETFUL.items()
+        if name in names
+    ]
 
 
 class Batch:
-    """An order is a copy's number, a command and a seed in 4 bytes each, and then every agent's action.
+    """A request is 4 bytes that count those of some JSON, that JSON, and orders. The JSON may have values to
+    `set` on copies, and say that they are `evaluating`. An order is a copy's number, a command and a seed in
+    4 bytes each, and then every agent's action.
 
-    The answer has a record for each order, and a second where STEP_AND_RENEW has begun the next episode.
-    A record is 4 bytes that say which it is, and then a `Slot` for each agent.
+    The answer has a record for each order, and a second where STEP_AND_RENEW has begun the next episode. A
+    record is 4 bytes that say which it is, and then a `Slot` for each agent.
     """
 
     def __init__(self, settings: Mapping[str, Any]) -> None:
         count = settings["count"]
         self.copy = 0
         self.seeded = False
-        self.games = [game_of(make(settings), bool(settings["time_limit"])) for _ in range(count)]
-        self.agents = self.games[0].discover()
+        first = make(settings, count)
+        self.envs = [first] + [
+            make(settings, count) for _ in range((count - 1) // (first.num_envs if is_vector(first) else 1))
+        ]
+        self.vectors = [Vector(env, settings) for env in self.envs if is_vector(env)]
+        self.games = [game_of(env, settings) for env in self.envs if not self.vectors]
+        self.agents = (self.vectors or self.games)[0].discover()
+        self.check(settings, self.agents)
         self.tally = Tally(settings["info_metrics"])
+        for vector in self.vectors:
+            vector.prepare(self.agents[0], self.tally)
 
         ends = np.cumsum([4] + [agent.record_bytes() for agent in self.agents])
         self.records = np.zeros((2 * count, ends[-1]), np.uint8)
@@ -43,11 +91,40 @@ class Batch:
             [order[ends[i] : ends[i + 1]] for i in range(len(self.agents))] for order in self.orders
         ]
 
+    def check(self, settings: Mapping[str, Any], agents: list[Agent]) -> None:
+        for name in settings["drop"]:
+            if not any(name in agent.dropped for agent in agents):
+                raise Misfit(f"env.drop has {name!r}, which is no key of a Dict observation")
+        for name in settings["scheduled"]:
+            if self.vectors:
+                raise Misfit(
+                    "a vector environment resets its own copies, so env.schedule cannot be set "
+                    "between episodes"
+                )
+            if self.games[0].holder_of(name) is None:
+                raise Misfit(
+                    f"env.schedule has {name!r}, which is no attribute of the environment or its wrappers"
+                )
+
+    def adjust(self, notes: Mapping[str, Any]) -> None:
+        for copy, name, value in notes.get("set", []):
+            holder = self.games[copy].holder_of(name)
+            is_whole = type(getattr(holder, name)) is int and float(value).is_integer()
+            setattr(holder, name, int(value) if is_whole else value)
+        for game in self.games if notes.get("evaluating") else []:
+            if holder := game.holder_of("plays_whole_games"):
+                holder.plays_whole_games = True
+
     def carry_out(self, request: bytearray) -> int:
         """Returns how many records it has written."""
-        given = np.frombuffer(request, np.float32).reshape(-1, self.orders.shape[1])
+        notes = int.from_bytes(request[:4], "little")
+        if notes:
+            self.adjust(json.loads(request[4 : 4 + notes]))
+        given = np.frombuffer(request, np.float32, offset=4 + notes).reshape(-1, self.orders.shape[1])
         self.orders[: len(given)] = given
         self.renewed[:] = 0
+        if self.vectors:
+            return self.carry_out_together(self.orders[: len(given)])
         games, slots = self.games, self.slots
         row = 0
         for (copy, command, seed), actions in zip(
@@ -63,6 +140,26 @@ class Batch:
             row += 1
         return row
 
+    def carry_out_together(self, orders: Row) -> int:
+        """A request is one reset, or steps in the order of the copies."""
+        heads, size = orders[:, :3].view(np.uint32), self.vectors[0].size
+        self.copy, command, seed = heads[0].tolist()
+        if command >= RESET:
+            given = self.seed(seed) if command == SEEDED_RESET else None
+            self.vectors[self.copy // size].begin(self.copy % size, given, self.slots[0][0])
+            return 1
+        edges = np.searchsorted(heads[:, 0], np.arange(len(self.vectors) + 1) * size).tolist()
+        for vector, first, end in zip(self.vectors, edges, edges[1:], strict=False):
+            if first < end:
+                self.copy, rows = int(heads[first, 0]), slice(first, end)
+                vector.step(
+                    heads[rows, 0] % size,
+                    orders[rows, 3:],
+                    self.records[rows, 4:],
+                    [own[0] for own in self.slots[rows]],
+                )
+        return len(orders)
+
     def seed(self, seed: int) -> int:
         """For environments that draw on the global generators, the first seed goes to those too."""
         if not self.seeded:
@@ -71,9 +168,19 @@ class Batch:
             self.seeded = True
         return seed
 
+    def describe(self) -> dict[str, Any]:
+        limit = getattr(getattr(self.envs[0], "spec", None), "max_episode_steps", None)
+        return {
+            "agents": [agent.describe() for agent in self.agents],
+            "metrics": self.tally.metrics,
+            "steps_together": bool(self.vectors),
+            "warnings": warnings_about(self.envs[0]),
+            "own_time_limit": limit if type(limit) is int else 0,
+            "process_bytes": 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss,
+        }
+
     def serve(self, connection: socket.socket) -> None:
-        description = {"agents": [agent.describe() for agent in self.agents]}
-        framing.send(connection, framing.OK, json.dumps(description).encode())
+        framing.send(connection, framing.OK, json.dumps(self.describe()).encode())
         while True:
             try:
                 request = framing.receive(connection)
@@ -84,5 +191,5 @@ class Batch:
                 connection, framing.OK, self.tally.totals.tobytes(), self.records[:rows].data.cast("B")
             )
             self.tally.totals.fill(0)
-        for game in self.games:
-            getattr(game.env, "close", lambda: None)()
+        for env in self.envs:
+            getattr(env, "close", lambda: None)()

@@ -23,6 +23,8 @@ struct AgentSpec {
   Space observation;
   Space action;
   bool masked = false;  ///< Whether the environment says which choices are allowed.
+  std::string kind =
+      {};  ///< Agents of one kind share a policy of that name, unless the config gives them another.
 
   /// The flags that come with each observation.
   size_t mask_size() const { return masked ? action.total_choices() : 0; }
@@ -33,6 +35,17 @@ struct EnvSpec {
   int64_t time_limit = 0;  ///< Steps after which the caller truncates an episode; 0 for no limit.
   double reward_limit =
       infinity;  ///< The caller clips rewards to this size, once it has added them to returns.
+  /// Whether a batch's environments must all be stepped in one call. One of them then has its agents wait,
+  /// after `reset`, until its episode has begun, and those steps are not counted.
+  bool steps_together = false;
+
+  /// What an environment in another program says of itself. No checkpoint has it.
+  struct Notes {
+    std::vector<std::string> warnings;
+    std::vector<std::string> info_metrics;
+    int64_t own_time_limit = 0;  ///< One that it applies itself.
+    double process_bytes = 0;
+  } notes = {};
 };
 
 enum class Status : uint8_t {
@@ -82,7 +95,31 @@ class Env {
   virtual void announce(std::span<const Agent> /*agents*/) {}
   /// The next `reset` has a new random stream, and must owe nothing to the last.
   virtual void reseed() {}
-  /// Once for each fragment. It reaches `metrics.jsonl`.
+  /// Before each `reset`, for each entry of `env.schedule`. Returns whether it has something of that name.
+  virtual bool set(const std::string& /*name*/, double /*value*/) { return false; }
+  /// Before its first `reset`, if its episodes are for evaluation.
+  virtual void evaluate() {}
+  /// Once for each fragment and evaluation. It reaches `metrics.jsonl`.
+  virtual void log(Metrics& /*metrics*/) {}
+};
+
+/// Copies of a simulation that are stepped in one call. The rules of `Env` hold for each.
+class BatchEnv {
+ public:
+  struct Copy {
+    size_t index;  ///< Below the count that the batch was made with.
+    Rng& rng;
+    std::span<Agent> agents;
+  };
+
+  virtual ~BatchEnv() = default;
+
+  /// Of one copy.
+  virtual EnvSpec spec() const = 0;
+  virtual void reset(const Copy& copy) = 0;
+  /// For those that are due, which need not be all, in the order of their indices.
+  virtual void step(std::span<const Copy> copies) = 0;
+  virtual bool set(size_t /*index*/, const std::string& /*name*/, double /*value*/) { return false; }
   virtual void log(Metrics& /*metrics*/) {}
 };
 
@@ -116,6 +153,30 @@ struct FactoryOf<T> final : EnvFactory {
   typename T::Args args;
 };
 
+EnvMaker copies_of(std::unique_ptr<BatchEnv> batch, size_t count);
+
+template <class T>
+struct ArgsOf {
+  void declare(Options& /*options*/) {}
+  std::unique_ptr<BatchEnv> make(size_t count) const { return std::make_unique<T>(count); }
+};
+
+template <class T>
+  requires requires { typename T::Args; }
+struct ArgsOf<T> {
+  void declare(Options& options) { args.declare(options); }
+  std::unique_ptr<BatchEnv> make(size_t count) const { return std::make_unique<T>(args, count); }
+  typename T::Args args;
+};
+
+template <class T>
+struct BatchFactoryOf final : EnvFactory {
+  void declare(Options& options) override { args.declare(options); }
+  std::unique_ptr<Env> make() const override { return maker(1)(); }
+  EnvMaker maker(size_t count) const override { return copies_of(args.make(count), count); }
+  ArgsOf<T> args;
+};
+
 struct FactoryFrom final : EnvFactory {
   explicit FactoryFrom(EnvMaker given) : function(std::move(given)) {}
   void declare(Options& /*options*/) override {}
@@ -132,10 +193,12 @@ inline bool register_env(const std::string& id, const std::string& summary, cons
 }
 
 /// Makes `T` available as `env.id`. If it has a struct `Args` with `void declare(Options&)`, that
-/// declares its `env.args.*` and is passed to its constructor.
+/// declares its `env.args.*` and is passed to its constructor. A `BatchEnv`'s then takes its count of copies.
 template <class T>
 bool register_env(const std::string& id, const std::string& summary) {
-  return Registry<EnvFactory>::add<detail::FactoryOf<T>>(id, summary);
+  using Factory =
+      std::conditional_t<std::is_base_of_v<BatchEnv, T>, detail::BatchFactoryOf<T>, detail::FactoryOf<T>>;
+  return Registry<EnvFactory>::add<Factory>(id, summary);
 }
 
 }  // namespace troupe

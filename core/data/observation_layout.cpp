@@ -1,0 +1,242 @@
+#include "core/data/observation_layout.hpp"
+
+#include <cstring>
+#include <functional>
+#include <numeric>
+
+#include "core/data/trajectory.hpp"
+#include "core/support/error.hpp"
+#include "core/support/text.hpp"
+
+namespace troupe {
+namespace {
+
+struct Leaf {
+  std::string name;
+  const Space* space;
+};
+
+void add_leaves(const Space& space, const std::string& name, std::vector<Leaf>& leaves) {
+  if (space.parts().empty()) leaves.push_back({name, &space});
+  for (const auto& [own, part] : space.parts())
+    add_leaves(part, space.is_stack() ? name : name.empty() ? own : fmt::format("{}.{}", name, own), leaves);
+}
+
+std::vector<Leaf> leaves_of(const Space& space) {
+  std::vector<Leaf> leaves;
+  add_leaves(space, "", leaves);
+  return leaves;
+}
+
+/// How a Box of two to four dimensions holds an image. The first of four counts frames.
+struct Form {
+  explicit Form(const Space& box) {
+    const Shape& shape = box.shape();
+    const size_t rank = shape.size();
+    const size_t a = rank > 2 ? shape[rank - 3] : 1;
+    const size_t b = shape[rank - 2];
+    const size_t c = shape[rank - 1];
+    // Most images are square. Otherwise the channels are the fewer.
+    channels_last = rank > 2 && !box.is_declared_image() && (a == b ? true : b == c ? false : c <= a);
+    frames = rank == 4 ? shape[0] : 1;
+    std::tie(channels, height, width) = channels_last ? std::tuple(c, a, b) : std::tuple(a, b, c);
+  }
+
+  size_t frames, channels, height, width;
+  bool channels_last;
+};
+
+bool could_be_image(const Space& leaf) {
+  return leaf.kind() == Space::Kind::image || (leaf.shape().size() >= 2 && leaf.shape().size() <= 4);
+}
+
+/// The largest size of a bound.
+float reach_of(const Space& box) {
+  return std::max(-std::ranges::min(box.low()), std::ranges::max(box.high()));
+}
+
+bool holds_bytes(const Space& box) {
+  return box.whole(0) && std::ranges::min(box.low()) >= 0 && std::ranges::max(box.high()) <= 255;
+}
+
+/// A table of floats, such as a row for each car, is no image.
+bool is_likely_image(const Space& leaf) {
+  if (leaf.kind() == Space::Kind::image || leaf.is_declared_image()) return true;
+  if (!could_be_image(leaf)) return false;
+  const Form form(leaf);
+  const size_t least = holds_bytes(leaf)                                          ? 5
+                       : leaf.shape().size() > 2 && std::isfinite(reach_of(leaf)) ? 7
+                                                                                  : 32;
+  return std::min(form.height, form.width) >= least;
+}
+
+std::vector<std::string> names_where(const Space& space, bool (*wanted)(const Space&)) {
+  std::vector<std::string> names;
+  for (const auto& [name, leaf] : leaves_of(space)) {
+    if (wanted(*leaf) && std::ranges::count(names, name) == 0) names.push_back(name);
+  }
+  return names;
+}
+
+std::vector<int64_t> places_of(const ImageLeaf& image, std::span<const size_t> starts, size_t unit) {
+  std::vector<int64_t> places;
+  places.reserve(image.size());
+  for (const size_t start : starts) {
+    for (size_t i = 0; i < image.shape[1] * image.shape[2]; ++i)
+      places.push_back(static_cast<int64_t>(start / unit + i * image.step));
+  }
+  return places;
+}
+
+template <class T>
+void read_channel(const std::byte* first, size_t step, float scale, std::span<float> pixels) {
+  const auto* from = reinterpret_cast<const T*>(first);
+  for (size_t i = 0; i < pixels.size(); ++i) pixels[i] = static_cast<float>(from[i * step]) * scale;
+}
+
+/// Returns whether all were bytes.
+bool narrow(const float* __restrict from, size_t count, uint8_t* __restrict to) {
+  int changed = 0;
+  for (size_t i = 0; i < count; ++i) {
+    const float low = from[i] > 0 ? from[i] : 0;
+    const auto number = static_cast<int>(low < 255 ? low : 255);
+    to[i] = static_cast<uint8_t>(number);
+    changed |= static_cast<float>(number) != from[i];
+  }
+  return changed == 0;
+}
+
+}  // namespace
+
+std::vector<std::string> possible_images(const Space& observation) {
+  return names_where(observation, could_be_image);
+}
+
+std::vector<std::string> likely_images(const Space& observation) {
+  return names_where(observation, is_likely_image);
+}
+
+Space Space::seeing(std::vector<std::string> images) const {
+  Space space = *this;
+  space.images_ = std::move(images);
+  const ObservationLayout layout(space);
+  space.packed_bytes_ = layout.packs() ? layout.bytes() : 0;
+  return space;
+}
+
+void ImageLeaf::read(const std::byte* stored, float* pixels) const {
+  const size_t area = shape[1] * shape[2];
+  for (size_t channel = 0; channel < offsets.size(); ++channel) {
+    (in_bytes ? read_channel<uint8_t> : read_channel<float>)(stored + offsets[channel], step, scale,
+                                                             {pixels + channel * area, area});
+  }
+}
+
+std::vector<int64_t> ImageLeaf::flat_places() const {
+  return places_of(*this, numbers, 1);
+}
+
+std::vector<int64_t> ImageLeaf::stored_places() const {
+  return places_of(*this, offsets, in_bytes ? 1 : sizeof(float));
+}
+
+ObservationLayout::ObservationLayout(const Space& space) : size_(space.size()) {
+  if (space.kind() == Space::Kind::image || space.images().empty()) {
+    bytes_ = space.bytes();
+    if (space.kind() != Space::Kind::image) vector_ = {{.count = size_}};
+    return;
+  }
+  size_t first = 0;
+  for (const auto& [name, leaf] : leaves_of(space)) {
+    const bool is_image = could_be_image(*leaf) && std::ranges::count(space.images(), name) > 0;
+    const Run run{first, leaf->size(), bytes_, is_image && holds_bytes(*leaf)};
+    is_image ? add_image(name, *leaf, run) : vector_.push_back(run);
+    runs_.push_back(run);
+    names_.push_back(name);
+    packs_ = packs_ || run.in_bytes;
+    first += run.count;
+    bytes_ += sizeof(float) * (run.in_bytes ? (run.count + sizeof(float) - 1) / sizeof(float) : run.count);
+  }
+}
+
+void ObservationLayout::add_image(const std::string& name, const Space& leaf, const Run& run) {
+  const Form form(leaf);
+  const float reach = reach_of(leaf);
+  const ImageLeaf own{name,
+                      {0, form.height, form.width},
+                      run.in_bytes,
+                      std::isfinite(reach) && reach > 0 ? 1 / reach : 1,
+                      form.channels_last ? form.channels : 1,
+                      {},
+                      {}};
+  const auto earlier = std::ranges::find(images_, name, &ImageLeaf::name);
+  ImageLeaf& image = earlier == images_.end() ? images_.emplace_back(own) : *earlier;
+  const auto form_of = [](const ImageLeaf& one) {
+    return std::tuple(one.shape[1], one.shape[2], one.in_bytes, one.scale, one.step);
+  };
+  if (form_of(image) != form_of(own)) fail("the observation has two images called {}", in_quotes(name));
+  const size_t area = form.height * form.width;
+  for (size_t i = 0; i < form.frames * form.channels; ++i, ++image.shape[0]) {
+    const size_t start =
+        form.channels_last ? i / form.channels * form.channels * area + i % form.channels : i * area;
+    image.numbers.push_back(run.first + start);
+    image.offsets.push_back(run.offset + start * (run.in_bytes ? 1 : sizeof(float)));
+  }
+}
+
+size_t ObservationLayout::vector_size() const {
+  return std::transform_reduce(vector_.begin(), vector_.end(), size_t{0}, std::plus(),
+                               std::mem_fn(&Run::count));
+}
+
+void ObservationLayout::pack(const std::byte* flat, std::byte* stored) const {
+  if (!packs_) return static_cast<void>(std::memcpy(stored, flat, bytes_));
+  for (size_t i = 0; i < runs_.size(); ++i) {
+    const auto [first, count, offset, in_bytes] = runs_[i];
+    const float* from = reinterpret_cast<const float*>(flat) + first;
+    if (!in_bytes) {
+      std::memcpy(stored + offset, from, count * sizeof(float));
+      continue;
+    }
+    std::memset(stored + offset + (count - 1) / sizeof(float) * sizeof(float), 0, sizeof(float));
+    if (!narrow(from, count, reinterpret_cast<uint8_t*>(stored + offset))) {
+      fail("the observation{} has a pixel that is not a whole number from 0 to 255",
+           names_[i].empty() ? "" : "'s image " + in_quotes(names_[i]));
+    }
+  }
+}
+
+Array ObservationLayout::pack(const Array& flat) const {
+  if (!packs_) return flat;
+  Array stored(DType::u8, {flat.rows(), bytes_});
+  for (size_t row = 0; row < flat.rows(); ++row) pack(flat.row(row), &stored.edit_bytes()[row * bytes_]);
+  return stored;
+}
+
+Array ObservationLayout::unpack(const Array& stored) const {
+  Array flat(DType::f32, {stored.rows(), size_});
+  for (size_t row = 0; row < stored.rows(); ++row) {
+    for (const auto& [first, count, offset, in_bytes] : runs_) {
+      (in_bytes ? read_channel<uint8_t>
+                : read_channel<float>)(stored.row(row) + offset, 1, 1,
+                                       flat.edit<float>().subspan(row * size_ + first, count));
+    }
+  }
+  return flat;
+}
+
+void ObservationLayout::count(const Batch& trajectory, Moments& moments) const {
+  if (images_.empty() || trajectory.empty()) return moments.add_steps(trajectory);
+  const auto kinds = trajectory.view<RowKind>(column::kind);
+  const Array& observations = trajectory[column::observation];
+  std::vector<float> numbers(vector_size());
+  for (size_t row = 0; row < kinds.size(); ++row) {
+    if (kinds[row] != RowKind::step) continue;
+    float* to = numbers.data();
+    for (const Run& run : vector_)
+      to = std::copy_n(reinterpret_cast<const float*>(observations.row(row) + run.offset), run.count, to);
+    moments.add(numbers.data());
+  }
+}
+
+}  // namespace troupe
