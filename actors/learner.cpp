@@ -95,7 +95,7 @@ class LearningActor {
   void end_round() {
     in_round_ = false;
     for (; weights_wanted_ > 0; --weights_wanted_)
-      post(self_, place_.courier, place_.coordinator, path_.weights());
+      post(self_, place_.courier, place_.coordinator, path_.whole_weights());
   }
 
   void work() {

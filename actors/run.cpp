@@ -3,6 +3,7 @@
 #include "core/checkpoint/saved_run.hpp"
 #include "core/envs/adapter.hpp"
 #include "core/offline/loading.hpp"
+#include "core/run/inheritance.hpp"
 #include "core/run/preflight.hpp"
 
 namespace troupe {
@@ -25,12 +26,13 @@ class Slot {
 
 }  // namespace
 
-Run::Run(caf::actor_system& system, const std::shared_ptr<const RunSpec>& spec,
+Run::Run(caf::actor_system& system, const std::shared_ptr<const RunSpec>& given,
          const Trainer::Options& options, const Hooks& hooks) {
+  const auto spec = inherit(given, options.start == Start::resume ? options.folder : fs::path(), options.log);
   const NodeEntry& node = spec->config().nodes.head();
   check_machine(*spec, node);
   Provisions provisions;
-  if (spec->plan.offline) provisions.data_set = load_offline_data(*spec, options.log);
+  if (spec->plan.data_set()) provisions.data_set = load_offline_data(*spec, options.log);
   if (options.start == Start::fresh) provisions.first_weights = load_first_weights(*spec, options.log);
   const auto folder = std::make_shared<RunFolder>(options.folder, *spec, options.start, options.log);
   provisions.checkpoint = folder->take_checkpoint();

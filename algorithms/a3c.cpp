@@ -12,7 +12,13 @@ class A3c final : public AdvantageActorCritic {
 
   void declare(Options& options) override {
     AdvantageActorCritic::declare(options);
+    declare_reward_scaling(options);
     declare_policy_lag(options);
+  }
+
+  void suit(Defaults& defaults) const override {
+    AdvantageActorCritic::suit(defaults);
+    defaults.set("algorithm.normalize_rewards", true);
   }
 
   DataPlan plan(const Config& config) const override {

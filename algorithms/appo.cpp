@@ -32,10 +32,7 @@ class Appo final : public ClippedPolicyGradient {
   void prepare(Graph& g) const override {
     const Value value = state_value(g);
     const Value ratio = exp(log_ratio(g, action_distribution(g)));
-    const auto [advantage, target] = vtrace(g, value, ratio, gamma_, lambda_, limits_);
-    g.define("advantage", normalised(g, advantage));
-    g.define("return", target);
-    g.report("explained_variance", explained_variance(g, value, target));
+    define_targets(g, value, vtrace(g, value, ratio, gamma_, lambda_, limits_));
   }
 
  private:

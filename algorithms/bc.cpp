@@ -14,13 +14,14 @@ class Bc final : public GraphAlgorithm {
   void declare(Options& options) override {
     replay_.declare_batch_size(options);
     optimiser_.declare(options);
+    declare_squash(options, model_.squash);
     offline_.declare(options);
   }
 
   DataPlan plan(const Config& /*config*/) const override { return offline_plan(replay_, offline_); }
 
   ModelSpec model(const Config& config, const AgentSpec& agent) const override {
-    return ActorCriticOptions{.has_value = false}.model(config, agent);
+    return model_.model(config, agent);
   }
 
   Value act(Graph& g, bool explore) const override { return sample_action(g, explore); }
@@ -36,6 +37,7 @@ class Bc final : public GraphAlgorithm {
   }
 
  private:
+  ActorCriticOptions model_{.has_value = false};
   ReplayPlan replay_;
   OptimiserOptions optimiser_{.learning_rate = Schedule(1e-3), .max_gradient_norm = 10};
   OfflinePlan offline_;

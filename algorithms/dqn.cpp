@@ -20,6 +20,13 @@ void QLearning::set_defaults(Config& config) const {
   config.workers.envs = 4;
 }
 
+void QLearning::suit(Defaults& d) const {
+  d.normalize_observations();
+  suit_replay(d);
+  d.let_rate_fall(d.task.has_pictures() ? 2.5e-4 : 1e-3);
+  if (d.task.image_side > 0) suit_images(d);
+}
+
 void QLearning::declare(Options& o) {
   declare_fragment_steps(o, fragment_steps_);
   o.add("algorithm.gamma", &replay_.gamma, "The discount.").within(0, 1);
@@ -30,10 +37,11 @@ void QLearning::declare(Options& o) {
   optimiser_.declare(o);
   targets_.declare(o);
   replay_.declare(o);
+  demonstrations_.declare_as_demonstrations(o);
 }
 
 DataPlan QLearning::plan(const Config& config) const {
-  return replay_plan(replay_, fragment_steps_, config.workers.sample_async);
+  return replay_plan(replay_, fragment_steps_, config.workers.sample_async, demonstrations_);
 }
 
 ModelSpec QLearning::model(const Config& config, const AgentSpec& agent) const {

@@ -10,6 +10,7 @@ class QLearning : public GraphAlgorithm {
   QLearning() { replay_.n_step = 3; }
 
   void set_defaults(Config& config) const override;
+  void suit(Defaults& defaults) const override;
   void declare(Options& options) override;
   DataPlan plan(const Config& config) const override;
   ModelSpec model(const Config& config, const AgentSpec& agent) const final;
@@ -34,6 +35,7 @@ class QLearning : public GraphAlgorithm {
   double huber_delta_ = 1;
   OptimiserOptions optimiser_{.learning_rate = Schedule(5e-4), .max_gradient_norm = 10};
   TargetOptions targets_;
+  OfflinePlan demonstrations_;
 };
 
 }  // namespace troupe

@@ -12,10 +12,26 @@ void ClippedPolicyGradient::loss(Graph& g) const {
   const Value clip = g.scheduled(clip_);
 
   const Value policy_loss = -mean(min(ratio * advantage, clamp(ratio, 1 - clip, 1 + clip) * advantage));
-  const Value value_loss = mean(square(state_value(g) - g.column("return")));
+  const Value value_loss = mean(value_error(g));
   const Value entropy = mean(policy.entropy());
   g.minimise(policy_loss + value_weight_ * value_loss - g.scheduled(entropy_weight_) * entropy);
   report(g, {policy_loss, entropy, value_loss}, log_ratio(g, policy), clip);
+}
+
+/// With `value_clip`, as pessimistic as the policy's objective.
+Value ClippedPolicyGradient::value_error(Graph& g) const {
+  const Value value = state_value(g);
+  const Value error = square(value - g.column("return"));
+  if (value_clip_ == infinity) return error;
+  const Value before = g.column("value_before");
+  return max(error, square(clamp(value, before - value_clip_, before + value_clip_) - g.column("return")));
+}
+
+void ClippedPolicyGradient::define_targets(Graph& g, const Value& value, const Estimate& estimate) const {
+  g.define("advantage", normalised(g, estimate.advantage));
+  g.define("return", estimate.target);
+  if (value_clip_ < infinity) g.define("value_before", value);
+  g.report("explained_variance", explained_variance(g, value, estimate.target));
 }
 
 namespace {
@@ -33,6 +49,20 @@ class Ppo final : public ClippedPolicyGradient {
     PolicyGradientAlgorithm::declare(options);
     declare_reward_scaling(options);
     declare_clipping(options, clip_);
+  }
+
+  void suit(Defaults& d) const override {
+    PolicyGradientAlgorithm::suit(d);
+    d.set("algorithm.adaptive_kl", 0.02);
+    if (!d.ends_before(500'000)) d.set("algorithm.fragment_steps", 128);
+    if (d.task.image_side > 0) {
+      d.set("algorithm.epochs", 4);
+    } else if (d.task.continuous_actions > 0) {
+      d.set("algorithm.minibatch_size", 128);
+    } else {
+      d.set("algorithm.gamma", 0.995);
+      d.set("algorithm.lambda", 0.98);
+    }
   }
 
   DataPlan plan(const Config& config) const override {
@@ -53,10 +83,7 @@ class Ppo final : public ClippedPolicyGradient {
   /// Equations 11 and 12.
   void prepare(Graph& g) const override {
     const Value value = workers_record_values_ ? g.column("value") : state_value(g);
-    const auto [advantage, target] = gae(g, value, gamma_, lambda_);
-    g.define("advantage", normalised(g, advantage));
-    g.define("return", target);
-    g.report("explained_variance", explained_variance(g, value, target));
+    define_targets(g, value, gae(g, value, gamma_, lambda_));
   }
 
  private:

@@ -10,7 +10,13 @@ class ClippedPolicyGradient : public PolicyGradientAlgorithm {
   void loss(Graph& g) const final;
 
  protected:
+  /// For `prepare`, which must call it.
+  void define_targets(Graph& g, const Value& value, const Estimate& estimate) const;
+
   Schedule clip_{0.2};
+
+ private:
+  Value value_error(Graph& g) const;
 };
 
 }  // namespace troupe

@@ -14,8 +14,13 @@ void SoftActorCritic::declare(Options& o) {
         "What the tuning aims for, with actions scaled to [-1, 1]. Without it, minus the action's size.")
       .within(-1e6, 1e6);
   optimiser_.declare(o);
+  critic_training_.declare(o);
+  o.add("algorithm.temperature_learning_rate", &temperature_rate_,
+        "A rate for the temperature. Without it, `learning_rate`.")
+      .within(0, 10);
   targets_.declare(o);
   critic_.declare(o);
+  declare_squash(o, squash_);
 }
 
 ModelSpec SoftActorCritic::model(const Config& config, const AgentSpec& agent) const {
@@ -30,7 +35,7 @@ ModelSpec SoftActorCritic::model(const Config& config, const AgentSpec& agent) c
   }
   ModelSpec model = start_model(config, agent);
   add_head(model, config, "policy", 2 * action.size(), 0.01F);
-  model.greedy = {.network = "policy", .squashed = true};
+  model.greedy = {.network = "policy", .squashed = squash_};
   model.end_acting_part();
   for (const char* name : {"q1", "q2"}) critic_.add_critic(model, config, name, action.size());
   model.add_tensor("log_temperature", {1}, {.constant = static_cast<float>(std::log(initial_temperature_))});
@@ -38,7 +43,15 @@ ModelSpec SoftActorCritic::model(const Config& config, const AgentSpec& agent) c
 }
 
 SquashedGaussian SoftActorCritic::policy_at(Graph& g, const Value& observation, At at) {
-  return SquashedGaussian(g.network("policy", {stop_gradient(g.features(observation, at))}, at));
+  const Value outputs = g.network("policy", {stop_gradient(g.features(observation, at))}, at);
+  if (g.model().greedy.squashed) return SquashedGaussian(outputs);
+  // The outputs are the action itself, so the mean is their inverse tanh. The gradient passes straight
+  // through.
+  const size_t size = g.agent().action.size();
+  const Value action = slice(outputs, 0, size);
+  const Value inside = clamp(action, -0.995, 0.995);
+  const Value centre = action + stop_gradient(0.5 * log((1 + inside) / (1 - inside)) - action);
+  return SquashedGaussian(concatenate({centre, slice(outputs, size, size)}));
 }
 
 std::array<Value, 2> SoftActorCritic::critics(Graph& g, const Value& observation, const Value& action,
@@ -58,17 +71,25 @@ Value SoftActorCritic::temperature(Graph& g) {
   return exp(g.parameter("log_temperature", At::frozen));
 }
 
-/// Until there has been an update, every action is as likely as another.
 Value SoftActorCritic::act(Graph& g, bool explore) const {
   const SquashedGaussian policy = policy_at(g, g.observation(), At::current);
-  if (!explore) return policy.mode();
-  const Value untrained = g.scheduled([](const Clock& clock) { return clock.updates == 0 ? 1 : 0; });
-  const Value at_random = 2 * g.uniform(policy.size()) - 1;
-  return where(untrained, at_random, policy.sample(g).action);
+  if (explore) return policy.sample(g).action;
+  return squash_ ? policy.mode()
+                 : clamp(slice(g.network("policy", {stop_gradient(g.features(g.observation()))}), 0,
+                               policy.size()),
+                         -1, 1);
 }
 
 Training SoftActorCritic::training() const {
-  return {.groups = {{.optimiser = optimiser_, .targets = targets_}}, .replay = &replay_};
+  std::vector groups = critic_training_.split({.optimiser = optimiser_, .targets = targets_}, {"q1", "q2"});
+  if (temperature_rate_) {
+    ParameterGroup own = groups[0];
+    own.name = "temperature";
+    own.parts = {"log_temperature"};
+    own.optimiser.learning_rate = *temperature_rate_;
+    groups.push_back(std::move(own));
+  }
+  return {.groups = std::move(groups), .replay = &replay_};
 }
 
 /// Equation 5, for each critic.
@@ -108,11 +129,41 @@ class Sac final : public SoftActorCritic {
   void declare(Options& options) override {
     declare_fragment_steps(options, fragment_steps_);
     SoftActorCritic::declare(options);
+    options
+        .add("algorithm.noise", &noise_,
+             "What workers explore with: fresh noise at each step, or noise that is correlated over time.")
+        .one_of({"white", "pink"});
+    options.add(
+        "algorithm.random_warmup", &random_warmup_,
+        "Until the first update, actions are spread over their whole range, whatever the policy says.");
     replay_.declare(options);
+    demonstrations_.declare_as_demonstrations(options);
+  }
+
+  void suit(Defaults& d) const override {
+    d.normalize_observations();
+    suit_replay(d);
+    d.set("algorithm.noise", "'pink'");
+    if (d.task.image_side > 0) suit_images(d);
+    if (d.task.pretrained) d.set("algorithm.random_warmup", false);
+  }
+
+  /// Pink noise is Eberhard et al.'s (2023). Its tanh is near enough to uniform.
+  Value act(Graph& g, bool explore) const override {
+    if (!explore) return SoftActorCritic::act(g, false);
+    const SquashedGaussian policy = policy_at(g, g.observation(), At::current);
+    const Value untrained =
+        g.scheduled([this](const Clock& clock) { return random_warmup_ && clock.updates == 0 ? 1 : 0; });
+    if (noise_ == "pink") {
+      const Value z = g.pink(policy.size());
+      return where(untrained, tanh(0.85 * z), policy.with_noise(z).action);
+    }
+    const Value at_random = 2 * g.uniform(policy.size()) - 1;
+    return where(untrained, at_random, policy.sample(g).action);
   }
 
   DataPlan plan(const Config& config) const override {
-    return replay_plan(replay_, fragment_steps_, config.workers.sample_async);
+    return replay_plan(replay_, fragment_steps_, config.workers.sample_async, demonstrations_);
   }
 
   void loss(Graph& g) const override {
@@ -127,6 +178,9 @@ class Sac final : public SoftActorCritic {
 
  private:
   size_t fragment_steps_ = 8;
+  std::string noise_ = "white";
+  bool random_warmup_ = true;
+  OfflinePlan demonstrations_;
 };
 
 const bool registered =

@@ -17,7 +17,7 @@ class SoftActorCritic : public GraphAlgorithm {
   void set_defaults(Config& config) const override { config.model.activation = "relu"; }
   void declare(Options& options) override;
   ModelSpec model(const Config& config, const AgentSpec& agent) const override;
-  Value act(Graph& g, bool explore) const final;
+  Value act(Graph& g, bool explore) const override;
   Training training() const final;
 
  protected:
@@ -39,6 +39,9 @@ class SoftActorCritic : public GraphAlgorithm {
   double initial_temperature_ = 0.5;
   std::optional<double> target_entropy_;
   CriticOptions critic_;
+  CriticTraining critic_training_;
+  std::optional<Schedule> temperature_rate_;
+  bool squash_ = true;
   OptimiserOptions optimiser_{
       .learning_rate = Schedule(1e-3), .max_gradient_norm = infinity, .adam_epsilon = 1e-8};
   TargetOptions targets_{.period = 1, .tau = 0.005};

@@ -3,10 +3,11 @@
 import json
 import os
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from scenarios import attempt
+from scenarios import SCENARIOS, attempt
 
 ROOT = Path(__file__).parent.parent
 BIN = Path(os.environ.get("TROUPE_BIN", ROOT / "build" / "bin"))
@@ -35,9 +36,17 @@ class Troupe:
     def train(self, name, out, *args, **settings):
         return json.loads(self("train", self.example(name), "--out", out, *args, **settings).stdout)
 
-    def learns(self, name, *settings):
-        """A scenario may miss on a seed, and which one depends on the processor's rounding and on timing."""
-        assert any(attempt(BIN, name, [*settings, f"seed={seed}"]).met for seed in range(1, 5))
+    def learns(self, name, *settings, config=lambda: None):
+        """By the median of seeds 1 to 3. The third is needed only if the others disagree."""
+
+        def on(seed):
+            return attempt(BIN, name, [*settings, f"seed={seed}"], SCENARIOS[name].brief, config())
+
+        with ThreadPoolExecutor(2) as pool:
+            attempts = list(pool.map(on, [1, 2]))
+        if attempts[0].met != attempts[1].met:
+            attempts.append(on(3))
+        assert attempts[-1].met, [one.score for one in attempts]
 
     def act(self, run, *requests, **options):
         done = self("act", run, input="".join(json.dumps(request) + "\n" for request in requests), **options)

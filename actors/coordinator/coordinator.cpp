@@ -1,8 +1,9 @@
 #include "actors/coordinator/coordinator.hpp"
 
-#include "actors/coordinator/advice.hpp"
+#include "actors/coordinator/best_keeper.hpp"
 #include "actors/coordinator/membership.hpp"
 #include "actors/coordinator/progress.hpp"
+#include "core/run/advice.hpp"
 
 namespace troupe {
 namespace {
@@ -28,9 +29,11 @@ class Coordinator {
         folder_(std::move(folder)),
         hooks_(std::move(hooks)),
         callbacks_(place_.spec->make_callbacks()),
-        advice_(*place_.spec, hooks_.log),
         progress_(config_, next_generation(provisions.checkpoint)),
         tally_(progress_.tally),
+        advice_(*place_.spec, tally_, hooks_.log),
+        best_(*place_.spec, tally_, folder_->best()),
+        best_keeper_(self, folder_->path(), hooks_.log, [this] { move_on(); }),
         membership_(self, place_, folder_->path(), provisions, tally_, folder_->restarts, hooks_.log,
                     {[this](const std::string& text) { fail_run(text); },
                      [this](const std::string& text) { abort(text); },
@@ -41,6 +44,7 @@ class Coordinator {
         evaluators_(membership_.evaluators()),
         last_tick_(self->clock().now()),
         saved_at_(tally_.seconds),
+        saved_at_steps_(tally_.env_steps),
         evaluated_at_(tally_.env_steps) {}
 
   Handle::behavior_type make_behavior() {
@@ -86,13 +90,14 @@ class Coordinator {
   void move_on() {
     if (phase_ == Phase::starting) {
       // A run that was over already needs no workers.
-      const bool over = learning_.ready() && !progress_.stop_reason().empty();
+      const bool over = learning_.ready() && !stop_reason().empty();
       if (over || membership_.ready_to_train()) return begin_training();
     }
     if (phase_ == Phase::stopping && !membership_.has_essential_nodes() && config_.nodes.clustered())
       return close();
     if (phase_ == Phase::stopping && learning_.ready() && !learning_.saving()) return drain();
-    if (phase_ == Phase::closing && membership_.disbanded()) end();
+    best_keeper_.save(best_, phase_ == Phase::closing);
+    if (phase_ == Phase::closing && membership_.disbanded() && !best_keeper_.writing()) end();
   }
 
   void begin_training() {
@@ -105,6 +110,10 @@ class Coordinator {
 
   void on_receipt(const Receipt& receipt) {
     progress_.add(receipt);
+    if (!receipt.episodes.empty()) {
+      best_.on_episodes(progress_.window_return());
+      advice_.on_episodes(progress_.window_return());
+    }
     const std::vector<size_t> due = samplers_.settle(receipt);
     if (!keep_going()) return;
     samplers_.renew(due);
@@ -136,21 +145,33 @@ class Coordinator {
     hooks_.on_status(status);
   }
 
+  std::string_view stop_reason() const {
+    const std::string_view by_evaluation = best_.stop_reason();
+    return by_evaluation.empty() ? progress_.stop_reason() : by_evaluation;
+  }
+
   /// Brings the time up to date and applies the stop rules.
   bool keep_going() {
     count_time();
     if (phase_ != Phase::training) return false;
-    if (const std::string_view reason = progress_.stop_reason(); !reason.empty()) stop(reason);
+    if (const std::string_view reason = stop_reason(); !reason.empty()) stop(reason);
     return phase_ == Phase::training;
   }
 
   /// Starts whatever has come due.
   void attend() {
-    if (progress_.report_due()) poll();
-    const bool save_due =
-        save_asked_ > save_begun_ || tally_.seconds - saved_at_ >= config_.checkpoint.every_seconds;
+    if (progress_.report_due()) {
+      poll();
+      if (best_.wants_candidate() && weights_wanted_ == 0) ask_for_weights();
+    }
+    const int64_t every = config_.checkpoint.every_env_steps.value_or(INT64_MAX);
+    const bool save_due = save_asked_ > save_begun_ ||
+                          tally_.seconds - saved_at_ >= config_.checkpoint.every_seconds ||
+                          tally_.env_steps / every > saved_at_steps_ / every;
     if (save_due && !learning_.saving()) {
       save_begun_ = save_asked_;
+      saved_at_steps_ = tally_.env_steps;
+      best_keeper_.save(best_, true);
       learning_.begin_save(Pause::Debt::paid);
     }
     if (!evaluators_) return;
@@ -175,11 +196,11 @@ class Coordinator {
   }
 
   void write_report() {
-    advice_.consider(tally_, false);
     const Report report = progress_.report(samplers_.ledger(), [this](Report& draft) {
       folder_->restarts.report(draft);
       for (const auto& callbacks : callbacks_) guarded([&] { callbacks->on_train_result(draft); });
     });
+    advice_.on_report(report);
     guarded([&] { folder_->write(report); });
     guarded([&] { hooks_.on_report(report); });
     membership_.subscriptions().report(report);
@@ -189,20 +210,27 @@ class Coordinator {
 
   void evaluate() {
     evaluated_at_ = tally_.env_steps;
+    ask_for_weights();
+  }
+
+  void ask_for_weights() {
     ++weights_wanted_;
     self_->send(learning_.learner(), WantWeights{});
   }
 
   void on_weights(const Weights& weights) {
     --weights_wanted_;
-    if (evaluators_ && phase_ != Phase::closing) evaluators_->begin(weights);
+    if (phase_ == Phase::closing) return;
+    evaluators_ ? evaluators_->begin(weights) : best_.on_candidate(weights);
   }
 
   void on_evaluated(const Evaluated& share) {
-    const std::optional<Metrics> metrics = evaluators_ ? evaluators_->collect(share) : std::nullopt;
-    if (!metrics) return;
-    progress_.set_evaluation(*metrics);
-    if (phase_ == Phase::training) poll();
+    const auto evaluation = evaluators_ ? evaluators_->collect(share) : std::nullopt;
+    if (!evaluation) return;
+    progress_.set_evaluation(evaluation->metrics);
+    best_.on_evaluated(evaluation->weights, evaluation->metrics["evaluation_return"]);
+    // If it stops the run, it is reported before the last evaluation takes its place.
+    if (phase_ == Phase::training) keep_going() ? poll() : write_report();
     if (phase_ == Phase::evaluating && weights_wanted_ == 0) close();
   }
 
@@ -217,6 +245,7 @@ class Coordinator {
     if (phase_ == Phase::training) learning_.resume_shards();
     if (phase_ != Phase::draining) return;
     phase_ = Phase::writing;
+    best_.on_last(saved.state, progress_.window_return());
     result_.weights_hash = weights_hash(saved.state.weights);
   }
 
@@ -331,9 +360,12 @@ class Coordinator {
   }
 
   void write_result() {
-    advice_.consider(tally_, result_.error.empty() && !interrupted_);
     progress_.has_news() ? write_report() : static_cast<void>(progress_.report(samplers_.ledger()));
+    if (result_.error.empty() && !interrupted_) advice_.on_end();
+    if (const std::string text = best_.regret(folder_->path()); !text.empty())
+      hooks_.log(Severity::warning, text);
     result_.metrics = progress_.latest();
+    best_.report(result_.metrics);
     folder_->restarts.report(result_.metrics);
     if (result_.stopped_by.empty()) result_.stopped_by = "signal";
     const auto settle = [this] { result_.stopped_by = result_.error.empty() ? result_.stopped_by : "error"; };
@@ -359,9 +391,11 @@ class Coordinator {
   std::shared_ptr<RunFolder> folder_;
   CoordinatorHooks hooks_;
   CallbackList callbacks_;
-  Advice advice_;
   Progress progress_;
   Tally& tally_;
+  Advice advice_;
+  BestPolicy best_;
+  BestKeeper best_keeper_;
   Membership membership_;
   LearningGroup& learning_;
   SamplingGroup& samplers_;
@@ -373,6 +407,7 @@ class Coordinator {
   caf::actor_clock::time_point last_tick_;
   std::optional<caf::actor_clock::time_point> counted_until_;
   double saved_at_;
+  int64_t saved_at_steps_;
   int64_t evaluated_at_;
   int64_t ticks_ = 0;
   int64_t save_asked_ = 0;

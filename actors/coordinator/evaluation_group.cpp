@@ -20,7 +20,7 @@ void EvaluationGroup::begin(const Weights& weights) {
   }
 }
 
-std::optional<Metrics> EvaluationGroup::collect(const Evaluated& share) {
+std::optional<EvaluationGroup::Evaluation> EvaluationGroup::collect(const Evaluated& share) {
   if (share.serial != serial_ || !weights_) return std::nullopt;
   workers_.at(share.evaluator).results = share.metrics;
   Metrics metrics;
@@ -30,8 +30,9 @@ std::optional<Metrics> EvaluationGroup::collect(const Evaluated& share) {
   }
   metrics.max("evaluation_episodes", metrics.entries().at(0).weight);
   metrics.max("evaluation_env_steps", static_cast<double>(weights_->clock.env_steps));
+  Evaluation evaluation{std::move(*weights_), std::move(metrics)};
   weights_.reset();
-  return metrics;
+  return evaluation;
 }
 
 Evaluate EvaluationGroup::task(size_t index) const {

@@ -21,8 +21,13 @@ class EvaluationGroup {
   void begin(const Weights& weights);
   bool busy() const { return weights_.has_value(); }
 
-  /// Returns the evaluation's metrics when this was its last share.
-  std::optional<Metrics> collect(const Evaluated& share);
+  struct Evaluation {
+    Weights weights;
+    Metrics metrics;
+  };
+
+  /// Returns the evaluation when this was its last share.
+  std::optional<Evaluation> collect(const Evaluated& share);
 
  private:
   struct Worker {

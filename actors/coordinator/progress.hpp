@@ -25,6 +25,9 @@ class Progress {
   /// The key of the first `[stop]` rule that is met, or nothing.
   std::string_view stop_reason() const;
 
+  /// NaN before the first episode.
+  double window_return() const { return window_return_; }
+
   /// The counts and the window's means, which open every report.
   Report headline() const;
 

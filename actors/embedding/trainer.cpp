@@ -7,7 +7,7 @@
 #include <troupe/actors.hpp>
 #include <troupe/trainer.hpp>
 
-#include "core/run/resumed_model.hpp"
+#include "core/run/inheritance.hpp"
 
 namespace troupe {
 namespace {
@@ -116,10 +116,7 @@ Run::Hooks hooks_into(const std::shared_ptr<Exchange>& exchange) {
 
 struct Trainer::Runtime {
   Runtime(const std::shared_ptr<const RunSpec>& given, const Options& options)
-      : spec(given->config().nodes.clustered() ? given
-             : options.start == Start::resume
-                 ? with_saved_model(with_first_models(given, options.log), options.folder, options.log)
-                 : with_first_models(given, options.log)),
+      : spec(inherit(given, options.start == Start::resume ? options.folder : fs::path(), options.log)),
         exchange([&] {
           auto made = std::make_shared<Exchange>();
           made->options = options;

@@ -34,7 +34,8 @@ struct LearnerSaved {
   auto fields() { return std::tie(state, metrics); }
 };
 
-/// Send the coordinator the weights, for evaluation, as soon as the draw or round under way is over.
+/// Send the coordinator the whole models' weights, to be judged, as soon as the draw or round under way is
+/// over.
 struct WantWeights {};
 
 using WeightsReceiver = caf::typed_actor<Takes<OfferedWeights>>;

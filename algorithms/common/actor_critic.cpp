@@ -15,6 +15,7 @@ void ActorCriticOptions::declare(Options& o) {
   o.add("model.initial_log_std", &initial_log_std,
         "The log of a continuous action's first standard deviation, in half-widths of its range.")
       .within(-10, 10);
+  declare_squash(o, squash);
 }
 
 ModelSpec ActorCriticOptions::model(const Config& config, const AgentSpec& agent) const {
@@ -23,11 +24,14 @@ ModelSpec ActorCriticOptions::model(const Config& config, const AgentSpec& agent
   if (agent.action.continuous_size() > 0) {
     model.add_tensor("log_std", {agent.action.continuous_size()},
                      {.constant = static_cast<float>(initial_log_std)});
-  } else if (initial_log_std != 0) {
+  } else if (initial_log_std != 0 && config.given("model.initial_log_std")) {
     config.refuse("model.initial_log_std", "\"model.initial_log_std\" has no effect on {}; remove it",
                   agent.action.describe());
   }
-  model.greedy = {"policy"};
+  if (squash && agent.action.total_choices() > 0)
+    config.refuse("model.squash", "\"model.squash\" is only for a Box action, not {}",
+                  agent.action.describe());
+  model.greedy = {.network = "policy", .squashed = squash};
   model.end_acting_part();
   if (has_value && !shared) critic.add_critic(model, config, "critic");
   return model;
@@ -51,8 +55,9 @@ ProductDistribution action_distribution(Graph& g, const std::optional<Value>& ob
     }
     const size_t first = i;
     while (i < choices.size() && choices[i] == 0) ++i;
-    distribution.add(
-        Gaussian(slice(outputs, flags + means, i - first), slice(g.parameter("log_std"), means, i - first)));
+    const Value centre = slice(outputs, flags + means, i - first);
+    distribution.add(Gaussian(g.model().greedy.squashed ? tanh(centre) : centre,
+                              slice(g.parameter("log_std"), means, i - first)));
     means += i - first;
   }
   return distribution;

@@ -15,6 +15,7 @@ struct ActorCriticOptions {
   size_t lstm = 0;
   double initial_log_std = 0;
   CriticOptions critic = {};
+  bool squash = false;
 
   void declare(Options& options);
   ModelSpec model(const Config& config, const AgentSpec& agent) const;

@@ -67,7 +67,10 @@ Gaussian::Gaussian(const Value& mean, const Value& log_std) : mean_(mean), log_s
 }
 
 Distribution::Sample Gaussian::sample(Graph& g) const {
-  const Value z = g.normal(size());
+  return with_noise(g.normal(size()));
+}
+
+Distribution::Sample Gaussian::with_noise(const Value& z) const {
   return {mean_ + exp(log_std_) * z, normal_log_density(z, log_std_)};
 }
 
@@ -82,7 +85,11 @@ Value Gaussian::entropy() const {
 SquashedGaussian::SquashedGaussian(const Value& outputs) : inner_(halves_of(outputs)) {}
 
 Distribution::Sample SquashedGaussian::sample(Graph& g) const {
-  const auto [u, log_density] = inner_.sample(g);
+  return with_noise(g.normal(size()));
+}
+
+Distribution::Sample SquashedGaussian::with_noise(const Value& z) const {
+  const auto [u, log_density] = inner_.with_noise(z);
   return {tanh(u), log_density - log_tanh_derivative(u)};
 }
 

@@ -19,4 +19,23 @@ Value importance_weight(Graph& g, const ReplayPlan& replay) {
   return replay.prioritized() ? g.column(column::weight) : g.constant(1);
 }
 
+void suit_replay(Defaults& defaults) {
+  const Task& task = defaults.task;
+  const auto most = std::min<size_t>(1'000'000, 1'000'000'000 / std::max<size_t>(task.step_bytes, 1));
+  const auto steps = static_cast<size_t>(task.env_steps.value_or(INT64_MAX));
+  defaults.set_anew("replay.capacity", std::max(std::min(steps, most), ReplayPlan().capacity));
+}
+
+void suit_images(Defaults& defaults) {
+  defaults.set("model.activation", "'relu'");
+  defaults.set("model.hidden", defaults.task.has_pictures() ? "[512]" : "[128]");
+}
+
+void declare_squash(Options& options, bool& squash) {
+  options.add(
+      "model.squash", &squash,
+      "The greedy continuous action is tanh of the policy's output, and otherwise that output clipped. "
+      "`from` sets it, so that a policy acts the same under another algorithm.");
+}
+
 }  // namespace troupe

@@ -4,7 +4,7 @@
 
 #include "algorithms/common/training.hpp"
 #include "core/algorithm/algorithm.hpp"
-#include "core/config/config.hpp"
+#include "core/config/defaults.hpp"
 #include "core/data/trajectory.hpp"
 #include "core/graph/torch_module.hpp"
 
@@ -38,6 +38,16 @@ class GraphAlgorithm : public Algorithm {
 
 /// What undoes the bias of prioritised replay for each row (Schaul et al. 2016, section 3.4); otherwise 1.
 Value importance_weight(Graph& g, const ReplayPlan& replay);
+
+/// A replay table as long as the run, within a million steps and a gigabyte, and never shorter than version
+/// 1's.
+void suit_replay(Defaults& defaults);
+
+/// What usually follows convolutions: one wide layer, and ReLU.
+void suit_images(Defaults& defaults);
+
+/// The option `model.squash`.
+void declare_squash(Options& options, bool& squash);
 
 // The models that the options under [model] describe.
 

@@ -3,6 +3,7 @@
 #include <map>
 #include <numeric>
 
+#include "algorithms/common/kl_control.hpp"
 #include "algorithms/common/minibatches.hpp"
 #include "algorithms/common/optimising_learner.hpp"
 #include "algorithms/common/reward_scaler.hpp"
@@ -34,7 +35,8 @@ class GraphLearner final : public OptimisingLearner {
         algorithm_(algorithm),
         training_(training),
         minibatches_(training.minibatch_size, spec_.model.trunk().lstm > 0 ? training.sequence_length : 1),
-        reward_scaler_(training.reward_scaling.value_or(0)) {
+        reward_scaler_(training.reward_scaling.value_or(0)),
+        kl_(training.kl) {
     if (training.epochs == 0 || training.minibatch_size == 0 || training.sequence_length == 0)
       fail("epochs, minibatch_size and sequence_length must be 1 or more");
     const Record preparing = record_prepare();
@@ -82,6 +84,7 @@ class GraphLearner final : public OptimisingLearner {
     if (close_) run_close();
 
     const size_t updates = training_.epochs * minibatches_.per_epoch();
+    kl_.begin_batch(updates);
     in_one_pass_ =
         both_ && updates == 1 && data.rows() * activations_of(spec_.model) <= most_kept_activations;
     if (prepare_ && !in_one_pass_) run_prepare();
@@ -115,14 +118,29 @@ class GraphLearner final : public OptimisingLearner {
     loss.run(feed);
   }
 
+  void apply(const Clock& clock, Metrics& metrics) override {
+    OptimisingLearner::apply(clock, metrics);
+    if (!kl_.active()) return;
+    kl_.observe(result("kl"));
+    rate_share_ = kl_.rate_share;
+  }
+
+  bool had_enough() const override { return kl_.had_enough(); }
+
   Batch state() const override {
     Batch state = OptimisingLearner::state();
+    if (kl_.adapts()) state.add("rate_share", Array::scalar(rate_share_));
     if (!training_.replay) state.add_section("returns", reward_scaler_.returns.state());
     return state;
   }
 
   void restore(const Batch& state) override {
     OptimisingLearner::restore(state);
+    if (const Array* share = state.find("rate_share"); share && kl_.adapts()) {
+      rate_share_ = kl_.rate_share = share->value<double>();
+      if (!(rate_share_ > 0 && rate_share_ <= 1))
+        fail("the saved share of the learning rate is {}", rate_share_);
+    }
     if (!training_.reward_scaling && state.section("returns").empty()) return;
     reward_scaler_.returns = Moments(state.section("returns"));
     if (reward_scaler_.returns.size() != 1)
@@ -248,6 +266,7 @@ class GraphLearner final : public OptimisingLearner {
   Training training_;
   Minibatches minibatches_;
   RewardScaler reward_scaler_;
+  KlControl kl_;
   std::vector<float> rewards_;  ///< Empty unless they are scaled.
   std::vector<Prepared> closed_, prepared_;
   std::map<Record::Input, std::any> residents_;  ///< The batch's columns on the device.

@@ -106,10 +106,9 @@ void OptimisingLearner::before_apply(const Clock& clock) {
   for (const Group& group : groups_) {
     if (steps_ % group.period != 0) continue;
     const OptimiserOptions& optimiser = group.optimiser;
-    due_.push_back(
-        {group.ranges,
-         {optimiser.learning_rate.at(clock.env_steps), optimiser.adam_epsilon, steps_ / group.period + 1},
-         static_cast<float>(optimiser.max_gradient_norm)});
+    due_.push_back({group.ranges,
+                    {rate_of(group, clock), optimiser.adam_epsilon, steps_ / group.period + 1},
+                    static_cast<float>(optimiser.max_gradient_norm)});
   }
   store_->step_groups(due_);
   ++steps_;
@@ -133,11 +132,21 @@ void OptimisingLearner::apply(const Clock& clock, Metrics& metrics) {
   for (size_t i = 0; i < metrics_.size(); ++i) log(metrics_[i], results_[i]);
   log("gradient_norm", results_.back());
   if (!kernels::all_finite(errors())) log("a priority", NAN);
-  metrics.mean("learning_rate", groups_[0].optimiser.learning_rate.at(clock.env_steps));
+  metrics.mean("learning_rate", rate_of(groups_[0], clock));
   for (const Group& group : groups_) {
-    if (!group.name.empty())
-      metrics.mean("learning_rate/" + group.name, group.optimiser.learning_rate.at(clock.env_steps));
+    if (!group.name.empty()) metrics.mean("learning_rate/" + group.name, rate_of(group, clock));
   }
+}
+
+double OptimisingLearner::rate_of(const Group& group, const Clock& clock) const {
+  return group.optimiser.learning_rate.at(clock.env_steps) * group.rate_share.at(clock.env_steps) *
+         rate_share_;
+}
+
+double OptimisingLearner::result(std::string_view metric) const {
+  const auto found = std::ranges::find(metrics_, metric);
+  if (found == metrics_.end()) fail("the algorithm's loss does not report {}", in_quotes(metric));
+  return results_[static_cast<size_t>(found - metrics_.begin())];
 }
 
 void OptimisingLearner::take_results() {

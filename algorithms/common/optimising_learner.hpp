@@ -13,7 +13,7 @@ class OptimisingLearner : public Learner {
   Batch last_rows() const final { return data_.select(rows_); }
   Batch take_gradients() final;
   void set_gradients(const Batch& gradients) final;
-  void apply(const Clock& clock, Metrics& metrics) final;
+  void apply(const Clock& clock, Metrics& metrics) override;
   std::span<const float> errors() const final;
   Array parameters(size_t count) const final;
   void set_parameters(std::span<const float> parameters) final;
@@ -33,12 +33,16 @@ class OptimisingLearner : public Learner {
   /// Whether a group keeps a target for the parameter at this place, or with none given, for any.
   bool has_targets(std::optional<size_t> offset = {}) const;
 
+  /// One of the last update's metrics. Throws if the loss reports none of that name.
+  double result(std::string_view metric) const;
+
   const PolicySpec& spec_;
   const Encoder& encoder_;
   Partition shard_;
   Rng rng_;
   Batch data_;                  ///< The last batch.
   std::vector<uint32_t> rows_;  ///< Those of it that the last `gradients` used.
+  double rate_share_ = 1;       ///< Multiplies every group's learning rate.
 
  private:
   using Buffer = ParameterStore::Buffer;
@@ -49,6 +53,7 @@ class OptimisingLearner : public Learner {
 
   Array read(Buffer buffer) const;
   void write(Buffer buffer, const Batch& from, const char* name);
+  double rate_of(const Group& group, const Clock& clock) const;
   void take_results();
   void move_targets(const Clock& clock);
 

@@ -13,13 +13,30 @@ void PolicyGradientAlgorithm::declare(Options& o) {
   o.add("algorithm.entropy_weight", &entropy_weight_, "The weight of the entropy bonus.").within(0, 1e6);
   o.add("algorithm.normalize_advantages", &normalize_advantages_,
         "Standardise the advantages over each batch.");
+  o.add("algorithm.min_advantage_std", &least_advantage_std_,
+        "They are divided by no less than this, so that once the task is solved their noise is not blown up.")
+      .within(0, 1e6);
   optimiser_.declare(o);
+  critic_.declare(o).only_with("model.shared = false", [this] { return !model_.shared; });
   model_.declare(o);
   o.add("model.lstm", &model_.lstm, "The units of an LSTM after the hidden layers; 0 for none.")
       .within(0, 16384);
   o.add("model.sequence_length", &sequence_length_, "The most steps that a gradient flows back through.")
       .within(1, 10'000)
       .only_with("model.lstm above 0", [this] { return model_.lstm > 0; });
+}
+
+void PolicyGradientAlgorithm::suit(Defaults& d) const {
+  d.normalize_observations();
+  d.let_rate_fall(d.task.has_pictures() ? 5e-4 : 1e-3);
+  if (d.task.continuous_actions > 0) d.set("model.initial_log_std", -0.5);
+  // Without clipping and a KL-led rate, nothing else holds a solved policy still.
+  d.set("algorithm.min_advantage_std", 0.1);
+  if (d.task.image_side == 0) return;
+  suit_images(d);
+  d.set("algorithm.entropy_weight", 0.01);
+  if (d.task.has_pictures() && !d.given("model.critic_hidden") && !d.given("algorithm.critic_learning_rate"))
+    d.set("model.shared", true);
 }
 
 void PolicyGradientAlgorithm::declare_reward_scaling(Options& o) {
@@ -35,6 +52,12 @@ void PolicyGradientAlgorithm::declare_clipping(Options& o, Schedule& clip) {
   o.add("algorithm.minibatch_size", &minibatch_size_,
         "A batch is split evenly into updates of at most this many steps; with an LSTM, of about this many.")
       .within(1, 1e9);
+  o.add("algorithm.value_clip", &value_clip_,
+        "How far a value may move in one batch before its gradient stops, in the units of the rewards that "
+        "are learnt from.")
+      .above(0)
+      .or_infinite();
+  kl_.declare(o);
 }
 
 void PolicyGradientAlgorithm::declare_vtrace(Options& o, VTraceLimits& limits) {
@@ -62,11 +85,14 @@ void PolicyGradientAlgorithm::declare_batch_steps(Options& o) {
 }
 
 Training PolicyGradientAlgorithm::training() const {
-  return {.groups = {{.optimiser = optimiser_}},
+  return {.groups =
+              critic_.split({.optimiser = optimiser_},
+                            model_.shared ? std::vector<std::string>() : std::vector<std::string>{"critic"}),
           .epochs = epochs_,
           .minibatch_size = minibatch_size_,
           .sequence_length = sequence_length_,
-          .reward_scaling = normalize_rewards_ ? std::optional(gamma_) : std::nullopt};
+          .reward_scaling = normalize_rewards_ ? std::optional(gamma_) : std::nullopt,
+          .kl = kl_};
 }
 
 DataPlan PolicyGradientAlgorithm::round_plan(const Config& config) const {
@@ -99,7 +125,7 @@ void PolicyGradientAlgorithm::set_stream_defaults(Config& config) {
 }
 
 Value PolicyGradientAlgorithm::normalised(Graph& g, const Value& advantage) const {
-  return normalize_advantages_ ? standardised(g, advantage) : advantage;
+  return normalize_advantages_ ? standardised(g, advantage, least_advantage_std_) : advantage;
 }
 
 Value PolicyGradientAlgorithm::log_ratio(Graph& g, const Distribution& policy) {

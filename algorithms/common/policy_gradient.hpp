@@ -10,6 +10,7 @@ namespace troupe {
 class PolicyGradientAlgorithm : public GraphAlgorithm {
  public:
   void declare(Options& options) override;
+  void suit(Defaults& defaults) const override;
   ModelSpec model(const Config& config, const AgentSpec& agent) const override {
     return model_.model(config, agent);
   }
@@ -58,9 +59,13 @@ class PolicyGradientAlgorithm : public GraphAlgorithm {
   size_t minibatch_size_ = SIZE_MAX;
   size_t fragment_steps_ = 16;
   size_t batch_steps_per_worker_ = 0;
+  KlOptions kl_;
+  double value_clip_ = infinity;
 
  private:
   ActorCriticOptions model_;
+  CriticTraining critic_;
+  double least_advantage_std_ = 0;
   size_t sequence_length_ = 16;
   std::optional<int64_t> batch_steps_;
   mutable std::optional<int64_t> max_policy_lag_;  ///< The plan settles it, so the resolved config has it.

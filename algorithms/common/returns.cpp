@@ -35,8 +35,8 @@ Estimate vtrace(Graph& g, const Value& value, const Value& ratio, double gamma, 
   return {delta + gamma * lambda * g.is_step() * next_row(correction), value + correction};
 }
 
-Value standardised(Graph& g, const Value& x) {
-  return where(g.step_weight() < 1, centred(g, x) / (sqrt(variance(g, x)) + 1e-8), x);
+Value standardised(Graph& g, const Value& x, double least) {
+  return where(g.step_weight() < 1, centred(g, x) / (max(sqrt(variance(g, x)), least) + 1e-8), x);
 }
 
 Value explained_variance(Graph& g, const Value& value, const Value& target) {

@@ -31,8 +31,8 @@ Estimate vtrace(Graph& g, const Value& value, const Value& ratio, double gamma, 
                 VTraceLimits limits);
 
 /// Shifted and scaled to mean 0 and standard deviation 1 over the steps. Equal values all become 0, but a
-/// lone one stays as it is.
-Value standardised(Graph& g, const Value& x);
+/// lone one stays as it is. A standard deviation below `least` counts as that.
+Value standardised(Graph& g, const Value& x, double least = 0);
 
 /// The share of the targets' variance that the values account for; 0 if they have none.
 Value explained_variance(Graph& g, const Value& value, const Value& target);

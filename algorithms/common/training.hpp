@@ -31,6 +31,26 @@ struct ParameterGroup {
   OptimiserOptions optimiser = {};
   int64_t period = 1;  ///< It takes a step in one update of this many.
   std::optional<TargetOptions> targets = {};
+  Schedule rate_share = Schedule(1);  ///< Multiplies its learning rate.
+};
+
+/// Lets critics learn at a rate of their own, and before the policy does.
+struct CriticTraining {
+  std::optional<Schedule> learning_rate;
+  int64_t warmup_steps = 0;
+
+  /// Returns the rate's option.
+  Option& declare(Options& options);
+  /// `whole` alone, unless those options take the networks called `critics` out of it.
+  std::vector<ParameterGroup> split(const ParameterGroup& whole, std::vector<std::string> critics) const;
+};
+
+/// Holds a batch's updates near the policy that sampled it, by the metric `kl`, which the loss must report.
+struct KlOptions {
+  double target = infinity;
+  double adaptive = infinity;
+
+  void declare(Options& options);
 };
 
 /// How a learner turns its batches into updates.
@@ -44,6 +64,7 @@ struct Training {
   size_t sequence_length = 16;  ///< For a recurrent model.
   /// Divides rewards by the running standard deviation of the return under this discount.
   std::optional<double> reward_scaling = {};
+  KlOptions kl = {};
 };
 
 }  // namespace troupe

@@ -10,6 +10,7 @@
 namespace troupe {
 
 class Config;
+class Defaults;
 
 /// An algorithm's options and factories. It supplies parts; the runtime owns the loops. One instance
 /// serves a run, and once the config is read it is used from many threads and never changed.
@@ -19,6 +20,9 @@ class Algorithm {
 
   /// Changes the defaults of options that every algorithm has.
   virtual void set_defaults(Config& /*config*/) const {}
+  /// Changes any defaults, once the spaces and the run's length are known. A config of version 1 goes
+  /// without.
+  virtual void suit(Defaults& /*defaults*/) const {}
   virtual void declare(Options& options) = 0;
   /// Whether it learns from a data set, so that the options about sampling do not apply.
   virtual bool offline() const { return false; }

@@ -1,6 +1,23 @@
 #include "core/algorithm/data_plan.hpp"
 
 namespace troupe {
+namespace {
+
+std::vector<Option*> declare_reading(Options& o, OfflinePlan& plan) {
+  std::vector<Option*> declared;
+  declared.push_back(&o.add("offline.columns", &plan.columns,
+                            "What another library's file calls a column, such as `{ reward = \"r\" }`."));
+  declared.push_back(&o.add("offline.clip_actions", &plan.clip_actions,
+                            "Continuous actions beyond their bounds are clipped, not refused."));
+  declared.push_back(&o.add("offline.actions", &plan.actions,
+                            "Whether continuous actions are in the environment's units, or have their bounds "
+                            "at -1 and 1 as RLlib "
+                            "stores them. Without it the first, with a warning if they look like the second.")
+                          .one_of({"env", "normalized"}));
+  return declared;
+}
+
+}  // namespace
 
 void ReplayPlan::declare_batch_size(Options& o) {
   o.add("algorithm.batch_size", &batch_size, "Steps drawn for each update.").within(1, 1e6);
@@ -31,15 +48,7 @@ void ReplayPlan::declare(Options& o) {
 
 void OfflinePlan::declare(Options& o) {
   o.add("offline.path", &paths, "The data sets to learn from.").as_path();
-  o.add("offline.columns", &columns,
-        "What another library's file calls a column, such as `{ reward = \"r\" }`.");
-  o.add("offline.clip_actions", &clip_actions,
-        "Continuous actions beyond their bounds are clipped, not refused.");
-  o.add(
-       "offline.actions", &actions,
-       "Whether continuous actions are in the environment's units, or have their bounds at -1 and 1 as RLlib "
-       "stores them. Without it the first, with a warning if they look like the second.")
-      .one_of({"env", "normalized"});
+  declare_reading(o, *this);
   o.add("offline.teacher", &teacher,
         "Without a path: a config that is trained first, and then recorded to make the data set.")
       .as_path();
@@ -52,6 +61,14 @@ void OfflinePlan::declare(Options& o) {
       o.add("offline.random_steps", &random_steps, "Steps recorded with random actions.").within(0, 1e9));
 }
 
+void OfflinePlan::declare_as_demonstrations(Options& o) {
+  o.add("offline.path", &paths, "Data sets of demonstrations, which are learnt from beside replay.")
+      .as_path();
+  std::vector<Option*> rest = declare_reading(o, *this);
+  rest.push_back(&o.add("offline.share", &share, "Their part of each batch.").above(0, 1));
+  for (Option* option : rest) option->only_with("offline.path", [this] { return !paths.empty(); });
+}
+
 void declare_fragment_steps(Options& options, size_t& fragment_steps) {
   options
       .add("algorithm.fragment_steps", &fragment_steps,
@@ -59,12 +76,14 @@ void declare_fragment_steps(Options& options, size_t& fragment_steps) {
       .within(1, 1e6);
 }
 
-DataPlan replay_plan(const ReplayPlan& replay, size_t fragment_steps, bool sample_async) {
+DataPlan replay_plan(const ReplayPlan& replay, size_t fragment_steps, bool sample_async,
+                     const OfflinePlan& demonstrations) {
   DataPlan plan;
   plan.fragment_steps = fragment_steps;
   plan.synchronous = !sample_async;
   plan.credit = sample_async ? 2 : 1;
   plan.replay = replay;
+  if (!demonstrations.paths.empty()) plan.demonstrations = demonstrations;
   return plan;
 }
 

@@ -42,7 +42,11 @@ struct OfflinePlan {
   size_t random_steps = 0;
   std::string actions = {};  ///< `env`, `normalized`, or not said.
 
+  /// Under an algorithm that samples, the data set's part of each batch.
+  double share = 0.25;
+
   void declare(Options& options);
+  void declare_as_demonstrations(Options& options);
 };
 
 /// How an algorithm wants its data to flow. The actors follow this, and so name no algorithm.
@@ -64,7 +68,11 @@ struct DataPlan {
   /// With one, the replay table holds a data set, there are no rollout workers, and the env-step
   /// clock counts updates.
   std::optional<OfflinePlan> offline;
+  /// A data set that is drawn from beside the replay table.
+  std::optional<OfflinePlan> demonstrations = {};
 
+  /// Either of those.
+  const std::optional<OfflinePlan>& data_set() const { return offline ? offline : demonstrations; }
   /// Whether its steps come from rollout workers.
   bool samples() const { return !offline; }
   /// What an update adds to the env-step clock, which otherwise only sampled steps move.
@@ -75,7 +83,8 @@ struct DataPlan {
 void declare_fragment_steps(Options& options, size_t& fragment_steps);
 
 /// The plan of an algorithm that learns from replay.
-DataPlan replay_plan(const ReplayPlan& replay, size_t fragment_steps, bool sample_async);
+DataPlan replay_plan(const ReplayPlan& replay, size_t fragment_steps, bool sample_async,
+                     const OfflinePlan& demonstrations = {});
 
 /// The plan of an algorithm that learns from a data set.
 DataPlan offline_plan(const ReplayPlan& replay, const OfflinePlan& offline);

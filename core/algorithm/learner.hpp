@@ -65,6 +65,9 @@ class Learner {
   /// if a loss or the gradient is not finite.
   virtual void apply(const Clock& clock, Metrics& metrics) = 0;
 
+  /// Whether the last `apply` found that the rest of the draw's minibatches should be left out.
+  virtual bool had_enough() const { return false; }
+
   /// The last update's error on each row of its minibatch, where the algorithm has priorities.
   virtual std::span<const float> errors() const = 0;
 

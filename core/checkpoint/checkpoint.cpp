@@ -194,6 +194,7 @@ Checkpoint read_checkpoint(const fs::path& folder, Load load) {
     checkpoint.tally = tally_from_json(progress.at("tally"));
     const json& clock = progress.at("clock");
     checkpoint.learner.clock = {count_in(clock, "env_steps"), count_in(clock, "updates")};
+    if (load == Load::settings) return checkpoint;
     checkpoint.learner.weights = reader.tensors("weights.safetensors", true);
     checkpoint.learner.optimiser = reader.tensors("optimiser.safetensors", everything);
     for (size_t shard = 0; reader.files.contains(replay_name(shard)); ++shard) {

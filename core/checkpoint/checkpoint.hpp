@@ -23,8 +23,8 @@ struct Checkpoint {
   auto fields() { return std::tie(config, tally, learner, replay, spaces); }
 };
 
-/// How much of a checkpoint is kept in memory. All of it is checked either way.
-enum class Load : uint8_t { everything, weights };
+/// How much of a checkpoint is kept in memory. All of it is checked, except that `settings` reads no tensors.
+enum class Load : uint8_t { everything, weights, settings };
 
 /// Writes into an existing, empty folder, with the manifest last, and syncs it all to the disk.
 void write_checkpoint(const fs::path& folder, const Checkpoint& checkpoint);

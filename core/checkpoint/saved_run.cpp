@@ -7,6 +7,7 @@
 #include "core/checkpoint/checkpoint_store.hpp"
 #include "core/envs/adapter.hpp"
 #include "core/envs/spec_json.hpp"
+#include "core/model/transfer.hpp"
 
 namespace troupe {
 namespace {
@@ -38,7 +39,54 @@ void check_same_action(const AgentSpec& own, const AgentSpec& saved) {
   }
 }
 
+Batch take_policy(const RunSpec& spec, size_t index, const Log& log) {
+  const PolicySpec& own = spec.policies[index];
+  const auto [path, key] = spec.origin_of(index);
+  try {
+    const SavedRun saved = open_saved_run(path, {}, log, SavedRun::Use::policies);
+    const size_t found = source_of(spec, index, *saved.spec);
+    const PolicySpec& theirs = saved.spec->policies[found];
+    const Batch filter = saved.weights.policies[found].section("filter");
+    if (!std::ranges::equal(theirs.agent.action.choices(), own.agent.action.choices()))
+      fail("it acts in {}, and this run in {}", theirs.agent.action.describe(), own.agent.action.describe());
+    Transfer transfer(theirs.model, own.model, own.agent.action);
+    check_same_action(own.agent, theirs.agent);
+    if (!own.frozen && spec.config().model.normalize_observations && filter.empty())
+      fail("it was trained on raw observations; set model.normalize_observations = false");
+
+    std::vector<float> parameters = own.model.initial_parameters(
+        Rng(static_cast<uint64_t>(spec.config().seed), Stream::initial_weights, {index}));
+    transfer.apply(saved.weights.policies[found].view<float>("parameters"), parameters);
+    if (!filter.empty()) transfer.taken.emplace_back("the observation normaliser");
+    log(Severity::info, fmt::format("the policy {} takes [{}] from {} in {}{}", in_quotes(own.name),
+                                    fmt::join(transfer.taken, ", "), in_quotes(theirs.name), path,
+                                    transfer.fresh.empty() ? ""
+                                                           : fmt::format("; [{}] start fresh",
+                                                                         fmt::join(transfer.fresh, ", "))));
+    Batch weights;
+    weights.add("parameters", Array::of(parameters));
+    weights.add_section("filter", filter);
+    return weights;
+  } catch (const Error& error) {
+    spec.config().refuse(key, "cannot start from {}: {}", path, error.what());
+  }
+}
+
 }  // namespace
+
+size_t source_of(const RunSpec& spec, size_t policy, const RunSpec& saved) {
+  const auto& entries = spec.config().policies;
+  const std::string named = policy < entries.size() ? entries[policy].from_policy : "";
+  if (named.empty() && saved.policies.size() == 1) return 0;
+  const std::string& name = named.empty() ? spec.policies[policy].name : named;
+  std::vector<std::string> names;
+  for (const PolicySpec& theirs : saved.policies) {
+    if (theirs.name == name) return names.size();
+    names.push_back(theirs.name);
+  }
+  fail("of its policies none is called {}; set policies.{}.from_policy to one of {}", in_quotes(name),
+       spec.policies[policy].name, quoted_list(names));
+}
 
 void check_same_actions(const EnvSpec& env, const std::string& saved_spaces) {
   if (saved_spaces.empty()) return;
@@ -50,15 +98,16 @@ void check_same_actions(const EnvSpec& env, const std::string& saved_spaces) {
 
 SavedRun open_saved_run(const fs::path& path, std::span<const std::string> overrides, const Log& log,
                         SavedRun::Use use) {
+  const Load load = use == SavedRun::Use::settings ? Load::settings : Load::weights;
   CheckpointStore::Search search;
   if (is_checkpoint(path)) {
     try {
-      search = {read_checkpoint(path, Load::weights), path, {}};
+      search = {read_checkpoint(path, load), path, {}};
     } catch (const Error& error) {
       fail<UsageError>("cannot open the checkpoint {}: {}", path.string(), error.what());
     }
   } else {
-    search = CheckpointStore(path).newest_whole(Load::weights);
+    search = CheckpointStore(path).newest_whole(load);
   }
   for (const auto& [folder, reason] : search.skipped) {
     log(Severity::warning, fmt::format("skipping the checkpoint {}: {}", folder.string(), reason));
@@ -70,46 +119,32 @@ SavedRun open_saved_run(const fs::path& path, std::span<const std::string> overr
   }
   const Checkpoint& saved = *search.checkpoint;
   std::optional<EnvSpec> known;
-  if (use == SavedRun::Use::policies && !saved.spaces.empty()) known = env_spec_from_json(saved.spaces);
+  if (use != SavedRun::Use::playing && !saved.spaces.empty()) known = env_spec_from_json(saved.spaces);
   auto config = Config::parse(known ? without_environment(saved.config) : saved.config,
                               (search.folder / "config.toml").string(), overrides);
   // Without spaces the environment is made and asked, which must not run somebody else's Python.
-  if (use == SavedRun::Use::policies && !known && config->env.adapter == EnvAdapter::python)
+  if (use != SavedRun::Use::playing && !known && config->env.adapter == EnvAdapter::python)
     fail<UsageError>("the checkpoint {} has no spaces.json, and names Python code", search.folder.string());
   auto spec = RunSpec::resolve(std::move(config), std::move(known));
+  SavedRun run{spec, {}};
+  if (use == SavedRun::Use::settings) return run;
   try {
     check_same_actions(spec->env, saved.spaces);
-    Weights weights = unpack_weights(*spec, search.checkpoint->learner);
-    return {std::move(spec), std::move(weights)};
+    run.weights = unpack_weights(*spec, search.checkpoint->learner);
   } catch (const Error& error) {
     fail<UsageError>("the weights in {} do not suit the config: {}", search.folder.string(), error.what());
   }
+  for (size_t p = 0; p < spec->policies.size(); ++p) {
+    if (spec->config().overridden(spec->origin_of(p).second))
+      run.weights.policies[p] = take_policy(*spec, p, log);
+  }
+  return run;
 }
 
 std::vector<Batch> load_first_weights(const RunSpec& spec, const Log& log) {
-  const Config& config = spec.config();
   std::vector<Batch> weights(spec.policies.size());
-  for (size_t p = 0; p < config.policies.size(); ++p) {
-    const Config::PolicyEntry& entry = config.policies[p];
-    if (entry.from.empty()) continue;
-    try {
-      const SavedRun saved = open_saved_run(entry.from, {}, log, SavedRun::Use::policies);
-      const auto& theirs = saved.spec->policies;
-      const auto found =
-          theirs.size() == 1 ? theirs.begin() : std::ranges::find(theirs, entry.name, &PolicySpec::name);
-      if (found == theirs.end())
-        fail("it has several policies, and none is called {}", in_quotes(entry.name));
-      if (found->model.describe() != spec.policies[p].model.describe()) {
-        fail("its model is [{}]; give this run the same", fmt::join(found->model.describe(), "; "));
-      }
-      check_same_action(spec.policies[p].agent, found->agent);
-      weights[p] = saved.weights.policies[static_cast<size_t>(found - theirs.begin())];
-      if (!entry.frozen && config.model.normalize_observations && weights[p].section("filter").empty()) {
-        fail("it was trained on raw observations; set model.normalize_observations = false");
-      }
-    } catch (const Error& error) {
-      config.refuse("policies." + entry.name + ".from", "cannot start from {}: {}", entry.from, error.what());
-    }
+  for (size_t p = 0; p < weights.size(); ++p) {
+    if (!spec.origin_of(p).first.empty()) weights[p] = take_policy(spec, p, log);
   }
   return weights;
 }

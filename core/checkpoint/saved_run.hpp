@@ -10,15 +10,20 @@ namespace troupe {
 /// Trained policies, ready to act.
 struct SavedRun {
   /// For its policies alone, no Python is run. An environment is made only if the checkpoint has no spaces.
-  enum class Use : uint8_t { playing, policies };
+  /// For its settings, likewise, and no weights are read.
+  enum class Use : uint8_t { playing, policies, settings };
 
   std::shared_ptr<const RunSpec> spec;
   Weights weights;  ///< The whole models.
 };
 
-/// Opens one checkpoint, or the newest whole one in a run folder. `overrides` change its config.
+/// Opens one checkpoint, or the newest whole one in a run folder. `overrides` change its config, and a `from`
+/// among them replaces the weights that it is for.
 SavedRun open_saved_run(const fs::path& path, std::span<const std::string> overrides, const Log& log,
                         SavedRun::Use use = SavedRun::Use::playing);
+
+/// Which of a saved run's policies gives one of this run's its first weights. Throws `Error`.
+size_t source_of(const RunSpec& spec, size_t policy, const RunSpec& saved);
 
 /// For each policy, the weights that its `from` names, or an empty batch. Throws `UsageError`.
 std::vector<Batch> load_first_weights(const RunSpec& spec, const Log& log);

@@ -32,7 +32,7 @@ bool unset(const Option& option) {
 
 /// The registered name that the document gives under `key`.
 template <class Base>
-std::string choose(const Document& document, const std::string& key) {
+std::string registered_name(const Document& document, const std::string& key) {
   std::string name;
   Option option(key, &name, "");
   option.one_of(Registry<Base>::names());
@@ -70,7 +70,7 @@ std::string choose_env(const Document& document) {
     if (equal_ignoring_case(id, name)) return name;
   }
   try {
-    return choose<EnvFactory>(document, "env.id");
+    return registered_name<EnvFactory>(document, "env.id");
   } catch (const UsageError& error) {
     const bool plain = !id.empty() && std::ranges::all_of(id, [](char c) { return c > ' ' && c <= '~'; });
     fail<UsageError>("{} For one of Gymnasium's, write \"{}{:.100}\".",
@@ -128,7 +128,7 @@ std::unique_ptr<Config> Config::parse(std::string_view text, const std::string& 
   auto document = std::make_unique<Document>(text, name, overrides);
   load_plugins(*document);
   const std::string env_id = choose_env(*document);
-  const std::string algorithm_name = choose<Algorithm>(*document, "algorithm.name");
+  const std::string algorithm_name = registered_name<Algorithm>(*document, "algorithm.name");
   auto config = std::make_unique<Config>(algorithm_name, env_id, policy_names(*document));
   config->read(std::move(document));
   config->env.id = env_id;
@@ -175,7 +175,9 @@ bool Config::EnvSettings::is_external() const {
 
 void Config::read(std::unique_ptr<Document> document) {
   document_ = std::move(document);
-  evaluation.enabled = evaluation.enabled || document_->has_table("evaluation");
+  evaluation.enabled = evaluation.enabled || document_->has_table("evaluation") ||
+                       !document_->value("stop.evaluation_return").empty() ||
+                       !document_->value("stop.no_improvement").empty();
   nodes_text_ = document_->print(nodes_key);
   if (is_complete_without_version(*document_)) version = 1;
   for (const Option& option : options_) document_->read(option);
@@ -216,7 +218,12 @@ std::map<std::string, std::string> Config::texts() const {
 bool Config::given(const std::string& key) const {
   const Option* option = options_.find(key);
   if (!option || derived_.contains(key)) return false;
-  return option->text() != defaults_.at(key) || (document_ && !document_->value(key).empty());
+  return option->text() != defaults_.at(key) ||
+         (document_ && !not_given_.contains(key) && !document_->value(key).empty());
+}
+
+bool Config::overridden(const std::string& key) const {
+  return document_ && document_->overridden(key);
 }
 
 void Config::derive(const std::function<void()>& settle) {
@@ -230,10 +237,44 @@ void Config::derive(const std::function<void()>& settle) {
   }
 }
 
-void Config::adopt(const Option& theirs) {
-  const Option& ours = *options_.find(theirs.key);
-  std::visit([&](auto* field) { *field = *std::get<decltype(field)>(theirs.field); }, ours.field);
-  derived_.insert(ours.key);
+void Config::choose(const std::string& key, const std::string& text, bool anew) {
+  if (!options_.find(key) || given(key) || adopted_.contains(key) || (derived_.contains(key) && !anew))
+    return;
+  if (!anew && text == defaults_.at(key)) return;
+  assign(key, text);
+  derived_.insert(key);
+  chosen_.insert(key);
+}
+
+void Config::adopt(const std::string& key, const std::string& text) {
+  assign(key, text);
+  derived_.insert(key);
+  adopted_.insert(key);
+  chosen_.erase(key);
+  if (version == newest_version) return;
+  for (const std::string& chosen : std::exchange(chosen_, {})) {
+    assign(chosen, defaults_.at(chosen));
+    derived_.erase(chosen);
+    not_given_.insert(chosen);
+  }
+}
+
+void Config::assign(const std::string& key, const std::string& text) {
+  const Option* option = options_.find(key);
+  if (!option) fail("there is no option {}", in_quotes(key));
+  if (!text.empty()) return Document(fmt::format("{} = {}", key, text), "a derived value", {}).read(*option);
+  std::visit([]<class T>(T* field) { *field = T(); }, option->field);
+}
+
+std::unique_ptr<Config> Config::copy() const {
+  auto copy = parse(to_toml(), origin(""));
+  for (const Option& option : options_) {
+    if (!given(option.key)) copy->not_given_.insert(option.key);
+  }
+  copy->chosen_ = chosen_;
+  copy->adopted_ = adopted_;
+  if (nodes.clustered()) copy->spread();
+  return copy;
 }
 
 const Option* Config::option_for(const std::string& key) const {

@@ -46,8 +46,19 @@ class Config {
   bool given(const std::string& key) const;
   /// For `RunSpec`: every value that `settle` changes counts as derived.
   void derive(const std::function<void()>& settle);
-  /// Takes the value of one of another config's options, as derived.
-  void adopt(const Option& theirs);
+  /// Whether an override gave it.
+  bool overridden(const std::string& key) const;
+
+  // These two take a value as `Option::text` spells it, and count it as derived.
+
+  /// For `Defaults`. It leaves alone what was given or adopted, and unless `anew`, what a resolved config
+  /// recorded.
+  void choose(const std::string& key, const std::string& text, bool anew);
+  /// Takes the value of another run or node. With an earlier `config_version`, all that was chosen is undone.
+  void adopt(const std::string& key, const std::string& text);
+
+  /// With the same values, each given or derived as it is here.
+  std::unique_ptr<Config> copy() const;
 
   bool lists_nodes() const { return !nodes_text_.empty(); }
   /// Lays the run out over its `[[nodes]]`, which are otherwise ignored. Throws `UsageError`.
@@ -102,6 +113,7 @@ class Config {
     std::optional<std::vector<std::string>> images;
     std::string custom;
     bool layer_norm = false;
+    std::string from;
   } model;
 
   struct PolicyEntry {
@@ -109,6 +121,7 @@ class Config {
     std::vector<std::string> agents;
     bool frozen = false;
     std::string from;
+    std::string from_policy;
   };
   std::deque<PolicyEntry> policies;
 
@@ -147,6 +160,7 @@ class Config {
   struct {
     double every_seconds = 60;
     size_t keep = 3;
+    std::optional<int64_t> every_env_steps;
   } checkpoint;
 
   struct {
@@ -160,6 +174,8 @@ class Config {
     std::optional<int64_t> env_steps;
     std::optional<int64_t> updates;
     std::optional<double> seconds;
+    std::optional<double> evaluation_return;
+    std::optional<int64_t> no_improvement;
   } stop;
 
   struct {
@@ -183,6 +199,7 @@ class Config {
   void declare_cluster_options();
   void read(std::unique_ptr<Document> document);
   void read_derived();
+  void assign(const std::string& key, const std::string& text);
   std::map<std::string, std::string> texts() const;
   const Option* option_for(const std::string& key) const;
   [[noreturn]] void refuse_unknown(const std::string& key) const;
@@ -193,6 +210,8 @@ class Config {
   std::string nodes_text_;
   std::map<std::string, std::string> defaults_;
   std::set<std::string> derived_;
+  std::set<std::string> chosen_, adopted_;  ///< Among those.
+  std::set<std::string> not_given_;         ///< In a copy, whose document states them all the same.
 };
 
 }  // namespace troupe

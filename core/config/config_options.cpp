@@ -49,15 +49,22 @@ void Config::declare_options() {
   o.add("model.conv_kernels", &model.conv_kernels, "The side of each convolution's kernel.").within(1, 64);
   o.add("model.conv_strides", &model.conv_strides, "The stride of each.").within(1, 64);
   o.add("model.custom", &model.custom, "A registered libtorch model, which comes before the hidden layers.");
+  o.add("model.from", &model.from,
+        "A run or checkpoint, of any algorithm, that gives every policy its first weights and its "
+        "observation normaliser. Options under `[model]` that are not given follow it.")
+      .as_path();
 
   for (PolicyEntry& policy : policies) {
     const std::string table = "policies." + policy.name;
     o.add(table + ".agents", &policy.agents,
-          "The agents that share this policy. A name that ends in `*` stands for all that start so.");
+          "The agents that share this policy. A name that ends in `*` stands for all that start so. Without "
+          "it, the agent of the policy's name.");
     o.add(table + ".frozen", &policy.frozen, "The policy acts but is not trained.");
-    o.add(table + ".from", &policy.from,
-          "A run or checkpoint whose policy of this name, or only policy, gives the first weights.")
-        .as_path();
+    o.add(table + ".from", &policy.from, "Like `model.from`, for this policy alone.").as_path();
+    o.add(table + ".from_policy", &policy.from_policy,
+          "Which of that run's policies. Without it, the one of this name, or the only one.")
+        .only_with("`from` or model.from",
+                   [this, &policy] { return !policy.from.empty() || !model.from.empty(); });
   }
 
   online(o.add("workers.count", &workers.count,
@@ -129,6 +136,9 @@ void Config::declare_options() {
         "Time between checkpoints. One is also saved when the run ends.")
       .above(0)
       .or_infinite();
+  o.add("checkpoint.every_env_steps", &checkpoint.every_env_steps,
+        "One is also saved at each multiple of this many steps.")
+      .at_least(1);
   o.add("checkpoint.keep", &checkpoint.keep, "How many of the newest checkpoints stay on the disk.")
       .at_least(1);
 
@@ -146,6 +156,11 @@ void Config::declare_options() {
       .at_least(1);
   o.add("stop.updates", &stop.updates, "Stop after exactly this many updates.").at_least(1);
   o.add("stop.seconds", &stop.seconds, "Stop after this much training time, summed over resumes.").above(0);
+  o.add("stop.evaluation_return", &stop.evaluation_return,
+        "Stop when an evaluation has this mean return. It turns evaluation on.");
+  o.add("stop.no_improvement", &stop.no_improvement,
+        "Stop after this many evaluations in a row that do not beat the best. It turns evaluation on.")
+      .at_least(1);
 
   declare_cluster_options();
 }
@@ -165,8 +180,9 @@ void Config::declare_env_options() {
         "`module:name`, a Python callable that returns a Gymnasium or PettingZoo environment.");
   o.add("env.python", &env.python, "The interpreter. Without it, `TROUPE_PYTHON`, or else `python3`.")
       .as_program()
-      .only_with("a Python environment or an offline algorithm",
-                 [this] { return env.is_python() || (algorithm && algorithm->offline()); });
+      .only_with("a Python environment or a data set", [this] {
+        return env.is_python() || (algorithm && algorithm->offline()) || given("offline.path");
+      });
   o.add(
        "env.python_path", &env.python_path,
        "Folders to import from, before those of `PYTHONPATH`. Without it, a factory's is that of the config.")

@@ -103,6 +103,12 @@ Value Graph::normal(size_t width) {
   return noise(record_, Record::Noise::normal, width);
 }
 
+Value Graph::pink(size_t width) {
+  if (record_.phase != Phase::acting)
+    fail("pink noise follows an agent through time, so only act can use it");
+  return noise(record_, Record::Noise::pink, width);
+}
+
 Value Graph::uniform(size_t width) {
   return noise(record_, Record::Noise::uniform, width);
 }

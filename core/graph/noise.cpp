@@ -11,7 +11,7 @@ void Noise::convert() {
     float* values = values_[j];
     if (kinds_[j] == Record::Noise::normal) {
       kernels::to_normal(bits, rows, values);
-    } else {
+    } else if (kinds_[j] == Record::Noise::uniform) {
       for (size_t i = 0; i < rows; ++i)
         values[i] = (static_cast<float>(static_cast<int32_t>(bits[i] >> 41)) + 0.5F) * 0x1p-23F;
     }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <vector>
 
 #include "core/graph/record.hpp"
@@ -11,7 +12,8 @@ namespace troupe::graph {
 /// the same ones on either executor and whichever batch it is in.
 class Noise {
  public:
-  explicit Noise(const Record& record) : kinds_(record.noise) {}
+  explicit Noise(const Record& record)
+      : kinds_(record.noise), has_pink_(std::ranges::count(kinds_, Record::Noise::pink) > 0) {}
 
   bool empty() const { return kinds_.empty(); }
 
@@ -24,6 +26,11 @@ class Noise {
     for (size_t row = 0; row < rows; ++row) {
       auto&& rng = stream(row);
       for (size_t j = 0; j < kinds_.size(); ++j) bits_[j * values_.stride() + row] = rng.next();
+      if (!has_pink_) continue;
+      rng.tick();
+      for (size_t j = 0; j < kinds_.size(); ++j) {
+        if (kinds_[j] == Record::Noise::pink) values_[j][row] = rng.pink(j);
+      }
     }
     convert();
     return &values_;
@@ -33,6 +40,7 @@ class Noise {
   void convert();
 
   std::vector<Record::Noise> kinds_;
+  bool has_pink_;
   std::vector<uint64_t> bits_;
   kernels::Matrix values_;
 };

@@ -84,7 +84,7 @@ struct Node {
 class Record {
  public:
   enum class Phase : uint8_t { acting, preparing, loss };
-  enum class Noise : uint8_t { normal, uniform };
+  enum class Noise : uint8_t { normal, uniform, pink };
 
   struct Input {
     std::string name;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "core/config/defaults.hpp"
+#include "core/data/observation_layout.hpp"
 #include "core/envs/wrappers.hpp"
 #include "core/graph/torch_module.hpp"
 
@@ -13,29 +15,47 @@ bool matches(std::string_view pattern, std::string_view name) {
   return pattern.ends_with('*') ? name.starts_with(pattern.substr(0, pattern.size() - 1)) : pattern == name;
 }
 
+const std::string& own_policy_name(const AgentSpec& agent) {
+  return agent.kind.empty() ? agent.name : agent.kind;
+}
+
 }  // namespace
 
 std::shared_ptr<const RunSpec> RunSpec::resolve(std::unique_ptr<Config> config,
                                                 std::optional<EnvSpec> known) {
   auto spec = std::make_shared<RunSpec>();
-  spec->config_ = std::move(config);
-  spec->config_->derive([&] {
-    spec->read_env(std::move(known));
-    spec->assign_policies();
-    spec->choose_images();
-    spec->choose_convolutions();
-    for (PolicySpec& policy : spec->policies)
-      policy.model = spec->algorithm().model(spec->config(), policy.agent);
-    spec->choose_backend();
-    spec->plan = spec->algorithm().plan(spec->config());
-  });
-  if (spec->plan.replay) spec->plan.replay->frames = spec->config().env.frame_stack;
-  spec->check_placement();
-  spec->check_plan();
+  spec->settle(std::move(config), std::move(known));
   return spec;
 }
 
+std::shared_ptr<const RunSpec> RunSpec::revise(std::shared_ptr<const RunSpec> earlier,
+                                               std::unique_ptr<Config> config) {
+  auto spec = std::make_shared<RunSpec>();
+  spec->settle(std::move(config), earlier->env);
+  // An adapter holds nothing but its config.
+  if (spec->config().env.adapter.empty()) spec->factory_owner_ = std::move(earlier);
+  return spec;
+}
+
+void RunSpec::settle(std::unique_ptr<Config> config, std::optional<EnvSpec> known) {
+  config_ = std::move(config);
+  config_->derive([&] {
+    read_env(std::move(known));
+    assign_policies();
+    choose_images();
+    choose_defaults();
+    choose_convolutions();
+    for (PolicySpec& policy : policies) policy.model = algorithm().model(*config_, policy.agent);
+    choose_backend();
+    plan = algorithm().plan(*config_);
+  });
+  if (plan.replay) plan.replay->frames = config_->env.frame_stack;
+  check_placement();
+  check_plan();
+}
+
 EnvMaker RunSpec::env_maker(size_t count) const {
+  if (factory_owner_) return factory_owner_->env_maker(count);
   const auto& settings = config_->env;
   return [&settings, make = settings.factory->maker(count * settings.copies)] {
     return stack_frames(make_env(make, settings.copies), settings.frame_stack);
@@ -49,6 +69,13 @@ size_t RunSpec::policy_named(std::string_view name) const {
     names.push_back(policy.name);
   }
   fail<UsageError>("the policy must be one of {}", quoted_list(names));
+}
+
+std::pair<std::string, std::string> RunSpec::origin_of(size_t policy) const {
+  const auto& entries = config_->policies;
+  if (policy < entries.size() && !entries[policy].from.empty())
+    return {entries[policy].from, "policies." + entries[policy].name + ".from"};
+  return {config_->model.from, config_->model.from.empty() ? "" : "model.from"};
 }
 
 CallbackList RunSpec::make_callbacks() const {
@@ -128,10 +155,13 @@ void RunSpec::assign_policies() {
   for (const Config::PolicyEntry& entry : config.policies) {
     const std::string table = "policies." + entry.name;
     const std::string key = table + ".agents";
-    if (entry.agents.empty())
-      config.refuse(table, "{} must name some of {}", in_quotes(key), quoted_list(names));
     policies.emplace_back().name = entry.name;
     policies.back().frozen = entry.frozen;
+    for (size_t agent = 0; agent < names.size() && entry.agents.empty(); ++agent) {
+      if (own_policy_name(env.agents[agent]) == entry.name) assign(agent, policies.size() - 1, table);
+    }
+    if (entry.agents.empty() && policies.back().agents.empty())
+      config.refuse(table, "{} must name some of {}", in_quotes(key), quoted_list(names));
     for (const std::string& pattern : entry.agents) {
       const size_t before = policies.back().agents.size();
       for (size_t agent = 0; agent < names.size(); ++agent) {
@@ -144,7 +174,7 @@ void RunSpec::assign_policies() {
   }
   for (size_t agent = 0; agent < names.size(); ++agent) {
     if (policy_of_agent[agent] != nobody) continue;
-    const std::string name = env.agents[agent].kind.empty() ? names[agent] : env.agents[agent].kind;
+    const std::string& name = own_policy_name(env.agents[agent]);
     if (std::ranges::count(config.policies, name, &Config::PolicyEntry::name) > 0) {
       config.refuse("policies", "the agent {} gets a policy of its own name, which is taken",
                     in_quotes(names[agent]));
@@ -156,6 +186,35 @@ void RunSpec::assign_policies() {
   if (std::ranges::all_of(policies, &PolicySpec::frozen)) {
     config.refuse("policies", "every policy is frozen, so there is nothing to train");
   }
+}
+
+void RunSpec::choose_defaults() {
+  Config& config = *config_;
+  config.evaluation.enabled =
+      config.evaluation.enabled || config.stop.evaluation_return || config.stop.no_improvement;
+  if (config.version == 1) return;
+  Task task{.numbers = SIZE_MAX, .env_steps = config.stop.env_steps};
+  for (size_t p = 0; p < policies.size(); ++p) {
+    const AgentSpec& agent = policies[p].agent;
+    const ObservationLayout layout(agent.observation);
+    size_t numbers = 0;
+    for (const ObservationLayout::Run& run : layout.vector())
+      numbers += static_cast<size_t>(
+          std::ranges::count(agent.observation.choices().subspan(run.first, run.count), 0));
+    task.numbers = std::min(task.numbers, numbers);
+    std::vector<Shape> images{agent.observation.image_shape()};
+    for (const ImageLeaf& image : layout.images()) images.push_back(image.shape);
+    for (const Shape& image : images)
+      task.image_side = std::max(task.image_side, image.empty() ? 0 : std::min(image[1], image[2]));
+    if (policies[p].frozen) continue;
+    task.continuous_actions = std::max(task.continuous_actions, agent.action.continuous_size());
+    task.step_bytes += agent.observation.stored_bytes();
+    task.pretrained = task.pretrained || !origin_of(p).first.empty();
+  }
+  // A custom model takes the numbers as they are.
+  if (!config.model.custom.empty()) task.numbers = task.image_side = 0;
+  Defaults defaults(config, task);
+  algorithm().suit(defaults);
 }
 
 void RunSpec::choose_backend() {
@@ -200,6 +259,13 @@ void RunSpec::check_plan() const {
     config.refuse("algorithm.name", "{} trains one policy, and there are {}; share one under [policies]",
                   config.algorithm_name, policies.size());
   }
+  if (plan.demonstrations && policies.size() > 1) {
+    config.refuse("offline.path",
+                  "demonstrations are for one policy, and there are {}; share one under [policies]",
+                  policies.size());
+  }
+  if (plan.demonstrations && plan.replay.value().batch_size < 2)
+    config.refuse("algorithm.batch_size", "a batch needs two steps or more, to have room for demonstrations");
   if (plan.shards() > 1 && plan.synchronous) {
     config.refuse("replay.shards",
                   "a synchronous run has one replay shard; set workers.sample_async = true for more");

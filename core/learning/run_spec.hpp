@@ -19,6 +19,11 @@ class RunSpec {
   static std::shared_ptr<const RunSpec> resolve(std::unique_ptr<Config> config,
                                                 std::optional<EnvSpec> known = {});
 
+  /// From a changed copy of `earlier`'s config. The environment stays the same, with whatever a program set in
+  /// its factory.
+  static std::shared_ptr<const RunSpec> revise(std::shared_ptr<const RunSpec> earlier,
+                                               std::unique_ptr<Config> config);
+
   /// From a config's file or its text. Each override is `key=value`.
   static std::shared_ptr<const RunSpec> load(const fs::path& file,
                                              const std::vector<std::string>& overrides = {}) {
@@ -39,6 +44,10 @@ class RunSpec {
 
   /// New instances of the config's callbacks, for one actor.
   CallbackList make_callbacks() const;
+
+  /// The run or checkpoint that a policy's first weights come from, and the key that says so; or two empty
+  /// strings.
+  std::pair<std::string, std::string> origin_of(size_t policy) const;
 
   NodePlan on(const NodeEntry& node) const;
   /// The node that a learner or a replay shard runs on.
@@ -68,9 +77,11 @@ class RunSpec {
   DataPlan plan;
 
  private:
+  void settle(std::unique_ptr<Config> config, std::optional<EnvSpec> known);
   void read_env(std::optional<EnvSpec> known);
   void assign_policies();
   void choose_images();
+  void choose_defaults();
   void choose_convolutions();
   void choose_backend();
   bool uses_worker_device(const NodePlan& node) const;
@@ -78,6 +89,7 @@ class RunSpec {
   void check_plan() const;
 
   std::unique_ptr<Config> config_;
+  std::shared_ptr<const RunSpec> factory_owner_;  ///< Unless it is this one.
 };
 
 /// What `model.images` was before there was such an option: only an observation that is a `Space::image`.

@@ -28,7 +28,41 @@ Array finite_parameters(const Learner& learner, const PolicySpec& policy, size_t
   return parameters;
 }
 
+/// What the run's diagnostics need to know of a batch.
+void log_steps(const DataPlan& plan, const Space& action, const Batch& data, Metrics& metrics) {
+  if (plan.replay) {
+    float largest = 0;
+    for (const float reward : data.view<float>(column::reward)) largest = std::max(largest, std::abs(reward));
+    metrics.max("reward_magnitude_max", largest);
+  }
+  if (!plan.samples()) return;
+  const auto actions = data.view<float>(column::action);
+  // A closing row's action is 0.
+  const Array* kind = data.find(column::kind);
+  const auto steps =
+      kind ? static_cast<size_t>(std::ranges::count(kind->view<RowKind>(), RowKind::step)) : data.rows();
+  size_t bounded = 0, at_bounds = 0;
+  for (size_t i = 0; i < action.size(); ++i) {
+    if (action.choices()[i] > 0 || !std::isfinite(action.high()[i] - action.low()[i])) continue;
+    bounded += steps;
+    for (size_t at = i; at < actions.size(); at += action.size())
+      at_bounds += std::abs(actions[at]) > 0.99F ? 1 : 0;
+  }
+  if (const auto count = static_cast<double>(bounded); count > 0)
+    metrics.mean("actions_at_bounds", static_cast<double>(at_bounds) / count, count);
+}
+
 }  // namespace
+
+Batch pack_weights(const RunSpec& spec, const Weights& whole) {
+  Batch packed;
+  for (size_t p = 0; p < spec.policies.size(); ++p) {
+    const PolicySpec& policy = spec.policies[p];
+    packed.add_section(policy.name + "/model", policy.model.name_tensors(whole.policies.at(p)["parameters"]));
+    packed.add_section(policy.name + "/filter", whole.policies[p].section("filter"));
+  }
+  return packed;
+}
 
 Weights unpack_weights(const RunSpec& spec, const LearnerState& saved) {
   Weights weights{.version = {}, .clock = saved.clock, .policies = {}};
@@ -130,6 +164,8 @@ void UpdatePath::begin(const Draw& draw) {
     trainee.minibatches = !has_data          ? 0
                           : given_gradients_ ? 1
                                              : trainee.learner->prepare(draw.data[p], trainee.metrics);
+    if (has_data && !given_gradients_)
+      log_steps(spec_.plan, trainee.spec.agent.action, draw.data[p], trainee.metrics);
     trainee.errors.clear();
     minibatches_ = std::max(minibatches_, trainee.minibatches);
   }
@@ -201,7 +237,9 @@ void UpdatePath::apply() {
     const std::span<const float> errors = trainee.learner->errors();
     trainee.errors.insert(trainee.errors.end(), errors.begin(), errors.end());
     if (trainee.published.rows() > 0) trainee.published = {};
+    if (trainee.learner->had_enough()) trainee.minibatches = next_ + 1;
   }
+  minibatches_ = std::ranges::max_element(trainees_, {}, &Trainee::minibatches)->minibatches;
   ++next_;
   ++clock_.updates;
   metrics_.sum("seconds_apply", stopwatch_.lap());
@@ -246,6 +284,17 @@ Weights UpdatePath::weights() {
   return weights;
 }
 
+Weights UpdatePath::whole_weights() const {
+  Weights weights{.version = version_, .clock = clock_, .policies = {}};
+  for (const Trainee& trainee : trainees_) trainee.learner->before_parameters(trainee.spec.model.size());
+  for (const Trainee& trainee : trainees_) {
+    weights.policies.push_back(
+        policy_weights(finite_parameters(*trainee.learner, trainee.spec, trainee.spec.model.size()),
+                       trainee.filter.count() > 0 ? trainee.filter.state() : Batch()));
+  }
+  return weights;
+}
+
 Metrics UpdatePath::take_metrics() {
   Metrics all;
   for (size_t p = 0; p < trainees_.size(); ++p)
@@ -255,15 +304,9 @@ Metrics UpdatePath::take_metrics() {
 }
 
 LearnerState UpdatePath::state() const {
-  LearnerState state{.clock = clock_, .weights = {}, .optimiser = {}};
-  for (const Trainee& trainee : trainees_) {
-    const PolicySpec& policy = trainee.spec;
-    const Array parameters = finite_parameters(*trainee.learner, policy, policy.model.size());
-    state.weights.add_section(policy.name + "/model", policy.model.name_tensors(parameters));
-    if (trainee.filter.count() > 0)
-      state.weights.add_section(policy.name + "/filter", trainee.filter.state());
-    state.optimiser.add_section(policy.name, trainee.learner->state());
-  }
+  LearnerState state{.clock = clock_, .weights = pack_weights(spec_, whole_weights()), .optimiser = {}};
+  for (const Trainee& trainee : trainees_)
+    state.optimiser.add_section(trainee.spec.name, trainee.learner->state());
   return state;
 }
 

@@ -20,6 +20,8 @@ struct LearnerState {
 
 /// The whole models in saved weights, ready for policies. Throws if they do not fit the run.
 Weights unpack_weights(const RunSpec& spec, const LearnerState& saved);
+/// The reverse.
+Batch pack_weights(const RunSpec& spec, const Weights& whole);
 
 /// One learner's part of an update.
 struct Share {
@@ -67,6 +69,8 @@ class UpdatePath {
   Weights publish();
   /// The acting parts, without making a new version.
   Weights weights();
+  /// With the critics too.
+  Weights whole_weights() const;
 
   const Clock& clock() const { return clock_; }
   /// What has been logged since the last call.

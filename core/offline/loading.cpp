@@ -99,7 +99,7 @@ void clip_rewards(Batch& trajectory, float limit) {
 }  // namespace
 
 Batch load_offline_data(const RunSpec& spec, const Log& log) {
-  const OfflinePlan& plan = spec.plan.offline.value();
+  const OfflinePlan& plan = spec.plan.data_set().value();
   if (plan.paths.empty())
     spec.config().refuse("offline", "\"offline.path\" is missing; `troupe record` writes a data set");
   std::vector<Batch> trajectories;

@@ -298,7 +298,7 @@ void Document::read(const Option& option) const {
   if (node.is_string() && !option.choices.empty()) {
     remedy =
         "; did you mean " + in_quotes(nearest(node.as_string()->get().substr(0, 100), option.choices)) + "?";
-  } else if (node.is_array() && std::holds_alternative<Schedule*>(option.field)) {
+  } else if (node.is_array() && option.expectation().ends_with("schedule")) {
     remedy = "; a schedule is [[env_steps, value], ...] with rising steps";
   }
   fail<UsageError>("{}: {} must be {}, not {}{}", given->origin, in_quotes(option.key), option.expectation(),

@@ -36,13 +36,13 @@ std::string to_toml(const std::vector<T>& values) {
   for (const T& value : values) items += (items.empty() ? "" : ", ") + to_toml(value);
   return "[" + items + "]";
 }
-template <class T>
-std::string to_toml(const std::optional<T>& value) {
-  return value ? to_toml(*value) : "";
-}
 std::string to_toml(const Schedule& schedule) {
   const auto& points = schedule.points();
   return points.size() == 1 ? to_toml(points[0].value) : to_toml(points);
+}
+template <class T>
+std::string to_toml(const std::optional<T>& value) {
+  return value ? to_toml(*value) : "";
 }
 
 template <class... T>
@@ -145,7 +145,7 @@ std::string Option::expectation() const {
     return list + "whole numbers" + bounds(*this);
   if (holds<std::vector<double>>(field)) return list + "numbers" + bounds(*this);
   const std::string number = "a number" + bounds(*this);
-  return holds<Schedule>(field) ? number + ", or a schedule" : number;
+  return holds<Schedule, std::optional<Schedule>>(field) ? number + ", or a schedule" : number;
 }
 
 std::string Option::text() const {

@@ -24,10 +24,11 @@ struct FreeTable {
 /// One setting, bound to the field that holds it. The field's value at first is its default.
 /// Parsing, checking, the resolved config, `troupe list` and the reference page all come from this.
 struct Option {
-  using Field = std::variant<bool*, int64_t*, size_t*, double*, std::string*, Schedule*,
-                             std::optional<int64_t>*, std::optional<double>*, std::vector<size_t>*,
-                             std::vector<double>*, std::vector<std::string>*, FreeTable*,
-                             std::optional<std::vector<size_t>>*, std::optional<std::vector<std::string>>*>;
+  using Field =
+      std::variant<bool*, int64_t*, size_t*, double*, std::string*, Schedule*, std::optional<int64_t>*,
+                   std::optional<double>*, std::vector<size_t>*, std::vector<double>*,
+                   std::vector<std::string>*, FreeTable*, std::optional<std::vector<size_t>>*,
+                   std::optional<std::vector<std::string>>*, std::optional<Schedule>*>;
 
   Option(std::string key, Field field, std::string help)
       : key(std::move(key)), field(field), help(std::move(help)) {}

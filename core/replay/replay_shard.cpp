@@ -61,11 +61,7 @@ std::optional<Receipt> ReplayShard::offer(const Fragment& fragment) {
 }
 
 void ReplayShard::hold(const Batch& data_set) {
-  DataPlan plan = plan_;
-  plan.replay.value().capacity =
-      static_cast<size_t>(std::ranges::count(data_set.view<RowKind>(column::kind), RowKind::step));
-  tables_.at(0) = make_table(plan, spec_.policies[0].agent);
-  tables_[0]->insert(data_set);
+  tables_.at(0) = make_table(plan_, spec_.policies[0].agent, data_set);
   if (!news_.new_observations.empty() && clock_.updates == 0)
     layouts_[0].count(data_set, news_.new_observations[0]);
 }

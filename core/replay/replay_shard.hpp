@@ -21,7 +21,7 @@ class ReplayShard {
  public:
   ReplayShard(const RunSpec& spec, size_t index);
 
-  /// Fills an offline run's table. From then on each `admit` makes another draw due.
+  /// Takes the run's data set, before all else. In an offline run, each `admit` then makes another draw due.
   void hold(const Batch& data_set);
 
   /// The workers whose fragments make a synchronous round. At first, all that the config lists.

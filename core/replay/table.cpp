@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "core/data/trajectory.hpp"
 #include "core/replay/priority_tree.hpp"
 #include "core/replay/step_store.hpp"
 
@@ -130,7 +131,60 @@ class PrioritizedTable final : public UniformTable {
   PriorityTree tree_;
 };
 
+/// Symmetric sampling (Ball et al. 2023), at any share. Demonstrations are drawn uniformly and never evicted.
+class MixedTable final : public Table {
+ public:
+  MixedTable(std::unique_ptr<Table> own, std::unique_ptr<Table> shown)
+      : own_(std::move(own)), shown_(std::move(shown)) {}
+
+  void insert(const Batch& trajectory) override { own_->insert(trajectory); }
+  size_t size() const override { return own_->size(); }
+  void update_priorities(const Batch& errors) override { own_->update_priorities(errors); }
+  Batch state() const override { return own_->state(); }
+  void append(const Batch& state) override { own_->append(state); }
+
+  Batch draw(size_t minibatches, const Clock& clock, Rng& rng) override {
+    Batch own = own_->draw(minibatches, clock, rng);
+    if (own.empty()) return own;
+    Batch shown = shown_->draw(minibatches, clock, rng);
+    if (own.find(column::key)) {
+      std::ranges::fill(shown.add<float>(column::weight, {shown.rows()}), 1);
+      std::ranges::fill(shown.add<int64_t>(column::key, {shown.rows()}), -1);
+    }
+    Batch mixed = own.with_rows(own.rows() + shown.rows());
+    for (size_t i = 0, at = 0; i < minibatches; ++i) {
+      for (const Batch* part : {&own, &shown}) {
+        const size_t rows = part->rows() / minibatches;
+        copy_rows(*part, i * rows, mixed, at, rows);
+        at += rows;
+      }
+    }
+    return mixed;
+  }
+
+ private:
+  std::unique_ptr<Table> own_, shown_;
+};
+
 }  // namespace
+
+std::unique_ptr<Table> make_table(const DataPlan& plan, const AgentSpec& agent, const Batch& data_set) {
+  ReplayPlan holding = plan.replay.value();
+  holding.shards = 1;
+  holding.capacity =
+      static_cast<size_t>(std::ranges::count(data_set.view<RowKind>(column::kind), RowKind::step));
+  DataPlan own = plan;
+  if (plan.demonstrations) {
+    const auto rows = static_cast<double>(holding.batch_size);
+    holding.batch_size =
+        static_cast<size_t>(std::clamp(std::round(plan.demonstrations->share * rows), 1.0, rows - 1));
+    own.replay.value().batch_size -= holding.batch_size;
+  }
+  auto held = std::make_unique<UniformTable>(holding, agent);
+  held->insert(data_set);
+  if (!plan.demonstrations) return held;
+  return std::make_unique<MixedTable>(make_table(own, agent), std::move(held));
+}
 
 std::unique_ptr<Table> make_table(const DataPlan& plan, const AgentSpec& agent) {
   if (!plan.replay) return std::make_unique<QueueTable>();

@@ -32,4 +32,8 @@ class Table {
 
 std::unique_ptr<Table> make_table(const DataPlan& plan, const AgentSpec& agent);
 
+/// An offline run's table, which is the data set; or a replay table whose minibatches each end in some of its
+/// steps.
+std::unique_ptr<Table> make_table(const DataPlan& plan, const AgentSpec& agent, const Batch& data_set);
+
 }  // namespace troupe

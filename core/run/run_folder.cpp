@@ -7,6 +7,7 @@
 #include "core/checkpoint/saved_run.hpp"
 #include "core/data/trajectory.hpp"
 #include "core/replay/saved_shard.hpp"
+#include "core/run/best_policy.hpp"
 #include "core/support/json.hpp"
 
 namespace troupe {
@@ -18,19 +19,13 @@ constexpr const char* result_name = "result.json";
 
 /// Refuses settings under which the saved state would mean something else, and logs other changes.
 void check_settings(const Config& config, const Config& saved, const fs::path& folder, const Log& log) {
-  constexpr std::array fixed{"env.factory",
-                             "env.id",
-                             "env.copies",
-                             "env.frame_stack",
-                             "algorithm.name",
-                             "model.hidden",
-                             "model.activation",
-                             "model.layer_norm",
-                             "model.critic_hidden",
-                             "model.normalize_observations",
-                             "model.conv_strides",
-                             "model.custom",
-                             "offline.teacher_steps",
+  constexpr std::array fixed{"env.factory",         "env.id",
+                             "env.copies",          "env.frame_stack",
+                             "algorithm.name",      "model.hidden",
+                             "model.activation",    "model.layer_norm",
+                             "model.critic_hidden", "model.normalize_observations",
+                             "model.conv_strides",  "model.custom",
+                             "model.squash",        "offline.teacher_steps",
                              "offline.random_steps"};
   std::vector<std::string> changes;
   for (const Option& option : config.options()) {
@@ -99,6 +94,10 @@ RunFolder::RunFolder(fs::path path, const RunSpec& spec, Start start, const Log&
   lock(lock_.emplace(path_, File::Mode::read));
   const bool resuming = start == Start::resume && holds_run(path_);
   if (!resuming) require_unused(path_);
+  if (is_best(path_)) {
+    fail<UsageError>("{0} holds only a policy; train from it with model.from = {1} and another --out",
+                     path_.string(), in_quotes(path_.string()));
+  }
   // First, since it marks the folder as a run. Over NFS, only a file's lock is seen by other machines.
   lock(metrics_.emplace(path_ / metrics_name, File::Mode::append));
   if (resuming) find_checkpoint(spec, log);
@@ -119,6 +118,13 @@ RunFolder::RunFolder(fs::path path, const RunSpec& spec, Start start, const Log&
 RunFolder::~RunFolder() {
   std::error_code ignored;
   if (!marker_.empty()) fs::remove(marker_, ignored);
+}
+
+bool RunFolder::is_best(const fs::path& path) {
+  std::error_code missing;
+  const fs::path whole = fs::canonical(path, missing);
+  return whole.filename() == BestPolicy::folder_name && fs::exists(whole / "checkpoints", missing) &&
+         !fs::exists(whole / metrics_name, missing);
 }
 
 bool RunFolder::holds_run(const fs::path& path) {
@@ -157,6 +163,8 @@ void RunFolder::find_checkpoint(const RunSpec& spec, const Log& log) {
                                         with_commas(search.checkpoint->tally.env_steps))
                           : fmt::format("nothing to resume in {}; starting fresh", path_.string()));
   checkpoint_ = std::move(search.checkpoint);
+  if (auto best = CheckpointStore(path_ / BestPolicy::folder_name).newest_whole(Load::weights).checkpoint)
+    best_ = std::move(best->tally);
 }
 
 /// Moves the lines about work that was lost, and any torn one, to a file of their own.

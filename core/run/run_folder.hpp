@@ -20,6 +20,8 @@ class RunFolder {
   ~RunFolder();
 
   static bool holds_run(const fs::path& path);
+  /// Whether it is the folder `best` of a run.
+  static bool is_best(const fs::path& path);
   /// Throws `UsageError` if the folder holds a run, or files that one would replace.
   static void require_unused(const fs::path& path);
 
@@ -27,6 +29,9 @@ class RunFolder {
 
   /// The checkpoint to go on from, if there is one. It is handed over, so only the first call has it.
   std::optional<Checkpoint> take_checkpoint() { return std::exchange(checkpoint_, std::nullopt); }
+
+  /// That of the best policy that a resumed run had saved.
+  const std::optional<Tally>& best() const { return best_; }
 
   void write(const Report& report);
   void write(const Result& result) const;
@@ -41,6 +46,7 @@ class RunFolder {
   fs::path marker_;  ///< A file that only a cluster's coordinator that dies leaves behind.
   std::optional<File> lock_;
   std::optional<Checkpoint> checkpoint_;
+  std::optional<Tally> best_;
   std::optional<File> metrics_;
   std::optional<EventFile> events_;
 };

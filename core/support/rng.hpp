@@ -72,6 +72,21 @@ class Rng {
     return std::sqrt(-2 * std::log(radius)) * std::cos(2 * std::numbers::pi_v<float> * turn);
   }
 
+  /// Moves the stream's own time on by one step, for `pink`.
+  void tick() { ++time_; }
+
+  /// Standard normal too, but correlated from one `tick` to the next, with a spectrum near 1/f. Each `index`
+  /// is a signal of its own. By Voss's method: the sum of normal numbers that are held for 1, 2, 4... steps.
+  float pink(uint64_t index) const {
+    constexpr uint64_t octaves = 9;
+    float total = 0;
+    for (uint64_t octave = 0; octave < octaves; ++octave) {
+      const uint64_t signal = mix(key_ + index * octaves + octave);
+      total += Rng(signal + ((time_ + (signal >> 32)) >> octave)).normal();
+    }
+    return total / std::sqrt(static_cast<float>(octaves));
+  }
+
   template <class T>
   void shuffle(std::span<T> items) {
     for (size_t i = items.size(); i > 1; --i) std::swap(items[i - 1], items[below(i)]);
@@ -88,9 +103,12 @@ class Rng {
 
   void expand(uint64_t key) {
     for (uint64_t& word : state_) word = key = mix(key);
+    key_ = mix(key);
   }
 
   State state_{};
+  uint64_t key_ = 0;
+  uint64_t time_ = 0;
 };
 
 }  // namespace troupe

@@ -150,6 +150,17 @@ need_peer() {
   locked "$cache" install_once "$peer" "$(cksum <"$root/tests/bench/requirements.txt")" install_peer
 }
 
+install_tasks() {
+  make_venv "$1"
+  step "installing the standard tasks" "$1/bin/pip" install --no-cache-dir -r "$root/tests/bench/tasks.txt"
+}
+
+# Sets tasks.
+need_tasks() {
+  tasks=$cache/python-tasks
+  locked "$cache" install_once "$tasks" "$(cksum <"$root/tests/bench/tasks.txt")" install_tasks
+}
+
 install_example_packages() {
   make_venv "$1"
   step "installing ${example_packages[*]}" "$1/bin/pip" install --no-cache-dir "${example_packages[@]}"

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <sstream>
 
 #include <fmt/format.h>
 
@@ -51,6 +52,31 @@ SharedSettings shared_settings(const RunSpec& spec) {
                     policy.agent.action.describe(), policy.model.size());
   }
   return settings;
+}
+
+/// A line for each: its key, a space and its text.
+std::string derived_settings(const RunSpec& spec) {
+  const Config& config = spec.config();
+  std::string lines = fmt::format("config_version {}\n", config.version);
+  for (const Option& option : config.options()) {
+    if (is_shared(option, spec) && !config.given(option.key))
+      lines += option.key + " " + option.text() + "\n";
+  }
+  return lines;
+}
+
+std::shared_ptr<const RunSpec> with_derived(const std::shared_ptr<const RunSpec>& spec,
+                                            const std::string& settings) {
+  std::unique_ptr<Config> kept;
+  std::istringstream lines(settings);
+  for (std::string key, text; std::getline(lines, key, ' ') && std::getline(lines, text);) {
+    const Config& now = kept ? *kept : spec->config();
+    const Option* own = now.options().find(key);
+    if (!own || own->is_path || now.given(key) || own->text() == text) continue;
+    if (!kept) kept = spec->config().copy();
+    kept->adopt(key, text);
+  }
+  return kept ? RunSpec::revise(spec, std::move(kept)) : spec;
 }
 
 std::string differences(const std::string& one, const SharedSettings& ones, const std::string& other,

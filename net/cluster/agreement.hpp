@@ -13,6 +13,14 @@ using SharedSettings = std::map<std::string, std::string>;
 /// belongs to one machine, such as paths, addresses and devices.
 SharedSettings shared_settings(const RunSpec& spec);
 
+/// Those of them that the coordinator's user did not give, and the version of the defaults, for
+/// `with_derived`.
+std::string derived_settings(const RunSpec& spec);
+
+/// The spec with the coordinator's derived settings, wherever this node's user gave none.
+std::shared_ptr<const RunSpec> with_derived(const std::shared_ptr<const RunSpec>& spec,
+                                            const std::string& settings);
+
 /// Names the first few differences; nothing if there is none.
 std::string differences(const std::string& one, const SharedSettings& ones, const std::string& other,
                         const SharedSettings& others);

@@ -7,6 +7,7 @@
 #include <troupe/actors.hpp>
 #include <unistd.h>
 
+#include "core/run/inheritance.hpp"
 #include "core/run/preflight.hpp"
 #include "core/support/backoff.hpp"
 #include "net/cluster/agreement.hpp"
@@ -23,10 +24,13 @@ constexpr double most_backoff_seconds = 10;
 
 class Node::Sessions {
  public:
-  Sessions(std::shared_ptr<const RunSpec> spec, const std::string& name, const Secret& secret,
+  Sessions(const std::shared_ptr<const RunSpec>& spec, const std::string& name, const Secret& secret,
            Trainer::Options options)
-      : spec_(std::move(spec)),
-        config_(spec_->config()),
+      : own_(spec->config().nodes[name].has(Role::coordinator)
+                 ? inherit(spec, options.start == Start::resume ? options.folder : fs::path(), options.log)
+                 : spec),
+        spec_(own_),
+        config_(own_->config()),
         node_(config_.nodes[name]),
         settings_(shared_settings(*spec_)),
         options_(std::move(options)),
@@ -124,7 +128,8 @@ class Node::Sessions {
         fail("gave up on joining the run after {} s: {}", config_.cluster.patience_seconds, problem);
       int descriptor = -1;
       try {
-        descriptor = call(head.name);
+        take_settings(head.name);
+        descriptor = call(head.name).descriptor;
       } catch (const Refusal&) {
         throw;
       } catch (const Error& error) {
@@ -172,7 +177,7 @@ class Node::Sessions {
                                 return gone;
                               });
       if (over) break;
-      if (name) link(*name, [&] { return call(*name); });
+      if (name) link(*name, [&] { return call(*name).descriptor; });
       if (interrupted_ && !std::exchange(leaving, true)) caf::anon_send(host, Leave{});
     }
     const Parting how = parting.value_or(Parting{{Farewell::Then::rejoin, "its host failed"}, false, true});
@@ -180,10 +185,21 @@ class Node::Sessions {
     return how;
   }
 
-  int call(const std::string& name) {
+  /// Anew for each session, since the coordinator may have been resumed with other ones.
+  void take_settings(const std::string& head) {
+    const std::string derived = call(head, "settings").answer;
+    try {
+      spec_ = with_derived(own_, derived);
+    } catch (const UsageError&) {
+      spec_ = own_;  // The configs differ, and the coordinator will say how.
+    }
+    tell([this] { settings_ = shared_settings(*spec_); });
+  }
+
+  Switchboard::Call call(const std::string& name, const char* purpose = "link") {
     const Address address = config_.nodes[name].address.value();
     try {
-      return switchboard_.call(address, {"link", node_.name, name, settings_}).descriptor;
+      return switchboard_.call(address, {purpose, node_.name, name, settings_});
     } catch (const Refusal& refusal) {
       fail<Refusal>("cannot join {} at {}: {}", name, address.text(), refusal.what());
     } catch (const Error& error) {
@@ -198,10 +214,11 @@ class Node::Sessions {
       return {Reply::Verdict::never,
               fmt::format("the node at that address is {}, not {:.200}", node_.name, hello.to)};
     if (hello.purpose == "status") return {Reply::Verdict::answer, board_.json()};
+    if (hello.purpose == "settings") return {Reply::Verdict::answer, derived_settings(*own_)};
+    const std::scoped_lock lock(mutex_);
     if (const std::string text = differences(node_.name, settings_, hello.from, hello.settings);
         !text.empty())
       return {Reply::Verdict::never, "the configs differ: " + text};
-    const std::scoped_lock lock(mutex_);
     return open_.linked ? Reply{Reply::Verdict::link, ""} : Reply{Reply::Verdict::later, "it is not ready"};
   }
 
@@ -245,7 +262,8 @@ class Node::Sessions {
     changed_.wait_for(lock, std::chrono::duration<double>(seconds), [this] { return interrupted_.load(); });
   }
 
-  std::shared_ptr<const RunSpec> spec_;
+  std::shared_ptr<const RunSpec> own_;
+  std::shared_ptr<const RunSpec> spec_;  ///< With the coordinator's derived settings.
   const Config& config_;
   NodeEntry node_;
   SharedSettings settings_;
@@ -267,9 +285,9 @@ class Node::Sessions {
   std::optional<HttpServer> http_;
 };
 
-Node::Node(std::shared_ptr<const RunSpec> spec, const std::string& name, const Secret& secret,
+Node::Node(const std::shared_ptr<const RunSpec>& spec, const std::string& name, const Secret& secret,
            Trainer::Options options)
-    : sessions_(std::make_unique<Sessions>(std::move(spec), name, secret, std::move(options))) {}
+    : sessions_(std::make_unique<Sessions>(spec, name, secret, std::move(options))) {}
 
 Node::~Node() = default;
 

@@ -21,7 +21,7 @@ class Node {
 
   /// Opens the node's ports. Only the coordinator's node uses more of `options` than the log, which
   /// is called from several threads. Throws `UsageError`.
-  Node(std::shared_ptr<const RunSpec> spec, const std::string& name, const Secret& secret,
+  Node(const std::shared_ptr<const RunSpec>& spec, const std::string& name, const Secret& secret,
        Trainer::Options options);
   ~Node();
 

@@ -21,7 +21,7 @@ class Refusal : public UsageError {
 
 /// What a caller says once it has proved itself.
 struct Hello {
-  std::string purpose;  ///< `link` or `status`.
+  std::string purpose;  ///< `link`, `status` or `settings`.
   std::string from;
   std::string to;
   std::map<std::string, std::string> settings;

@@ -8,11 +8,14 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).parent.parent.parent
+EVALUATION_SEED = 1000
+PINNED = "config_version = 1\n"
+"""Keeps a benchmark's work the same when the defaults change."""
 
 
 @dataclass
@@ -21,6 +24,7 @@ class Run:
     reports: list[dict[str, Any]]
     process_seconds: float = 0
     megabytes: float = 0
+    evaluation: dict[str, Any] = field(default_factory=dict)
 
     def total(self, name: str) -> float:
         """A metric that counts from the start of the run."""
@@ -48,6 +52,24 @@ def pin(cores: int | None) -> None:
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])
 
 
+def command_for(
+    programs: Path,
+    config: Path,
+    settings: Sequence[str],
+    folder: Path,
+    verb: str = "train",
+    program: str = "troupe",
+) -> list[str]:
+    overrides = [f"--set={setting}" for setting in settings]
+    return [str(programs / program), verb, str(config), "--out", str(folder), *overrides]
+
+
+def evaluate(programs: Path, folder: Path, episodes: int, actions: str = "greedy") -> dict[str, Any]:
+    """The last policy's episodes, from starts that no run has trained on."""
+    command = [str(programs / "troupe"), "eval", str(folder), f"--episodes={episodes}"]
+    return dict(json.loads(subprocess.check_output([*command, f"--actions={actions}", f"--seed={EVALUATION_SEED}"])))
+
+
 def train(
     programs: Path,
     config: Path,
@@ -56,14 +78,14 @@ def train(
     out: Path | None = None,
     verb: str = "train",
     program: str = "troupe",
+    episodes: int = 0,
 ) -> Run:
-    """Runs the ordinary command, on so many cores if that is given."""
+    """Runs the ordinary command, on so many cores if that is given, and then evaluates any episodes."""
     with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryFile("w+") as log:
         folder = out or Path(scratch)
-        command = [str(programs / program), verb, str(config), "--out", str(folder)]
         start = time.perf_counter()
         process = subprocess.Popen(
-            command + [f"--set={setting}" for setting in settings],
+            command_for(programs, config, settings, folder, verb, program),
             stdout=subprocess.DEVNULL,
             stderr=log,
             preexec_fn=lambda: pin(cores),
@@ -74,14 +96,15 @@ def train(
             log.seek(0)
             sys.exit(f"{config} failed:\n{log.read()}")
         reports = [json.loads(line) for line in (folder / "metrics.jsonl").read_text().splitlines()]
-        return Run(
-            json.loads((folder / "result.json").read_text()), reports, seconds, usage.ru_maxrss * 1024 / 1e6
-        )
+        result = json.loads((folder / "result.json").read_text())
+        evaluation = evaluate(programs, folder, episodes) if episodes else {}
+        return Run(result, reports, seconds, usage.ru_maxrss * 1024 / 1e6, evaluation)
 
 
 def train_with(programs: Path, settings: Mapping[str, object], cores: int | None = None) -> Run:
-    """From settings alone, which may name the tests' environment."""
+    """From settings alone, which may name the tests' environment. The rest are pinned."""
     with tempfile.NamedTemporaryFile("w", suffix=".toml") as config:
+        config.write(PINNED)
         config.writelines(f"{key} = {json.dumps(value)}\n" for key, value in settings.items())
         config.flush()
         return train(programs, Path(config.name), [], cores, program="faulty_troupe")

@@ -2,12 +2,13 @@
 
 import json
 import subprocess
-from collections.abc import Callable, Sequence
+import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
-from runs import ROOT, Run, pin, print_heading, print_row, train, verdict
+from runs import PINNED, ROOT, Run, pin, print_heading, print_row, train, verdict
 
 MOST_SLOWDOWN = 1.1
 
@@ -19,10 +20,8 @@ class Workload:
     most_floors: tuple[float | None, float | None] = (None, None)
     """On one core, and on two."""
     updates: int | None = None
-    score: Callable[[Run], float] = lambda run: max(
-        line.get("episode_return") or -1e9 for line in run.reports
-    )
-    least_score: float = float("-inf")
+    least_score: float | None = None
+    """Of the last policy, by evaluation."""
     threads: bool = True
     """Whether a second core goes to the learner, and not to the workers."""
     peer: bool = True
@@ -35,8 +34,8 @@ class Workload:
     """The GFLOP in one update, and the most floors that it may take on one core."""
 
 
-def evaluation(run: Run) -> float:
-    return float(run.result["evaluation_return"])
+def score(run: Run) -> float:
+    return float(run.evaluation["episode_return"])
 
 
 WORKLOADS = {
@@ -45,7 +44,6 @@ WORKLOADS = {
         37,
         (2.0, 1.3),
         2368,
-        evaluation,
         -250,
         most_megabytes=40,
         least_against_baseline=1 / MOST_SLOWDOWN,
@@ -55,7 +53,6 @@ WORKLOADS = {
         140,
         (1.9, 1.5),
         9900,
-        evaluation,
         -250,
         least_against_baseline=1 / MOST_SLOWDOWN,
     ),
@@ -77,7 +74,7 @@ WORKLOADS = {
         peer=False,
     ),
     "cartpole_ppo": Workload(
-        "examples/cartpole_ppo.toml", least_score=450, whole_process=True, least_against_peer=(None, 20)
+        "tests/bench/cartpole_ppo.toml", least_score=450, whole_process=True, least_against_peer=(None, 20)
     ),
     "ppo_breakout": Workload(
         "tests/bench/ppo_breakout.toml", updates=64, least_against_peer=(2, None), update=(12.7, 1.7)
@@ -105,7 +102,16 @@ def fma_peak(programs: Path) -> tuple[float, str]:
 
 def run_troupe(programs: Path, workload: Workload, seed: int, cores: int, backend: str = "auto") -> Run:
     settings = [f"model.backend={backend}", f"learners.threads={cores if workload.threads else 1}"]
-    return train(programs, ROOT / workload.config, [*settings, f"seed={seed + 1}"], cores)
+    episodes = 0 if workload.least_score is None else 100
+    return train(programs, ROOT / workload.config, [*settings, f"seed={seed + 1}"], cores, episodes=episodes)
+
+
+def run_baseline(programs: Path, workload: Workload, seed: int) -> Run:
+    """Troupe 0.1 has the pinned defaults, and not the key that pins them."""
+    with tempfile.NamedTemporaryFile("w", suffix=".toml") as config:
+        config.write((ROOT / workload.config).read_text().replace(PINNED, ""))
+        config.flush()
+        return train(programs, Path(config.name), [f"seed={seed + 1}"], 1)
 
 
 def run_peer(python: Path, workload: Workload, seed: int) -> dict[str, float]:
@@ -126,7 +132,7 @@ def seconds_of(runs: Sequence[Run], workload: Workload) -> float:
 
 def counts(runs: Sequence[Run], workload: Workload) -> bool:
     whole = all(run.result["updates"] >= (workload.updates or 0) for run in runs)
-    return whole and median(map(workload.score, runs)) >= workload.least_score
+    return whole and (workload.least_score is None or median(map(score, runs)) >= workload.least_score)
 
 
 def update_seconds(run: Run) -> float:
@@ -145,10 +151,10 @@ def print_workload(method: Method, name: str, peak: float) -> bool:
         if method.peer_python and workload.peer and seed < method.slow_repeats:
             peer.append(run_peer(method.peer_python, workload, seed))
         if method.baseline:
-            baseline.append(run_troupe(method.baseline, workload, seed, 1))
+            baseline.append(run_baseline(method.baseline, workload, seed))
     torch = [run_troupe(method.programs, workload, seed, 1, "torch") for seed in range(method.slow_repeats)]
     peer_seconds = median(run["seconds"] for run in peer) if peer else None
-    learns = workload.least_score > float("-inf")
+    learns = workload.least_score is not None
     peer_score = f" ({median(run['score'] for run in peer):.0f})" if peer and learns else ""
     for cores, runs in enumerate(by_cores, 1):
         seconds = seconds_of(runs, workload)
@@ -173,7 +179,7 @@ def print_workload(method: Method, name: str, peak: float) -> bool:
             cores,
             f"{seconds:.3g} s",
             f"{megabytes:.0f} MB",
-            f"{median(map(workload.score, runs)):.0f}" if learns else "",
+            f"{median(map(score, runs)):.0f}" if learns else "",
             f"{floors:.2f}" if floors else "",
             f"{against_baseline:.2f}x" if against_baseline else "",
             f"{seconds_of(torch, workload) / seconds:.1f}x" if torch else "",

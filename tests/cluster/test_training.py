@@ -1,6 +1,8 @@
 """What is learnt across nodes is what is learnt in one process."""
 
+import itertools
 import json
+import re
 import signal
 import subprocess
 
@@ -39,13 +41,33 @@ def saved(run, name):
 
 @pytest.mark.parametrize("name", ["cluster_impala", "cluster_central_impala"])
 def test_the_example_meets_its_row(troupe, tmp_path, name):
-    example = troupe.example(name).read_text()
-    config = tmp_path / "example.toml"
-    config.write_text(
-        example.replace("127.0.0.1:7001", free_address()).replace("127.0.0.1:7002", free_address())
-    )
-    results = (json.loads(troupe("cluster", config, cwd=tmp_path, seed=seed).stdout) for seed in range(1, 5))
-    assert any(result["stopped_by"] == "episode_return" for result in results)
+    def on_free_ports():
+        config = tmp_path / f"{next(copies)}.toml"
+        example = troupe.example(name).read_text()
+        config.write_text(re.sub(r"127.0.0.1:700\d", lambda _: free_address(), example))
+        return config
+
+    copies = itertools.count()
+    troupe.learns(name, config=on_free_ports)
+
+
+def test_the_best_policy_and_its_stop_rule_work_across_nodes(troupe, make_cluster):
+    cluster = make_cluster(APART, "ppo", evaluation__every_env_steps=2000, stop__evaluation_return=100)
+    result = finish(cluster)
+    assert result["stopped_by"] == "evaluation_return"
+    assert saved(cluster.run / "best", "weights").keys() == saved(cluster.run, "weights").keys()
+    progress = json.loads(next(cluster.run.glob("best/checkpoints/*/progress.json")).read_text())
+    assert progress["clock"]["env_steps"] == result["best_env_steps"]
+
+
+def test_a_node_takes_what_the_coordinator_derived(troupe, make_cluster, tmp_path):
+    """The worker's node cannot read the run that the model comes from."""
+    troupe.train("cartpole_ppo", tmp_path / "first", model__hidden=[7], stop__updates=1)
+    cluster = make_cluster(algorithm="ppo", stop__updates=50)
+    cluster.start("head", f"--set=model.from={tmp_path / 'first'}")
+    cluster.start("sampler", f"--set=model.from={tmp_path / 'elsewhere'}")
+    assert cluster.exit_status("head") == 0, cluster.log("head")
+    assert saved(cluster.run, "weights")["agent/model/policy.0.bias"].shape == (7,)
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import numpy as np
@@ -88,7 +89,9 @@ def test_a_run_resumes(troupe, tmp_path, name, config):
     assert "resuming from" in done.stderr
     newest = max((folder / "checkpoints").iterdir())
     assert load_file(newest / "optimiser.safetensors")["agent/steps"] == 20
-    assert f"config_version = {1 if config == 'config.toml' else 2}\n" in (folder / "config.toml").read_text()
+    before, now = (tomllib.loads((one / "config.toml").read_text()) for one in [RELEASED / "runs" / name, folder])
+    assert now["config_version"] == 1
+    assert before["algorithm"].items() <= now["algorithm"].items()
     if name == "bc":
         # Nothing in it is sampled, so it goes on to the same weights.
         now = load_file(newest / "weights.safetensors")

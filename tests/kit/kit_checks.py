@@ -155,9 +155,10 @@ class Workload:
         tables = tomllib.loads(config.read_text())
         settings = [
             f"{table}.{key}={json.dumps(value)}"
-            for table in tables.keys() - {"env", "stop"}
+            for table in tables.keys() - {"config_version", "env", "stop"}
             for key, value in tables[table].items()
         ]
+        settings += [f"config_version={tables['config_version']}"]
         settings += [f"plugins={kit.folder / 'lib/libshapes_env.so'}", f"env.id={self.name}"]
         settings += [f"stop.updates={self.warmup + updates}", "report.every_env_steps=1"]
         (kit.folder / "empty.toml").touch()

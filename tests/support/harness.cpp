@@ -85,7 +85,7 @@ Spec make_spec(const Script& script, const Settings& settings) {
 
 Loop::Loop(Spec given, const std::function<Batch()>& data_set)
     : spec(std::move(given)), shard(*spec, 0), path(*spec, {}, 0), weights(path.publish()) {
-  if (spec->plan.offline) shard.hold(data_set());
+  if (spec->plan.data_set()) shard.hold(data_set());
   for (size_t i = 0; i < spec->config().workers.count; ++i)
     samplers.emplace_back(*spec, WorkerId{.index = i});
 }

@@ -4,9 +4,9 @@
 #include "core/envs/trial.hpp"
 #include "core/kernels/vector_math.hpp"
 #include "core/offline/loading.hpp"
+#include "core/run/inheritance.hpp"
 #include "core/run/memory_estimate.hpp"
 #include "core/run/preflight.hpp"
-#include "core/run/resumed_model.hpp"
 #include "deploy/product/cli/commands.hpp"
 #include "deploy/product/cli/console.hpp"
 
@@ -15,12 +15,12 @@ namespace troupe::cli {
 int check(const Arguments& arguments) {
   auto loaded = Config::load(arguments.path, arguments.overrides);
   if (loaded->lists_nodes()) loaded->spread();
-  const auto spec = with_first_models(RunSpec::resolve(std::move(loaded)), print_log);
+  const auto spec = inherit(RunSpec::resolve(std::move(loaded)), {}, print_log);
   const Config& config = spec->config();
   // A cluster's nodes each check their own machine.
   config.nodes.clustered() ? check_run(*spec, print_log)
                            : check_machine(*spec, config.nodes.head(), print_log);
-  if (spec->plan.offline && (!spec->plan.offline->paths.empty() || spec->plan.offline->teacher.empty()))
+  if (const auto& data = spec->plan.data_set(); data && (!data->paths.empty() || data->teacher.empty()))
     load_offline_data(*spec, print_log);
   load_first_weights(*spec, print_log);
   constexpr size_t steps = 1000;

@@ -4,7 +4,7 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
-#include "core/run/resumed_model.hpp"
+#include "core/run/inheritance.hpp"
 #include "deploy/product/cli/folders.hpp"
 #include "deploy/product/cli/node_process.hpp"
 #include "deploy/product/cli/signal_watcher.hpp"
@@ -129,8 +129,7 @@ int cluster(const Arguments& arguments) {
   auto spec = resolve(arguments.path, arguments.overrides, Layout::nodes);
   const ChosenFolder folder(arguments);
   if (!arguments.resume) RunFolder::require_unused(folder.path());
-  spec = with_first_models(spec, print_log);
-  if (arguments.resume) spec = with_saved_model(spec, folder.path(), print_log);
+  spec = inherit(spec, arguments.resume ? folder.path() : fs::path(), print_log);
   const Config& config = spec->config();
   const fs::path own_folder = nodes_folder(folder.path());
   create_folder(own_folder);

@@ -1,3 +1,4 @@
+#include "core/run/run_folder.hpp"
 #include "deploy/product/cli/commands.hpp"
 #include "deploy/product/cli/console.hpp"
 #include "deploy/product/cli/folders.hpp"
@@ -10,7 +11,9 @@ int write_report(const Arguments& arguments) {
   require_replaceable(file, arguments);
   std::vector<report::History> runs;
   runs.reserve(arguments.runs.size());
-  for (const std::string& folder : arguments.runs) runs.push_back(report::History::read(folder));
+  for (const std::string& folder : arguments.runs)
+    runs.push_back(report::History::read(RunFolder::is_best(folder) ? fs::canonical(folder).parent_path()
+                                                                    : fs::path(folder)));
   if (file.has_parent_path()) create_folder(file.parent_path());
   replace_file(file, report::make_page(report::group_by_settings(std::move(runs))));
   print_result(file.string() + "\n");

@@ -1,3 +1,4 @@
+#include "core/run/inheritance.hpp"
 #include "core/run/preflight.hpp"
 #include "deploy/product/cli/folders.hpp"
 #include "deploy/product/cli/teacher.hpp"
@@ -7,9 +8,10 @@ namespace troupe::cli {
 int train(const Arguments& arguments) {
   ignore_write_signals();
   auto spec = resolve(arguments.path, arguments.overrides, Layout::one_process);
+  const ChosenFolder folder(arguments);
+  spec = inherit(spec, arguments.resume ? folder.path() : fs::path(), print_log);
   check_machine(*spec, spec->config().nodes.head(), print_log);
   const Teacher teacher(*spec);
-  const ChosenFolder folder(arguments);
   if (const int status = teacher.teach(spec, arguments, folder.path()); status != 0) return status;
   const Finish finish = watch_training(spec, folder.path(), arguments.resume);
   print_result(finish.result.to_json() + "\n");

@@ -32,7 +32,8 @@ Trainer::Options options_for(const fs::path& folder, bool resume, ProgressDispla
 void announce(const RunSpec& spec, const Trainer::Options& options) {
   const Config& config = spec.config();
   const auto& stop = config.stop;
-  const bool endless = !stop.episode_return && !stop.env_steps && !stop.updates && !stop.seconds;
+  const bool endless = !stop.episode_return && !stop.env_steps && !stop.updates && !stop.seconds &&
+                       !stop.evaluation_return && !stop.no_improvement;
   options.log(Severity::info, fmt::format("training {} on {} ({} backend) in {}{}", config.algorithm_name,
                                           config.env.id, config.model.backend, options.folder.string(),
                                           endless ? "; no [stop] rule, so Ctrl-C ends it" : ""));

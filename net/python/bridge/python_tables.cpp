@@ -36,7 +36,7 @@ class PythonTables final : public TableReader {
                     {"masked", agent.masked},
                     {"most_bytes", bytes_left}};
     PythonProcess process(spec.config(),
-                          fmt::format("{{\"columns\":{},{}", spec.plan.offline.value().columns.json,
+                          fmt::format("{{\"columns\":{},{}", spec.plan.data_set().value().columns.json,
                                       json_text(task).substr(1)));
     StepTable table;
     for (const json& column : json::parse(as_text(process.receive(read_seconds)))) {

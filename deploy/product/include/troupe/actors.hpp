@@ -91,7 +91,7 @@ class Run {
   };
 
   /// Throws `UsageError` as `Trainer` does, before it spawns anything.
-  Run(caf::actor_system& system, const std::shared_ptr<const RunSpec>& spec, const Trainer::Options& options,
+  Run(caf::actor_system& system, const std::shared_ptr<const RunSpec>& given, const Trainer::Options& options,
       const Hooks& hooks = {});
 
   const CoordinatorActor& coordinator() const { return coordinator_; }

@@ -57,6 +57,8 @@ class Gaussian final : public Distribution {
   Value mode() const override { return mean_; }
   Value log_prob(const Value& action) const override;
   Value entropy() const override;
+  /// The sample that this standard normal noise makes.
+  Sample with_noise(const Value& z) const;
 
  private:
   Value mean_;
@@ -76,6 +78,7 @@ class SquashedGaussian final : public Distribution {
   Value log_prob(const Value& action) const override;
   /// Throws: it has no closed form. Minus a sample's log-probability estimates it.
   Value entropy() const override;
+  Sample with_noise(const Value& z) const;
 
  private:
   Gaussian inner_;

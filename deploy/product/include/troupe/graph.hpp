@@ -140,6 +140,8 @@ class Graph {
   /// Fresh noise for each row: standard normal, or uniform between 0 and 1 without either.
   Value normal(size_t width);
   Value uniform(size_t width);
+  /// In `act`: standard normal noise that is correlated over each agent's steps.
+  Value pink(size_t width);
 
   /// A column of the batch, such as `column::reward`, or one that was given to `define`.
   Value column(const std::string& name, size_t width = 1);

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include <fmt/format.h>
+
+#include "core/config/config.hpp"
+
+namespace troupe {
+
+/// All that a default may depend on. Of several policies, it describes the most demanding.
+struct Task {
+  size_t continuous_actions = 0;  ///< The numbers of an action that are not choices.
+  size_t numbers = 0;             ///< Those of an observation that are neither choices nor pixels.
+  size_t image_side = 0;          ///< The shorter side of the largest image; 0 without one.
+  size_t step_bytes = 0;          ///< What replay keeps of an observation.
+  bool pretrained = false;        ///< Whether a policy that is trained starts from another run's.
+  std::optional<int64_t> env_steps = {};
+
+  /// Such as MiniGrid's and MinAtar's.
+  bool has_grids() const { return image_side > 0 && !has_pictures(); }
+  bool has_pictures() const { return image_side >= 32; }
+};
+
+/// Where an algorithm puts the defaults that suit a task. What the user gave is left as it is, and so is an
+/// option that the algorithm does not have.
+class Defaults {
+ public:
+  Defaults(Config& config, const Task& task) : task(task), config_(config) {}
+
+  bool given(const std::string& key) const { return config_.given(key); }
+
+  /// A number or a flag; or else TOML, such as `"[256, 256]"`.
+  void set(const std::string& key, const auto& value) {
+    config_.choose(key, fmt::format("{}", value), false);
+  }
+  /// For one that depends on the run's length, which a resume or a rerun may change.
+  void set_anew(const std::string& key, const auto& value) {
+    config_.choose(key, fmt::format("{}", value), true);
+  }
+
+  /// `algorithm.learning_rate` falls from `first` to a fiftieth of that at the end of the run. In a long run, or
+  /// one with no end, most of the fall comes early, and the rest is spread over whatever remains.
+  void let_rate_fall(double first);
+
+  /// Whether the run is known to end before that many env steps.
+  bool ends_before(int64_t env_steps) const { return task.env_steps && *task.env_steps < env_steps; }
+
+  /// Wherever there is something to normalise.
+  void normalize_observations() {
+    if (task.numbers > 0) set("model.normalize_observations", true);
+  }
+
+  const Task task;
+
+ private:
+  Config& config_;
+};
+
+}  // namespace troupe

@@ -1,0 +1,125 @@
+#include "core/model/transfer.hpp"
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+namespace troupe {
+namespace {
+
+constexpr const char* deviation = "log_std";
+/// A clone of a greedy teacher has next to no spread, and could not explore.
+constexpr float least_log_std = -1.5F;
+
+const TensorSpec* find_tensor(const ModelSpec& model, std::string_view name) {
+  const auto found = std::ranges::find(model.tensors(), name, &TensorSpec::name);
+  return found == model.tensors().end() ? nullptr : &*found;
+}
+
+bool alike(const NetworkSpec& a, const NetworkSpec& b, bool but_for_outputs) {
+  if (a.image != b.image || a.input_widths != b.input_widths || a.layers.size() != b.layers.size())
+    return false;
+  for (size_t i = 0; i < a.layers.size(); ++i) {
+    const auto traits = [&](const LayerSpec& layer) {
+      const bool is_free =
+          but_for_outputs && i + 1 == a.layers.size() && layer.kind == LayerSpec::Kind::linear;
+      return std::tuple(layer.kind, is_free ? 0 : layer.outputs, layer.activation, layer.kernel, layer.stride,
+                        layer.kind == LayerSpec::Kind::custom ? layer.name : "");
+    };
+    if (traits(a.layers[i]) != traits(b.layers[i])) return false;
+  }
+  return true;
+}
+
+bool holds(const NetworkSpec& network, const TensorSpec& tensor) {
+  return tensor.offset - network.offset < network.size;
+}
+
+}  // namespace
+
+Transfer::Transfer(const ModelSpec& theirs, const ModelSpec& own, const Space& action)
+    : theirs_(theirs), own_(own) {
+  if (theirs.greedy.squashed != own.greedy.squashed) {
+    fail("it needs model.squash = {}, or its actions would change", theirs.greedy.squashed);
+  }
+  if (theirs.trunk().inputs != own.trunk().inputs || theirs.trunk().empty() != own.trunk().empty()) refuse();
+  const size_t scores = action.continuous_size() + action.total_choices();
+  // After the scores or means, a head gives either SAC's deviations or a shared network's value.
+  const bool own_gives_deviations = action.continuous_size() > 0 && !find_tensor(own, deviation);
+  const bool same_kind = !find_tensor(theirs, deviation) == !find_tensor(own, deviation);
+  for (const NetworkSpec& network : own.networks()) {
+    const bool is_head = network.name == own.greedy.network;
+    const NetworkSpec* source = theirs.find_network(is_head ? theirs.greedy.network : network.name);
+    if (!source || !alike(*source, network, is_head) || (is_head && source->outputs() < scores)) {
+      if (is_head || own.greedy.network.empty() || network.name == TrunkSpec::name ||
+          std::ranges::count(own.encoders(), network.name) > 0)
+        refuse();
+      fresh.push_back(network.name);
+      critic_is_fresh = true;
+      continue;
+    }
+    const bool whole =
+        !is_head || network.outputs() == scores || (same_kind && source->outputs() == network.outputs());
+    take_network(*source, network, whole ? network.outputs() : scores);
+    if (whole) continue;
+    if (own_gives_deviations) {
+      take_deviation(network, scores);
+    } else {
+      fresh.emplace_back("the value");
+      critic_is_fresh = true;
+    }
+  }
+  for (const TensorSpec& tensor : own.tensors()) {
+    if (std::ranges::any_of(own.networks(),
+                            [&](const NetworkSpec& network) { return holds(network, tensor); }))
+      continue;
+    const TensorSpec* source = find_tensor(theirs, tensor.name);
+    const bool fits = source && source->shape == tensor.shape;
+    (fits ? taken : fresh).push_back(tensor.name);
+    if (fits)
+      copies_.push_back(
+          {source->offset, tensor.offset, tensor.size, critic_is_fresh && tensor.name == deviation});
+  }
+}
+
+/// Of the last layer it takes only the first `rows` outputs.
+void Transfer::take_network(const NetworkSpec& source, const NetworkSpec& network, size_t rows) {
+  taken.push_back(network.name);
+  if (network.layers.empty()) return;
+  const auto first_of = [](const ModelSpec& model, const NetworkSpec& part) {
+    return std::ranges::find_if(model.tensors(),
+                                [&](const TensorSpec& tensor) { return holds(part, tensor); });
+  };
+  auto from = first_of(theirs_, source);
+  for (auto to = first_of(own_, network); to != own_.tensors().end() && holds(network, *to); ++to, ++from) {
+    const LayerSpec& last = network.layers.back();
+    const bool in_last =
+        last.kind == LayerSpec::Kind::linear && to->offset >= own_.tensors()[last.first_tensor].offset;
+    if (from == theirs_.tensors().end() || (!in_last && from->shape != to->shape)) refuse();
+    copies_.push_back({from->offset, to->offset, in_last ? to->size / network.outputs() * rows : to->size});
+  }
+}
+
+/// Into the biases of the head's second half, whose fresh weights are near 0.
+void Transfer::take_deviation(const NetworkSpec& head, size_t actions) {
+  const TensorSpec* source = find_tensor(theirs_, deviation);
+  if (!source || head.outputs() != 2 * actions) refuse();
+  taken.emplace_back(deviation);
+  copies_.push_back(
+      {source->offset, own_.tensor(head.layers.back().name + ".bias").offset + actions, actions, true});
+}
+
+void Transfer::refuse() const {
+  fail("its model is [{}], and this run's is [{}]; leave the options under [model] to follow it",
+       fmt::join(theirs_.describe(), "; "), fmt::join(own_.describe(), "; "));
+}
+
+void Transfer::apply(std::span<const float> theirs, std::span<float> own) const {
+  for (const Copy& copy : copies_) {
+    std::ranges::transform(
+        theirs.subspan(copy.from, copy.count), own.subspan(copy.to).begin(),
+        [&](float value) { return copy.is_deviation ? std::max(value, least_log_std) : value; });
+  }
+}
+
+}  // namespace troupe

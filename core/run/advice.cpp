@@ -1,0 +1,124 @@
+#include "core/run/advice.hpp"
+
+namespace troupe {
+namespace {
+
+/// For each environment.
+constexpr int64_t patience_steps = 5000;
+/// A shorter run is only a trial.
+constexpr int64_t least_steps = 1000;
+
+}  // namespace
+
+Advice::Advice(const RunSpec& spec, const Tally& tally, Log log)
+    : spec_(spec),
+      tally_(tally),
+      log_(std::move(log)),
+      untrained_(tally.env_steps == 0 && spec.origin_of(0).first.empty()),
+      reported_at_(tally.env_steps),
+      largest_rewards_(spec.policies.size()) {}
+
+void Advice::on_episodes(double window_return) {
+  if (tally_.window.size() < std::min<size_t>(10, spec_.config().stop.window)) return;
+  if (std::isnan(first_return_)) first_return_ = window_return;
+  return_ = window_return;
+  peak_return_ = std::max(peak_return_, window_return);
+}
+
+void Advice::on_report(const Report& report) {
+  look_for_gaps(false);
+  for (size_t p = 0; p < spec_.policies.size(); ++p) diagnose(report, p);
+  reported_at_ = tally_.env_steps;
+}
+
+bool Advice::stalled() const {
+  if (untrained_)
+    return return_ - first_return_ <= 0.1 * std::max(std::abs(first_return_), peak_return_ - first_return_);
+  return peak_return_ - return_ > 0.5 * std::abs(peak_return_);
+}
+
+bool Advice::lasted(const std::string& sign, bool shows, int64_t steps) {
+  Streak& streak = streaks_[sign];
+  if (!shows) streak.reports = 0;
+  if (!shows || streak.told) return false;
+  if (streak.reports++ == 0) streak.since = reported_at_;
+  return streak.told = streak.reports >= 2 && tally_.env_steps - streak.since >= steps;
+}
+
+void Advice::diagnose(const Report& report, size_t index) {
+  const Config& config = spec_.config();
+  const AgentSpec& agent = spec_.policies[index].agent;
+  const std::string prefix = spec_.metric_prefix(index);
+  const auto metric = [&](const char* name) { return report[prefix + name]; };
+  // A report with no update in it says nothing either way.
+  if (std::isnan(metric("gradient_norm"))) return;
+  const auto warn_if = [&](const char* name, bool shows, int64_t steps, std::string_view text) {
+    if (lasted(prefix + name, shows, steps))
+      log_(Severity::warning, fmt::format("{}{} is {:.3g}: {}", prefix, name, metric(name), text));
+  };
+  const auto has = [&](const char* key) { return config.options().find(key) != nullptr; };
+  const int64_t a_while = spec_.plan.replay ? 10'000 : 30'000;
+
+  warn_if("kl", metric("kl") > 0.3, 0,
+          has("algorithm.target_kl")
+              ? "the KL divergence has exploded; lower algorithm.learning_rate, or set algorithm.target_kl"
+              : "the KL divergence has exploded; lower algorithm.learning_rate");
+
+  // A standard deviation of a fiftieth of the half-range has an entropy of -2.5.
+  const double little = agent.action.total_choices() > 0 ? 0.02 : 0;
+  warn_if("entropy",
+          has("algorithm.entropy_weight") && stalled() &&
+              metric("entropy") < little - 2.5 * static_cast<double>(agent.action.continuous_size()),
+          a_while,
+          "the entropy has collapsed before the task was learnt; raise algorithm.entropy_weight, or lower "
+          "algorithm.learning_rate");
+
+  // Once every episode is alike there is nothing to explain, and then the loss is small.
+  warn_if(
+      "explained_variance", metric("explained_variance") < 0.05 && metric("value_loss") > 0.2, 3 * a_while,
+      "the critic explains nothing of the returns; raise algorithm.value_weight or "
+      "algorithm.critic_learning_rate, or set model.normalize_observations and algorithm.normalize_rewards");
+
+  warn_if(
+      "actions_at_bounds", metric("actions_at_bounds") > 0.9 && stalled(), a_while,
+      "the actions are stuck at their bounds; lower algorithm.learning_rate or model.initial_log_std, or set "
+      "model.normalize_observations");
+
+  if (const auto& replay = spec_.plan.replay) {
+    double& largest = largest_rewards_[index];
+    largest = std::fmax(largest, metric("reward_magnitude_max"));
+    const double bonus = std::fmax(metric("temperature") * std::abs(metric("entropy")), 0);
+    const double horizon = 1 / (1 - std::pow(replay->gamma, replay->n_step));
+    const double most = (largest + bonus) * horizon;
+    warn_if("q_mean", std::abs(metric("q_mean")) > 2 * most + 10, 0,
+            fmt::format("the Q values are past any possible return, which is about {:.3g}; lower "
+                        "algorithm.learning_rate or algorithm.target_tau, or set model.layer_norm",
+                        most));
+  }
+}
+
+void Advice::look_for_gaps(bool run_is_over) {
+  const Tally& tally = tally_;
+  const Config& config = spec_.config();
+  if (gaps_told_ || !spec_.plan.samples() || tally.env_steps < least_steps) return;
+  if (!run_is_over &&
+      tally.env_steps < patience_steps * static_cast<int64_t>(config.total_workers() * config.workers.envs))
+    return;
+  gaps_told_ = true;
+  const EnvSpec& env = spec_.env;
+  if (tally.episodes == 0 && env.time_limit == 0 && env.notes.own_time_limit == 0 &&
+      !config.env.is_external()) {
+    log_(Severity::warning,
+         fmt::format(
+             "no episode has ended in {} steps, so there is no return to report; watch reward_per_step, or "
+             "set env.time_limit",
+             with_commas(tally.env_steps)));
+  }
+  for (const std::string& name : env.notes.info_metrics) {
+    if (tally.latest.contains("info/" + name)) continue;
+    log_(Severity::warning, fmt::format("env.info_metrics names {}, which no info has had in {} steps",
+                                        in_quotes(name), with_commas(tally.env_steps)));
+  }
+}
+
+}  // namespace troupe

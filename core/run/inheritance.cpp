@@ -1,0 +1,126 @@
+#include "core/run/inheritance.hpp"
+
+#include "core/checkpoint/checkpoint_store.hpp"
+#include "core/checkpoint/saved_run.hpp"
+#include "core/model/transfer.hpp"
+
+namespace troupe {
+namespace {
+
+using Spec = std::shared_ptr<const RunSpec>;
+
+constexpr const char* warmup_key = "algorithm.critic_warmup_steps";
+
+/// Gathers settings, and resolves a spec again if any of them changes it.
+class Heir {
+ public:
+  Heir(Spec spec, Log log) : spec_(std::move(spec)), log_(std::move(log)) {}
+
+  /// The first value for a key counts. `whose` ends "setting KEY = VALUE,".
+  void take(const std::string& key, const std::string& text, const std::string& whose) {
+    const Config& now = kept_ ? *kept_ : spec_->config();
+    const Option* own = now.options().find(key);
+    if (!own || now.given(key) || !taken_.insert(key).second || own->text() == text) return;
+    if (!kept_) kept_ = spec_->config().copy();
+    kept_->adopt(key, text);
+    if (log_)
+      log_(Severity::info, fmt::format("setting {} = {}, {}", key, text.empty() ? "not set" : text, whose));
+  }
+
+  void take_model(const Config& theirs, const std::string& whose,
+                  std::span<const std::string_view> but = {}) {
+    for (const Option& option : theirs.options()) {
+      const bool shapes_it = option.key.starts_with("model.") && !option.forget && !option.is_path;
+      if (shapes_it && std::ranges::count(but, option.key) == 0 &&
+          (option.key != "model.images" || theirs.model.images))
+        take(option.key, option.text(), whose);
+    }
+  }
+
+  Spec spec() {
+    if (kept_) spec_ = RunSpec::revise(spec_, std::move(kept_));
+    return spec_;
+  }
+
+ private:
+  Spec spec_;
+  Log log_;
+  std::unique_ptr<Config> kept_;
+  std::set<std::string> taken_;
+};
+
+Spec from_checkpoint(const Spec& spec, const CheckpointStore::Search& search, const Log& log) {
+  const Config& config = spec->config();
+  const auto saved =
+      Config::parse(search.checkpoint.value().config, (search.folder / "config.toml").string());
+  // The run folder refuses these, and says why.
+  if (saved->algorithm_name != config.algorithm_name || saved->env.id != config.env.id) return spec;
+  if (saved->version == 1 && !saved->model.images && config.model.images)
+    saved->model.images = images_of_version_1(spec->policies);
+
+  Heir heir(spec, log);
+  const std::string whose = "as in the checkpoint";
+  heir.take("config_version", std::to_string(saved->version), whose);
+  heir.take_model(*saved, whose);
+  if (const Option* warmup = saved->options().find(warmup_key); warmup && !saved->given(warmup_key))
+    heir.take(warmup_key, warmup->text(), whose);
+  return heir.spec();
+}
+
+/// Enough for a critic to rank actions, and little of a short run.
+int64_t warmup_steps(const RunSpec& spec) {
+  const DataPlan& plan = spec.plan;
+  if (!plan.replay)
+    return std::min<int64_t>(20'000, spec.config().stop.env_steps.value_or(INT64_MAX) / 4 + 1);
+  return (plan.samples() ? plan.replay->warmup_steps : 0) +
+         static_cast<int64_t>(3000 / (plan.samples() ? plan.replay->updates_per_step : 1));
+}
+
+Spec from_origins(const Spec& spec, const Log& log) {
+  Heir heir(spec, log);
+  std::map<size_t, Spec> origins;
+  try {
+    for (size_t p = 0; p < spec->policies.size(); ++p) {
+      if (const std::string path = spec->origin_of(p).first; !path.empty())
+        origins[p] =
+            open_saved_run(path, {}, [](Severity, const std::string&) {}, SavedRun::Use::settings).spec;
+    }
+  } catch (const Error&) {
+    return spec;  // Loading its weights says why.
+  }
+  for (const auto& [p, theirs] : origins) {
+    const Config& config = theirs->config();
+    const std::string whose = "as in " + spec->origin_of(p).first;
+    // A frozen policy keeps its own normaliser, or lack of one, whatever the others have.
+    std::vector<std::string_view> free{"model.initial_log_std", "model.sequence_length"};
+    if (spec->policies[p].frozen) free.emplace_back("model.normalize_observations");
+    heir.take_model(config, whose, free);
+    if (spec->config().model.images) heir.take("model.images", "[]", whose);
+    heir.take("model.shared", "false", whose);
+  }
+  const Spec own = heir.spec();
+  for (const auto& [p, theirs] : origins) {
+    const PolicySpec& policy = own->policies[p];
+    try {
+      const Transfer transfer(theirs->policies[source_of(*own, p, *theirs)].model, policy.model,
+                              policy.agent.action);
+      if (transfer.critic_is_fresh && !policy.frozen)
+        heir.take(warmup_key, std::to_string(warmup_steps(*own)), "for the fresh critic");
+    } catch (const Error&) {
+      return own;
+    }
+  }
+  return heir.spec();
+}
+
+}  // namespace
+
+Spec inherit(const Spec& spec, const fs::path& resumed, const Log& log) {
+  if (!resumed.empty()) {
+    if (const auto search = CheckpointStore(resumed).newest_whole(Load::settings); search.checkpoint)
+      return from_checkpoint(spec, search, log);
+  }
+  return from_origins(spec, log);
+}
+
+}  // namespace troupe

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "core/learning/run_spec.hpp"
+#include "core/support/log.hpp"
+
+namespace troupe {
+
+/// The spec with the settings that earlier runs fix, wherever the user gave none.
+///
+/// From the newest checkpoint in `resumed`, a run folder that may be empty, those are the version of the
+/// defaults and the model. Without one, they are the model of the runs that `from` names, and a warm-up for a
+/// fresh critic.
+std::shared_ptr<const RunSpec> inherit(const std::shared_ptr<const RunSpec>& spec, const fs::path& resumed,
+                                       const Log& log);
+
+}  // namespace troupe

@@ -1,0 +1,91 @@
+"""A run starts from another's policy, or from demonstrations."""
+
+import json
+
+import pytest
+
+PENDULUM = [{"obs": [1, 0, 0.2]}, {"obs": [0.99, 0.14, -0.3]}, {"obs": [-1, 0, 2]}]
+
+
+@pytest.fixture
+def start(troupe, tmp_path):
+    def train(algorithm, env="Pendulum-v1", out="run", *words, **settings):
+        config = tmp_path / f"{algorithm}.toml"
+        config.write_text(f'env.id = "{env}"\nalgorithm.name = "{algorithm}"\n')
+        return troupe("train", config, "--out", tmp_path / out, *words, **settings)
+
+    return train
+
+
+@pytest.fixture(scope="module")
+def demonstrations(troupe, trained, tmp_path_factory):
+    file = tmp_path_factory.mktemp("demonstrations") / "data.safetensors"
+    troupe("record", trained("pendulum_ppo"), "--steps", 10_000, "-o", file)
+    return file
+
+
+def actions(troupe, run):
+    return [reply["action"][0] for reply in troupe.act(run, *PENDULUM)]
+
+
+def score(troupe, run, **settings):
+    return json.loads(troupe("eval", run, "--episodes", 50, **settings).stdout)["episode_return"]
+
+
+@pytest.mark.parametrize(
+    ("first", "then", "fresh"),
+    [("bc", "ppo", "[critic]"), ("bc", "sac", "q1, q2"), ("cql", "sac", None), ("cql", "ppo", "critic")],
+)
+def test_a_policy_acts_the_same_under_another_algorithm(troupe, start, demonstrations, tmp_path, first, then, fresh):
+    model = {"model__hidden": [24, 24], "model__normalize_observations": False}
+    start(first, out="first", offline__path=demonstrations, stop__updates=200, **model)
+    log = start(then, model__from=tmp_path / "first", algorithm__learning_rate=0, stop__updates=1).stderr
+    assert "takes [policy" in log
+    assert fresh in log.split("takes")[1] if fresh else "start fresh" not in log
+    assert actions(troupe, tmp_path / "run") == pytest.approx(actions(troupe, tmp_path / "first"), abs=1e-5)
+
+
+@pytest.mark.parametrize(("algorithm", "steps"), [("ppo", 30_000), ("sac", 6000)])
+def test_a_fresh_critic_does_not_wreck_the_policy(troupe, start, demonstrations, tmp_path, algorithm, steps):
+    start("bc", out="clone", offline__path=demonstrations, stop__updates=3000)
+    start(algorithm, model__from=tmp_path / "clone", stop__env_steps=steps)
+    assert score(troupe, tmp_path / "run") > score(troupe, tmp_path / "clone") - 50 > -400
+
+
+def test_a_run_resumes_after_its_source_is_gone(start, tmp_path):
+    start("ppo", out="first", model__hidden=[7], stop__updates=1)
+    start("a2c", model__from=tmp_path / "first", stop__updates=1)
+    (tmp_path / "first").rename(tmp_path / "moved")
+    done = start("a2c", "Pendulum-v1", "run", "--resume", model__from=tmp_path / "first", stop__updates=2)
+    assert json.loads(done.stdout)["updates"] == 2
+
+
+def test_other_strides_are_refused(start, tmp_path):
+    # Either stride gives an output of one cell, and so tensors of the same shapes.
+    def convolution(stride):
+        return {"model__conv_channels": [2], "model__conv_kernels": [4], "model__conv_strides": [stride]}
+
+    start("ppo", "Catch-v0", "first", stop__updates=1, **convolution(60))
+    done = start("ppo", "Catch-v0", model__from=tmp_path / "first", status=2, **convolution(64))
+    assert "cannot start from" in done.stderr
+
+
+def test_two_runs_meet_in_an_evaluation(troupe, trained, tmp_path):
+    run, good = tmp_path / "run", trained("multi_cartpole_ppo")
+    troupe.train("multi_cartpole_ppo", run, stop__updates=1, algorithm__learning_rate=0)
+
+    def returns(**settings):
+        return json.loads(troupe("eval", run, "--episodes", 5, **settings).stdout)["policy_returns"]
+
+    first, second = returns()
+    met = returns(**{f"policies__{first}__from": good, f"policies__{first}__from_policy": second})
+    assert met[first] > 300 > met[second]
+    wrong = {f"policies__{first}__from": good, f"policies__{first}__from_policy": "nobody"}
+    assert f'"{second}"' in troupe("eval", run, status=2, **wrong).stderr
+
+
+def test_demonstrations_teach_what_the_environment_has_not_shown_yet(troupe, start, demonstrations, tmp_path):
+    settings = {"algorithm__warmup_steps": 0, "algorithm__updates_per_step": 100, "stop__env_steps": 64}
+    start("sac", out="alone", **settings)
+    start("sac", out="shown", offline__path=demonstrations, **settings)
+    assert score(troupe, tmp_path / "shown") > score(troupe, tmp_path / "alone") + 300
