@@ -24,7 +24,12 @@ void QLearning::suit(Defaults& d) const {
   d.normalize_observations();
   suit_replay(d);
   d.let_rate_fall(d.task.has_pictures() ? 2.5e-4 : 1e-3);
-  if (d.task.image_side > 0) suit_images(d);
+  if (d.task.image_side > 0) return suit_images(d);
+  // Layer norm keeps Q from running away where there are no data (Ball et al. 2023).
+  d.set("model.layer_norm", true);
+  d.set("algorithm.n_step", 5);
+  d.set("algorithm.gamma", 0.995);
+  d.set("algorithm.batch_size", 128);
 }
 
 void QLearning::declare(Options& o) {
@@ -110,6 +115,14 @@ class Dqn final : public QLearning {
   void declare(Options& options) override {
     options.add("algorithm.epsilon", &epsilon_, "The probability of a random action.").within(0, 1);
     QLearning::declare(options);
+  }
+
+  void suit(Defaults& d) const override {
+    QLearning::suit(d);
+    const int64_t steps = d.task.env_steps.value_or(d.task.has_pictures() ? 5'000'000 : 400'000);
+    const int64_t exploring =
+        std::clamp<int64_t>(steps / 20, std::min<int64_t>(20'000, steps / 2 + 1), 1'000'000);
+    d.set("algorithm.epsilon", fmt::format("[[0, {}], [{}, 0.01]]", d.task.pretrained ? 0.1 : 1, exploring));
   }
 
  private:

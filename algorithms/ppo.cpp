@@ -54,11 +54,13 @@ class Ppo final : public ClippedPolicyGradient {
   void suit(Defaults& d) const override {
     PolicyGradientAlgorithm::suit(d);
     d.set("algorithm.adaptive_kl", 0.02);
-    if (!d.ends_before(500'000)) d.set("algorithm.fragment_steps", 128);
+    const bool has_time = !d.ends_before(500'000);
+    if (has_time) d.set("algorithm.fragment_steps", 128);
     if (d.task.image_side > 0) {
       d.set("algorithm.epochs", 4);
     } else if (d.task.continuous_actions > 0) {
       d.set("algorithm.minibatch_size", 128);
+      if (has_time) d.let_rate_fall(3e-4);
     } else {
       d.set("algorithm.gamma", 0.995);
       d.set("algorithm.lambda", 0.98);

@@ -144,7 +144,13 @@ class Sac final : public SoftActorCritic {
     d.normalize_observations();
     suit_replay(d);
     d.set("algorithm.noise", "'pink'");
-    if (d.task.image_side > 0) suit_images(d);
+    if (d.task.image_side > 0) {
+      suit_images(d);
+    } else if (d.task.numbers + d.task.continuous_actions > 8) {
+      d.set("model.hidden", "[256, 256]");
+      d.set("algorithm.batch_size", 256);
+      if (!d.ends_before(50'000)) d.set("algorithm.warmup_steps", 5000);
+    }
     if (d.task.pretrained) d.set("algorithm.random_warmup", false);
   }
 

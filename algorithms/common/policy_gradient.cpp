@@ -30,7 +30,6 @@ void PolicyGradientAlgorithm::suit(Defaults& d) const {
   d.normalize_observations();
   d.let_rate_fall(d.task.has_pictures() ? 5e-4 : 1e-3);
   if (d.task.continuous_actions > 0) d.set("model.initial_log_std", -0.5);
-  // Without clipping and a KL-led rate, nothing else holds a solved policy still.
   d.set("algorithm.min_advantage_std", 0.1);
   if (d.task.image_side == 0) return;
   suit_images(d);

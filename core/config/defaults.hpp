@@ -40,8 +40,8 @@ class Defaults {
     config_.choose(key, fmt::format("{}", value), true);
   }
 
-  /// `algorithm.learning_rate` falls from `first` to a fiftieth of that at the end of the run. In a long run, or
-  /// one with no end, most of the fall comes early, and the rest is spread over whatever remains.
+  /// `algorithm.learning_rate` falls from `first` to a fiftieth of that at the end of the run. In a long run,
+  /// or one with no end, most of the fall comes early, and the rest is spread over whatever remains.
   void let_rate_fall(double first);
 
   /// Whether the run is known to end before that many env steps.

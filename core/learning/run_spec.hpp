@@ -19,8 +19,8 @@ class RunSpec {
   static std::shared_ptr<const RunSpec> resolve(std::unique_ptr<Config> config,
                                                 std::optional<EnvSpec> known = {});
 
-  /// From a changed copy of `earlier`'s config. The environment stays the same, with whatever a program set in
-  /// its factory.
+  /// From a changed copy of `earlier`'s config. The environment stays the same, with whatever a program set
+  /// in its factory.
   static std::shared_ptr<const RunSpec> revise(std::shared_ptr<const RunSpec> earlier,
                                                std::unique_ptr<Config> config);
 

@@ -99,6 +99,7 @@ TEST_CASE("a policy can start from another run's weights") {
                           "algorithm.name=ppo",
                           "stop.updates=1",
                           "env.copies=2",
+                          "model.normalize_observations=false",
                           "policies.old.agents=agent_0",
                           "policies.old.frozen=true",
                           "policies.old.from=" + first.path.string()};
@@ -160,7 +161,7 @@ TEST_CASE("A3C's workers compute the gradient that a learner would, and a dead o
   const Script script = noise(3, Space::discrete(3));
   const Settings shared{"workers.count=1", "model.normalize_observations=true",
                         "algorithm.learning_rate=0.01"};
-  Loop a2c(make_spec(script, shared + Settings{"algorithm.name=a2c", "algorithm.normalize_rewards=false"}));
+  Loop a2c(make_spec(script, shared + Settings{"algorithm.name=a2c"}));
   Loop a3c(make_spec(script, shared + Settings{"algorithm.name=a3c"}));
   UpdatePath worker(*a3c.spec, {}, 0, UpdatePath::Site::worker);
   for (int round = 0; round < 3; ++round) {

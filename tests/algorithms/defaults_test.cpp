@@ -4,6 +4,7 @@ namespace troupe::test {
 namespace {
 
 const Settings pendulum{"env.id=Pendulum-v1", "algorithm.name=ppo"};
+const Settings cartpole{"env.id=CartPole-v1", "algorithm.name=ppo"};
 
 std::string chosen(const Spec& spec, const char* key) {
   return spec->config().options().find(key)->text();
@@ -18,7 +19,8 @@ TEST_CASE("defaults follow the spaces, and not the environment's name") {
   const auto learning_settings = [](const Spec& spec) {
     std::string text;
     for (const Option& option : spec->config().options()) {
-      if (option.key.starts_with("algorithm.") || option.key.starts_with("model.")) text += option.text() + "\n";
+      if (option.key.starts_with("algorithm.") || option.key.starts_with("model."))
+        text += option.text() + "\n";
     }
     return text;
   };
@@ -49,8 +51,8 @@ TEST_CASE("version 1 has the defaults that it had") {
 TEST_CASE("the rate falls over the run, and never to nothing") {
   const Spec brief = make_spec(pendulum + Settings{"stop.env_steps=1000"});
   CHECK(rate_at(brief, 0) == doctest::Approx(50 * rate_at(brief, 1000)).epsilon(1e-9));
-  CHECK(rate_at(make_spec(pendulum), 1'000'000'000) == doctest::Approx(3e-4).epsilon(1e-9));
-  CHECK(rate_at(make_spec(pendulum + Settings{"stop.env_steps=1000000000"}), 2'000'000) ==
+  CHECK(rate_at(make_spec(cartpole), 1'000'000'000) == doctest::Approx(3e-4).epsilon(1e-9));
+  CHECK(rate_at(make_spec(cartpole + Settings{"stop.env_steps=1000000000"}), 2'000'000) ==
         doctest::Approx(3e-4).epsilon(1e-9));
 }
 

@@ -1,4 +1,5 @@
 #include "algorithms/common/kl_control.hpp"
+#include "core/offline/data_set.hpp"
 #include "tests/support/cases.hpp"
 
 namespace troupe::test {
@@ -44,7 +45,8 @@ TEST_CASE("a KL-led rate is reported, and survives a checkpoint") {
 TEST_CASE("a KL limit ends a batch's updates") {
   const Settings eight{"algorithm.epochs=2", "algorithm.minibatch_size=256", "algorithm.fragment_steps=64"};
   // The first update measures the policy that sampled, so the second is the first that can pass the limit.
-  for (const auto& [limit, updates] : {std::pair{"algorithm.target_kl=1e-9", 2}, {"algorithm.target_kl=9", 8}}) {
+  for (const auto& [limit, updates] :
+       {std::pair{"algorithm.target_kl=1e-9", 2}, {"algorithm.target_kl=9", 8}}) {
     Loop loop(make_spec(ppo + eight + Settings{limit}));
     loop.round();
     loop.round();
@@ -60,9 +62,11 @@ TEST_CASE("a value that has moved past the clip gets no gradient") {
   }};
   for (const char* backend : {"model.backend=fused", "model.backend=torch"}) {
     for (const auto& [clip, expected] :
-         {std::pair{"algorithm.value_clip=0.05", 100.0 - 2 * 10 * 0.05 + 0.05 * 0.05}, {"algorithm.value_clip=inf", 9.9 * 9.9}}) {
-      Loop loop(make_spec(script, {"algorithm.name=ppo", "model.hidden=[]", "algorithm.normalize_rewards=false",
-                                   "algorithm.learning_rate=0.1", "algorithm.epochs=2", backend, clip}));
+         {std::pair{"algorithm.value_clip=0.05", 100.0 - 2 * 10 * 0.05 + 0.05 * 0.05},
+          {"algorithm.value_clip=inf", 9.9 * 9.9}}) {
+      Loop loop(
+          make_spec(script, {"algorithm.name=ppo", "model.hidden=[]", "algorithm.normalize_rewards=false",
+                             "algorithm.learning_rate=0.1", "algorithm.epochs=2", backend, clip}));
       loop.pin({});
       loop.gather();
       loop.path.begin(loop.shard.draw().value());
@@ -83,7 +87,8 @@ TEST_CASE("the policy, the critic and the temperature each follow their own rate
   CHECK(moves(still_critic, "policy.0.weight"));
   CHECK_FALSE(moves(still_critic, "critic.0.weight"));
 
-  Loop only_critics(make_spec(sac + Settings{"algorithm.learning_rate=0", "algorithm.critic_learning_rate=1e-3"}));
+  Loop only_critics(
+      make_spec(sac + Settings{"algorithm.learning_rate=0", "algorithm.critic_learning_rate=1e-3"}));
   CHECK(moves(only_critics, "q2.0.weight"));
   CHECK_FALSE(moves(only_critics, "policy.0.weight"));
   CHECK_FALSE(moves(only_critics, "log_temperature"));
@@ -94,8 +99,8 @@ TEST_CASE("the policy, the critic and the temperature each follow their own rate
 }
 
 TEST_CASE("while the critic warms up, the policy stays as it is") {
-  Loop loop(make_spec(ppo + Settings{"algorithm.critic_warmup_steps=200", "workers.envs=1",
-                                     "algorithm.fragment_steps=100"}));
+  Loop loop(make_spec(
+      ppo + Settings{"algorithm.critic_warmup_steps=200", "workers.envs=1", "algorithm.fragment_steps=100"}));
   CHECK_FALSE(moves(loop, "policy.0.weight"));
   const Floats critic = values(loop.path.state().weights, "agent/model/critic.0.weight");
   CHECK_FALSE(moves(loop, "log_std"));
@@ -123,7 +128,8 @@ TEST_CASE("pink noise is standard normal, and correlated in time but not between
 }
 
 TEST_CASE("SAC explores with the noise that it is given") {
-  for (const auto& [noise, correlated] : {std::pair{"algorithm.noise=pink", true}, {"algorithm.noise=white", false}}) {
+  for (const auto& [noise, correlated] :
+       {std::pair{"algorithm.noise=pink", true}, {"algorithm.noise=white", false}}) {
     Loop loop(make_spec(sac + Settings{noise, "algorithm.fragment_steps=2000"}));
     const Floats actions = of_steps(loop.sample().trajectories[0], column::action);
     double products = 0, squares = 0;
@@ -140,10 +146,11 @@ TEST_CASE("demonstrations are their share of every minibatch, however much repla
     return Script{.play = [reward](const Moment& m) { m.agent().reward = reward; }, .time_limit = 5};
   };
   for (const char* selector : {"replay.selector=uniform", "replay.selector=prioritized"}) {
-    Loop loop(make_spec(paying(0), {"algorithm.name=dqn", "algorithm.n_step=1", "algorithm.warmup_steps=0",
-                                    "algorithm.batch_size=8", "algorithm.fragment_steps=8", "replay.capacity=16",
-                                    "offline.path=unread", "offline.share=0.25", selector}),
-              [&] { return random_table(paying(1), 10); });
+    Loop loop(
+        make_spec(paying(0), {"algorithm.name=dqn", "algorithm.n_step=1", "algorithm.warmup_steps=0",
+                              "algorithm.batch_size=8", "algorithm.fragment_steps=8", "replay.capacity=16",
+                              "offline.path=unread", "offline.share=0.25", selector}),
+        [&] { return to_data_set({random_table(paying(1), 10)}, Script::agent()).trajectory; });
     for (int round = 0; round < 5; ++round) loop.round();
     loop.gather();
     const Floats rewards = values(loop.shard.draw().value().data[0], column::reward);

@@ -253,7 +253,9 @@ def tenfold(programs: Path, repeats: int) -> Iterator[Row]:
 
 
 def atari(programs: Path, _repeats: int) -> Iterator[Row]:
-    steps = rate([train(programs, ROOT / "examples/qbert_a3c.toml", ["stop.env_steps=40_000", "config_version=1"], 2)])
+    steps = rate(
+        [train(programs, ROOT / "examples/qbert_a3c.toml", ["stop.env_steps=40_000", "config_version=1"], 2)]
+    )
     yield "`qbert_a3c` on two cores; a step is 4 frames", f"{4 * steps:,.0f} frames/s", ""
 
 

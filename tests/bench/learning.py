@@ -28,8 +28,9 @@ def in_the_median(least: float) -> Target:
 def on_most(least: float, runs: int, lowest: float | None = None) -> Target:
     return Target(
         f"{least:g} on {runs}" + ("" if lowest is None else f", none below {lowest:g}"),
-        lambda scores: sum(score >= least for score in scores) >= runs
-        and (lowest is None or min(scores) >= lowest),
+        lambda scores: (
+            sum(score >= least for score in scores) >= runs and (lowest is None or min(scores) >= lowest)
+        ),
     )
 
 

@@ -67,7 +67,9 @@ def command_for(
 def evaluate(programs: Path, folder: Path, episodes: int, actions: str = "greedy") -> dict[str, Any]:
     """The last policy's episodes, from starts that no run has trained on."""
     command = [str(programs / "troupe"), "eval", str(folder), f"--episodes={episodes}"]
-    return dict(json.loads(subprocess.check_output([*command, f"--actions={actions}", f"--seed={EVALUATION_SEED}"])))
+    return dict(
+        json.loads(subprocess.check_output([*command, f"--actions={actions}", f"--seed={EVALUATION_SEED}"]))
+    )
 
 
 def train(

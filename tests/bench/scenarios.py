@@ -64,28 +64,40 @@ def example(name: str) -> Path:
     return ROOT / f"examples/{name}.toml"
 
 
-def last_score(programs: Path, config: Path, scenario: Scenario, settings: Sequence[str]) -> tuple[Run, float]:
+def last_score(
+    programs: Path, config: Path, scenario: Scenario, settings: Sequence[str]
+) -> tuple[Run, float]:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         run = train(programs, config, settings, out=folder, verb=scenario.command)
         if scenario.policy:
-            return run, evaluate(programs, folder, 10 * EPISODES, "explore")["policy_returns"][scenario.policy]
+            return run, evaluate(programs, folder, 10 * EPISODES, "explore")["policy_returns"][
+                scenario.policy
+            ]
         return run, evaluate(programs, folder, EPISODES)["episode_return"]
 
 
-def attempt(programs: Path, name: str, settings: Sequence[str], budget: int, config: Path | None = None) -> Attempt:
+def attempt(
+    programs: Path, name: str, settings: Sequence[str], budget: int, config: Path | None = None
+) -> Attempt:
     """No return stops the run. A rival with the same teacher and seed learns from the same data."""
     scenario = SCENARIOS[name]
     whole = [f"stop.{scenario.unit}={budget}"]
     if scenario.unit == "env_steps":
         whole.append("stop.episode_return=1e30")
     run, score = last_score(programs, config or example(name), scenario, [*whole, *settings])
-    rival = last_score(programs, example(scenario.must_beat), scenario, settings)[1] if scenario.must_beat else None
+    rival = (
+        last_score(programs, example(scenario.must_beat), scenario, settings)[1]
+        if scenario.must_beat
+        else None
+    )
     return Attempt(run, score >= scenario.target and (rival is None or score > rival), score, rival)
 
 
 def describe(one: Attempt) -> str:
-    return f"{one.score:.{2 if abs(one.score) < 10 else 0}f}" + ("" if one.rival_score is None else f" ({one.rival_score:.0f})")
+    return f"{one.score:.{2 if abs(one.score) < 10 else 0}f}" + (
+        "" if one.rival_score is None else f" ({one.rival_score:.0f})"
+    )
 
 
 def main() -> int:

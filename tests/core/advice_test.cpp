@@ -8,7 +8,8 @@ namespace {
 using Values = std::map<std::string, double>;
 
 /// The warnings of twenty reports with these metrics, while the return goes from -100 to `last_return`.
-std::string advised(const char* algorithm, const char* env, const Values& metrics, double last_return = -100) {
+std::string advised(const char* algorithm, const char* env, const Values& metrics,
+                    double last_return = -100) {
   const Spec spec = make_spec({fmt::format("algorithm.name={}", algorithm), fmt::format("env.id={}", env)});
   Tally tally;
   tally.window.resize(100);
@@ -42,7 +43,11 @@ TEST_CASE("each sign of trouble is told once, with a setting to change") {
             {{"explained_variance", 0}, {"value_loss", 5}},
             {{"explained_variance", 0}, {"value_loss", 0.001}},
             "algorithm.critic_learning_rate"},
-           {"ppo", "Pendulum-v1", {{"actions_at_bounds", 1}}, {{"actions_at_bounds", 0.5}}, "model.initial_log_std"},
+           {"ppo",
+            "Pendulum-v1",
+            {{"actions_at_bounds", 1}},
+            {{"actions_at_bounds", 0.5}},
+            "model.initial_log_std"},
            {"dqn",
             "CartPole-v1",
             {{"q_mean", 1000}, {"reward_magnitude_max", 3}},

@@ -28,7 +28,7 @@ TEST_CASE("a restored filter is used for sampling, learning and greedy play") {
       .play = [](const Moment& m) { m.agent().observation[0] = m.time % 2 == 0 ? 1010 : 990; },
       .agents = {Script::agent("agent", 1, Space::box({-INFINITY}, {INFINITY}))}};
   const Settings settings{"algorithm.name=ppo", "model.normalize_observations=true", "model.hidden=[]",
-                          "algorithm.epochs=1"};
+                          "algorithm.epochs=1", "algorithm.minibatch_size=1000"};
   Loop before(make_spec(script, settings));
   before.round();
   const TempDir dir;

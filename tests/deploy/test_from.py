@@ -36,7 +36,9 @@ def score(troupe, run, **settings):
     ("first", "then", "fresh"),
     [("bc", "ppo", "[critic]"), ("bc", "sac", "q1, q2"), ("cql", "sac", None), ("cql", "ppo", "critic")],
 )
-def test_a_policy_acts_the_same_under_another_algorithm(troupe, start, demonstrations, tmp_path, first, then, fresh):
+def test_a_policy_acts_the_same_under_another_algorithm(
+    troupe, start, demonstrations, tmp_path, first, then, fresh
+):
     model = {"model__hidden": [24, 24], "model__normalize_observations": False}
     start(first, out="first", offline__path=demonstrations, stop__updates=200, **model)
     log = start(then, model__from=tmp_path / "first", algorithm__learning_rate=0, stop__updates=1).stderr

@@ -89,7 +89,9 @@ def test_a_run_resumes(troupe, tmp_path, name, config):
     assert "resuming from" in done.stderr
     newest = max((folder / "checkpoints").iterdir())
     assert load_file(newest / "optimiser.safetensors")["agent/steps"] == 20
-    before, now = (tomllib.loads((one / "config.toml").read_text()) for one in [RELEASED / "runs" / name, folder])
+    before, now = (
+        tomllib.loads((one / "config.toml").read_text()) for one in [RELEASED / "runs" / name, folder]
+    )
     assert now["config_version"] == 1
     assert before["algorithm"].items() <= now["algorithm"].items()
     if name == "bc":

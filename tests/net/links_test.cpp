@@ -87,15 +87,16 @@ TEST_CASE("a large message arrives whole and in order, and a plain one gets past
 }
 
 TEST_CASE("nodes must agree on what they compute, and on nothing that is one machine's own") {
-  const auto settings = [](const Settings& more) {
+  const auto spec = [](const Settings& more) {
     auto config =
         Config::parse("[[nodes]]\nname = 'a'\naddress = 'a:1'\nroles = ['coordinator', 'learner']", "c.toml",
                       Settings{"env.id=CartPole-v1", "algorithm.name=dqn", "model.backend=torch"} + more);
     config->spread();
-    return net::shared_settings(*RunSpec::resolve(std::move(config)));
+    return RunSpec::resolve(std::move(config));
   };
   const auto differences = [&](const Settings& more) {
-    return net::differences("a", settings({}), "b", settings(more));
+    const Spec head = spec({}), other = net::with_derived(spec(more), net::derived_settings(*head));
+    return net::differences("a", net::shared_settings(*head), "b", net::shared_settings(*other));
   };
   CHECK(differences({"learners.device=cuda", "learners.threads=4", "stop.env_steps=5", "cluster.tls=x",
                      "nodes=[{name='a', address='b:2', roles=['learner', 'replay', 'coordinator']}]"}) == "");

@@ -10,6 +10,11 @@
 
 extern "C" size_t __sanitizer_get_current_allocated_bytes();  // NOLINT(bugprone-reserved-identifier)
 
+/// On some processors libtorch's OpenMP runtime keeps one block until the process ends.
+extern "C" const char* __lsan_default_suppressions() {  // NOLINT(bugprone-reserved-identifier)
+  return "leak:___kmp_allocate";
+}
+
 namespace {
 
 using namespace troupe;
