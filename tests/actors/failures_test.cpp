@@ -64,8 +64,9 @@ TEST_CASE("a NaN from an environment reaches no filter, table or weight") {
 TEST_CASE("a learner that fails ends the run and saves nothing") {
   const Script script{.play = [](const Moment& m) { m.agent().reward = m.time > 200 ? 3e38F : 0; }};
   const TempDir dir;
-  const Run run =
-      train(make_spec(script, {"algorithm.name=ppo", "algorithm.normalize_rewards=false", "algorithm.fragment_steps=64"}), dir.path);
+  const Run run = train(make_spec(script, {"algorithm.name=ppo", "algorithm.normalize_rewards=false",
+                                           "algorithm.fragment_steps=64"}),
+                        dir.path);
   CHECK(run.result.stopped_by == "error");
   CHECK_HAS(run.result.error, "learner 0 failed: update 31 of the policy \"agent\": policy_loss is nan");
   CHECK(!fs::exists(dir.path / "checkpoints"));

@@ -115,7 +115,8 @@ TEST_CASE("a run never overwrites another, nor resumes into a different model") 
   };
   CHECK_HAS(refusal({}, Start::fresh), "already holds a run; add --resume");
   CHECK_HAS(refusal({"model.hidden=[9]"}, Start::resume), "which has model.hidden = [8]");
-  CHECK_HAS(refusal({"algorithm.dueling=false"}, Start::resume), "the model has 6 tensors, and 12 were saved");
+  CHECK_HAS(refusal({"algorithm.dueling=false"}, Start::resume),
+            "the model has 6 tensors, and 12 were saved");
   CHECK(read_text(dir.path / "config.toml", 100'000) == config);
 
   const Trainer running(make_spec(dqn), {.folder = dir.path, .start = Start::resume});

@@ -43,7 +43,8 @@ void compare_update(const RunSpec& spec, UpdatePath& lone, std::deque<UpdatePath
   }
 }
 
-Worst compare_updates(const Case& one, const std::string& backend, const std::string& other_backend, size_t learners) {
+Worst compare_updates(const Case& one, const std::string& backend, const std::string& other_backend,
+                      size_t learners) {
   Worst worst;
   Loop loop = start(one, {"model.backend=" + backend});
   const Spec other_spec = spec_of(one, {"model.backend=" + other_backend});
@@ -73,7 +74,8 @@ void compare(const Case& one, const std::string& backend, const std::string& oth
   constexpr double tolerance = 3e-4;
   Worst worst = compare_updates(one, backend, other_backend, learners);
   if (worst.distance >= tolerance && worst.distance < 0.05)
-    worst = compare_updates({one.script, one.settings + Settings{"seed=2"}}, backend, other_backend, learners);
+    worst =
+        compare_updates({one.script, one.settings + Settings{"seed=2"}}, backend, other_backend, learners);
   CAPTURE(worst.name);
   CHECK(worst.distance < tolerance);
 }

@@ -175,8 +175,9 @@ TEST_CASE("rewards are scaled by the deviation of returns that run across fragme
 }
 
 TEST_CASE("schedules follow the env-step clock") {
-  Loop loop(make_spec({"env.id=CartPole-v1", "algorithm.name=ppo", "workers.envs=1",
-                       "algorithm.fragment_steps=25", "model.normalize_observations=false", "algorithm.learning_rate=[[0, 0.004], [100, 0.0]]"}));
+  Loop loop(
+      make_spec({"env.id=CartPole-v1", "algorithm.name=ppo", "workers.envs=1", "algorithm.fragment_steps=25",
+                 "model.normalize_observations=false", "algorithm.learning_rate=[[0, 0.004], [100, 0.0]]"}));
   for (const double expected : {0.003, 0.002, 0.001, 0.0}) {
     const std::string before = weights_hash(loop.path.state().weights);
     loop.round();
