@@ -82,6 +82,14 @@ Value SoftActorCritic::act(Graph& g, bool explore) const {
 
 Training SoftActorCritic::training() const {
   std::vector groups = critic_training_.split({.optimiser = optimiser_, .targets = targets_}, {"q1", "q2"});
+  if (critic_training_.warmup_steps > 0) {
+    // Its target network never moves, and so keeps its first weights.
+    ParameterGroup own = groups[0];
+    own.name = "policy";
+    own.parts = {"policy"};
+    own.targets = {.period = INT64_MAX};
+    groups.push_back(std::move(own));
+  }
   if (temperature_rate_) {
     ParameterGroup own = groups[0];
     own.name = "temperature";
@@ -151,6 +159,8 @@ class Sac final : public SoftActorCritic {
       d.set("algorithm.batch_size", 256);
       if (!d.ends_before(50'000)) d.set("algorithm.warmup_steps", 5000);
     }
+    // It keeps Q in bounds for the actions that demonstrations never take (Ball et al. 2023).
+    if (d.given("offline.path")) d.set("model.layer_norm", true);
     if (d.task.pretrained) d.set("algorithm.random_warmup", false);
   }
 
@@ -179,10 +189,28 @@ class Sac final : public SoftActorCritic {
     train_critics(g, lower_q(g, next, next_action, At::target) - temperature(g) * next_log_prob);
 
     const auto [action, log_prob] = policy_at(g, g.observation(), At::current).sample(g);
-    train_policy(g, log_prob, lower_q(g, g.observation(), action, At::frozen));
+    const Value worth = lower_q(g, g.observation(), action, At::frozen);
+    train_policy(g, log_prob, worth);
+    if (critic_training_.warmup_steps > 0) anchor(g, worth);
   }
 
  private:
+  /// A critic that has seen only one policy's actions is wrong about all others. So the policy is held near
+  /// its first weights, in proportion to Q as in TD3+BC (Fujimoto and Gu 2021), and then let go.
+  void anchor(Graph& g, const Value& worth) const {
+    const Value weight = g.scheduled([this](const Clock& clock) {
+      const double warmups =
+          static_cast<double>(clock.env_steps) / static_cast<double>(critic_training_.warmup_steps);
+      return warmups < 5 ? 10 * std::pow(0.15, warmups - 1) : 0;
+    });
+    const auto centre = [&](At at) {
+      return slice(g.network("policy", {stop_gradient(g.features(g.observation()))}, at), 0,
+                   g.agent().action.size());
+    };
+    const Value gap = centre(At::current) - centre(At::target);
+    g.minimise(mean(weight * stop_gradient(abs(worth)) * average(square(gap))));
+  }
+
   size_t fragment_steps_ = 8;
   std::string noise_ = "white";
   bool random_warmup_ = true;

@@ -34,12 +34,12 @@ class SoftActorCritic : public GraphAlgorithm {
   void train_policy(Graph& g, const Value& log_prob, const Value& worth) const;
 
   ReplayPlan replay_;
+  CriticTraining critic_training_;
 
  private:
   double initial_temperature_ = 0.5;
   std::optional<double> target_entropy_;
   CriticOptions critic_;
-  CriticTraining critic_training_;
   std::optional<Schedule> temperature_rate_;
   bool squash_ = true;
   OptimiserOptions optimiser_{

@@ -268,6 +268,7 @@ void Config::assign(const std::string& key, const std::string& text) {
 
 std::unique_ptr<Config> Config::copy() const {
   auto copy = parse(to_toml(), origin(""));
+  if (document_) copy->document_->take_origins(*document_);
   for (const Option& option : options_) {
     if (!given(option.key)) copy->not_given_.insert(option.key);
   }

@@ -250,6 +250,12 @@ std::string Document::origin(std::string_view key) const {
   return given ? given->origin : contents_->name;
 }
 
+void Document::take_origins(const Document& original) {
+  for (auto* list : {&contents_->values, &contents_->tables}) {
+    for (Given& given : *list) given.origin = original.origin(given.key);
+  }
+}
+
 bool Document::overridden(std::string_view key) const {
   const Given* given = Contents::find(contents_->values, key);
   return given && given->overridden;

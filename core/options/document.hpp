@@ -33,6 +33,9 @@ class Document {
   /// `run.toml:12` or `--set key=value`; for a key that was not given, the document's name.
   std::string origin(std::string_view key) const;
 
+  /// For a text that was made from `original`: its keys are said to come from there.
+  void take_origins(const Document& original);
+
   /// Whether an override gave it.
   bool overridden(std::string_view key) const;
 

@@ -11,43 +11,15 @@ using Spec = std::shared_ptr<const RunSpec>;
 
 constexpr const char* warmup_key = "algorithm.critic_warmup_steps";
 
-/// Gathers settings, and resolves a spec again if any of them changes it.
-class Heir {
- public:
-  Heir(Spec spec, Log log) : spec_(std::move(spec)), log_(std::move(log)) {}
-
-  /// The first value for a key counts. `whose` ends "setting KEY = VALUE,".
-  void take(const std::string& key, const std::string& text, const std::string& whose) {
-    const Config& now = kept_ ? *kept_ : spec_->config();
-    const Option* own = now.options().find(key);
-    if (!own || now.given(key) || !taken_.insert(key).second || own->text() == text) return;
-    if (!kept_) kept_ = spec_->config().copy();
-    kept_->adopt(key, text);
-    if (log_)
-      log_(Severity::info, fmt::format("setting {} = {}, {}", key, text.empty() ? "not set" : text, whose));
+void add_model(std::vector<Setting>& settings, const Config& theirs, const std::string& whose,
+               std::span<const std::string_view> but = {}) {
+  for (const Option& option : theirs.options()) {
+    const bool shapes_it = option.key.starts_with("model.") && !option.forget && !option.is_path;
+    if (shapes_it && std::ranges::count(but, option.key) == 0 &&
+        (option.key != "model.images" || theirs.model.images))
+      settings.push_back({option.key, option.text(), whose});
   }
-
-  void take_model(const Config& theirs, const std::string& whose,
-                  std::span<const std::string_view> but = {}) {
-    for (const Option& option : theirs.options()) {
-      const bool shapes_it = option.key.starts_with("model.") && !option.forget && !option.is_path;
-      if (shapes_it && std::ranges::count(but, option.key) == 0 &&
-          (option.key != "model.images" || theirs.model.images))
-        take(option.key, option.text(), whose);
-    }
-  }
-
-  Spec spec() {
-    if (kept_) spec_ = RunSpec::revise(spec_, std::move(kept_));
-    return spec_;
-  }
-
- private:
-  Spec spec_;
-  Log log_;
-  std::unique_ptr<Config> kept_;
-  std::set<std::string> taken_;
-};
+}
 
 Spec from_checkpoint(const Spec& spec, const CheckpointStore::Search& search, const Log& log) {
   const Config& config = spec->config();
@@ -58,13 +30,12 @@ Spec from_checkpoint(const Spec& spec, const CheckpointStore::Search& search, co
   if (saved->version == 1 && !saved->model.images && config.model.images)
     saved->model.images = images_of_version_1(spec->policies);
 
-  Heir heir(spec, log);
   const std::string whose = "as in the checkpoint";
-  heir.take("config_version", std::to_string(saved->version), whose);
-  heir.take_model(*saved, whose);
+  std::vector<Setting> settings{{"config_version", std::to_string(saved->version), whose}};
+  add_model(settings, *saved, whose);
   if (const Option* warmup = saved->options().find(warmup_key); warmup && !saved->given(warmup_key))
-    heir.take(warmup_key, warmup->text(), whose);
-  return heir.spec();
+    settings.push_back({warmup_key, warmup->text(), whose});
+  return adopt(spec, std::move(settings), log);
 }
 
 /// Enough for a critic to rank actions, and little of a short run.
@@ -77,7 +48,6 @@ int64_t warmup_steps(const RunSpec& spec) {
 }
 
 Spec from_origins(const Spec& spec, const Log& log) {
-  Heir heir(spec, log);
   std::map<size_t, Spec> origins;
   try {
     for (size_t p = 0; p < spec->policies.size(); ++p) {
@@ -88,32 +58,56 @@ Spec from_origins(const Spec& spec, const Log& log) {
   } catch (const Error&) {
     return spec;  // Loading its weights says why.
   }
+  std::vector<Setting> settings;
   for (const auto& [p, theirs] : origins) {
     const Config& config = theirs->config();
     const std::string whose = "as in " + spec->origin_of(p).first;
     // A frozen policy keeps its own normaliser, or lack of one, whatever the others have.
     std::vector<std::string_view> free{"model.initial_log_std", "model.sequence_length"};
     if (spec->policies[p].frozen) free.emplace_back("model.normalize_observations");
-    heir.take_model(config, whose, free);
-    if (spec->config().model.images) heir.take("model.images", "[]", whose);
-    heir.take("model.shared", "false", whose);
+    add_model(settings, config, whose, free);
+    if (spec->config().model.images) settings.push_back({"model.images", "[]", whose});
+    settings.push_back({"model.shared", "false", whose});
   }
-  const Spec own = heir.spec();
+  Spec own = adopt(spec, std::move(settings), log);
   for (const auto& [p, theirs] : origins) {
     const PolicySpec& policy = own->policies[p];
     try {
       const Transfer transfer(theirs->policies[source_of(*own, p, *theirs)].model, policy.model,
                               policy.agent.action);
       if (transfer.critic_is_fresh && !policy.frozen)
-        heir.take(warmup_key, std::to_string(warmup_steps(*own)), "for the fresh critic");
+        return adopt(own, {{warmup_key, std::to_string(warmup_steps(*own)), "for the fresh critic"}}, log);
     } catch (const Error&) {
       return own;
     }
   }
-  return heir.spec();
+  return own;
 }
 
 }  // namespace
+
+Spec adopt(Spec spec, std::vector<Setting> settings, const Log& log) {
+  std::set<std::string> seen;
+  for (Setting& setting : settings) {
+    if (!seen.insert(setting.key).second) setting.key.clear();
+  }
+  // One setting can change the default of another that agreed so far.
+  while (true) {
+    std::unique_ptr<Config> kept;
+    for (auto& [key, text, whose] : settings) {
+      const Config& now = kept ? *kept : spec->config();
+      const Option* own = now.options().find(key);
+      if (!own || own->is_path || now.given(key) || own->text() == text) continue;
+      if (!kept) kept = spec->config().copy();
+      kept->adopt(key, text);
+      if (log)
+        log(Severity::info, fmt::format("setting {} = {}, {}", key, text.empty() ? "not set" : text, whose));
+      key.clear();
+    }
+    if (!kept) return spec;
+    spec = RunSpec::revise(spec, std::move(kept));
+  }
+}
 
 Spec inherit(const Spec& spec, const fs::path& resumed, const Log& log) {
   if (!resumed.empty()) {

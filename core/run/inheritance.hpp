@@ -5,6 +5,16 @@
 
 namespace troupe {
 
+struct Setting {
+  std::string key, text;
+  std::string whose = {};  ///< Ends the log's "setting KEY = VALUE,".
+};
+
+/// The spec with those settings, wherever it has the option and the user gave none. The first for a key
+/// counts.
+std::shared_ptr<const RunSpec> adopt(std::shared_ptr<const RunSpec> spec, std::vector<Setting> settings,
+                                     const Log& log = {});
+
 /// The spec with the settings that earlier runs fix, wherever the user gave none.
 ///
 /// From the newest checkpoint in `resumed`, a run folder that may be empty, those are the version of the

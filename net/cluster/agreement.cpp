@@ -6,6 +6,8 @@
 
 #include <fmt/format.h>
 
+#include "core/run/inheritance.hpp"
+
 namespace troupe::net {
 namespace {
 
@@ -67,16 +69,11 @@ std::string derived_settings(const RunSpec& spec) {
 
 std::shared_ptr<const RunSpec> with_derived(const std::shared_ptr<const RunSpec>& spec,
                                             const std::string& settings) {
-  std::unique_ptr<Config> kept;
+  std::vector<Setting> derived;
   std::istringstream lines(settings);
-  for (std::string key, text; std::getline(lines, key, ' ') && std::getline(lines, text);) {
-    const Config& now = kept ? *kept : spec->config();
-    const Option* own = now.options().find(key);
-    if (!own || own->is_path || now.given(key) || own->text() == text) continue;
-    if (!kept) kept = spec->config().copy();
-    kept->adopt(key, text);
-  }
-  return kept ? RunSpec::revise(spec, std::move(kept)) : spec;
+  for (std::string key, text; std::getline(lines, key, ' ') && std::getline(lines, text);)
+    derived.push_back({key, text});
+  return adopt(spec, std::move(derived));
 }
 
 std::string differences(const std::string& one, const SharedSettings& ones, const std::string& other,

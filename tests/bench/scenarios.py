@@ -54,7 +54,7 @@ SCENARIOS = {
     "cluster_impala": Scenario(450, 1_000_000, 1_000_000, command="cluster"),
     "cluster_central_impala": Scenario(0.9, 500_000, 500_000, command="cluster"),
     "gymnasium_cartpole_ppo": Scenario(450, 200_000, 100_000),
-    "catch_ppo": Scenario(0.9, 200_000, 100_000),
+    "catch_ppo": Scenario(0.9, 200_000, 150_000),
     "catch_impala": Scenario(0.9, 500_000, 300_000),
     "tictactoe_ppo": Scenario(0.8, 307_200, 307_200, policy="learner"),
 }

@@ -160,8 +160,9 @@ def test_weights_go_once_to_a_node_and_only_those_that_changed(make_cluster):
     cluster = make_cluster(roles, "a2c", env__copies=2, workers__count=4, stop__updates=20, **policies)
     result = finish(cluster)
     acting = 4 * ((4 + 1) * 64 + (64 + 1) * 64 + (64 + 1) * 2)
+    normaliser = 8 * (1 + 4 + 4)  # The first weights have none, and nor do the frozen ones.
     assert result["weights_transfers"] == 2 * 20
-    assert result["weights_bytes_sent"] == 2 * (20 + 1) * acting
+    assert result["weights_bytes_sent"] == 2 * ((20 + 1) * acting + 19 * normaliser)
 
 
 def test_weights_sent_grow_with_the_fragments_and_not_with_the_nodes_too(make_cluster):

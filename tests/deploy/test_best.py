@@ -49,7 +49,7 @@ def test_the_best_is_the_very_policy_that_was_evaluated(troupe, config, tmp_path
             tmp_path / "run",
             evaluation__every_env_steps=2000,
             stop__evaluation_return=100,
-            stop__env_steps=1_000_000,
+            stop__env_steps=400_000,
             **settings,
         ).stdout
     )

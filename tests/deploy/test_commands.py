@@ -122,7 +122,7 @@ def test_eval_gives_each_policys_return(troupe, trained):
 def test_check_prints_a_config_that_checks_as_itself(troupe, tmp_path):
     printed = troupe("check", troupe.example("cartpole_dqn"), replay__capacity="1e6").stdout
     assert tomllib.loads(printed)["replay"]["capacity"] == 1_000_000
-    assert "q: 4 -> 64 relu -> 64 relu -> 2" in printed and "replay 35.0 MB" in printed
+    assert "q: 4 -> 64 layer norm relu -> 64 layer norm relu -> 2" in printed and "replay 35.0 MB" in printed
     (tmp_path / "again.toml").write_text(printed)
     assert troupe("check", tmp_path / "again.toml").stdout == printed
 
@@ -158,7 +158,7 @@ def test_help_has_an_example(troupe, command):
 
 def test_the_reference_page_is_what_list_prints(troupe):
     assert (troupe.root / "docs/options.md").read_text() == troupe("list", "--markdown").stdout
-    assert "algorithm.n_step = 3" in troupe("list", "dqn").stdout
+    assert "algorithm.n_step = 5; 3 with grids" in troupe("list", "dqn").stdout
 
 
 def test_progress_is_live_on_a_terminal_and_plain_elsewhere(troupe, tmp_path):

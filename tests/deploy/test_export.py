@@ -93,7 +93,7 @@ def test_the_safetensors_file_describes_itself_and_nothing_is_replaced(troupe, t
         description = json.loads(opened.metadata()["policy"])
         assert set(opened.keys()) == {
             f"policy.{layer}.{part}" for layer in range(3) for part in ["weight", "bias"]
-        }
+        } | {"filter/count", "filter/mean", "filter/squares"}
     assert (description["squashed"], description["action"]) == (
         True,
         {"kind": "box", "low": -2, "high": 2, "size": 1},

@@ -2,7 +2,9 @@
 
 import json
 
+import numpy as np
 import pytest
+from safetensors.numpy import save_file
 
 PENDULUM = [{"obs": [1, 0, 0.2]}, {"obs": [0.99, 0.14, -0.3]}, {"obs": [-1, 0, 2]}]
 
@@ -39,7 +41,7 @@ def score(troupe, run, **settings):
 def test_a_policy_acts_the_same_under_another_algorithm(
     troupe, start, demonstrations, tmp_path, first, then, fresh
 ):
-    model = {"model__hidden": [24, 24], "model__normalize_observations": False}
+    model = {"model__hidden": [24, 24]}
     start(first, out="first", offline__path=demonstrations, stop__updates=200, **model)
     log = start(then, model__from=tmp_path / "first", algorithm__learning_rate=0, stop__updates=1).stderr
     assert "takes [policy" in log
@@ -69,7 +71,7 @@ def test_other_strides_are_refused(start, tmp_path):
 
     start("ppo", "Catch-v0", "first", stop__updates=1, **convolution(60))
     done = start("ppo", "Catch-v0", model__from=tmp_path / "first", status=2, **convolution(64))
-    assert "cannot start from" in done.stderr
+    assert f"--set model.from={tmp_path / 'first'}: cannot start from" in done.stderr
 
 
 def test_two_runs_meet_in_an_evaluation(troupe, trained, tmp_path):
@@ -86,8 +88,21 @@ def test_two_runs_meet_in_an_evaluation(troupe, trained, tmp_path):
     assert f'"{second}"' in troupe("eval", run, status=2, **wrong).stderr
 
 
-def test_demonstrations_teach_what_the_environment_has_not_shown_yet(troupe, start, demonstrations, tmp_path):
-    settings = {"algorithm__warmup_steps": 0, "algorithm__updates_per_step": 100, "stop__env_steps": 64}
-    start("sac", out="alone", **settings)
-    start("sac", out="shown", offline__path=demonstrations, **settings)
-    assert score(troupe, tmp_path / "shown") > score(troupe, tmp_path / "alone") + 300
+@pytest.mark.parametrize("algorithm", ["dqn", "apex"])
+def test_demonstrations_teach_what_the_environment_never_shows(troupe, start, tmp_path, algorithm):
+    # An episode ends long before the cart is at 9. Every step that is played pays 1.
+    ends = np.ones(100, bool)
+    action = np.arange(100) % 2
+    obs = np.tile(np.float32([9, 0, 0, 0]), (100, 1))
+    columns = {
+        "obs": obs,
+        "action": action,
+        "reward": 3.0 + 4 * action,
+        "terminated": ends,
+        "truncated": ~ends,
+    }
+    save_file(columns, tmp_path / "data.safetensors")
+    settings = {"algorithm__gamma": 0, "offline__share": 0.5, "stop__env_steps": 20_000}
+    done = start(algorithm, "CartPole-v1", offline__path=tmp_path / "data.safetensors", **settings)
+    assert troupe.act(tmp_path / "run", {"obs": [9, 0, 0, 0]})[0]["q"] == pytest.approx([3, 7], abs=0.1)
+    assert json.loads(done.stdout)["q_mean"] == pytest.approx(0.5 * 1 + 0.5 * 5, abs=0.2)

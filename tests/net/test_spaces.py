@@ -95,7 +95,6 @@ def test_mixed_actions_are_learnt(troupe, train, make_config, tmp_path, algorith
         algorithm,
         **quiz("Lever"),
         algorithm__gamma=0,
-        algorithm__learning_rate=0.005,
         stop__episode_return=8.5,
         stop__env_steps=600_000,
     )
