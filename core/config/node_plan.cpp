@@ -14,7 +14,7 @@ std::string numbered(const std::string& device, size_t number) {
 }
 
 template <class T>
-const T& either(const T& own, const T& common) {
+T either(const T& own, const T& common) {
   return own.empty() ? common : own;
 }
 

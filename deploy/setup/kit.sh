@@ -7,6 +7,7 @@ make_kit() {
   need_oldest_libtorch
   need_packages python3 binutils
   # A folder beside the usual one, so that ccache has all that does not use libtorch.
+  # shellcheck disable=SC2034  # need_libtorch reads it.
   local build=$build-kit TORCH_ROOT=$oldest_torch_root
   build_targets troupe device_tests shapes_env
   mkdir -p "$(dirname "$kit")"

@@ -1,4 +1,4 @@
-"""Trains each example for its whole budget on seeds 1 to 5. At least 4 last policies must reach the target."""
+"""Trains each example for its whole budget on seeds 1 to 5. Four last policies must reach the target."""
 
 import sys
 import tempfile

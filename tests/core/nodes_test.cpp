@@ -54,9 +54,9 @@ TEST_CASE("a node's own counts and devices replace the common ones") {
   for (const Spec& spec : {given, spread(given->config().to_toml())}) {
     const Nodes& nodes = spec->config().nodes;
     CHECK(spec->config().total_workers() == 16);
-    std::vector<std::string> learners;
-    for (size_t rank = 0; rank < spec->config().total_learners(); ++rank)
-      learners.push_back(spec->learner_node(rank) + " " + spec->device(rank));
+    std::vector<std::string> learners(spec->config().total_learners());
+    for (size_t rank = 0; rank < learners.size(); ++rank)
+      learners[rank] = spec->learner_node(rank) + " " + spec->device(rank);
     CHECK(learners ==
           std::vector<std::string>{"head cuda:0", "head cuda:1", "head cuda:2", "big cuda:2", "big cpu"});
     CHECK(spec->on(nodes["head"]).learner_threads == 1);

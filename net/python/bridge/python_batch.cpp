@@ -24,7 +24,7 @@ size_t padded(size_t bytes) {
 }  // namespace
 
 PythonBatch::PythonBatch(const Config& config, std::string_view task, Settings settings)
-    : settings_(std::move(settings)),
+    : settings_(settings),
       process_(config, task),
       start_seconds_(config.workers.timeout_seconds),
       copies_(settings_.count) {}

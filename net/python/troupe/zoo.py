@@ -37,6 +37,10 @@ class ZooGame(Game):
         """The same for one step of allowed actions."""
         raise NotImplementedError
 
+    def waiting_infos(self) -> Iterable[Any]:
+        """What is known of agents whose turn has not come."""
+        return ()
+
     def some_action(self, key: Any, mask: Any) -> Any:
         return action_codec(self.env.action_space(key)).any_allowed(mask)
 
@@ -47,9 +51,7 @@ class ZooGame(Game):
         for _ in range(DISCOVERY_STEPS):
             for key in infos.keys() - seen.keys():
                 seen[key] = env.observation_space(key), env.action_space(key), has_mask(infos[key])
-            masks = {masked for *_, masked in seen.values()} | set(
-                map(has_mask, getattr(env, "infos", {}).values())
-            )
+            masks = {masked for *_, masked in seen.values()} | set(map(has_mask, self.waiting_infos()))
             if not env.agents or (self.listed and (True not in masks or seen.keys() >= set(self.listed))):
                 break
             infos = self.wander(infos)
@@ -171,6 +173,9 @@ class TurnGame(ZooGame):
         holder = infos[key] if has_mask(infos[key]) else self.env.observe(key)
         self.env.step(self.some_action(key, holder[MASK] if has_mask(holder) else None))
         return self.next_to_act()
+
+    def waiting_infos(self) -> Iterable[Any]:
+        return list(self.env.infos.values())
 
     def next_to_act(self) -> Mapping[Any, Any]:
         env = self.env

@@ -12,6 +12,7 @@ class Shift(ParallelEnv):
     metadata = {"name": "shift"}  # noqa: RUF012
     render_mode = None
     pay = (5.0, 5.0, 5.0, -5.0)
+    infos = "Only the turn-based API gives this name a meaning."
 
     def __init__(self, roster=("ab", "ab", "ab", "ab"), masked=""):
         self.roster, self.masked = [*map(list, roster), []], masked
