@@ -61,7 +61,8 @@ class Ppo final : public ClippedPolicyGradient {
     } else if (d.task.continuous_actions > 0) {
       d.set("algorithm.minibatch_size", 128);
       if (has_time) d.let_rate_fall(3e-4);
-    } else {
+    } else if (has_time && d.task.numbers > 0) {
+      // Looking further ahead makes advantages noisier, too much so for short runs and tabular tasks.
       d.set("algorithm.gamma", 0.995);
       d.set("algorithm.lambda", 0.98);
     }

@@ -40,6 +40,11 @@ TEST_CASE("what is given wins over what suits the task, even where it is the pla
   CHECK(std::stod(chosen(spec, "model.initial_log_std")) == 0);
 }
 
+TEST_CASE("PPO looks further ahead only in a long run") {
+  CHECK(chosen(make_spec(cartpole + Settings{"stop.env_steps=499999"}), "algorithm.lambda") == "0.95");
+  CHECK(chosen(make_spec(cartpole + Settings{"stop.env_steps=500000"}), "algorithm.lambda") == "0.98");
+}
+
 TEST_CASE("version 1 has the defaults that it had") {
   const Spec spec = make_spec(pendulum + Settings{"config_version=1", "stop.env_steps=1000000"});
   CHECK_FALSE(spec->config().model.normalize_observations);

@@ -36,7 +36,7 @@ class Attempt:
 
 
 SCENARIOS = {
-    "cartpole_ppo": Scenario(450, 200_000, 100_000),
+    "cartpole_ppo": Scenario(450, 200_000, 150_000),
     "pendulum_ppo": Scenario(-200, 400_000, 200_000),
     "cartpole_dqn": Scenario(450, 200_000, 80_000),
     "cartpole_a2c": Scenario(450, 500_000, 500_000),
@@ -45,7 +45,7 @@ SCENARIOS = {
     "cartpole_appo": Scenario(450, 1_000_000, 500_000),
     "cartpole_apex": Scenario(400, 500_000, 200_000),
     "pendulum_sac": Scenario(-200, 20_000, 10_000),
-    "multi_cartpole_ppo": Scenario(900, 400_000, 100_000),
+    "multi_cartpole_ppo": Scenario(900, 400_000, 200_000),
     "multi_cartpole_dqn": Scenario(600, 300_000, 40_000),
     "multi_pendulum_sac": Scenario(-450, 30_000, 8_000),
     "stateless_cartpole_ppo": Scenario(350, 1_000_000, 200_000),
@@ -53,7 +53,7 @@ SCENARIOS = {
     "cartpole_bc": Scenario(450, 5_000, 5_000, "updates"),
     "cluster_impala": Scenario(450, 1_000_000, 1_000_000, command="cluster"),
     "cluster_central_impala": Scenario(0.9, 500_000, 500_000, command="cluster"),
-    "gymnasium_cartpole_ppo": Scenario(450, 200_000, 100_000),
+    "gymnasium_cartpole_ppo": Scenario(450, 200_000, 150_000),
     "catch_ppo": Scenario(0.9, 200_000, 150_000),
     "catch_impala": Scenario(0.9, 500_000, 300_000),
     "tictactoe_ppo": Scenario(0.8, 307_200, 307_200, policy="learner"),
