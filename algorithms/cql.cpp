@@ -32,27 +32,28 @@ class Cql final : public SoftActorCritic {
 
   ModelSpec model(const Config& config, const AgentSpec& agent) const override {
     ModelSpec model = SoftActorCritic::model(config, agent);
+    if (agent.action.continuous_size() == 0 && actions_ != usual_actions) {
+      config.refuse("algorithm.conservative_actions",
+                    "\"algorithm.conservative_actions\" has no effect on {}; remove it",
+                    agent.action.describe());
+    }
     if (target_gap_) model.add_tensor("log_multiplier", {1}, {});
     return model;
   }
 
   void loss(Graph& g) const override {
     // The target has no entropy in it.
-    const Value next = g.next_observation();
-    const SquashedGaussian next_policy = policy_at(g, next, At::frozen);
-    train_critics(g, lower_q(g, next, next_policy.sample(g).action, At::target));
+    train_critics(g, next_outlook(g).worth);
 
-    const SquashedGaussian policy = policy_at(g, g.observation(), At::current);
-    const auto [action, log_prob] = policy.sample(g);
-    Value worth = lower_q(g, g.observation(), action, At::frozen);
+    Outlook now = outlook(g);
     if (cloning_updates_ > 0) {
       const Value cloning =
           g.scheduled([this](const Clock& clock) { return clock.updates < cloning_updates_ ? 1 : 0; });
-      worth = where(cloning, policy.log_prob(g.action()), worth);
+      now.worth = where(cloning, recorded_log_prob(g), now.worth);
     }
-    train_policy(g, log_prob, worth);
+    train_policy(g, now);
 
-    const Value gap = conservative_gap(g, policy, next_policy);
+    const Value gap = conservative_gap(g);
     const Value weight = target_gap_ ? weight_ * tuned_multiplier(g, gap) : g.constant(weight_);
     g.minimise(2 * weight * gap);
     g.report("conservative_gap", gap);
@@ -60,20 +61,33 @@ class Cql final : public SoftActorCritic {
   }
 
  private:
-  /// The first term of equation 4, as the mean of both critics'. The log of the integral of exp(Q) over
-  /// actions is estimated by importance sampling, as in appendix F.
-  Value conservative_gap(Graph& g, const Distribution& policy, const Distribution& next_policy) const {
+  static Value recorded_log_prob(Graph& g) {
+    if (!is_discrete(g)) return policy_at(g, g.observation(), At::current).log_prob(g.action());
+    return Categorical(policy_outputs(g, g.observation(), At::current), g.mask()).log_prob(g.action());
+  }
+
+  /// The first term of equation 4, as the mean of both critics'.
+  Value conservative_gap(Graph& g) const {
+    if (is_discrete(g)) {
+      const auto gap = [&](const char* critic) {
+        return -Categorical(g.network(critic, {g.features(g.observation())}), g.mask()).log_prob(g.action());
+      };
+      return 0.5 * mean(gap("q1") + gap("q2"));
+    }
+    // The log of the integral of exp(Q) over actions is estimated by importance sampling, as in appendix F.
+    const SquashedGaussian policy = policy_at(g, g.observation(), At::current);
+    const SquashedGaussian next_policy = policy_at(g, g.next_observation(), At::frozen);
     const size_t size = policy.size();
     std::array<std::vector<Value>, 2> terms;
     for (size_t i = 0; i < actions_; ++i) {
       const Distribution::Sample uniform{2 * g.uniform(size) - 1,
                                          g.constant(-std::numbers::ln2 * static_cast<double>(size))};
       for (const auto& [action, log_prob] : {uniform, policy.sample(g), next_policy.sample(g)}) {
-        const std::array<Value, 2> q = critics(g, g.observation(), stop_gradient(action), At::current);
+        const std::array<Value, 2> q = twin_q(g, g.observation(), stop_gradient(action), At::current);
         for (size_t k = 0; k < 2; ++k) terms[k].push_back(q[k] - stop_gradient(log_prob));
       }
     }
-    const std::array<Value, 2> recorded = critics(g, g.observation(), g.action(), At::current);
+    const std::array<Value, 2> recorded = twin_q(g, g.observation(), g.action(), At::current);
     const auto gap = [&](size_t k) {
       return log_sum_exp(concatenate(terms[k])) - std::log(terms[k].size()) - recorded[k];
     };
@@ -89,15 +103,17 @@ class Cql final : public SoftActorCritic {
     return exp(held);
   }
 
+  static constexpr size_t usual_actions = 4;
+
   double weight_ = 0.5;
-  size_t actions_ = 4;
+  size_t actions_ = usual_actions;
   std::optional<double> target_gap_;
   int64_t cloning_updates_ = 0;
   OfflinePlan offline_;
 };
 
-const bool registered =
-    register_algorithm<Cql>("cql", "Conservative Q-learning from a data set, for continuous actions.");
+const bool registered = register_algorithm<Cql>(
+    "cql", "Conservative Q-learning from a data set, for a continuous or a Discrete action.");
 
 }  // namespace
 }  // namespace troupe

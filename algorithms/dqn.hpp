@@ -1,10 +1,10 @@
 #pragma once
 
-#include "algorithms/common/graph_algorithm.hpp"
+#include "algorithms/common/q_network.hpp"
 
 namespace troupe {
 
-/// The rule of DQN and Ape-X. What derives from it says how workers explore.
+/// The rule of DQN, Rainbow and Ape-X. What derives from it says how workers explore.
 class QLearning : public GraphAlgorithm {
  public:
   QLearning() { replay_.n_step = 3; }
@@ -26,16 +26,28 @@ class QLearning : public GraphAlgorithm {
 
   size_t fragment_steps_ = 4;
   ReplayPlan replay_;
+  QNetwork network_;
 
  private:
-  Value q_values(Graph& g, const Value& observation, At at) const;
+  void distributional_loss(Graph& g, const Value& next_action) const;
 
   bool double_q_ = true;
-  bool dueling_ = true;
   double huber_delta_ = 1;
   OptimiserOptions optimiser_{.learning_rate = Schedule(5e-4), .max_gradient_norm = 10};
   TargetOptions targets_;
   OfflinePlan demonstrations_;
+};
+
+/// Every worker has the same epsilon, on a schedule.
+class Dqn : public QLearning {
+ public:
+  void declare(Options& options) final;
+  void suit(Defaults& defaults) const override;
+
+ private:
+  double epsilon(WorkerRank worker, const Clock& clock) const final;
+
+  Schedule epsilon_{{{0, 1.0}, {20'000, 0.01}}};
 };
 
 }  // namespace troupe

@@ -1,9 +1,13 @@
 // Soft actor-critic with a tuned temperature (Haarnoja et al. 2018, "Soft actor-critic algorithms and
-// applications").
+// applications"), and for a Discrete action (Christodoulou 2019).
 
 #include "algorithms/sac.hpp"
 
 namespace troupe {
+
+void SoftActorCritic::suit(Defaults& d) const {
+  if (d.task.continuous_actions == 0) d.set("model.squash", false);
+}
 
 void SoftActorCritic::declare(Options& o) {
   o.add("algorithm.gamma", &replay_.gamma, "The discount.").within(0, 1);
@@ -11,7 +15,8 @@ void SoftActorCritic::declare(Options& o) {
         "The weight of the entropy at first. It is then tuned.")
       .within(1e-12, 1e6);
   o.add("algorithm.target_entropy", &target_entropy_,
-        "What the tuning aims for, with actions scaled to [-1, 1]. Without it, minus the action's size.")
+        "What the tuning aims for, with actions scaled to [-1, 1]. Without it, minus the action's size, or "
+        "for a Discrete action 0.3 of the most that its mask allows.")
       .within(-1e6, 1e6);
   optimiser_.declare(o);
   critic_training_.declare(o);
@@ -25,25 +30,28 @@ void SoftActorCritic::declare(Options& o) {
 
 ModelSpec SoftActorCritic::model(const Config& config, const AgentSpec& agent) const {
   const Space& action = agent.action;
-  bool bounded = action.kind() == Space::Kind::box;
-  for (size_t i = 0; i < action.size(); ++i)
-    bounded = bounded && std::isfinite(action.high()[i] - action.low()[i]);
-  if (!bounded) {
-    config.refuse("algorithm.name", "{} needs a Box action with finite bounds, and that of {} is {}",
-                  config.algorithm_name, config.env.id,
-                  action.kind() == Space::Kind::box ? "unbounded" : action.describe());
-  }
+  const bool discrete = action.kind() == Space::Kind::discrete;
+  if (!discrete) require_bounded_box(config, agent, "a Discrete action");
   ModelSpec model = start_model(config, agent);
-  add_head(model, config, "policy", 2 * action.size(), 0.01F);
-  model.greedy = {.network = "policy", .squashed = squash_};
+  add_head(model, config, "policy", discrete ? action.total_choices() : 2 * action.size(), 0.01F);
+  model.greedy = {.network = "policy", .squashed = squash_ && !discrete};
   model.end_acting_part();
-  for (const char* name : {"q1", "q2"}) critic_.add_critic(model, config, name, action.size());
+  for (const std::string& name : critics()) add_critic(model, config, name, action);
   model.add_tensor("log_temperature", {1}, {.constant = static_cast<float>(std::log(initial_temperature_))});
   return model;
 }
 
+void SoftActorCritic::add_critic(ModelSpec& model, const Config& config, const std::string& name,
+                                 const Space& action) const {
+  add_q_network(model, config, critic_, name, action);
+}
+
+Value SoftActorCritic::policy_outputs(Graph& g, const Value& observation, At at) {
+  return g.network("policy", {stop_gradient(g.features(observation, at))}, at);
+}
+
 SquashedGaussian SoftActorCritic::policy_at(Graph& g, const Value& observation, At at) {
-  const Value outputs = g.network("policy", {stop_gradient(g.features(observation, at))}, at);
+  const Value outputs = policy_outputs(g, observation, at);
   if (g.model().greedy.squashed) return SquashedGaussian(outputs);
   // The outputs are the action itself, so the mean is their inverse tanh. The gradient passes straight
   // through.
@@ -54,17 +62,30 @@ SquashedGaussian SoftActorCritic::policy_at(Graph& g, const Value& observation, 
   return SquashedGaussian(concatenate({centre, slice(outputs, size, size)}));
 }
 
-std::array<Value, 2> SoftActorCritic::critics(Graph& g, const Value& observation, const Value& action,
-                                              At at) {
-  // Frozen critics take the features that the trained ones do, so that the trunk runs once.
-  const Value features =
-      at == At::frozen ? stop_gradient(g.features(observation)) : g.features(observation, at);
-  return {g.network("q1", {features, action}, at), g.network("q2", {features, action}, at)};
+/// For a Discrete action, Christodoulou's equations 10 and 12.
+SoftActorCritic::Outlook SoftActorCritic::outlook_at(Graph& g, const Value& observation,
+                                                     const std::optional<Value>& mask, At policy_weights,
+                                                     At critic_weights) {
+  if (!is_discrete(g)) {
+    const auto [action, log_prob] = policy_at(g, observation, policy_weights).sample(g);
+    return {log_prob, lower_q(g, observation, action, critic_weights)};
+  }
+  const Categorical policy(policy_outputs(g, observation, policy_weights), mask);
+  const auto q = [&](const char* name) {
+    return g.network(name, {critic_features(g, observation, critic_weights)}, critic_weights);
+  };
+  const Value lower = min(q("q1"), q("q2"));
+  return {-policy.entropy(), sum(exp(policy.log_probs()) * lower)};
 }
 
-Value SoftActorCritic::lower_q(Graph& g, const Value& observation, const Value& action, At at) {
-  const auto [q1, q2] = critics(g, observation, action, at);
-  return min(q1, q2);
+SoftActorCritic::Outlook SoftActorCritic::outlook(Graph& g) {
+  const Value observation = g.observation();
+  return outlook_at(g, observation, g.mask(), At::current, At::frozen);
+}
+
+SoftActorCritic::Outlook SoftActorCritic::next_outlook(Graph& g) {
+  const Value observation = g.next_observation();
+  return outlook_at(g, observation, g.next_mask(), At::frozen, At::target);
 }
 
 Value SoftActorCritic::temperature(Graph& g) {
@@ -72,16 +93,18 @@ Value SoftActorCritic::temperature(Graph& g) {
 }
 
 Value SoftActorCritic::act(Graph& g, bool explore) const {
+  const Value outputs = policy_outputs(g, g.observation(), At::current);
+  if (is_discrete(g)) {
+    const Categorical policy(outputs, g.mask());
+    return explore ? policy.sample(g).action : policy.mode();
+  }
   const SquashedGaussian policy = policy_at(g, g.observation(), At::current);
   if (explore) return policy.sample(g).action;
-  return squash_ ? policy.mode()
-                 : clamp(slice(g.network("policy", {stop_gradient(g.features(g.observation()))}), 0,
-                               policy.size()),
-                         -1, 1);
+  return squash_ ? policy.mode() : clamp(slice(outputs, 0, policy.size()), -1, 1);
 }
 
 Training SoftActorCritic::training() const {
-  std::vector groups = critic_training_.split({.optimiser = optimiser_, .targets = targets_}, {"q1", "q2"});
+  std::vector groups = critic_training_.split({.optimiser = optimiser_, .targets = targets_}, critics());
   if (critic_training_.warmup_steps > 0) {
     // Its target network never moves, and so keeps its first weights.
     ParameterGroup own = groups[0];
@@ -102,8 +125,8 @@ Training SoftActorCritic::training() const {
 
 /// Equation 5, for each critic.
 void SoftActorCritic::train_critics(Graph& g, const Value& next_value) const {
-  const Value target = g.column(column::reward) + g.column(column::discount) * next_value;
-  const auto [q1, q2] = critics(g, g.observation(), g.action(), At::current);
+  const Value target = replay_target(g, next_value);
+  const auto [q1, q2] = twin_q(g, g.observation(), g.action(), At::current);
   const Value q_loss =
       0.5 * mean(importance_weight(g, replay_) * (square(q1 - target) + square(q2 - target)));
   g.minimise(q_loss);
@@ -112,113 +135,94 @@ void SoftActorCritic::train_critics(Graph& g, const Value& next_value) const {
   g.report("q_mean", 0.5 * (q1 + q2));
 }
 
+/// A target that a mask puts out of reach would raise the temperature without end.
+Value SoftActorCritic::target_entropy(Graph& g) const {
+  const Space& action = g.agent().action;
+  if (!is_discrete(g)) return g.constant(target_entropy_.value_or(-static_cast<double>(action.size())));
+  const std::optional<Value> mask = g.mask();
+  const Value most = mask ? log(max(sum(*mask), 1)) : g.constant(std::log(action.total_choices()));
+  return target_entropy_ ? min(*target_entropy_, 0.98 * most) : 0.3 * most;
+}
+
 /// Equation 9 for the policy, and equation 18 for the temperature, which is tuned by its log.
-void SoftActorCritic::train_policy(Graph& g, const Value& log_prob, const Value& worth) const {
-  const double target_entropy = target_entropy_.value_or(-static_cast<double>(g.agent().action.size()));
+void SoftActorCritic::train_policy(Graph& g, const Outlook& outlook) const {
+  const auto& [log_prob, worth] = outlook;
   const Value policy_loss = mean(temperature(g) * log_prob - worth);
   g.minimise(policy_loss);
-  g.minimise(-g.parameter("log_temperature") * mean(stop_gradient(log_prob) + target_entropy));
+  g.minimise(-g.parameter("log_temperature") * mean(stop_gradient(log_prob) + target_entropy(g)));
   g.report("policy_loss", policy_loss);
   g.report("entropy", -log_prob);
   g.report("temperature", temperature(g));
 }
 
+void Sac::set_defaults(Config& config) const {
+  SoftActorCritic::set_defaults(config);
+  config.workers.envs = 1;
+}
+
+void Sac::declare(Options& options) {
+  declare_fragment_steps(options, fragment_steps_);
+  SoftActorCritic::declare(options);
+  exploration_.declare(options);
+  replay_.declare(options);
+  demonstrations_.declare_as_demonstrations(options);
+}
+
+void Sac::suit(Defaults& d) const {
+  SoftActorCritic::suit(d);
+  if (d.task.continuous_actions > 0) return suit_continuous_control(d);
+  suit_q_learning(d);
+  d.set("algorithm.updates_per_step", 0.25);
+  if (d.task.pretrained) d.set("algorithm.random_warmup", false);
+}
+
+DataPlan Sac::plan(const Config& config) const {
+  return replay_plan(replay_, fragment_steps_, config.workers.sample_async, demonstrations_);
+}
+
+ModelSpec Sac::model(const Config& config, const AgentSpec& agent) const {
+  ModelSpec model = SoftActorCritic::model(config, agent);
+  if (agent.action.continuous_size() == 0 && exploration_.noise == "pink" && config.given("algorithm.noise"))
+    config.refuse("algorithm.noise", "\"algorithm.noise\" has no effect on {}; remove it",
+                  agent.action.describe());
+  return model;
+}
+
+Value Sac::act(Graph& g, bool explore) const {
+  if (!explore) return SoftActorCritic::act(g, false);
+  if (is_discrete(g)) {
+    const Value logits = policy_outputs(g, g.observation(), At::current);
+    const Value warmed = where(exploration_.warming_up(g), 0, logits);
+    return Categorical(warmed, g.mask()).sample(g).action;
+  }
+  const SquashedGaussian policy = policy_at(g, g.observation(), At::current);
+  return exploration_.act(g, [&](const Value& z) { return policy.with_noise(z).action; });
+}
+
+void Sac::loss(Graph& g) const {
+  // The soft value of equation 3.
+  const Outlook next = next_outlook(g);
+  train_critics(g, next.worth - temperature(g) * next.log_prob);
+
+  const Outlook now = outlook(g);
+  train_policy(g, now);
+  anchor(g, now.worth);
+}
+
+void Sac::anchor(Graph& g, const Value& worth) const {
+  if (critic_training_.warmup_steps == 0) return;
+  const Space& action = g.agent().action;
+  const auto centre = [&](At at) {
+    return slice(g.network("policy", {stop_gradient(g.features(g.observation()))}, at), 0,
+                 action.continuous_size() + action.total_choices());
+  };
+  anchor_policy(g, critic_training_, worth, centre(At::current) - centre(At::target));
+}
+
 namespace {
 
-class Sac final : public SoftActorCritic {
- public:
-  Sac() { replay_.updates_per_step = 1; }
-
-  void set_defaults(Config& config) const override {
-    SoftActorCritic::set_defaults(config);
-    config.workers.envs = 1;
-  }
-
-  void declare(Options& options) override {
-    declare_fragment_steps(options, fragment_steps_);
-    SoftActorCritic::declare(options);
-    options
-        .add("algorithm.noise", &noise_,
-             "What workers explore with: fresh noise at each step, or noise that is correlated over time.")
-        .one_of({"white", "pink"});
-    options.add(
-        "algorithm.random_warmup", &random_warmup_,
-        "Until the first update, actions are spread over their whole range, whatever the policy says.");
-    replay_.declare(options);
-    demonstrations_.declare_as_demonstrations(options);
-  }
-
-  void suit(Defaults& d) const override {
-    d.normalize_observations();
-    suit_replay(d);
-    d.set("algorithm.noise", "'pink'");
-    if (d.task.image_side > 0) {
-      suit_images(d);
-    } else if (d.task.numbers + d.task.continuous_actions > 8) {
-      d.set("model.hidden", "[256, 256]");
-      d.set("algorithm.batch_size", 256);
-      if (!d.ends_before(50'000)) d.set("algorithm.warmup_steps", 5000);
-    }
-    // It keeps Q in bounds for the actions that demonstrations never take (Ball et al. 2023).
-    if (d.given("offline.path")) d.set("model.layer_norm", true);
-    if (d.task.pretrained) d.set("algorithm.random_warmup", false);
-  }
-
-  /// Pink noise is Eberhard et al.'s (2023). Its tanh is near enough to uniform.
-  Value act(Graph& g, bool explore) const override {
-    if (!explore) return SoftActorCritic::act(g, false);
-    const SquashedGaussian policy = policy_at(g, g.observation(), At::current);
-    const Value untrained =
-        g.scheduled([this](const Clock& clock) { return random_warmup_ && clock.updates == 0 ? 1 : 0; });
-    if (noise_ == "pink") {
-      const Value z = g.pink(policy.size());
-      return where(untrained, tanh(0.85 * z), policy.with_noise(z).action);
-    }
-    const Value at_random = 2 * g.uniform(policy.size()) - 1;
-    return where(untrained, at_random, policy.sample(g).action);
-  }
-
-  DataPlan plan(const Config& config) const override {
-    return replay_plan(replay_, fragment_steps_, config.workers.sample_async, demonstrations_);
-  }
-
-  void loss(Graph& g) const override {
-    // The soft value of equation 3, from one action.
-    const Value next = g.next_observation();
-    const auto [next_action, next_log_prob] = policy_at(g, next, At::frozen).sample(g);
-    train_critics(g, lower_q(g, next, next_action, At::target) - temperature(g) * next_log_prob);
-
-    const auto [action, log_prob] = policy_at(g, g.observation(), At::current).sample(g);
-    const Value worth = lower_q(g, g.observation(), action, At::frozen);
-    train_policy(g, log_prob, worth);
-    if (critic_training_.warmup_steps > 0) anchor(g, worth);
-  }
-
- private:
-  /// A critic that has seen only one policy's actions is wrong about all others. So the policy is held near
-  /// its first weights, in proportion to Q as in TD3+BC (Fujimoto and Gu 2021), and then let go.
-  void anchor(Graph& g, const Value& worth) const {
-    const Value weight = g.scheduled([this](const Clock& clock) {
-      const double warmups =
-          static_cast<double>(clock.env_steps) / static_cast<double>(critic_training_.warmup_steps);
-      return warmups < 5 ? 10 * std::pow(0.15, warmups - 1) : 0;
-    });
-    const auto centre = [&](At at) {
-      return slice(g.network("policy", {stop_gradient(g.features(g.observation()))}, at), 0,
-                   g.agent().action.size());
-    };
-    const Value gap = centre(At::current) - centre(At::target);
-    g.minimise(mean(weight * stop_gradient(abs(worth)) * average(square(gap))));
-  }
-
-  size_t fragment_steps_ = 8;
-  std::string noise_ = "white";
-  bool random_warmup_ = true;
-  OfflinePlan demonstrations_;
-};
-
 const bool registered =
-    register_algorithm<Sac>("sac", "Soft actor-critic from replay, for continuous actions.");
+    register_algorithm<Sac>("sac", "Soft actor-critic from replay, for a continuous or a Discrete action.");
 
 }  // namespace
 }  // namespace troupe

@@ -1,50 +1,88 @@
 #pragma once
 
-#include <array>
-
 #include <troupe/distributions.hpp>
 
-#include "algorithms/common/graph_algorithm.hpp"
+#include "algorithms/common/action_values.hpp"
+#include "algorithms/common/continuous_control.hpp"
 
 namespace troupe {
 
-/// The model and the losses of SAC, which CQL builds on. They are added up and taken at the same weights, and
-/// each gives a gradient only to its own part. A trunk is trained by the critics'.
+/// The model and the losses of SAC, which CQL and TQC build on. They are added up and taken at the same
+/// weights, and each gives a gradient only to its own part. A trunk is trained by the critics'.
 class SoftActorCritic : public GraphAlgorithm {
  public:
   SoftActorCritic() { replay_.batch_size = 128; }
 
   void set_defaults(Config& config) const override { config.model.activation = "relu"; }
+  void suit(Defaults& defaults) const override;
   void declare(Options& options) override;
   ModelSpec model(const Config& config, const AgentSpec& agent) const override;
   Value act(Graph& g, bool explore) const override;
   Training training() const final;
 
  protected:
+  /// What the policy does at an observation: from one continuous action, or averaged over all discrete ones.
+  struct Outlook {
+    Value log_prob;
+    Value worth;  ///< By the lower critic.
+  };
+
+  virtual std::vector<std::string> critics() const { return {"q1", "q2"}; }
+  virtual void add_critic(ModelSpec& model, const Config& config, const std::string& name,
+                          const Space& action) const;
+
+  static bool is_discrete(const Graph& g) { return g.agent().action.kind() == Space::Kind::discrete; }
+  static Value policy_outputs(Graph& g, const Value& observation, At at);
   static SquashedGaussian policy_at(Graph& g, const Value& observation, At at);
-  /// Both critics' values of an action.
-  static std::array<Value, 2> critics(Graph& g, const Value& observation, const Value& action, At at);
-  /// The lower of the two.
-  static Value lower_q(Graph& g, const Value& observation, const Value& action, At at);
+  /// For the policy's loss.
+  static Outlook outlook(Graph& g);
+  /// For the critics' target.
+  static Outlook next_outlook(Graph& g);
   static Value temperature(Graph& g);
 
   /// `next_value` is that of the next observation.
   void train_critics(Graph& g, const Value& next_value) const;
-  /// `log_prob` is that of an action that the policy drew, and `worth` what it is to gain.
-  void train_policy(Graph& g, const Value& log_prob, const Value& worth) const;
+  void train_policy(Graph& g, const Outlook& outlook) const;
 
   ReplayPlan replay_;
+  CriticOptions critic_;
   CriticTraining critic_training_;
 
  private:
+  static Outlook outlook_at(Graph& g, const Value& observation, const std::optional<Value>& mask,
+                            At policy_weights, At critic_weights);
+  Value target_entropy(Graph& g) const;
+
   double initial_temperature_ = 0.5;
   std::optional<double> target_entropy_;
-  CriticOptions critic_;
   std::optional<Schedule> temperature_rate_;
   bool squash_ = true;
   OptimiserOptions optimiser_{
       .learning_rate = Schedule(1e-3), .max_gradient_norm = infinity, .adam_epsilon = 1e-8};
   TargetOptions targets_{.period = 1, .tau = 0.005};
+};
+
+/// The same with workers that explore.
+class Sac : public SoftActorCritic {
+ public:
+  Sac() { replay_.updates_per_step = 1; }
+
+  void set_defaults(Config& config) const override;
+  void suit(Defaults& defaults) const override;
+  void declare(Options& options) override;
+  DataPlan plan(const Config& config) const final;
+  ModelSpec model(const Config& config, const AgentSpec& agent) const override;
+  Value act(Graph& g, bool explore) const final;
+  void loss(Graph& g) const override;
+
+ protected:
+  /// Holds the policy near its first weights while a fresh critic learns.
+  void anchor(Graph& g, const Value& worth) const;
+
+ private:
+  size_t fragment_steps_ = 8;
+  Exploration exploration_;
+  OfflinePlan demonstrations_;
 };
 
 }  // namespace troupe

@@ -40,6 +40,9 @@ set_target_properties(shapes_env PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PROJECT_
 troupe_program(env_trace tools/env_trace.cpp)
 target_link_libraries(env_trace PRIVATE "$<LINK_LIBRARY:WHOLE_ARCHIVE,troupe_core>")
 
+troupe_program(one_gradient tools/one_gradient.cpp)
+target_link_libraries(one_gradient PRIVATE troupe_runtime)
+
 troupe_program(faulty_troupe tools/faulty_troupe.cpp)
 target_link_libraries(faulty_troupe PRIVATE troupe_deploy)
 
@@ -68,4 +71,4 @@ endforeach()
 add_subdirectory(fuzz)
 
 add_custom_target(tests DEPENDS cartpole_simulator serve_policy trainer_cycles troupe_tests device_tests env_trace faulty_troupe fma_peak
-  released_troupe released_service released_serve_policy)
+  one_gradient released_troupe released_service released_serve_policy)

@@ -15,6 +15,16 @@ std::unique_ptr<Learner> GraphAlgorithm::make_learner(const LearnerContext& cont
   return make_graph_learner(context, *this);
 }
 
+DataPlan plan_of_rounds(const Config& config, size_t fragment_steps) {
+  DataPlan plan;
+  plan.fragment_steps = fragment_steps;
+  plan.synchronous = !config.workers.sample_async;
+  // A synchronous round is one batch, however many workers took part in it.
+  if (!plan.synchronous)
+    plan.batch_steps = static_cast<int64_t>(config.total_workers() * config.workers.envs * fragment_steps);
+  return plan;
+}
+
 Value importance_weight(Graph& g, const ReplayPlan& replay) {
   return replay.prioritized() ? g.column(column::weight) : g.constant(1);
 }
@@ -29,6 +39,13 @@ void suit_replay(Defaults& defaults) {
 void suit_images(Defaults& defaults) {
   defaults.set("model.activation", "'relu'");
   defaults.set("model.hidden", defaults.task.has_pictures() ? "[512]" : "[128]");
+}
+
+void declare_lstm(Options& o, size_t& units, size_t& sequence_length) {
+  o.add("model.lstm", &units, "The units of an LSTM after the hidden layers; 0 for none.").within(0, 16384);
+  o.add("model.sequence_length", &sequence_length, "The most steps that a gradient flows back through.")
+      .within(1, 10'000)
+      .only_with("model.lstm above 0", [&units] { return units > 0; });
 }
 
 void declare_squash(Options& options, bool& squash) {

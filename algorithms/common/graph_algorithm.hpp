@@ -36,6 +36,9 @@ class GraphAlgorithm : public Algorithm {
   std::unique_ptr<Learner> make_learner(const LearnerContext& context) const override;
 };
 
+/// The plan of an algorithm that learns once from each round's steps.
+DataPlan plan_of_rounds(const Config& config, size_t fragment_steps);
+
 /// What undoes the bias of prioritised replay for each row (Schaul et al. 2016, section 3.4); otherwise 1.
 Value importance_weight(Graph& g, const ReplayPlan& replay);
 
@@ -46,6 +49,9 @@ void suit_replay(Defaults& defaults);
 /// What usually follows convolutions: one wide layer, and ReLU.
 void suit_images(Defaults& defaults);
 
+/// The options `model.lstm` and `model.sequence_length`.
+void declare_lstm(Options& options, size_t& units, size_t& sequence_length);
+
 /// The option `model.squash`.
 void declare_squash(Options& options, bool& squash);
 
@@ -53,6 +59,8 @@ void declare_squash(Options& options, bool& squash);
 
 /// Starts a model with the trunk that the config and the observation call for, which may be none.
 ModelSpec start_model(const Config& config, const AgentSpec& agent, size_t lstm = 0);
+/// The same with the config's hidden layers in the trunk, for heads that are a single layer.
+ModelSpec start_model_with_hidden_layers(const Config& config, const AgentSpec& agent);
 
 /// Adds an MLP on the trunk's outputs, and on a second input of `extra_inputs` if there are any. It has the
 /// config's hidden layers, unless those came before an LSTM.
@@ -64,9 +72,9 @@ struct CriticOptions {
   std::optional<std::vector<size_t>> hidden;
 
   Option& declare(Options& options);
-  /// Like `add_head`, with one output.
-  void add_critic(ModelSpec& model, const Config& config, const std::string& name,
-                  size_t extra_inputs = 0) const;
+  /// Like `add_head`.
+  void add_critic(ModelSpec& model, const Config& config, const std::string& name, size_t extra_inputs = 0,
+                  size_t outputs = 1) const;
 };
 
 }  // namespace troupe

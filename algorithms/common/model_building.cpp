@@ -72,9 +72,7 @@ void add_mlp(ModelSpec& model, const Config& config, const std::string& name,
   model.add(network.linear(outputs, output_gain));
 }
 
-}  // namespace
-
-ModelSpec start_model(const Config& config, const AgentSpec& agent, size_t lstm) {
+ModelSpec with_trunk(const Config& config, const AgentSpec& agent, bool hidden_layers, size_t lstm) {
   ModelSpec model;
   const Encoder encoder(agent.observation);
   NetworkSpec trunk(TrunkSpec::name, encoder.layout().images().empty()
@@ -85,12 +83,20 @@ ModelSpec start_model(const Config& config, const AgentSpec& agent, size_t lstm)
   } else if (agent.observation.kind() == Space::Kind::image && !config.model.conv_channels.empty()) {
     trunk = convolutions(config, TrunkSpec::name, "conv", agent.observation.image_shape());
   }
-  if (lstm > 0) {
-    add_hidden(trunk, config, config.model.hidden, "body");
-    trunk.lstm(lstm, "lstm");
-  }
+  if (hidden_layers) add_hidden(trunk, config, config.model.hidden, "body");
+  if (lstm > 0) trunk.lstm(lstm, "lstm");
   model.add(std::move(trunk));
   return model;
+}
+
+}  // namespace
+
+ModelSpec start_model(const Config& config, const AgentSpec& agent, size_t lstm) {
+  return with_trunk(config, agent, lstm > 0, lstm);
+}
+
+ModelSpec start_model_with_hidden_layers(const Config& config, const AgentSpec& agent) {
+  return with_trunk(config, agent, true, 0);
 }
 
 void add_head(ModelSpec& model, const Config& config, const std::string& name, size_t outputs,
@@ -108,8 +114,8 @@ Option& CriticOptions::declare(Options& options) {
 }
 
 void CriticOptions::add_critic(ModelSpec& model, const Config& config, const std::string& name,
-                               size_t extra_inputs) const {
-  add_mlp(model, config, name, hidden, 1, 1, extra_inputs);
+                               size_t extra_inputs, size_t outputs) const {
+  add_mlp(model, config, name, hidden, outputs, 1, extra_inputs);
 }
 
 }  // namespace troupe

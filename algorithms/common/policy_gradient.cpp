@@ -19,11 +19,7 @@ void PolicyGradientAlgorithm::declare(Options& o) {
   optimiser_.declare(o);
   critic_.declare(o).only_with("model.shared = false", [this] { return !model_.shared; });
   model_.declare(o);
-  o.add("model.lstm", &model_.lstm, "The units of an LSTM after the hidden layers; 0 for none.")
-      .within(0, 16384);
-  o.add("model.sequence_length", &sequence_length_, "The most steps that a gradient flows back through.")
-      .within(1, 10'000)
-      .only_with("model.lstm above 0", [this] { return model_.lstm > 0; });
+  declare_lstm(o, model_.lstm, sequence_length_);
 }
 
 void PolicyGradientAlgorithm::suit(Defaults& d) const {
@@ -95,13 +91,7 @@ Training PolicyGradientAlgorithm::training() const {
 }
 
 DataPlan PolicyGradientAlgorithm::round_plan(const Config& config) const {
-  DataPlan plan;
-  plan.fragment_steps = fragment_steps_;
-  plan.synchronous = !config.workers.sample_async;
-  // A synchronous round is one batch, however many workers took part in it.
-  if (!plan.synchronous)
-    plan.batch_steps = static_cast<int64_t>(config.total_workers() * config.workers.envs * fragment_steps_);
-  return plan;
+  return plan_of_rounds(config, fragment_steps_);
 }
 
 DataPlan PolicyGradientAlgorithm::stream_plan(const Config& config) const {

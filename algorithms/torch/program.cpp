@@ -129,6 +129,13 @@ class TorchProgram final : public Program {
     return at::full({1, 1}, static_cast<float>(value), executor_.floats());
   }
 
+  static at::Tensor sum_pairs(Op op, const at::Tensor& x, const at::Tensor& limit, const at::Tensor& others,
+                              const at::Tensor& weights) {
+    const at::Tensor excess = x.unsqueeze(2) - others.unsqueeze(1);
+    const at::Tensor held = at::minimum(excess.detach().clamp_min(0), limit.unsqueeze(2));
+    return (weights.unsqueeze(1) * (op == Op::ramp_sum ? held : held * (excess - 0.5 * held))).sum(2);
+  }
+
   at::Tensor evaluate(Id id) {
     const Node& node = record_[id];
     const auto x = [&](size_t i) -> const at::Tensor& { return values_[node.inputs[i]]; };
@@ -151,6 +158,7 @@ class TorchProgram final : public Program {
       case Op::less: return (x(0) < x(1)).to(at::kFloat);
       case Op::equal: return (x(0) == x(1)).to(at::kFloat);
       case Op::where: return at::where(x(0) != 0, x(1), x(2));
+      case Op::ramp_sum: case Op::huber_sum: return sum_pairs(node.op, x(0), x(1), x(2), x(3));
       case Op::sum: return x(0).sum(1, /*keepdim=*/true);
       case Op::highest: return x(0).gather(1, x(0).argmax(1, /*keepdim=*/true));
       case Op::argmax: return x(0).argmax(1, /*keepdim=*/true).to(at::kFloat);

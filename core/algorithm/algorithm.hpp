@@ -52,4 +52,10 @@ bool register_algorithm(const std::string& name, const std::string& summary) {
   return Registry<Algorithm>::add<T>(name, summary);
 }
 
+/// For those built in since version 0.1, whose names a program may have given to algorithms of its own.
+template <class T>
+bool offer_algorithm(const std::string& name, const std::string& summary) {
+  return Registry<Algorithm>::add({name, summary, [] { return std::make_unique<T>(); }, true});
+}
+
 }  // namespace troupe

@@ -18,6 +18,7 @@ class Builder {
     Value outputs = is_image ? scale_pixels(observation) : features(observation);
     for (const NetworkSpec& network : std::span(policy_.networks).subspan(encoder_.layout().images().size()))
       outputs = run(network, outputs);
+    if (!policy_.rule.atoms.empty()) outputs = expected_values(outputs);
     act(outputs, policy_.agent.action);
     return graph_.model({{"policy", policy_.agent.name}});
   }
@@ -143,6 +144,19 @@ class Builder {
     Value hidden = graph_.op("Mul", {gate("Sigmoid", 3), graph_.op("Tanh", {cell})});
     next_state_ = graph_.op("Concat", {hidden, cell}, {{"axis", {1}}});
     return hidden;
+  }
+
+  Value expected_values(const Value& outputs) {
+    const std::vector<float>& atoms = policy_.rule.atoms;
+    const Value shape = constant(std::vector<int64_t>{0, -1, static_cast<int64_t>(atoms.size())});
+    const Value sets = graph_.op("Reshape", {outputs, shape});
+    const size_t choices = policy_.agent.action.total_choices();
+    Value logits = columns(sets, 0, choices);
+    if (policy_.rule.dueling) {
+      const Value mean = graph_.op("ReduceMean", {logits}, {{"axes", {1}, true}});
+      logits = graph_.op("Add", {graph_.op("Sub", {columns(sets, choices, 1), mean}), logits});
+    }
+    return graph_.op("MatMul", {graph_.op("Softmax", {logits}), constant(atoms)});
   }
 
   /// Each number has its outputs in turn. A mixed action is all floats.

@@ -45,7 +45,8 @@ ExportedPolicy parse(const Array& bytes) {
                   space_from_json(description.at("action"), "its action"), description.at("masked")};
   policy.agent.observation =
       policy.agent.observation.seeing(description.value("images", std::vector<std::string>()));
-  policy.rule = {description.at("network"), description.at("squashed")};
+  policy.rule = {description.at("network"), description.at("squashed"),
+                 description.value("atoms", std::vector<float>()), description.value("dueling", false)};
   policy.networks = networks_from_json(
       is_format1 ? networks_of_format1(description, policy.tensors) : description.at("networks"),
       policy.agent.observation);
@@ -112,9 +113,11 @@ void ExportedPolicy::write(const fs::path& path) const {
               {"network", rule.network},
               {"squashed", rule.squashed}};
   if (has_leaves) common["images"] = agent.observation.images();
+  if (!rule.atoms.empty()) common.update({{"atoms", rule.atoms}, {"dueling", rule.dueling}});
   json keys = format1_keys(networks);
   keys.update(common);
-  const bool is_format1 = !has_leaves && plain_action && fits_format1(networks, keys, tensors);
+  const bool is_format1 =
+      !has_leaves && plain_action && rule.atoms.empty() && fits_format1(networks, keys, tensors);
   if (!is_format1) (keys = common)["networks"] = networks_to_json(networks);
   const std::string description = json_text(keys);
   const Metadata metadata{{"format", std::to_string(is_format1 ? 1 : newest_format)},

@@ -27,7 +27,8 @@ enum class Op : uint8_t {
   vectors,      ///< An observation that was encoded already.
   state,        ///< A recurrent model's, of which only each sequence's first row is read.
   noise,        ///< The noise's columns from `index` on.
-  // Element by element, and then across a row. They are in the order of `kernels::Arithmetic`.
+  // Element by element, by pairs of columns, and then across a row. They are in the order of
+  // `kernels::Arithmetic`.
   exp,
   log,
   tanh,
@@ -39,6 +40,8 @@ enum class Op : uint8_t {
   less,
   equal,
   where,
+  ramp_sum,  ///< Takes the values, their limits, the others and their weights.
+  huber_sum,
   sum,
   highest,
   argmax,

@@ -68,6 +68,21 @@ Value across_row(Op op, const Value& x) {
   return x.width() == 1 && op != Op::argmax ? x : x.record().add({.op = op, .inputs = {input}});
 }
 
+Value by_pairs(Op op, const Value& x, const Operand& limit, const Value& others, const Operand& weights) {
+  Record& record = record_of(std::initializer_list<Operand>{x, limit, others, weights});
+  const auto fixed = [&](const Operand& operand, size_t width) {
+    const Value value =
+        operand.value ? *operand.value : record.constant({static_cast<float>(operand.number)});
+    if (value.width() != 1 && value.width() != width)
+      fail("a sum over pairs was given limits or weights of width {}, not {} or 1", value.width(), width);
+    return per_row(stop_gradient(value));
+  };
+  return record.add({.op = op,
+                     .width = x.width(),
+                     .inputs = {per_row(x), fixed(limit, x.width()), fixed(others, others.width()),
+                                fixed(weights, others.width())}});
+}
+
 Value across_batch(Op op, std::initializer_list<Operand> operands) {
   Record& record = record_of(operands);
   if (record.phase != Record::Phase::preparing)
@@ -153,6 +168,14 @@ Value softmax(const Value& x) { return exp(log_softmax(x)); }
 Value huber(const Value& x, double delta) {
   const Value held = stop_gradient(clamp(x, -delta, delta));
   return held * (x - 0.5 * held);
+}
+
+Value ramp_sum(const Value& x, const Operand& limit, const Value& others, const Operand& weights) {
+  return by_pairs(Op::ramp_sum, stop_gradient(x), limit, others, weights);
+}
+
+Value huber_sum(const Value& x, const Operand& limit, const Value& others, const Operand& weights) {
+  return by_pairs(Op::huber_sum, x, limit, others, weights);
 }
 
 Value log_sum_exp(const Value& x) {

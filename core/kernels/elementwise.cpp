@@ -81,6 +81,32 @@ HWY_INLINE void reduce(const Instruction& in, size_t first_row, size_t rows) {
   }
 }
 
+template <Arithmetic What>
+HWY_INLINE void sum_pairs(const Instruction& in, size_t first_row, size_t rows) {
+  const Vec zero = splat(0);
+  for (size_t i = 0; i < rows; i += lanes) {
+    const auto at = [&](const Lanes& x, size_t column) {
+      return x.column(column, first_row) + (i & x.row_mask);
+    };
+    const float* others = at(in.c, 0);
+    const float* weights = at(in.d, 0);
+    for (size_t column = 0; column < in.columns; ++column) {
+      const Vec x = load(at(in.a, column));
+      const Vec limit = load(at(in.b, column));
+      Vec total = zero;
+      for (size_t j = 0; j < in.terms; ++j) {
+        const Vec excess = x - load(others + j * in.c.by_column);
+        // A NaN fails both comparisons, and so stays.
+        const Vec held = hn::IfThenZeroElse(excess < zero, hn::IfThenElse(limit < excess, limit, excess));
+        const Vec term =
+            What == Arithmetic::ramp_sum ? held : held * hn::NegMulAdd(splat(0.5F), held, excess);
+        total = hn::MulAdd(load(weights + j * in.d.by_column), term, total);
+      }
+      store(total, in.out.column(column, first_row) + i);
+    }
+  }
+}
+
 void execute(const Instruction* instructions, size_t count, size_t first_row, size_t rows) {
   using enum Arithmetic;
   for (const Instruction* in = instructions; in != instructions + count; ++in) {
@@ -98,6 +124,8 @@ void execute(const Instruction* instructions, size_t count, size_t first_row, si
       case less: map<less>(*in, first_row, rows); break;
       case equal: map<equal>(*in, first_row, rows); break;
       case where: map<where>(*in, first_row, rows); break;
+      case ramp_sum: sum_pairs<ramp_sum>(*in, first_row, rows); break;
+      case huber_sum: sum_pairs<huber_sum>(*in, first_row, rows); break;
       case sum: reduce<sum>(*in, first_row, rows); break;
       case highest: reduce<highest>(*in, first_row, rows); break;
       case argmax: reduce<argmax>(*in, first_row, rows); break;

@@ -33,6 +33,9 @@ enum class Arithmetic : uint8_t {
   less,
   equal,
   where,
+  // For each column of `a`, with its limit `b`, these sum over the `terms` columns of `c`, weighted by `d`.
+  ramp_sum,
+  huber_sum,
   // These go across the columns of `a`, and give one.
   sum,
   highest,
@@ -42,7 +45,8 @@ enum class Arithmetic : uint8_t {
 struct Instruction {
   Arithmetic what = Arithmetic::copy;
   size_t columns = 0;
-  Lanes out, a, b, c;
+  Lanes out, a, b, c, d = {};
+  size_t terms = 0;
 };
 
 /// Runs them in order on `rows` rows from `first`, and on whatever fills their last vector.

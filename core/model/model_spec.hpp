@@ -65,6 +65,15 @@ struct MlpSpec {
 struct GreedyRule {
   std::string network;
   bool squashed = false;  ///< Whether a continuous action passes through tanh.
+  /// With these, each choice has a logit for each of them, and its score is their expected value.
+  std::vector<float> atoms = {};
+  /// With atoms: one more set of logits follows. It is added to every choice's, less the mean of those.
+  bool dueling = false;
+
+  /// The outputs that the action depends on.
+  size_t outputs_for(size_t scores) const {
+    return atoms.empty() ? scores : (scores + (dueling ? 1 : 0)) * atoms.size();
+  }
 };
 
 /// Named networks and tensors, laid out in one flat buffer. The executors, the ONNX writer and the inference

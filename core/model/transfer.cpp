@@ -42,6 +42,12 @@ Transfer::Transfer(const ModelSpec& theirs, const ModelSpec& own, const Space& a
   if (theirs.greedy.squashed != own.greedy.squashed) {
     fail("it needs model.squash = {}, or its actions would change", theirs.greedy.squashed);
   }
+  if (theirs.greedy.atoms != own.greedy.atoms || theirs.greedy.dueling != own.greedy.dueling) {
+    fail(
+        "one of the two predicts distributions of returns that the other does not; both need an algorithm "
+        "that "
+        "has model.atoms, and the same atoms and algorithm.dueling");
+  }
   if (theirs.trunk().inputs != own.trunk().inputs || theirs.trunk().empty() != own.trunk().empty()) refuse();
   const size_t scores = action.continuous_size() + action.total_choices();
   // After the scores or means, a head gives either SAC's deviations or a shared network's value.
@@ -103,8 +109,9 @@ void Transfer::take_network(const NetworkSpec& source, const NetworkSpec& networ
 /// Into the biases of the head's second half, whose fresh weights are near 0.
 void Transfer::take_deviation(const NetworkSpec& head, size_t actions) {
   const TensorSpec* source = find_tensor(theirs_, deviation);
-  if (!source || head.outputs() != 2 * actions) refuse();
-  taken.emplace_back(deviation);
+  if (head.outputs() != 2 * actions) refuse();
+  (source ? taken : fresh).emplace_back(deviation);
+  if (!source) return;
   copies_.push_back(
       {source->offset, own_.tensor(head.layers.back().name + ".bias").offset + actions, actions, true});
 }

@@ -84,6 +84,9 @@ void Advice::diagnose(const Report& report, size_t index) {
       "the actions are stuck at their bounds; lower algorithm.learning_rate or model.initial_log_std, or set "
       "model.normalize_observations");
 
+  warn_if("targets_clipped", metric("targets_clipped") > 0.05, 0,
+          "that share of the returns lies beyond the atoms; widen model.value_min and model.value_max");
+
   if (const auto& replay = spec_.plan.replay) {
     double& largest = largest_rewards_[index];
     largest = std::fmax(largest, metric("reward_magnitude_max"));

@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "core/support/error.hpp"
@@ -25,6 +26,8 @@ class Registry {
     std::string name;
     std::string summary;
     std::function<std::unique_ptr<Base>()> make;
+    /// Another entry of the same name takes its place, whichever is added first.
+    bool yields = false;
   };
 
   /// Returns true, so that a file can register itself by initialising a constant.
@@ -34,7 +37,10 @@ class Registry {
   }
 
   static bool add(Entry entry) {
-    if (!find(entry.name)) return entries().emplace(std::string(entry.name), std::move(entry)).second;
+    const Entry* taken = find(entry.name);
+    if (taken && entry.yields) return false;
+    if (taken && taken->yields) entries().erase(std::string(std::exchange(taken, nullptr)->name));
+    if (!taken) return entries().emplace(std::string(entry.name), std::move(entry)).second;
     const std::string text = in_quotes(entry.name) + " is registered twice";
     if (!detail::name_clash) throw Error(text);
     *detail::name_clash = text;

@@ -18,8 +18,8 @@ struct Zoo {
                       "callbacks=test:census"};
     if (defaults.options().find("algorithm.warmup_steps")) settings.emplace_back("algorithm.warmup_steps=10");
     if (defaults.algorithm->offline()) settings.push_back("offline.path=" + (dir.path / "data").string());
-    return make_spec(defaults.options().find("algorithm.dueling") ? discrete : continuous,
-                     settings + changes);
+    const bool chooses = name == "pqn" || defaults.options().find("algorithm.dueling");
+    return make_spec(chooses ? discrete : continuous, settings + changes);
   }
 
   TempDir dir;
@@ -27,8 +27,9 @@ struct Zoo {
   Script continuous = noise(3, Space::box({-1}, {1}));
 };
 
-const Settings online{"a2c", "a3c", "apex", "appo", "dqn", "impala", "ppo", "sac"};
-const Settings offline{"bc", "cql"};
+const Settings online{"a2c", "a3c", "apex",    "appo", "dqn", "impala",
+                      "ppo", "pqn", "rainbow", "sac",  "td3", "tqc"};
+const Settings offline{"bc", "cql", "iql", "marwil"};
 
 Checkpoint newest(const TempDir& dir) {
   return CheckpointStore(dir.path).newest_whole(Load::everything).checkpoint.value();

@@ -206,6 +206,20 @@ TEST_CASE("an optimiser's state that no run could have saved is refused") {
   CHECK_HAS(refusal("agent/returns/", Array(DType::f64, {0})), "has 0 numbers, not 1");
 }
 
+TEST_CASE("a program's own entry takes the place of one that yields, in either order") {
+  struct Thing {};
+  using Things = Registry<Thing>;
+  Things::add({"first", "ours", {}, true});
+  Things::add({"First", "theirs", {}});
+  Things::add({"second", "theirs", {}});
+  Things::add({"second", "ours", {}, true});
+  CHECK(Things::names() == Settings{"First", "second"});
+  CHECK(Things::find("second")->summary == "theirs");
+  CHECK_HAS(error_of([] { Things::add({"first", "again", {}}); }), "registered twice");
+  for (const std::string name : {"iql", "marwil", "pqn", "rainbow", "td3", "tqc"})
+    CHECK(Registry<Algorithm>::find(name)->yields);
+}
+
 TEST_CASE("both backends sample the same steps") {
   for_each_case(Models::built_in, [](const Case& one) {
     const Batch fused = start(one, {"model.backend=fused"}).sample().trajectories[0];

@@ -7,14 +7,6 @@ const Settings backends{"model.backend=fused", "model.backend=torch"};
 const Settings sac{"algorithm.name=sac", "algorithm.warmup_steps=0", "algorithm.fragment_steps=1",
                    "model.hidden=[]", "algorithm.batch_size=8"};
 
-Floats gradient_of(Loop& loop, const Draw& draw, const std::string& tensor) {
-  loop.path.begin(draw);
-  loop.path.gradients();
-  const TensorSpec& spec = loop.spec->policies[0].model.tensor(tensor);
-  const Floats all = values(loop.path.take_gradients().gradients[0], "gradient");
-  return {&all[spec.offset], &all[spec.offset] + spec.size};
-}
-
 TEST_CASE("the entropy is right where tanh has rounded to 1") {
   // The noise averages out: it adds -1/2 and 2 * E[noise] to each of three numbers.
   for (const std::string& backend : backends) {
@@ -83,14 +75,60 @@ TEST_CASE("the conservative term lowers Q off the data, and its multiplier follo
                         "algorithm.target_gap=1"}},
                       {backend});
     loop.pin({{"q1.0.weight", {0, 3}}, {"q2.0.weight", {0, 3}}});
-    Draw draw = next_draws(loop).back();
-    for (auto& [name, array] : draw.data[0].columns()) {
-      if (name == column::action) std::ranges::fill(array.edit<float>(), -1);
-    }
+    const Draw draw = draw_with_actions(loop, {-1});
     const double gap = std::log(std::sinh(3) * 2 / 3) + 3;
     CHECK(gradient_of(loop, draw, "log_multiplier")[0] == doctest::Approx(1 - gap).epsilon(0.01));
     loop.path.apply();
     CHECK(loop.path.take_metrics()["conservative_gap"] == doctest::Approx(gap).epsilon(0.01));
+  }
+}
+
+TEST_CASE("discrete SAC averages over the actions that the mask allows") {
+  // The policy is 1/4 and 3/4, with an entropy of 0.562335, and the lower Q is 4 and 0. So the target is
+  // 1 + (1 + 0.562335) / 2.
+  for (const std::string& backend : backends) {
+    Loop loop(make_spec(one_paid_step(Space::discrete(3)),
+                        sac + Settings{backend, "algorithm.gamma=0.5", "algorithm.updates_per_step=1"}));
+    loop.pin(
+        {{"policy.0.bias", {0, 50, std::log(3.0F)}}, {"q1.0.bias", {4, 100, 2}}, {"q2.0.bias", {8, 100, 0}}});
+    const Draw draw = draw_with_actions(loop, {0});
+    CHECK_NEAR(gradient_of(loop, draw, "q1.0.bias"), {2.218832F, 0, 0});
+    CHECK_NEAR(gradient_of(loop, draw, "policy.0.bias"), {-0.95599F, 0, 0.95599F});
+    // The entropy less 0.3 * log(2).
+    CHECK_NEAR(gradient_of(loop, draw, "log_temperature"), {0.354391F});
+  }
+}
+
+TEST_CASE("discrete SAC never takes a forbidden action, in its warm-up or after it") {
+  for (const bool warmup : {true, false}) {
+    Loop loop(make_spec(
+        one_paid_step(Space::discrete(3)),
+        sac + Settings{"algorithm.fragment_steps=400", fmt::format("algorithm.random_warmup={}", warmup)}));
+    loop.pin({{"policy.0.bias", {0, 100, 20}}});
+    const Floats actions = of_steps(loop.sample().trajectories[0], column::action);
+    CHECK(std::ranges::count(actions, 1) == 0);
+    CHECK(std::abs(std::ranges::count(actions, 2) - (warmup ? 200 : 400)) < 40);
+  }
+}
+
+TEST_CASE("a target entropy that a mask puts out of reach is lowered") {
+  Loop loop(make_spec(one_paid_step(Space::discrete(3)),
+                      sac + Settings{"algorithm.target_entropy=1", "algorithm.updates_per_step=1"}));
+  loop.pin({});
+  CHECK_NEAR(gradient_of(loop, next_draws(loop).back(), "log_temperature"), {0.02F * std::log(2.0F)});
+}
+
+TEST_CASE("discrete CQL's conservative term is exact over the allowed actions") {
+  // exp(Q) sums to 4, and is 1 for the recorded action. With no discount or reward, Q is right there.
+  for (const std::string& backend : backends) {
+    Loop loop =
+        start({one_paid_step(Space::discrete(3), 0),
+               {"algorithm.name=cql", "model.hidden=[]", "algorithm.gamma=0", "algorithm.batch_size=4"}},
+              {backend});
+    loop.pin({{"q1.0.bias", {0, 100, std::log(3.0F)}}, {"q2.0.bias", {0, 100, std::log(3.0F)}}});
+    const Draw draw = draw_with_actions(loop, {0});
+    CHECK_NEAR(gradient_of(loop, draw, "q1.0.bias"), {-0.375F, 0, 0.375F});
+    CHECK(metrics_of(loop, draw)["conservative_gap"] == doctest::Approx(std::log(4)));
   }
 }
 
@@ -105,10 +143,10 @@ TEST_CASE("the multiplier comes back from beyond its cap") {
   }
 }
 
-TEST_CASE("unbounded or discrete actions are refused") {
-  for (const Space& action : {Space::discrete(2), Space::box({0}, {INFINITY})}) {
+TEST_CASE("unbounded actions and several choices are refused") {
+  for (const Space& action : {Space::multi_discrete({2, 2}), Space::box({0}, {INFINITY})}) {
     CHECK_HAS(error_of<UsageError>([&] { make_spec(noise(1, action), sac); }),
-              "needs a Box action with finite bounds");
+              "needs a Discrete action or a Box action with finite bounds");
   }
 }
 

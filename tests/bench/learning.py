@@ -63,6 +63,7 @@ ATARI = {
     "env.frame_stack": 4,
     "env.clip_rewards": 1,
 }
+MINATAR, NOT_STICKY = "gymnasium:MinAtar/Breakout-v1", {"env.args.sticky_action_prob": 0}
 K, M = 1000, 1_000_000
 SOLVED_CARTPOLE, SOLVED_PENDULUM = in_the_median(475), in_the_median(-200)
 
@@ -84,21 +85,31 @@ ROWS = {
     "dqn_mountain_car": Row("dqn", "MountainCar-v0", 300 * K, in_the_median(-120), "-101"),
     "dqn_lunar": Row("dqn", "gymnasium:LunarLander-v3", 500 * K, in_the_median(200)),
     "sac_mountain_car": Row("sac", "MountainCarContinuous-v0", 100 * K, in_the_median(90)),
+    "td3_pendulum": Row("td3", "Pendulum-v1", 30 * K, SOLVED_PENDULUM),
+    "tqc_pendulum": Row("tqc", "Pendulum-v1", 20 * K, SOLVED_PENDULUM),
+    **{
+        f"{name}_{task}": Row(name, env, steps, target)
+        for name, steps in [("sac", 200 * K), ("rainbow", 200 * K), ("pqn", M)]
+        for task, env, target in [
+            ("cartpole", "CartPole-v1", SOLVED_CARTPOLE),
+            ("acrobot", "Acrobot-v1", in_the_median(-90)),
+        ]
+    },
+    "rainbow_lunar": Row("rainbow", "gymnasium:LunarLander-v3", 300 * K, in_the_median(200)),
     # Ten times the steps that solving takes. The rows above do that for the other algorithms.
     "ppo_long": Row("ppo", "CartPole-v1", 2 * M, SOLVED_CARTPOLE),
     "dqn_long": Row("dqn", "CartPole-v1", M, SOLVED_CARTPOLE),
     "apex_long": Row("apex", "CartPole-v1", 2 * M, SOLVED_CARTPOLE),
     "sac_long": Row("sac", "Pendulum-v1", 100 * K, SOLVED_PENDULUM),
+    "td3_long": Row("td3", "Pendulum-v1", 100 * K, SOLVED_PENDULUM),
+    "tqc_long": Row("tqc", "Pendulum-v1", 100 * K, SOLVED_PENDULUM),
+    "rainbow_long": Row("rainbow", "CartPole-v1", 500 * K, SOLVED_CARTPOLE),
+    "pqn_long": Row("pqn", "CartPole-v1", 5 * M, SOLVED_CARTPOLE),
+    "td3_halfcheetah": Row("td3", "gymnasium:HalfCheetah-v4", 200 * K, in_the_median(5000), seeds=1),
+    "tqc_halfcheetah": Row("tqc", "gymnasium:HalfCheetah-v4", 150 * K, in_the_median(6000), seeds=1),
     "sac_halfcheetah": Row("sac", "gymnasium:HalfCheetah-v4", 150 * K, in_the_median(6000), "9,635 at 1M", 1),
-    "ppo_minatar": Row(
-        "ppo",
-        "gymnasium:MinAtar/Breakout-v1",
-        10 * M,
-        in_the_median(28),
-        "28",
-        1,
-        {"env.args.sticky_action_prob": 0},
-    ),
+    "ppo_minatar": Row("ppo", MINATAR, 10 * M, in_the_median(28), "28", 1, NOT_STICKY),
+    "pqn_minatar": Row("pqn", MINATAR, 10 * M, in_the_median(28), "", 1, NOT_STICKY),
     "ppo_breakout": Row("ppo", "gymnasium:BreakoutNoFrameskip-v4", M, in_the_median(15), "", 1, ATARI),
 }
 

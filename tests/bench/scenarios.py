@@ -22,6 +22,8 @@ class Scenario:
     """The shorter budget that the tests give it."""
     unit: str = "env_steps"
     must_beat: str | None = None
+    margin: float = 0
+    """By how much it must beat that."""
     command: str = "train"
     policy: str | None = None
     """The one that is scored, while all explore: its opponent is a random player only then."""
@@ -45,11 +47,20 @@ SCENARIOS = {
     "cartpole_appo": Scenario(450, 1_000_000, 500_000),
     "cartpole_apex": Scenario(400, 500_000, 200_000),
     "pendulum_sac": Scenario(-200, 20_000, 10_000),
+    "pendulum_td3": Scenario(-200, 30_000, 15_000),
+    "pendulum_tqc": Scenario(-200, 20_000, 10_000),
+    "cartpole_sac": Scenario(450, 100_000, 60_000),
+    "cartpole_rainbow": Scenario(450, 100_000, 60_000),
+    "cartpole_pqn": Scenario(450, 1_000_000, 500_000),
     "multi_cartpole_ppo": Scenario(900, 400_000, 200_000),
     "multi_cartpole_dqn": Scenario(600, 300_000, 40_000),
     "multi_pendulum_sac": Scenario(-450, 30_000, 8_000),
     "stateless_cartpole_ppo": Scenario(350, 1_000_000, 200_000),
     "pendulum_cql": Scenario(-300, 10_000, 5_000, "updates", must_beat="pendulum_bc"),
+    "pendulum_iql": Scenario(-200, 30_000, 30_000, "updates"),
+    "pendulum_marwil": Scenario(-300, 10_000, 10_000, "updates", must_beat="pendulum_bc", margin=200),
+    "cartpole_cql": Scenario(450, 10_000, 5_000, "updates"),
+    "cartpole_iql": Scenario(450, 10_000, 5_000, "updates"),
     "cartpole_bc": Scenario(450, 5_000, 5_000, "updates"),
     "cluster_impala": Scenario(450, 1_000_000, 1_000_000, command="cluster"),
     "cluster_central_impala": Scenario(0.9, 500_000, 500_000, command="cluster"),
@@ -91,7 +102,9 @@ def attempt(
         if scenario.must_beat
         else None
     )
-    return Attempt(run, score >= scenario.target and (rival is None or score > rival), score, rival)
+    return Attempt(
+        run, score >= scenario.target and (rival is None or score > rival + scenario.margin), score, rival
+    )
 
 
 def describe(one: Attempt) -> str:

@@ -77,6 +77,8 @@ def test_a_node_takes_what_the_coordinator_derived(troupe, make_cluster, tmp_pat
         ("a2c", {"env__copies": 2, "stop__env_steps": 5000}),
         ("dqn", {"replay__selector": "prioritized", "stop__env_steps": 2000}),
         ("sac", {"env__id": "Pendulum-v1", "algorithm__warmup_steps": 100, "stop__env_steps": 400}),
+        ("td3", {"env__id": "Pendulum-v1", "algorithm__warmup_steps": 100, "stop__env_steps": 400}),
+        ("rainbow", {"stop__env_steps": 2000}),
         # Weights, gradients and checkpoints of 9 MB, which travel in pieces.
         ("ppo", {"model__hidden": [1024, 1024], "algorithm__fragment_steps": 2, "stop__updates": 12}),
     ],
@@ -118,7 +120,7 @@ def assert_same_optimiser(run, other, algorithm):
     state, expected = saved(run, "optimiser"), saved(other, "optimiser")
     assert state.keys() == expected.keys()
     assert all(np.array_equal(state[name], expected[name]) for name in state)
-    if algorithm in ("dqn", "sac", "cql"):
+    if algorithm in ("dqn", "rainbow", "sac", "td3", "cql"):
         assert state["agent/targets_moved_at"] > 0
 
 

@@ -36,6 +36,7 @@ const std::map<std::string, Expression> expressions{
     {"min and max", [](const Operands& o) { return min(o.a, o.narrow) + max(o.b, o.level); }},
     {"clamp", [](const Operands& o) { return clamp(o.a, -0.5, 1 + square(o.narrow)) + o.b; }},
     {"huber", [](const Operands& o) { return huber(o.a, 0.7); }},
+    {"huber_sum", [](const Operands& o) { return huber_sum(o.a, 0.7, o.g.column("y", o.a.width()), o.g.column("x", o.a.width())) + huber_sum(o.narrow, 1 + square(o.g.column("z")), o.g.constant({0, 1, -1}), 0.5) + huber_sum(o.level, 1, o.g.constant({0, 1}), 2); }},
     {"where", [](const Operands& o) { return where(o.g.column("z") > 0, o.a, o.narrow); }},
     {"sum", [](const Operands& o) { return sum(o.a) * o.b + average(o.level); }},
     {"highest", [](const Operands& o) { return highest(o.a) + highest(o.level); }},
@@ -116,6 +117,17 @@ TEST_CASE("operations give the right values at their edges") {
     CHECK(of(graph::log, {0, 1, INFINITY}) == Floats{-INFINITY, 0, INFINITY});
     CHECK(of(graph::argmax, {-INFINITY, 2, 2, 1}) == Floats{1});
     CHECK_NEAR(of(graph::log_sum_exp, {1000, 1000}), {1000 + std::numbers::ln2_v<float>});
+    const auto pairs =
+        [&](Value (*operation)(const Value&, const graph::Operand&, const Value&, const graph::Operand&)) {
+          return bench.evaluate(
+              [&](Graph& g) {
+                return operation(g.constant({-1, 1, 5}), g.constant({1, 2, 4}), g.constant({0, 2}),
+                                 g.constant({1, 10}));
+              },
+              backend);
+        };
+    CHECK(pairs(graph::ramp_sum) == Floats{0, 1, 4 + 30});
+    CHECK(pairs(graph::huber_sum) == Floats{0, 0.5, 12 + 45});
     // What is not a number must reach the learner's check.
     for (Value (*operation)(const Value&) : {graph::exp, graph::log, graph::tanh, graph::abs})
       CHECK(

@@ -15,6 +15,8 @@ NESTED = {"env__id": "", "env__factory": "odd_envs:Bandit", "env__python": sys.e
 CASES = {
     "discrete": ("cartpole_ppo", {"model__shared": "true"}, (-1, 1, [4])),
     "dueling": ("cartpole_dqn", {"stop__updates": 1}, (-1, 1, [4])),
+    "atoms": ("cartpole_rainbow", {}, (-1, 1, [4])),
+    "atoms, not dueling": ("cartpole_dqn", {"model__atoms": 5, "algorithm__dueling": "false"}, (-1, 1, [4])),
     "normalised": ("pendulum_ppo", {"model__normalize_observations": "true"}, (-40, 40, [3])),
     "squashed": ("pendulum_sac", {"stop__updates": 500}, (-3, 3, [3])),
     "masked": ("tictactoe_ppo", {}, (0, 3, [9])),

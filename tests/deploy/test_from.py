@@ -36,7 +36,17 @@ def score(troupe, run, **settings):
 
 @pytest.mark.parametrize(
     ("first", "then", "fresh"),
-    [("bc", "ppo", "[critic]"), ("bc", "sac", "q1, q2"), ("cql", "sac", None), ("cql", "ppo", "critic")],
+    [
+        ("bc", "ppo", "[critic]"),
+        ("bc", "sac", "q1, q2"),
+        ("cql", "sac", None),
+        ("cql", "ppo", "critic"),
+        ("bc", "td3", "q1, q2"),
+        ("cql", "td3", None),
+        ("cql", "tqc", "q1, q2"),
+        ("iql", "sac", "log_temperature"),
+        ("marwil", "ppo", None),
+    ],
 )
 def test_a_policy_acts_the_same_under_another_algorithm(
     troupe, start, demonstrations, tmp_path, first, then, fresh
@@ -49,7 +59,7 @@ def test_a_policy_acts_the_same_under_another_algorithm(
     assert actions(troupe, tmp_path / "run") == pytest.approx(actions(troupe, tmp_path / "first"), abs=1e-5)
 
 
-@pytest.mark.parametrize(("algorithm", "steps"), [("ppo", 30_000), ("sac", 6000)])
+@pytest.mark.parametrize(("algorithm", "steps"), [("ppo", 30_000), ("sac", 6000), ("td3", 6000)])
 def test_a_fresh_critic_does_not_wreck_the_policy(troupe, start, demonstrations, tmp_path, algorithm, steps):
     start("bc", out="clone", offline__path=demonstrations, stop__updates=3000)
     start(algorithm, model__from=tmp_path / "clone", stop__env_steps=steps)
@@ -62,6 +72,20 @@ def test_a_run_resumes_after_its_source_is_gone(start, tmp_path):
     (tmp_path / "first").rename(tmp_path / "moved")
     done = start("a2c", "Pendulum-v1", "run", "--resume", model__from=tmp_path / "first", stop__updates=2)
     assert json.loads(done.stdout)["updates"] == 2
+
+
+def test_a_policy_with_no_deviation_starts_one_that_has(troupe, start, tmp_path):
+    start("td3", out="first", stop__updates=200)
+    log = start("sac", model__from=tmp_path / "first", algorithm__learning_rate=0, stop__updates=1).stderr
+    assert "log_std" in log.split("takes")[1]
+    assert actions(troupe, tmp_path / "run") == pytest.approx(actions(troupe, tmp_path / "first"), abs=1e-5)
+
+
+def test_atoms_go_only_to_an_algorithm_that_has_them(start, tmp_path):
+    start("dqn", "CartPole-v1", "first", model__atoms=5, stop__updates=1)
+    origin = {"model__from": tmp_path / "first", "stop__updates": 1}
+    assert "takes [q]" in start("rainbow", "CartPole-v1", **origin).stderr
+    assert "distributions of returns" in start("pqn", "CartPole-v1", "other", status=2, **origin).stderr
 
 
 def test_other_strides_are_refused(start, tmp_path):

@@ -119,6 +119,14 @@ std::vector<Case> odd_shapes() {
       {noise(2, plane),
        sac + Settings{"algorithm.batch_size=70", "model.hidden=[180, 170]", "model.activation=tanh"}},
       {noise(2, plane), sac + Settings{"algorithm.batch_size=2", "model.hidden=[]"}},
+      {noise(3, Space::discrete(5), true),
+       dqn + Settings{"model.atoms=7", "algorithm.dueling=false", "model.hidden=[9]"}},
+      {noise(3, Space::discrete(5), true), dqn + Settings{"model.noisy=true", "model.hidden=[9]"}},
+      {noise(3, plane),
+       Settings{"algorithm.name=td3", "algorithm.critics=1", "algorithm.policy_delay=1", "model.squash=false",
+                "algorithm.critic_warmup_steps=10", "model.hidden=[9]", "replay.selector=prioritized"} +
+           replay},
+      {noise(3, mixed, true), {"algorithm.name=iql", "algorithm.batch_size=21", "model.hidden=[9]"}},
       {noise(3, plane), cql + Settings{"model.hidden=[17]"}},
       {noise(3, plane), cql + Settings{"algorithm.target_gap=0.5", "algorithm.cloning_updates=3",
                                        "algorithm.conservative_actions=1"}},
@@ -222,6 +230,42 @@ std::vector<Draw> next_draws(Loop& loop) {
   copy_rows(data, 0, two, 0, two.rows());
   data = two;
   return draws;
+}
+
+Floats gradient_of(Loop& loop, const Draw& draw, const std::string& tensor) {
+  loop.path.begin(draw);
+  loop.path.gradients();
+  const TensorSpec& spec = loop.spec->policies[0].model.tensor(tensor);
+  const Floats all = values(loop.path.take_gradients().gradients[0], "gradient");
+  return {&all[spec.offset], &all[spec.offset] + spec.size};
+}
+
+Script one_paid_step(const Space& action, float reward) {
+  return {.play =
+              [reward](const Moment& m) {
+                m.agent().observation[0] = static_cast<float>(m.time);
+                m.agent().reward = reward;
+                if (!m.agent().mask.empty()) m.agent().mask[1] = 0;
+              },
+          .time_limit = 1,
+          .agents = {Script::agent("agent", 1, action, action.total_choices() == 3)}};
+}
+
+Draw draw_with_actions(Loop& loop, const Floats& actions) {
+  Draw draw = next_draws(loop).back();
+  for (auto& [name, array] : draw.data[0].columns()) {
+    if (name != column::action) continue;
+    const std::span<float> numbers = array.edit<float>();
+    for (size_t i = 0; i < numbers.size(); ++i) numbers[i] = actions[i % actions.size()];
+  }
+  return draw;
+}
+
+Metrics metrics_of(Loop& loop, const Draw& draw) {
+  loop.path.begin(draw);
+  loop.path.gradients();
+  loop.path.apply();
+  return loop.path.take_metrics();
 }
 
 void check_same_metrics(const Metrics& actual, const Metrics& expected, double tolerance) {

@@ -25,6 +25,17 @@ Loop start(const Case& one, const Settings& changes);
 /// The draws of the next round, with the weights as the loop's path has them.
 std::vector<Draw> next_draws(Loop& loop);
 
+/// Episodes of one step from the observation 0 to the observation 1, where the time limit ends them. Of three
+/// choices, a mask forbids the second.
+Script one_paid_step(const Space& action, float reward = 1);
+
+/// The next round's last draw, with these actions over and over in place of its own.
+Draw draw_with_actions(Loop& loop, const Floats& actions);
+
+/// Both are of the draw's first update. The second makes it.
+Floats gradient_of(Loop& loop, const Draw& draw, const std::string& tensor);
+Metrics metrics_of(Loop& loop, const Draw& draw);
+
 /// All but those about time and place.
 void check_same_metrics(const Metrics& actual, const Metrics& expected, double tolerance);
 

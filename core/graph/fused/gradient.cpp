@@ -75,6 +75,8 @@ class Differentiation {
       case Op::where:
         to(1, [&] { return where(x(0), g, 0); });
         return to(2, [&] { return where(x(0), 0, g); });
+      case Op::huber_sum:
+        return to(0, [&] { return g * ramp_sum(x(0), x(1), x(2), x(3)); });
       case Op::sum:
       case Op::spread:
         return to(0, [&] { return g; });

@@ -76,8 +76,9 @@ bool FusedProgram::add_instructions(Id id, std::vector<kernels::Instruction>& in
   const auto operand = [&](size_t i) { return memory_.lanes(node.inputs[i < node.inputs.size() ? i : 0]); };
   if (node.op >= Op::exp && node.op <= Op::argmax) {
     const size_t columns = node.op >= Op::sum ? record_[node.inputs[0]].width : node.width;
-    instructions.push_back(
-        {arithmetic_of(node.op), columns, memory_.lanes(id), operand(0), operand(1), operand(2)});
+    instructions.push_back({arithmetic_of(node.op), columns, memory_.lanes(id), operand(0), operand(1),
+                            operand(2), operand(3),
+                            node.inputs.size() == 4 ? record_[node.inputs[2]].width : 0});
     return true;
   }
   if (node.op != Op::spread && node.op != Op::concatenate) return false;

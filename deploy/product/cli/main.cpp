@@ -65,7 +65,7 @@ class CommandLine {
             "Example:  echo '{\"obs\": [0, 0, 0.1, 0]}' | troupe act runs/cartpole");
 
     CLI::App& record =
-        add_with_run("record", "Play episodes and write them as a data set for cql and bc", cli::record);
+        add_with_run("record", "Play episodes and write them as a data set to learn from", cli::record);
     record.add_option("-o,--out", arguments_.out, "The safetensors file to write")
         ->required()
         ->type_name("FILE");

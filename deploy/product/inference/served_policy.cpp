@@ -19,11 +19,12 @@ size_t best_choice(const kernels::Matrix& outputs, size_t row, size_t first, siz
 }  // namespace
 
 ServedPolicy::ServedPolicy(const ExportedPolicy& policy)
-    : agent_(policy.agent), squashed_(policy.rule.squashed), encoder_(agent_.observation) {
+    : agent_(policy.agent), rule_(policy.rule), encoder_(agent_.observation) {
   const Space& action = agent_.action;
   const NetworkSpec& head = policy.networks.back();
   if (action.kind() == Space::Kind::image ||
-      head.outputs() < action.continuous_size() + action.total_choices())
+      (!rule_.atoms.empty() && action.kind() != Space::Kind::discrete) ||
+      head.outputs() < rule_.outputs_for(action.continuous_size() + action.total_choices()))
     fail("its network does not fit its action");
   for (const NetworkSpec& network : policy.networks) model_.add(network);
   if (const Batch filter = policy.tensors.section("filter"); !filter.empty())
@@ -148,7 +149,36 @@ const kernels::Matrix& ServedPolicy::forward(const std::byte* observations, size
     if (pass.outputs.data != wanted.data) fused::copy(pass.outputs, rows, spec.outputs(), wanted);
     inputs = wanted;
   }
-  return scratch.outputs[1];
+  return rule_.atoms.empty() ? scratch.outputs[1] : expected_values(scratch.outputs[1], rows, scratch);
+}
+
+const kernels::Matrix& ServedPolicy::expected_values(const kernels::Matrix& outputs, size_t rows,
+                                                     Scratch& scratch) const {
+  const size_t atoms = rule_.atoms.size();
+  const size_t choices = agent_.action.total_choices();
+  scratch.scores.resize(choices, rows);
+  scratch.shifts.assign(atoms, 0);
+  scratch.logits.resize(atoms);
+  for (size_t row = 0; row < rows; ++row) {
+    for (size_t k = 0; rule_.dueling && k < atoms; ++k) {
+      float total = 0;
+      for (size_t choice = 0; choice < choices; ++choice) total += outputs[choice * atoms + k][row];
+      scratch.shifts[k] = outputs[choices * atoms + k][row] - total / static_cast<float>(choices);
+    }
+    for (size_t choice = 0; choice < choices; ++choice) {
+      for (size_t k = 0; k < atoms; ++k)
+        scratch.logits[k] = scratch.shifts[k] + outputs[choice * atoms + k][row];
+      const float highest = std::ranges::max(scratch.logits);
+      float total = 0, weighted = 0;
+      for (size_t k = 0; k < atoms; ++k) {
+        const float weight = std::exp(scratch.logits[k] - highest);
+        total += weight;
+        weighted += weight * rule_.atoms[k];
+      }
+      scratch.scores[choice][row] = weighted / total;
+    }
+  }
+  return scratch.scores;
 }
 
 void ServedPolicy::choose(const kernels::Matrix& outputs, size_t row, std::span<const uint8_t> mask,
@@ -162,7 +192,7 @@ void ServedPolicy::choose(const kernels::Matrix& outputs, size_t row, std::span<
     const uint8_t* allowed = mask.empty() ? nullptr : mask.data() + flags;
     action[i] = count > 0
                     ? space.starts()[i] + static_cast<float>(best_choice(outputs, row, first, count, allowed))
-                    : space.from_model(i, squashed_ ? std::tanh(output) : output);
+                    : space.from_model(i, rule_.squashed ? std::tanh(output) : output);
     flags += count;
     first += std::max<size_t>(count, 1);
     if (!std::isfinite(action[i])) fail("the action for observation {} is not finite", row);

@@ -13,8 +13,8 @@ class ServedPolicy {
     fused::Workspace workspace;
     std::vector<fused::Pass> passes;
     std::array<kernels::Matrix, 2> outputs;
-    kernels::Matrix inputs, written, encoded;
-    std::vector<float> observations, next_states;
+    kernels::Matrix inputs, written, encoded, scores;
+    std::vector<float> observations, next_states, shifts, logits;
     std::vector<std::byte> packed;
     size_t most_rows = 0;
   };
@@ -45,11 +45,12 @@ class ServedPolicy {
   fused::View features(const std::byte* observations, size_t rows, Scratch& scratch) const;
   const kernels::Matrix& forward(const std::byte* observations, size_t rows, float* states,
                                  Scratch& scratch) const;
+  const kernels::Matrix& expected_values(const kernels::Matrix& outputs, size_t rows, Scratch& scratch) const;
   void choose(const kernels::Matrix& outputs, size_t row, std::span<const uint8_t> mask,
               std::span<float> action) const;
 
   AgentSpec agent_;
-  bool squashed_;
+  GreedyRule rule_;
   Encoder encoder_;
   ModelSpec model_;
   std::vector<fused::Network> networks_;

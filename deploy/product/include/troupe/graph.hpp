@@ -92,6 +92,14 @@ Value one_hot(const Value& index, size_t width);
 Value slice(const Value& x, size_t first, size_t width = 1);
 Value concatenate(const std::vector<Value>& parts);
 
+// For distributions of returns. For each column of `x`, these are a weighted sum over the columns of
+// `others`, of a function of how far `x` is above each. `limit` goes with `x`, and `weights` with `others`.
+
+/// Of that distance, held between 0 and the limit. No gradient passes through it.
+Value ramp_sum(const Value& x, const Operand& limit, const Value& others, const Operand& weights);
+/// Of its Huber loss, or 0 where `x` is below. A gradient passes only to `x`.
+Value huber_sum(const Value& x, const Operand& limit, const Value& others, const Operand& weights);
+
 /// The mean over the minibatch, and over the columns. Each learner has only some of the rows, so a mean can
 /// only be scaled, added to other means, minimised and reported.
 Value mean(const Value& x);

@@ -1,0 +1,83 @@
+// Implicit Q-learning (Kostrikov et al. 2022): the critics are asked only about recorded actions, and the
+// policy imitates those in proportion to their advantage.
+
+#include "algorithms/common/action_values.hpp"
+#include "algorithms/common/weighted_imitation.hpp"
+
+namespace troupe {
+namespace {
+
+class Iql final : public GraphAlgorithm {
+ public:
+  Iql() { replay_.batch_size = 256; }
+
+  bool offline() const override { return true; }
+  void set_defaults(Config& config) const override { config.model.activation = "relu"; }
+  void suit(Defaults& defaults) const override { suit_data_set(defaults); }
+
+  void declare(Options& o) override {
+    o.add("algorithm.gamma", &replay_.gamma, "The discount.").within(0, 1);
+    o.add("algorithm.expectile", &expectile_,
+          "The value of a state is this expectile of Q over its recorded actions: 0.5 for their mean, and "
+          "nearer 1 for their best.")
+        .above(0, 1);
+    weighting_.declare(o, "the rewards' units");
+    replay_.declare_batch_size(o);
+    optimiser_.declare(o);
+    targets_.declare(o);
+    model_.critic.declare(o);
+    declare_squash(o, model_.squash);
+    offline_.declare(o);
+  }
+
+  DataPlan plan(const Config& /*config*/) const override { return offline_plan(replay_, offline_); }
+
+  ModelSpec model(const Config& config, const AgentSpec& agent) const override {
+    ModelSpec model = model_.model(config, agent);
+    for (const char* name : {"q1", "q2"}) add_q_network(model, config, model_.critic, name, agent.action);
+    return model;
+  }
+
+  Value act(Graph& g, bool explore) const override { return sample_action(g, explore); }
+  void explain(Graph& g) const override { explain_value(g); }
+
+  Training training() const override {
+    return {.groups = {{.optimiser = optimiser_, .targets = targets_}}, .replay = &replay_};
+  }
+
+  void loss(Graph& g) const override {
+    // Equation 5.
+    const Value worth = lower_q(g, g.observation(), g.action(), At::target);
+    const Value advantage = worth - state_value(g);
+    const Value value_loss = mean(where(advantage < 0, 1 - expectile_, expectile_) * square(advantage));
+    g.minimise(value_loss);
+    g.report("value_loss", value_loss);
+
+    // Equation 6.
+    const Value target = replay_target(g, stop_gradient(state_value(g, g.next_observation())));
+    const auto [q1, q2] = twin_q(g, g.observation(), g.action(), At::current);
+    const Value q_loss = mean(square(q1 - target) + square(q2 - target));
+    g.minimise(q_loss);
+    g.report("q_loss", q_loss);
+    g.report("q_mean", 0.5 * (q1 + q2));
+
+    // Equation 7.
+    weighting_.imitate(g, advantage);
+  }
+
+ private:
+  double expectile_ = 0.9;
+  AdvantageWeighting weighting_{.beta = 3, .max_weight = 100};
+  ActorCriticOptions model_;
+  ReplayPlan replay_;
+  OptimiserOptions optimiser_{
+      .learning_rate = Schedule(1e-3), .max_gradient_norm = infinity, .adam_epsilon = 1e-8};
+  TargetOptions targets_{.period = 1, .tau = 0.005};
+  OfflinePlan offline_;
+};
+
+const bool registered =
+    offer_algorithm<Iql>("iql", "Implicit Q-learning from a data set, for any kind of action.");
+
+}  // namespace
+}  // namespace troupe

@@ -1,0 +1,29 @@
+// Rainbow (Hessel et al. 2018): DQN with double Q, a dueling head, n-step returns, prioritised replay, a
+// distribution of returns and a noisy layer, all at once.
+
+#include "algorithms/common/action_values.hpp"
+#include "algorithms/dqn.hpp"
+
+namespace troupe {
+namespace {
+
+class Rainbow final : public Dqn {
+ public:
+  Rainbow() {
+    network_.atoms = 51;
+    network_.noisy = true;
+    replay_.selector = "prioritized";
+    replay_.alpha = 0.5;
+  }
+
+  void suit(Defaults& d) const override {
+    Dqn::suit(d);
+    if (d.task.env_steps) d.set_anew("replay.beta", fmt::format("[[0, 0.4], [{}, 1]]", *d.task.env_steps));
+  }
+};
+
+const bool registered =
+    offer_algorithm<Rainbow>("rainbow", "DQN with all its usual improvements, for a Discrete action.");
+
+}  // namespace
+}  // namespace troupe

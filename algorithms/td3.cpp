@@ -1,0 +1,156 @@
+// Twin delayed deep deterministic policy gradients (Fujimoto et al. 2018). With one critic, no delay and no
+// target noise it is DDPG (Lillicrap et al. 2016).
+
+#include "algorithms/common/action_values.hpp"
+#include "algorithms/common/continuous_control.hpp"
+
+namespace troupe {
+namespace {
+
+class Td3 final : public GraphAlgorithm {
+ public:
+  Td3() {
+    replay_.batch_size = 128;
+    replay_.updates_per_step = 1;
+  }
+
+  void set_defaults(Config& config) const override {
+    config.model.activation = "relu";
+    config.workers.envs = 1;
+  }
+
+  void declare(Options& o) override {
+    declare_fragment_steps(o, fragment_steps_);
+    o.add("algorithm.gamma", &replay_.gamma, "The discount.").within(0, 1);
+    o.add("algorithm.critics", &critics_, "The target takes the lowest of their values.").within(1, 10);
+    o.add("algorithm.policy_delay", &delay_, "The policy takes a step in one update of this many.")
+        .within(1, 1000);
+    o.add("algorithm.target_noise", &target_noise_,
+          "The standard deviation of noise on the target's action, in half-widths of its range.")
+        .within(0, 10);
+    o.add("algorithm.target_noise_clip", &target_noise_clip_, "The most that that noise can be.")
+        .within(0, 10);
+    o.add("algorithm.exploration_noise", &exploration_noise_,
+          "The standard deviation of noise on workers' actions, in the same units.")
+        .within(0, 10);
+    exploration_.declare(o);
+    optimiser_.declare(o);
+    critic_training_.declare(o);
+    targets_.declare(o);
+    critic_.declare(o);
+    declare_squash(o, squash_);
+    replay_.declare(o);
+    demonstrations_.declare_as_demonstrations(o);
+  }
+
+  void suit(Defaults& defaults) const override { suit_continuous_control(defaults); }
+
+  DataPlan plan(const Config& config) const override {
+    return replay_plan(replay_, fragment_steps_, config.workers.sample_async, demonstrations_);
+  }
+
+  ModelSpec model(const Config& config, const AgentSpec& agent) const override {
+    require_bounded_box(config, agent);
+    ModelSpec model = start_model(config, agent);
+    add_head(model, config, "policy", agent.action.size(), 0.01F);
+    model.greedy = {.network = "policy", .squashed = squash_};
+    model.end_acting_part();
+    for (const std::string& name : critics()) add_q_network(model, config, critic_, name, agent.action);
+    return model;
+  }
+
+  Value act(Graph& g, bool explore) const override {
+    const Value action = bounded(outputs(g, g.observation(), At::current));
+    if (!explore) return action;
+    const Value deviation = g.scheduled(exploration_noise_);
+    return exploration_.act(g, [&](const Value& z) { return clamp(action + deviation * z, -1, 1); });
+  }
+
+  Training training() const override {
+    std::vector groups = critic_training_.split({.optimiser = optimiser_, .targets = targets_}, critics());
+    ParameterGroup own = groups[0];
+    own.name = "policy";
+    own.parts = {"policy"};
+    own.period = delay_;
+    groups.push_back(std::move(own));
+    return {.groups = std::move(groups), .replay = &replay_};
+  }
+
+  /// Algorithm 1.
+  void loss(Graph& g) const override {
+    train_critics(g);
+    train_policy(g);
+  }
+
+ private:
+  std::vector<std::string> critics() const {
+    std::vector<std::string> names;
+    for (size_t i = 1; i <= critics_; ++i) names.push_back(fmt::format("q{}", i));
+    return names;
+  }
+
+  /// A trunk is trained by the critics alone.
+  static Value outputs(Graph& g, const Value& observation, At at) {
+    return g.network("policy", {stop_gradient(g.features(observation, at))}, at);
+  }
+
+  Value bounded(const Value& outputs) const { return squash_ ? tanh(outputs) : clamp(outputs, -1, 1); }
+
+  void train_critics(Graph& g) const {
+    const Value next = g.next_observation();
+    Value next_action = bounded(outputs(g, next, At::target));
+    if (target_noise_ > 0) {
+      const Value noise = target_noise_ * g.normal(next_action.width());
+      next_action = clamp(next_action + clamp(noise, -target_noise_clip_, target_noise_clip_), -1, 1);
+    }
+    std::vector<Value> next_values, values;
+    for (const std::string& name : critics()) {
+      next_values.push_back(q_value(g, name, next, next_action, At::target));
+      values.push_back(q_value(g, name, g.observation(), g.action(), At::current));
+    }
+    const Value q = concatenate(values);
+    const Value errors = q - replay_target(g, -highest(-concatenate(next_values)));
+    const Value q_loss = mean(importance_weight(g, replay_) * sum(square(errors)));
+    g.minimise(q_loss);
+    g.prioritise(average(abs(errors)));
+    g.report("q_loss", q_loss);
+    g.report("q_mean", q);
+  }
+
+  void train_policy(Graph& g) const {
+    const Value raw = outputs(g, g.observation(), At::current);
+    Value action = bounded(raw);
+    if (!squash_) {
+      // Clipping has no gradient, so one passes straight through, and a spring pulls the outputs back.
+      const Value excess = raw - stop_gradient(action);
+      g.minimise(mean(sum(square(excess))));
+      action = raw - stop_gradient(excess);
+    }
+    const Value worth = q_value(g, "q1", g.observation(), action, At::frozen);
+    g.minimise(-mean(worth));
+    g.report("policy_loss", -mean(worth));
+    if (critic_training_.warmup_steps > 0) anchor_policy(g, critic_training_, worth, action - g.action());
+  }
+
+  size_t fragment_steps_ = 8;
+  size_t critics_ = 2;
+  int64_t delay_ = 2;
+  double target_noise_ = 0.2;
+  double target_noise_clip_ = 0.5;
+  Schedule exploration_noise_{0.2};
+  bool squash_ = true;
+  Exploration exploration_;
+  ReplayPlan replay_;
+  OfflinePlan demonstrations_;
+  CriticOptions critic_;
+  CriticTraining critic_training_;
+  OptimiserOptions optimiser_{
+      .learning_rate = Schedule(1e-3), .max_gradient_norm = infinity, .adam_epsilon = 1e-8};
+  TargetOptions targets_{.period = 1, .tau = 0.005};
+};
+
+const bool registered = offer_algorithm<Td3>(
+    "td3", "Twin delayed deterministic policy gradients from replay, and DDPG, for continuous actions.");
+
+}  // namespace
+}  // namespace troupe

@@ -1,0 +1,96 @@
+// Truncated quantile critics (Kuznetsov et al. 2020): SAC whose critics predict quantiles of the return. The
+// target pools them and drops the highest, which controls overestimation more finely than a minimum does.
+
+#include "algorithms/sac.hpp"
+
+namespace troupe {
+namespace {
+
+class Tqc final : public Sac {
+ public:
+  void declare(Options& o) override {
+    Sac::declare(o);
+    o.add("algorithm.critics", &critics_, "Networks whose quantiles are pooled.").within(1, 10);
+    o.add("algorithm.quantiles", &quantiles_, "Those that each predicts.").within(1, 50);
+    o.add("algorithm.dropped_quantiles", &dropped_,
+          "The target drops this many of the highest, for each critic.")
+        .within(0, 49);
+  }
+
+  ModelSpec model(const Config& config, const AgentSpec& agent) const override {
+    require_bounded_box(config, agent);
+    if (dropped_ >= quantiles_) {
+      config.refuse("algorithm.dropped_quantiles",
+                    "\"algorithm.dropped_quantiles\" is {}, which leaves none of the {} quantiles", dropped_,
+                    quantiles_);
+    }
+    return Sac::model(config, agent);
+  }
+
+  void loss(Graph& g) const override {
+    train_quantiles(g);
+    // The policy follows the mean of them all, with none dropped.
+    const auto [action, log_prob] = policy_at(g, g.observation(), At::current).sample(g);
+    const Value worth = average(pooled(g, g.observation(), action, At::frozen));
+    train_policy(g, {log_prob, worth});
+    anchor(g, worth);
+  }
+
+ private:
+  std::vector<std::string> critics() const override {
+    std::vector<std::string> names;
+    for (size_t i = 1; i <= critics_; ++i) names.push_back(fmt::format("q{}", i));
+    return names;
+  }
+
+  void add_critic(ModelSpec& model, const Config& config, const std::string& name,
+                  const Space& action) const override {
+    critic_.add_critic(model, config, name, action.size(), quantiles_);
+  }
+
+  Value pooled(Graph& g, const Value& observation, const Value& action, At at) const {
+    std::vector<Value> each;
+    for (const std::string& name : critics()) each.push_back(q_value(g, name, observation, action, at));
+    return concatenate(each);
+  }
+
+  /// 0 for the highest quantiles, and an equal share for each of the rest.
+  Value shares_kept(Graph& g, const Value& quantiles) const {
+    Value kept = g.constant(std::vector<float>(quantiles.width(), 1));
+    for (size_t i = 0; i < dropped_ * critics_; ++i)
+      kept = kept - one_hot(best_allowed(quantiles, kept), quantiles.width());
+    return kept / static_cast<double>((quantiles_ - dropped_) * critics_);
+  }
+
+  /// The quantile Huber loss of each predicted quantile against each that the target keeps.
+  void train_quantiles(Graph& g) const {
+    const Value next = g.next_observation();
+    const auto [next_action, next_log_prob] = policy_at(g, next, At::frozen).sample(g);
+    const Value next_quantiles = pooled(g, next, next_action, At::target);
+    const Value shares = shares_kept(g, next_quantiles);
+    const Value targets = replay_target(g, next_quantiles - temperature(g) * next_log_prob);
+
+    const Value predicted = pooled(g, g.observation(), g.action(), At::current);
+    std::vector<float> levels(predicted.width());
+    for (size_t i = 0; i < levels.size(); ++i)
+      levels[i] = (static_cast<float>(i % quantiles_) + 0.5F) / static_cast<float>(quantiles_);
+    const Value level = g.constant(levels);
+    const Value too_high = huber_sum(predicted, 1, targets, shares);
+    const Value too_low = huber_sum(-predicted, 1, -targets, shares);
+    const Value q_loss = mean(importance_weight(g, replay_) * ((1 - level) * too_high + level * too_low));
+    g.minimise(q_loss);
+    g.prioritise(average(predicted) - sum(shares * targets));
+    g.report("q_loss", q_loss);
+    g.report("q_mean", predicted);
+  }
+
+  size_t critics_ = 2;
+  size_t quantiles_ = 25;
+  size_t dropped_ = 2;
+};
+
+const bool registered =
+    offer_algorithm<Tqc>("tqc", "SAC with truncated quantile critics, for continuous actions.");
+
+}  // namespace
+}  // namespace troupe
