@@ -18,7 +18,8 @@ class Rainbow final : public Dqn {
 
   void suit(Defaults& d) const override {
     Dqn::suit(d);
-    if (d.task.env_steps) d.set_anew("replay.beta", fmt::format("[[0, 0.4], [{}, 1]]", *d.task.env_steps));
+    if (d.task.env_steps && replay_.prioritized())
+      d.set_anew("replay.beta", fmt::format("[[0, 0.4], [{}, 1]]", *d.task.env_steps));
   }
 };
 

@@ -32,6 +32,9 @@ ModelSpec SoftActorCritic::model(const Config& config, const AgentSpec& agent) c
   const Space& action = agent.action;
   const bool discrete = action.kind() == Space::Kind::discrete;
   if (!discrete) require_bounded_box(config, agent, "a Discrete action");
+  // Version 1 has no defaults that follow the task, and so saves `true`.
+  if (discrete && squash_ && config.version > 1 && config.given("model.squash"))
+    config.refuse("model.squash", "\"model.squash\" is only for a Box action, not {}", action.describe());
   ModelSpec model = start_model(config, agent);
   add_head(model, config, "policy", discrete ? action.total_choices() : 2 * action.size(), 0.01F);
   model.greedy = {.network = "policy", .squashed = squash_ && !discrete};

@@ -29,7 +29,8 @@ class Td3 final : public GraphAlgorithm {
           "The standard deviation of noise on the target's action, in half-widths of its range.")
         .within(0, 10);
     o.add("algorithm.target_noise_clip", &target_noise_clip_, "The most that that noise can be.")
-        .within(0, 10);
+        .within(0, 10)
+        .only_with("algorithm.target_noise above 0", [this] { return target_noise_ > 0; });
     o.add("algorithm.exploration_noise", &exploration_noise_,
           "The standard deviation of noise on workers' actions, in the same units.")
         .within(0, 10);

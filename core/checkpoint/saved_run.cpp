@@ -39,6 +39,16 @@ void check_same_action(const AgentSpec& own, const AgentSpec& saved) {
   }
 }
 
+void check_same_meaning(const Config& config, const std::string& saved_text) {
+  for (const char* key : keys_that_give_weights_meaning) {
+    if (!config.overridden(key)) continue;
+    const auto saved = Config::parse(saved_text, "config.toml");
+    const Option* earlier = saved->options().find(key);
+    if (earlier && earlier->text() != config.options().find(key)->text())
+      config.refuse(key, "the weights were trained with {} = {}; remove this setting", key, earlier->text());
+  }
+}
+
 Batch take_policy(const RunSpec& spec, size_t index, const Log& log) {
   const PolicySpec& own = spec.policies[index];
   const auto [path, key] = spec.origin_of(index);
@@ -120,8 +130,9 @@ SavedRun open_saved_run(const fs::path& path, std::span<const std::string> overr
   const Checkpoint& saved = *search.checkpoint;
   std::optional<EnvSpec> known;
   if (use != SavedRun::Use::playing && !saved.spaces.empty()) known = env_spec_from_json(saved.spaces);
-  auto config = Config::parse(known ? without_environment(saved.config) : saved.config,
-                              (search.folder / "config.toml").string(), overrides);
+  const std::string text = known ? without_environment(saved.config) : saved.config;
+  auto config = Config::parse(text, (search.folder / "config.toml").string(), overrides);
+  check_same_meaning(*config, text);
   // Without spaces the environment is made and asked, which must not run somebody else's Python.
   if (use != SavedRun::Use::playing && !known && config->env.adapter == EnvAdapter::python)
     fail<UsageError>("the checkpoint {} has no spaces.json, and names Python code", search.folder.string());

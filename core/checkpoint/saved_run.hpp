@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <span>
 
 #include "core/learning/run_spec.hpp"
@@ -16,6 +17,11 @@ struct SavedRun {
   std::shared_ptr<const RunSpec> spec;
   Weights weights;  ///< The whole models.
 };
+
+/// Under another value of one of these, the same weights would fit and mean something else.
+inline constexpr std::array keys_that_give_weights_meaning{"model.activation", "model.conv_strides",
+                                                           "model.squash",     "model.value_min",
+                                                           "model.value_max",  "model.atom_spacing"};
 
 /// Opens one checkpoint, or the newest whole one in a run folder. `overrides` change its config, and a `from`
 /// among them replaces the weights that it is for.

@@ -31,6 +31,12 @@ bool alike(const NetworkSpec& a, const NetworkSpec& b, bool but_for_outputs) {
   return true;
 }
 
+std::string returns_of(const GreedyRule& rule) {
+  if (rule.atoms.empty()) return "no distributions of returns";
+  return fmt::format("distributions of returns over {} atoms from {:g} to {:g}", rule.atoms.size(),
+                     rule.atoms.front(), rule.atoms.back());
+}
+
 bool holds(const NetworkSpec& network, const TensorSpec& tensor) {
   return tensor.offset - network.offset < network.size;
 }
@@ -42,12 +48,14 @@ Transfer::Transfer(const ModelSpec& theirs, const ModelSpec& own, const Space& a
   if (theirs.greedy.squashed != own.greedy.squashed) {
     fail("it needs model.squash = {}, or its actions would change", theirs.greedy.squashed);
   }
-  if (theirs.greedy.atoms != own.greedy.atoms || theirs.greedy.dueling != own.greedy.dueling) {
-    fail(
-        "one of the two predicts distributions of returns that the other does not; both need an algorithm "
-        "that "
-        "has model.atoms, and the same atoms and algorithm.dueling");
+  if (theirs.greedy.atoms != own.greedy.atoms) {
+    fail("it predicts {}, and this run {}; only dqn, rainbow and apex have model.atoms",
+         returns_of(theirs.greedy), returns_of(own.greedy));
   }
+  if (theirs.greedy.dueling != own.greedy.dueling)
+    fail("it needs algorithm.dueling = {}", theirs.greedy.dueling);
+  if (const bool noisy = theirs.find_network("q_noise"); noisy != (own.find_network("q_noise") != nullptr))
+    fail("it needs model.noisy = {}, which only dqn, rainbow and apex have", noisy);
   if (theirs.trunk().inputs != own.trunk().inputs || theirs.trunk().empty() != own.trunk().empty()) refuse();
   const size_t scores = action.continuous_size() + action.total_choices();
   // After the scores or means, a head gives either SAC's deviations or a shared network's value.

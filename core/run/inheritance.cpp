@@ -38,6 +38,15 @@ Spec from_checkpoint(const Spec& spec, const CheckpointStore::Search& search, co
   return adopt(spec, std::move(settings), log);
 }
 
+void check_nothing_is_lost(const Config& before, const Config& after) {
+  for (const Option& option : before.options()) {
+    if (!option.applies() || !before.given(option.key) || after.options().find(option.key)->applies())
+      continue;
+    before.refuse(option.key, "{} has an effect only with {}, which the saved model does not have; remove it",
+                  in_quotes(option.key), option.condition);
+  }
+}
+
 /// Enough for a critic to rank actions, and little of a short run.
 int64_t warmup_steps(const RunSpec& spec) {
   const DataPlan& plan = spec.plan;
@@ -64,6 +73,7 @@ Spec from_origins(const Spec& spec, const Log& log) {
     const std::string whose = "as in " + spec->origin_of(p).first;
     // A frozen policy keeps its own normaliser, or lack of one, whatever the others have.
     std::vector<std::string_view> free{"model.initial_log_std", "model.sequence_length"};
+    if (spec->policies[p].agent.action.continuous_size() == 0) free.emplace_back("model.squash");
     if (spec->policies[p].frozen) free.emplace_back("model.normalize_observations");
     add_model(settings, config, whose, free);
     if (spec->config().model.images) settings.push_back({"model.images", "[]", whose});
@@ -105,6 +115,7 @@ Spec adopt(Spec spec, std::vector<Setting> settings, const Log& log) {
       key.clear();
     }
     if (!kept) return spec;
+    check_nothing_is_lost(spec->config(), *kept);
     spec = RunSpec::revise(spec, std::move(kept));
   }
 }

@@ -19,13 +19,19 @@ constexpr const char* result_name = "result.json";
 
 /// Refuses settings under which the saved state would mean something else, and logs other changes.
 void check_settings(const Config& config, const Config& saved, const fs::path& folder, const Log& log) {
-  constexpr std::array fixed{"env.factory",         "env.id",
-                             "env.copies",          "env.frame_stack",
-                             "algorithm.name",      "model.hidden",
-                             "model.activation",    "model.layer_norm",
-                             "model.critic_hidden", "model.normalize_observations",
-                             "model.conv_strides",  "model.custom",
-                             "model.squash",        "offline.teacher_steps",
+  constexpr std::array fixed{"env.factory",
+                             "env.id",
+                             "env.copies",
+                             "env.frame_stack",
+                             "algorithm.name",
+                             "model.hidden",
+                             "model.layer_norm",
+                             "model.critic_hidden",
+                             "model.normalize_observations",
+                             "model.custom",
+                             "model.atoms",
+                             "model.noisy",
+                             "offline.teacher_steps",
                              "offline.random_steps"};
   std::vector<std::string> changes;
   for (const Option& option : config.options()) {
@@ -34,7 +40,9 @@ void check_settings(const Config& config, const Config& saved, const fs::path& f
         option.key == "config_version")
       continue;
     const auto shown = [](const Option* one) { return one->text().empty() ? "not set" : one->text(); };
-    if (std::ranges::find(fixed, option.key) != fixed.end()) {
+    if (std::ranges::count(fixed, option.key) +
+            std::ranges::count(keys_that_give_weights_meaning, option.key) >
+        0) {
       config.refuse(option.key,
                     "cannot resume from {}, which has {} = {}; set that again, or choose another --out",
                     folder.string(), option.key, shown(earlier));

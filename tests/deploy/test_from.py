@@ -51,7 +51,7 @@ def score(troupe, run, **settings):
 def test_a_policy_acts_the_same_under_another_algorithm(
     troupe, start, demonstrations, tmp_path, first, then, fresh
 ):
-    model = {"model__hidden": [24, 24]}
+    model = {"model__hidden": [24, 24], "model__normalize_observations": "false"}
     start(first, out="first", offline__path=demonstrations, stop__updates=200, **model)
     log = start(then, model__from=tmp_path / "first", algorithm__learning_rate=0, stop__updates=1).stderr
     assert "takes [policy" in log
@@ -75,7 +75,7 @@ def test_a_run_resumes_after_its_source_is_gone(start, tmp_path):
 
 
 def test_a_policy_with_no_deviation_starts_one_that_has(troupe, start, tmp_path):
-    start("td3", out="first", stop__updates=200)
+    start("td3", out="first", stop__updates=200, model__normalize_observations="false")
     log = start("sac", model__from=tmp_path / "first", algorithm__learning_rate=0, stop__updates=1).stderr
     assert "log_std" in log.split("takes")[1]
     assert actions(troupe, tmp_path / "run") == pytest.approx(actions(troupe, tmp_path / "first"), abs=1e-5)
@@ -84,8 +84,29 @@ def test_a_policy_with_no_deviation_starts_one_that_has(troupe, start, tmp_path)
 def test_atoms_go_only_to_an_algorithm_that_has_them(start, tmp_path):
     start("dqn", "CartPole-v1", "first", model__atoms=5, stop__updates=1)
     origin = {"model__from": tmp_path / "first", "stop__updates": 1}
-    assert "takes [q]" in start("rainbow", "CartPole-v1", **origin).stderr
+    assert "takes [q, " in start("rainbow", "CartPole-v1", **origin).stderr
     assert "distributions of returns" in start("pqn", "CartPole-v1", "other", status=2, **origin).stderr
+
+
+def test_a_setting_that_the_saved_model_would_undo_is_refused(start, tmp_path):
+    start("dqn", "CartPole-v1", "first", stop__updates=1)
+    done = start("rainbow", "CartPole-v1", model__from=tmp_path / "first", model__value_max=200, status=2)
+    assert '"model.value_max" has an effect only with model.atoms above 1' in done.stderr
+
+
+@pytest.mark.parametrize("change", [{"model__value_max": 500}, {"model__activation": "tanh"}])
+def test_weights_are_not_given_another_meaning(troupe, start, tmp_path, change):
+    start("rainbow", "CartPole-v1", stop__updates=1)
+    assert "the weights were trained with" in troupe("eval", tmp_path / "run", status=2, **change).stderr
+    done = start("rainbow", "CartPole-v1", "run", "--resume", stop__updates=2, status=2, **change)
+    assert "cannot resume from" in done.stderr
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_discrete_sac_starts_ppo(start, tmp_path, version):
+    start("sac", "CartPole-v1", "first", config_version=version, stop__updates=1)
+    log = start("ppo", "CartPole-v1", model__from=tmp_path / "first", stop__updates=1).stderr
+    assert "takes [policy" in log
 
 
 def test_other_strides_are_refused(start, tmp_path):
