@@ -3,6 +3,7 @@
 
 #include <numbers>
 
+#include "algorithms/common/weighted_imitation.hpp"
 #include "algorithms/sac.hpp"
 
 namespace troupe {
@@ -11,6 +12,11 @@ namespace {
 class Cql final : public SoftActorCritic {
  public:
   bool offline() const override { return true; }
+
+  void suit(Defaults& d) const override {
+    SoftActorCritic::suit(d);
+    if (d.task.continuous_actions == 0) suit_data_set(d);
+  }
 
   void declare(Options& o) override {
     SoftActorCritic::declare(o);

@@ -66,7 +66,7 @@ class Iql final : public GraphAlgorithm {
   }
 
  private:
-  double expectile_ = 0.9;
+  double expectile_ = 0.8;
   AdvantageWeighting weighting_{.beta = 3, .max_weight = 100};
   ActorCriticOptions model_;
   ReplayPlan replay_;

@@ -13,7 +13,7 @@ class Marwil final : public GraphAlgorithm {
  public:
   Marwil() {
     replay_.batch_size = 256;
-    replay_.n_step = 20;
+    replay_.n_step = 5;
   }
 
   bool offline() const override { return true; }

@@ -16,6 +16,7 @@ struct AdvantageWeighting {
   void imitate(Graph& g, const Value& advantage) const;
 };
 
+/// Normalised observations, and layers that fit the spaces.
 void suit_data_set(Defaults& defaults);
 
 }  // namespace troupe
