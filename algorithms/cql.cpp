@@ -15,7 +15,9 @@ class Cql final : public SoftActorCritic {
 
   void suit(Defaults& d) const override {
     SoftActorCritic::suit(d);
-    if (d.task.continuous_actions == 0) suit_data_set(d);
+    if (d.task.continuous_actions > 0) return;
+    suit_data_set(d);
+    d.set("algorithm.conservative_weight", 2);
   }
 
   void declare(Options& o) override {

@@ -121,10 +121,10 @@ TEST_CASE("a target entropy that a mask puts out of reach is lowered") {
 TEST_CASE("discrete CQL's conservative term is exact over the allowed actions") {
   // exp(Q) sums to 4, and is 1 for the recorded action. With no discount or reward, Q is right there.
   for (const std::string& backend : backends) {
-    Loop loop =
-        start({one_paid_step(Space::discrete(3), 0),
-               {"algorithm.name=cql", "model.hidden=[]", "algorithm.gamma=0", "algorithm.batch_size=4"}},
-              {backend});
+    Loop loop = start({one_paid_step(Space::discrete(3), 0),
+                       {"algorithm.name=cql", "model.hidden=[]", "algorithm.gamma=0",
+                        "algorithm.conservative_weight=0.5", "algorithm.batch_size=4"}},
+                      {backend});
     loop.pin({{"q1.0.bias", {0, 100, std::log(3.0F)}}, {"q2.0.bias", {0, 100, std::log(3.0F)}}});
     const Draw draw = draw_with_actions(loop, {0});
     CHECK_NEAR(gradient_of(loop, draw, "q1.0.bias"), {-0.375F, 0, 0.375F});
