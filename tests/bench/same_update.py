@@ -5,7 +5,6 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -107,14 +106,12 @@ def their_gradient(model: Any, batch: Tensors, noise: Any) -> Tensors:
         batch["obs"], batch["action"], batch["next_obs"], ended[:, None], batch["reward"][:, None]
     )
     for_target, for_policy = noise.chunk(2, dim=1)
-    with ExitStack() as stack:
-        for replaced in [
-            patch.object(model.replay_buffer, "sample", return_value=samples),
-            patch("torch.optim.Adam.step", take_note),
-            patch("torch.distributions.normal._standard_normal", side_effect=[for_policy, for_target]),
-            patch("torch.Tensor.normal_", lambda _, mean, std: mean + std * for_target),
-        ]:
-            stack.enter_context(replaced)
+    with (
+        patch.object(model.replay_buffer, "sample", return_value=samples),
+        patch("torch.optim.Adam.step", take_note),
+        patch("torch.distributions.normal._standard_normal", side_effect=[for_policy, for_target]),
+        patch("torch.Tensor.normal_", lambda _, mean, std: mean + std * for_target),
+    ):
         model.train(gradient_steps=1, batch_size=ROWS)
     return {name: torch.cat([seen[part] for part in parts]) for name, parts in tensors_of(model).items()}
 
