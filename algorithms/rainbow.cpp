@@ -1,7 +1,6 @@
 // Rainbow (Hessel et al. 2018): DQN with double Q, a dueling head, n-step returns, prioritised replay, a
 // distribution of returns and a noisy layer, all at once.
 
-#include "algorithms/common/action_values.hpp"
 #include "algorithms/dqn.hpp"
 
 namespace troupe {

@@ -56,7 +56,8 @@ class Td3 final : public GraphAlgorithm {
     add_head(model, config, "policy", agent.action.size(), 0.01F);
     model.greedy = {.network = "policy", .squashed = squash_};
     model.end_acting_part();
-    for (const std::string& name : critics()) add_q_network(model, config, critic_, name, agent.action);
+    for (const std::string& name : critic_names(critics_))
+      add_q_network(model, config, critic_, name, agent.action);
     return model;
   }
 
@@ -68,7 +69,8 @@ class Td3 final : public GraphAlgorithm {
   }
 
   Training training() const override {
-    std::vector groups = critic_training_.split({.optimiser = optimiser_, .targets = targets_}, critics());
+    std::vector groups =
+        critic_training_.split({.optimiser = optimiser_, .targets = targets_}, critic_names(critics_));
     ParameterGroup own = groups[0];
     own.name = "policy";
     own.parts = {"policy"};
@@ -84,12 +86,6 @@ class Td3 final : public GraphAlgorithm {
   }
 
  private:
-  std::vector<std::string> critics() const {
-    std::vector<std::string> names;
-    for (size_t i = 1; i <= critics_; ++i) names.push_back(fmt::format("q{}", i));
-    return names;
-  }
-
   /// A trunk is trained by the critics alone.
   static Value outputs(Graph& g, const Value& observation, At at) {
     return g.network("policy", {stop_gradient(g.features(observation, at))}, at);
@@ -104,13 +100,9 @@ class Td3 final : public GraphAlgorithm {
       const Value noise = target_noise_ * g.normal(next_action.width());
       next_action = clamp(next_action + clamp(noise, -target_noise_clip_, target_noise_clip_), -1, 1);
     }
-    std::vector<Value> next_values, values;
-    for (const std::string& name : critics()) {
-      next_values.push_back(q_value(g, name, next, next_action, At::target));
-      values.push_back(q_value(g, name, g.observation(), g.action(), At::current));
-    }
-    const Value q = concatenate(values);
-    const Value errors = q - replay_target(g, -highest(-concatenate(next_values)));
+    const Value next_values = pooled_q(g, critics_, next, next_action, At::target);
+    const Value q = pooled_q(g, critics_, g.observation(), g.action(), At::current);
+    const Value errors = q - replay_target(g, -highest(-next_values));
     const Value q_loss = mean(importance_weight(g, replay_) * sum(square(errors)));
     g.minimise(q_loss);
     g.prioritise(average(abs(errors)));

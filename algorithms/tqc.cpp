@@ -31,27 +31,17 @@ class Tqc final : public Sac {
     train_quantiles(g);
     // The policy follows the mean of them all, with none dropped.
     const auto [action, log_prob] = policy_at(g, g.observation(), At::current).sample(g);
-    const Value worth = average(pooled(g, g.observation(), action, At::frozen));
+    const Value worth = average(pooled_q(g, critics_, g.observation(), action, At::frozen));
     train_policy(g, {log_prob, worth});
     anchor(g, worth);
   }
 
  private:
-  std::vector<std::string> critics() const override {
-    std::vector<std::string> names;
-    for (size_t i = 1; i <= critics_; ++i) names.push_back(fmt::format("q{}", i));
-    return names;
-  }
+  std::vector<std::string> critics() const override { return critic_names(critics_); }
 
   void add_critic(ModelSpec& model, const Config& config, const std::string& name,
                   const Space& action) const override {
     critic_.add_critic(model, config, name, action.size(), quantiles_);
-  }
-
-  Value pooled(Graph& g, const Value& observation, const Value& action, At at) const {
-    std::vector<Value> each;
-    for (const std::string& name : critics()) each.push_back(q_value(g, name, observation, action, at));
-    return concatenate(each);
   }
 
   /// 0 for the highest quantiles, and an equal share for each of the rest.
@@ -66,11 +56,11 @@ class Tqc final : public Sac {
   void train_quantiles(Graph& g) const {
     const Value next = g.next_observation();
     const auto [next_action, next_log_prob] = policy_at(g, next, At::frozen).sample(g);
-    const Value next_quantiles = pooled(g, next, next_action, At::target);
+    const Value next_quantiles = pooled_q(g, critics_, next, next_action, At::target);
     const Value shares = shares_kept(g, next_quantiles);
     const Value targets = replay_target(g, next_quantiles - temperature(g) * next_log_prob);
 
-    const Value predicted = pooled(g, g.observation(), g.action(), At::current);
+    const Value predicted = pooled_q(g, critics_, g.observation(), g.action(), At::current);
     std::vector<float> levels(predicted.width());
     for (size_t i = 0; i < levels.size(); ++i)
       levels[i] = (static_cast<float>(i % quantiles_) + 0.5F) / static_cast<float>(quantiles_);

@@ -37,6 +37,19 @@ Value q_value(Graph& g, const std::string& name, const Value& observation, const
   return g.network(name, {features, with_choices_one_hot(space, action)}, at);
 }
 
+std::vector<std::string> critic_names(size_t count) {
+  std::vector<std::string> names;
+  for (size_t i = 1; i <= count; ++i) names.push_back(fmt::format("q{}", i));
+  return names;
+}
+
+Value pooled_q(Graph& g, size_t count, const Value& observation, const Value& action, At at) {
+  std::vector<Value> each;
+  for (const std::string& name : critic_names(count))
+    each.push_back(q_value(g, name, observation, action, at));
+  return concatenate(each);
+}
+
 std::array<Value, 2> twin_q(Graph& g, const Value& observation, const Value& action, At at) {
   return {q_value(g, "q1", observation, action, at), q_value(g, "q2", observation, action, at)};
 }

@@ -19,6 +19,10 @@ Value critic_features(Graph& g, const Value& observation, At at);
 
 /// Such a network's value of one action.
 Value q_value(Graph& g, const std::string& name, const Value& observation, const Value& action, At at);
+/// `q1`, `q2` and so on.
+std::vector<std::string> critic_names(size_t count);
+/// The outputs of that many such networks, side by side.
+Value pooled_q(Graph& g, size_t count, const Value& observation, const Value& action, At at);
 /// Those of the networks `q1` and `q2`.
 std::array<Value, 2> twin_q(Graph& g, const Value& observation, const Value& action, At at);
 /// The lower of the two (Fujimoto et al. 2018, section 4.2).

@@ -18,6 +18,10 @@ Record& record_of(std::span<const Operand> operands) {
   return *record;
 }
 
+Value value_of(Record& record, const Operand& operand) {
+  return operand.value ? *operand.value : record.constant({static_cast<float>(operand.number)});
+}
+
 [[noreturn]] void refuse_mean() {
   fail(
       "a mean over the minibatch can only be scaled, added to other means, minimised and reported; "
@@ -48,8 +52,7 @@ Value elementwise(Op op, std::initializer_list<Operand> operands) {
   std::vector<Value> values;
   Node node{.op = op};
   for (const Operand& operand : operands) {
-    const Value& x = values.emplace_back(
-        operand.value ? *operand.value : record.constant({static_cast<float>(operand.number)}));
+    const Value& x = values.emplace_back(value_of(record, operand));
     if (x.width() != 1 && node.width != 1 && x.width() != node.width)
       fail("values of widths {} and {} were combined; they must be equal, or one must be 1", node.width,
            x.width());
@@ -71,8 +74,7 @@ Value across_row(Op op, const Value& x) {
 Value by_pairs(Op op, const Value& x, const Operand& limit, const Value& others, const Operand& weights) {
   Record& record = record_of(std::initializer_list<Operand>{x, limit, others, weights});
   const auto fixed = [&](const Operand& operand, size_t width) {
-    const Value value =
-        operand.value ? *operand.value : record.constant({static_cast<float>(operand.number)});
+    const Value value = value_of(record, operand);
     if (value.width() != 1 && value.width() != width)
       fail("a sum over pairs was given limits or weights of width {}, not {} or 1", value.width(), width);
     return per_row(stop_gradient(value));

@@ -40,9 +40,8 @@ void check_settings(const Config& config, const Config& saved, const fs::path& f
         option.key == "config_version")
       continue;
     const auto shown = [](const Option* one) { return one->text().empty() ? "not set" : one->text(); };
-    if (std::ranges::count(fixed, option.key) +
-            std::ranges::count(keys_that_give_weights_meaning, option.key) >
-        0) {
+    const auto among = [&](const auto& keys) { return std::ranges::find(keys, option.key) != keys.end(); };
+    if (among(fixed) || among(keys_that_give_weights_meaning)) {
       config.refuse(option.key,
                     "cannot resume from {}, which has {} = {}; set that again, or choose another --out",
                     folder.string(), option.key, shown(earlier));
