@@ -79,6 +79,12 @@ struct Node {
   bool in_rows = false;
   bool differentiable = false;
 
+  /// The fused executor gives it its input's memory.
+  bool is_alias() const { return op == Op::slice || op == Op::stop_gradient; }
+  /// It computes this with `kernels::execute`.
+  bool is_instruction() const {
+    return (op >= Op::exp && op <= Op::argmax) || op == Op::spread || op == Op::concatenate;
+  }
   bool across_batch() const { return op >= Op::scan && op <= Op::batch_mean; }
   auto operator<=>(const Node&) const = default;
 };

@@ -1,7 +1,8 @@
 #pragma once
 
 // ReLU leaves half or more of a layer's outputs at zero, and of their gradients. Leaving those terms out of a
-// product changes no sum.
+// product changes no sum. Only where rows of the result overlap, as the windows of a convolution's input
+// gradient do, they are added in another order.
 
 #include "core/kernels/linear.hpp"
 

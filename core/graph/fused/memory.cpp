@@ -9,14 +9,6 @@ using kernels::padded;
 
 namespace {
 
-bool is_alias(const Node& node) {
-  return node.op == Op::slice || node.op == Op::stop_gradient;
-}
-
-bool is_instruction(const Node& node) {
-  return (node.op >= Op::exp && node.op <= Op::argmax) || node.op == Op::spread || node.op == Op::concatenate;
-}
-
 /// For each node, the one whose memory it has. Arithmetic takes over that of a result that only earlier
 /// arithmetic has read, which keeps a long loss in the cache.
 std::vector<Id> owners(const Record& record, const Timetable& timetable) {
@@ -26,20 +18,20 @@ std::vector<Id> owners(const Record& record, const Timetable& timetable) {
   for (Id id = 0; id < record.size(); ++id) {
     const Node& node = record[id];
     owner[id] = id;
-    source[id] = is_alias(node) ? source[node.inputs[0]] : id;
-    passes[id] = is_instruction(node) && !timetable.whole[id];
+    source[id] = node.is_alias() ? source[node.inputs[0]] : id;
+    passes[id] = node.is_instruction() && !timetable.whole[id];
     if (timetable.taken[id]) passes[source[id]] = false;
-    if (!timetable.needed[id] || is_alias(node)) continue;
+    if (!timetable.needed[id] || node.is_alias()) continue;
     for (const Id input : node.inputs) {
       ++readers[source[input]];
-      if (!is_instruction(node)) passes[source[input]] = false;
+      if (!node.is_instruction()) passes[source[input]] = false;
     }
   }
   for (const Timetable::Stage& stage : timetable.stages) {
     std::map<size_t, std::vector<Id>> spare;  // By width.
     for (const Timetable::Level& level : stage.levels) {
       for (const Id id : level.arithmetic) {
-        if (!is_instruction(record[id])) continue;
+        if (!record[id].is_instruction()) continue;
         if (std::vector<Id>& fitting = spare[record[id].width]; passes[id] && !fitting.empty()) {
           owner[id] = fitting.back();
           fitting.pop_back();
@@ -73,7 +65,7 @@ void Memory::lay_out(const Record& record, const Timetable& timetable, size_t ro
     const Node& node = record[id];
     if (!timetable.needed[id] || node.op == Op::pixels) continue;
     Slot& slot = slots_[id];
-    if (is_alias(node)) {
+    if (node.is_alias()) {
       slot = slots_[node.inputs[0]];
       offsets[id] = offsets[node.inputs[0]] + node.index * slot.view.by_unit;
     } else {

@@ -46,7 +46,7 @@ class FusedProgram final : public Program {
   bool rests(const Call& call) const;
   void make_steps();
   void add_steps(std::span<const Id> ids, std::vector<Step>& steps);
-  bool add_instructions(Id id, std::vector<kernels::Instruction>& instructions) const;
+  void add_instructions(Id id, std::vector<kernels::Instruction>& instructions) const;
   Step uniform_step(Id id);
   Step row_step(Id id);
   Step batch_step(Id id);

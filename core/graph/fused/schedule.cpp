@@ -81,8 +81,7 @@ Timetable::Timetable(const Record& record, std::span<const Id> sinks)
   if (record.errors) taken_last(*record.errors);
   // These two have no memory of their own.
   for (Id id = record.size(); id-- > 0;) {
-    if (whole[id] && (record[id].op == Op::slice || record[id].op == Op::stop_gradient))
-      whole[record[id].inputs[0]] = true;
+    if (whole[id] && record[id].is_alias()) whole[record[id].inputs[0]] = true;
   }
 
   for (Stage& own : stages) {

@@ -61,8 +61,11 @@ void FusedProgram::add_steps(std::span<const Id> ids, std::vector<Step>& steps) 
     });
   };
   for (const Id id : ids) {
-    if (add_instructions(id, instructions)) continue;
     const Node& node = record_[id];
+    if (node.is_instruction()) {
+      add_instructions(id, instructions);
+      continue;
+    }
     Step step = node.across_batch() ? batch_step(id) : node.uniform ? uniform_step(id) : row_step(id);
     if (!step) continue;
     if (!node.inputs.empty()) flush();
@@ -71,24 +74,22 @@ void FusedProgram::add_steps(std::span<const Id> ids, std::vector<Step>& steps) 
   flush();
 }
 
-bool FusedProgram::add_instructions(Id id, std::vector<kernels::Instruction>& instructions) const {
+void FusedProgram::add_instructions(Id id, std::vector<kernels::Instruction>& instructions) const {
   const Node& node = record_[id];
   const auto operand = [&](size_t i) { return memory_.lanes(node.inputs[i < node.inputs.size() ? i : 0]); };
-  if (node.op >= Op::exp && node.op <= Op::argmax) {
+  if (node.op <= Op::argmax) {
     const size_t columns = node.op >= Op::sum ? record_[node.inputs[0]].width : node.width;
     instructions.push_back({arithmetic_of(node.op), columns, memory_.lanes(id), operand(0), operand(1),
                             operand(2), operand(3),
                             node.inputs.size() == 4 ? record_[node.inputs[2]].width : 0});
-    return true;
+    return;
   }
-  if (node.op != Op::spread && node.op != Op::concatenate) return false;
   for (size_t i = 0, column = 0; i < node.inputs.size(); ++i) {
     const size_t columns = node.op == Op::spread ? node.width : record_[node.inputs[i]].width;
     instructions.push_back(
         {Arithmetic::copy, columns, memory_.lanes(id, column), operand(i), operand(i), operand(i)});
     column += columns;
   }
-  return true;
 }
 
 FusedProgram::Step FusedProgram::uniform_step(Id id) {
