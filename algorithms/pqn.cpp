@@ -24,11 +24,7 @@ class Pqn final : public GraphAlgorithm {
           "The lambda of Q(lambda) returns: 0 for one step, 1 for the whole fragment.")
         .within(0, 1);
     o.add("algorithm.epsilon", &epsilon_, "The probability of a random action.").within(0, 1);
-    o.add("algorithm.epochs", &epochs_, "Passes over each batch.").within(1, 1000);
-    o.add(
-         "algorithm.minibatch_size", &minibatch_size_,
-         "A batch is split evenly into updates of at most this many steps; with an LSTM, of about this many.")
-        .within(1, 1e9);
+    declare_epochs(o, epochs_, minibatch_size_);
     optimiser_.declare(o);
     declare_lstm(o, lstm_, sequence_length_);
   }

@@ -49,6 +49,13 @@ void declare_lstm(Options& o, size_t& units, size_t& sequence_length) {
       .only_with("model.lstm above 0", [&units] { return units > 0; });
 }
 
+void declare_epochs(Options& o, size_t& epochs, size_t& minibatch_size) {
+  o.add("algorithm.epochs", &epochs, "Passes over each batch.").within(1, 1000);
+  o.add("algorithm.minibatch_size", &minibatch_size,
+        "A batch is split evenly into updates of at most this many steps; with an LSTM, of about this many.")
+      .within(1, 1e9);
+}
+
 void declare_squash(Options& options, bool& squash) {
   options.add(
       "model.squash", &squash,

@@ -52,6 +52,9 @@ void suit_images(Defaults& defaults);
 /// The options `model.lstm` and `model.sequence_length`.
 void declare_lstm(Options& options, size_t& units, size_t& sequence_length);
 
+/// The options `algorithm.epochs` and `algorithm.minibatch_size`.
+void declare_epochs(Options& options, size_t& epochs, size_t& minibatch_size);
+
 /// The option `model.squash`.
 void declare_squash(Options& options, bool& squash);
 

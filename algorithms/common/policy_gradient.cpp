@@ -52,10 +52,7 @@ void PolicyGradientAlgorithm::declare_reward_scaling(Options& o) {
 void PolicyGradientAlgorithm::declare_clipping(Options& o, Schedule& clip) {
   o.add("algorithm.clip", &clip, "How far the probability ratio may leave 1 before its gradient stops.")
       .within(1e-6, 10);
-  o.add("algorithm.epochs", &epochs_, "Passes over each batch.").within(1, 1000);
-  o.add("algorithm.minibatch_size", &minibatch_size_,
-        "A batch is split evenly into updates of at most this many steps; with an LSTM, of about this many.")
-      .within(1, 1e9);
+  declare_epochs(o, epochs_, minibatch_size_);
   o.add("algorithm.value_clip", &value_clip_,
         "How far a value may move in one batch before its gradient stops, in the units of the rewards that "
         "are learnt from.")
