@@ -10,25 +10,24 @@ build_packages=(g++ cmake ninja-build ccache libcaf-dev libboost1.81-dev libfmt-
 # Without apt nothing is installed, and whatever is missing is named when it is first needed.
 need_packages() {
   have dpkg-query && have apt-get || return 0
-  local package installed missing=() elevate=()
+  local package installed missing=()
   installed=$(dpkg-query -W -f '${db:Status-Status} ${Package}\n' "$@" 2>/dev/null || true)
   for package; do
     [[ $'\n'$installed$'\n' == *$'\n'"installed $package"$'\n'* ]] || missing+=("$package")
   done
   ((${#missing[@]})) || return 0
-  if ((EUID != 0)); then
-    if ! have sudo || ! sudo -v; then
-      die "packages are missing; as root, run: apt-get install ${missing[*]}"
-    fi
-    elevate=(sudo)
+  if ((EUID != 0)) && ! { have sudo && sudo -v; }; then
+    die "packages are missing; as root, run: apt-get install ${missing[*]}"
   fi
-  locked "$cache/apt" install_missing_packages
+  locked "$cache/apt" install_packages "${missing[@]}"
 }
 
-install_missing_packages() {
+install_packages() {
+  local elevate=()
+  ((EUID == 0)) || elevate=(sudo)
   step "updating the package lists" "${elevate[@]}" apt-get update
-  step "installing ${missing[*]}" "${elevate[@]}" env DEBIAN_FRONTEND=noninteractive \
-    apt-get install -y --no-install-recommends -o DPkg::Lock::Timeout=600 "${missing[@]}"
+  step "installing $*" "${elevate[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y --no-install-recommends -o DPkg::Lock::Timeout=600 "$@"
 }
 
 make_venv() {
