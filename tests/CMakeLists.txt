@@ -83,4 +83,4 @@ target_link_libraries(shared_host PRIVATE Troupe::shared)
 add_subdirectory(fuzz)
 
 add_custom_target(tests DEPENDS troupe_c troupe_shared cartpole_simulator serve_policy trainer_cycles troupe_tests device_tests env_trace faulty_troupe fma_peak
-  one_gradient simulate released_troupe released_service released_serve_policy)
+  fuzz_seeds one_gradient simulate released_troupe released_service released_serve_policy)

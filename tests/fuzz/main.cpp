@@ -71,8 +71,7 @@ std::string swap_token(std::string_view text, Rng& rng) {
 }
 
 void choose(std::span<char*> arguments) {
-  Targets targets = file_targets();
-  targets.merge(message_targets());
+  const Targets targets = all_targets();
   fs::path seeds;
   for (const std::string_view argument : arguments) {
     const std::string value(argument.substr(argument.find('=') + 1));
@@ -85,32 +84,13 @@ void choose(std::span<char*> arguments) {
   }
   if (seeds.empty()) return;
   size_t number = 0;
-  for (const Parts& seed : chosen.seeds()) {
-    // A seed that is refused would leave all that lies behind the refusal untried.
-    must_not_refuse([&] { chosen.run(seed); });
+  for (const Parts& seed : accepted_seeds(chosen)) {
     File(seeds / fmt::format("seed-{}", number++), File::Mode::overwrite)
         .write(fmt::format("{}", fmt::join(seed, marker)));
   }
 }
 
 }  // namespace
-
-const fs::path& scratch() {
-  static const struct Folder {
-    Folder() {
-      std::string name = fs::temp_directory_path() / "troupe-fuzz-XXXXXX";
-      if (!mkdtemp(name.data())) fault("cannot make a temporary folder");
-      path = name;
-    }
-    ~Folder() {
-      std::error_code ignored;
-      fs::remove_all(path, ignored);
-    }
-    fs::path path;
-  } folder;
-  return folder.path;
-}
-
 }  // namespace troupe::fuzz
 
 extern "C" int LLVMFuzzerInitialize(int* count, char*** arguments) {

@@ -25,6 +25,10 @@ using Targets = std::map<std::string, Target>;
 
 Targets file_targets();
 Targets message_targets();
+Targets all_targets();
+
+/// A seed that is refused is a fault, since it would leave all that lies behind the refusal untried.
+std::vector<Parts> accepted_seeds(const Target& target);
 
 /// A folder that lasts as long as the process.
 const fs::path& scratch();
