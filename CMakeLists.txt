@@ -19,8 +19,9 @@ option(TROUPE_WERROR "Treat compiler warnings as errors" OFF)
 
 if(TROUPE_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -g1)
-  # As shared libraries, the two do not write their reports to the same place.
-  add_link_options(-fsanitize=address,undefined -static-libasan -static-libubsan)
+  # As shared libraries, the two do not write their reports to the same place. So each program has them,
+  # and exports them for the modules that it loads.
+  add_link_options(-fsanitize=address,undefined -static-libasan -static-libubsan -rdynamic)
 endif()
 
 include(deploy/setup/cmake/Dependencies.cmake)
