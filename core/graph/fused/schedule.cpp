@@ -79,7 +79,7 @@ Timetable::Timetable(const Record& record, std::span<const Id> sinks)
   std::ranges::for_each(sinks, taken_last);
   std::ranges::for_each(record.reports, taken_last, &Record::Named::id);
   if (record.errors) taken_last(*record.errors);
-  // These two have no memory of their own.
+  // An alias has no memory of its own.
   for (Id id = record.size(); id-- > 0;) {
     if (whole[id] && record[id].is_alias()) whole[record[id].inputs[0]] = true;
   }
