@@ -70,7 +70,7 @@ SCENARIOS = {
     "cluster_central_impala": Scenario(0.9, 500_000, 500_000, command="cluster"),
     "gymnasium_cartpole_ppo": Scenario(450, 200_000, 150_000),
     "catch_ppo": Scenario(0.9, 200_000, 150_000),
-    "catch_impala": Scenario(0.9, 500_000, 1_000_000),
+    "catch_impala": Scenario(0.9, 500_000, 500_000),
     "tictactoe_ppo": Scenario(0.8, 307_200, 307_200, policy="learner"),
 }
 
