@@ -98,6 +98,7 @@ def test_agents_that_share_a_policy_have_their_own_episodes():
         ([batch(), batch(obs=[[0]] * 6)], 'the rows of the column "obs" are not all of one shape'),
         ([batch(rewards=[0, None] * 3)], 'the column "rewards" lacks a value'),
         ([batch(rewards=[0, "null"] * 3)], 'the column "rewards" does not hold rows of numbers'),
+        ([batch(), batch(eps_id=["a"] * 6)], 'the column "eps_id" mixes numbers and texts'),
         ([batch(), batch(new_obs=None)], 'only some of its steps have the column "new_obs"'),
         ([batch(obs=packed(TABLE["obs"])[:60])], 'the column "obs" has a damaged compressed cell'),
         ([batch(obs=packed(Trap()))], "holds posix.mkdir, and only NumPy arrays are unpacked"),

@@ -5,13 +5,14 @@ import json
 import math
 import re
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from .columns import MOST_PARTS, Budget, Columns, Ragged, joined, size_of
-from .errors import Misfit
+from .errors import Misfit, refusing
 from .pickles import is_compressed, unpickled_shape
 from .rllib import ITEM_BYTES, Batches, open_episodes, unpacked_rows
 
@@ -38,26 +39,35 @@ class File:
         import pyarrow.parquet
 
         self.path = path
-        try:
-            with pyarrow.parquet.ParquetFile(path) as reader:
-                self.metadata, self.schema = reader.metadata, reader.schema_arrow
-        except (ValueError, OSError) as error:
-            raise Misfit(f"{path.name} cannot be read as Parquet: {error}") from None
+        with refusing(f"{path.name} cannot be read as Parquet"), pyarrow.parquet.ParquetFile(path) as reader:
+            self.metadata, self.schema = reader.metadata, reader.schema_arrow
+            self.names = self.schema.names
+
+    def reading(self, name: str) -> AbstractContextManager[None]:
+        return refusing(f'the column "{name}" of {self.path.name} cannot be read')
 
     def chunks(self, name: str, budget: Budget) -> list[Any]:
         import pyarrow.parquet
 
-        if name not in self.schema.names:
+        if name not in self.names:
             raise Misfit(f'only some of its files have the column "{name}"; {self.path.name} does not')
         budget.require(least_size(self.metadata, name))
         # Text stays a dictionary, or one long value in many rows would take any amount of memory.
         texts = [leaf.path for leaf in self.metadata.schema if leaf.physical_type == "BYTE_ARRAY"]
-        with pyarrow.parquet.ParquetFile(self.path, metadata=self.metadata, read_dictionary=texts) as reader:
+        with pyarrow.parquet.ParquetFile(
+            self.path, metadata=self.metadata, read_dictionary=texts, page_checksum_verification=True
+        ) as reader:
             groups = (reader.read_row_group(group, [name]) for group in range(reader.num_row_groups))
-            return [chunk for group in groups for chunk in group.column(name).chunks if len(chunk)]
+            chunks = [chunk for group in groups for chunk in group.column(name).chunks if len(chunk)]
+        if (rows := sum(map(len, chunks))) != self.metadata.num_rows:
+            raise Misfit(
+                f'{self.path.name} has {self.metadata.num_rows} rows, and its column "{name}" has {rows}'
+            )
+        return chunks
 
     def cells(self, name: str, budget: Budget) -> Iterator[Any]:
-        return (cell.as_py() for chunk in self.chunks(name, budget) for cell in chunk)
+        with self.reading(name):
+            yield from (cell.as_py() for chunk in self.chunks(name, budget) for cell in chunk)
 
 
 def tensor_shape(field: Any, name: str) -> Sequence[int] | None:
@@ -140,9 +150,10 @@ def from_arrow(array: Any, field: Any, name: str, batched: bool, budget: Budget)
 def read_column(files: Sequence[File], name: str, batched: bool, budget: Budget) -> Any:
     pieces = []
     for file in files:
-        for chunk in file.chunks(name, budget):
-            pieces.append(from_arrow(chunk, file.schema.field(name), name, batched, budget))
-            budget.charge(size_of(pieces[-1]))
+        with file.reading(name):
+            for chunk in file.chunks(name, budget):
+                pieces.append(from_arrow(chunk, file.schema.field(name), name, batched, budget))
+                budget.charge(size_of(pieces[-1]))
     return joined(pieces, name)
 
 
@@ -153,7 +164,7 @@ def without_rewritten(files: Sequence[File], budget: Budget) -> list[File]:
     for folder, write in itertools.groupby(files, lambda file: file.path.parent):
         group = list(write)
         named = re.fullmatch(r"run-(\d+)-\d+", folder.name)
-        if named and all("eps_id" in file.schema.names for file in group):
+        if named and all("eps_id" in file.names for file in group):
             worker = folder.parent, named[1]
             episodes = read_column(group, "eps_id", False, Budget(budget.left))
             # Writes of a fixed size can have the same episodes and yet other steps.

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .columns import Budget, Columns
-from .errors import Misfit
+from .errors import Misfit, refusing
 from .minari_sets import find_sets, metadata_of, open_minari
 from .parquet import open_parquet
 from .rllib import open_json
@@ -20,39 +20,46 @@ PARQUET = (".parquet", ".pq")
 def open_hdf5(path: Path, budget: Budget) -> Columns:
     import h5py
 
-    file = h5py.File(path, "r")
-    if "episode_0" in file and metadata_of(path.parent):
-        return open_minari([path.parent], budget)
     names: list[str] = []
-    file.visititems(lambda name, item: names.append(name) if isinstance(item, h5py.Dataset) else None)
+
+    def note(name: str | bytes, item: Any) -> None:
+        # A name that is not UTF-8 comes as bytes, and no setting can name it.
+        if isinstance(name, str) and isinstance(item, h5py.Dataset):
+            names.append(name)
+
+    with refusing("it cannot be read as HDF5"):
+        file = h5py.File(path, "r")
+        if "episode_0" in file and metadata_of(path.parent):
+            return open_minari([path.parent], budget)
+        file.visititems(note)
 
     def read(name: str) -> Any:
-        budget.charge(file[name].nbytes)
-        return file[name][()]
+        with refusing(f'the column "{name}" cannot be read'):
+            budget.charge(file[name].nbytes)
+            return file[name][()]
 
     return Columns(names, read)
 
 
 def open_npz(path: Path, budget: Budget) -> Columns:
-    try:
-        file = np.lib.npyio.NpzFile(path.open("rb"), own_fid=True, allow_pickle=False)
-    except zipfile.BadZipFile:
-        raise Misfit("it is not a NumPy archive") from None
+    with refusing("it cannot be read as a NumPy archive"):
+        archive = zipfile.ZipFile(path)
+    members = {member.filename.removesuffix(".npy"): member for member in archive.infolist()}
 
     def read(name: str) -> Any:
-        items = file.zip.infolist() if file.zip else []
-        budget.charge(sum(item.file_size for item in items if item.filename in (name, f"{name}.npy")))
-        try:
-            return file[name]
-        except ValueError as error:
-            cause = (
-                "holds Python objects; save it as numbers"
-                if "pickle" in str(error)
-                else f"is damaged: {error}"
-            )
-            raise Misfit(f'the column "{name}" {cause}') from None
+        budget.charge(members[name].file_size)
+        with refusing(f'the column "{name}" cannot be read'), archive.open(members[name]) as file:
+            try:
+                array = np.lib.format.read_array(file, allow_pickle=False)
+            except ValueError as error:
+                if "pickle" in str(error):
+                    raise Misfit(f'the column "{name}" holds Python objects; save it as numbers') from None
+                raise
+            # The checksum is compared at the end, which a damaged header can keep NumPy from reaching.
+            file.read()
+            return array
 
-    return Columns(file.files, read)
+    return Columns(list(members), read)
 
 
 def open_folder(folder: Path, wanted: Collection[str], budget: Budget) -> Columns:

@@ -71,6 +71,8 @@ def labels_of(column: Any, name: str, role: str) -> NDArray[Any]:
     array = np.asarray(None if isinstance(column, Mapping) else column)
     if array.ndim == 0 or array.size != len(array) or (role == "time" and array.dtype.kind not in "iufMm"):
         raise Misfit(f'the column "{name}" does not hold one {role} for each row')
+    if array.dtype == object and len({isinstance(label, str) for label in array.flat}) > 1:
+        raise Misfit(f'the column "{name}" mixes numbers and texts')
     return array.ravel().astype(float) if array.dtype.kind in "Mm" else array.ravel()
 
 
