@@ -81,29 +81,38 @@ HWY_INLINE void reduce(const Instruction& in, size_t first_row, size_t rows) {
   }
 }
 
+/// For one vector of rows. Each term waits for the last, so several columns go through together.
+template <Arithmetic What, size_t Columns>
+HWY_INLINE void sum_pairs_of(const Instruction& in, size_t first_row, size_t i, size_t column) {
+  const auto at = [&](const Lanes& x, size_t own) { return x.column(own, first_row) + (i & x.row_mask); };
+  const Vec zero = splat(0);
+  Vec x[Columns], limit[Columns], total[Columns];
+  UNROLL for (size_t c = 0; c < Columns; ++c) {
+    x[c] = load(at(in.a, column + c));
+    limit[c] = load(at(in.b, column + c));
+    total[c] = zero;
+  }
+  for (size_t j = 0; j < in.terms; ++j) {
+    const Vec other = load(at(in.c, j)), weight = load(at(in.d, j));
+    UNROLL for (size_t c = 0; c < Columns; ++c) {
+      const Vec excess = x[c] - other;
+      // A NaN fails both comparisons, and so stays.
+      const Vec held = hn::IfThenZeroElse(excess < zero, hn::IfThenElse(limit[c] < excess, limit[c], excess));
+      const Vec term = What == Arithmetic::ramp_sum ? held : held * hn::NegMulAdd(splat(0.5F), held, excess);
+      total[c] = hn::MulAdd(weight, term, total[c]);
+    }
+  }
+  UNROLL for (size_t c = 0; c < Columns; ++c) store(total[c], in.out.column(column + c, first_row) + i);
+}
+
 template <Arithmetic What>
 HWY_INLINE void sum_pairs(const Instruction& in, size_t first_row, size_t rows) {
-  const Vec zero = splat(0);
+  constexpr size_t together = 3;
   for (size_t i = 0; i < rows; i += lanes) {
-    const auto at = [&](const Lanes& x, size_t column) {
-      return x.column(column, first_row) + (i & x.row_mask);
-    };
-    const float* others = at(in.c, 0);
-    const float* weights = at(in.d, 0);
-    for (size_t column = 0; column < in.columns; ++column) {
-      const Vec x = load(at(in.a, column));
-      const Vec limit = load(at(in.b, column));
-      Vec total = zero;
-      for (size_t j = 0; j < in.terms; ++j) {
-        const Vec excess = x - load(others + j * in.c.by_column);
-        // A NaN fails both comparisons, and so stays.
-        const Vec held = hn::IfThenZeroElse(excess < zero, hn::IfThenElse(limit < excess, limit, excess));
-        const Vec term =
-            What == Arithmetic::ramp_sum ? held : held * hn::NegMulAdd(splat(0.5F), held, excess);
-        total = hn::MulAdd(load(weights + j * in.d.by_column), term, total);
-      }
-      store(total, in.out.column(column, first_row) + i);
-    }
+    size_t column = 0;
+    for (; column + together <= in.columns; column += together)
+      sum_pairs_of<What, together>(in, first_row, i, column);
+    for (; column < in.columns; ++column) sum_pairs_of<What, 1>(in, first_row, i, column);
   }
 }
 

@@ -229,29 +229,39 @@ void dot_rows(const float* rows, size_t count, size_t width, const float* weight
     store(partial_dots<lanes>(rows + r * width, count - r, width, weights) + splat(bias), out + r);
 }
 
-void sum_rows(const float* rows, size_t count, size_t width, size_t stride, float* out) {
+/// Calls `work(column, vectors)` for strips that cover `width` columns. Their sums stay in registers.
+template <class Work>
+HWY_INLINE void in_strips(size_t width, const Work& work) {
   size_t column = 0;
-  for (; column + 4 * lanes <= width; column += 4 * lanes) {
-    Vec sums[4] = {splat(0), splat(0), splat(0), splat(0)};
+  for (; column + 4 * lanes <= width; column += 4 * lanes) work(column, std::integral_constant<size_t, 4>());
+  for (; column < width; column += lanes) work(column, std::integral_constant<size_t, 1>());
+}
+
+void sum_rows(const float* rows, size_t count, size_t width, size_t stride, float* out) {
+  in_strips(width, [&](size_t column, auto strip) HWY_ATTR {
+    constexpr size_t vectors = decltype(strip)::value;
+    Vec sums[vectors];
+    UNROLL for (size_t v = 0; v < vectors; ++v) sums[v] = splat(0);
     for (size_t r = 0; r < count; ++r) {
-      UNROLL for (size_t v = 0; v < 4; ++v) sums[v] += load(rows + r * stride + column + v * lanes);
+      UNROLL for (size_t v = 0; v < vectors; ++v) sums[v] += load(rows + r * stride + column + v * lanes);
     }
-    UNROLL for (size_t v = 0; v < 4; ++v)
+    UNROLL for (size_t v = 0; v < vectors; ++v)
         store(load(out + column + v * lanes) + sums[v], out + column + v * lanes);
-  }
-  for (; column < width; column += lanes) {
-    Vec sum = splat(0);
-    for (size_t r = 0; r < count; ++r) sum += load(rows + r * stride + column);
-    store(load(out + column) + sum, out + column);
-  }
+  });
 }
 
 void sum_products(const float* rows, const float* others, size_t count, size_t width, size_t stride,
                   float* out) {
-  for (size_t r = 0; r < count; ++r) {
-    for (size_t c = 0, at = r * stride; c < width; c += lanes, at += lanes)
-      store(hn::MulAdd(load(rows + at), load(others + at), load(out + c)), out + c);
-  }
+  in_strips(width, [&](size_t column, auto strip) HWY_ATTR {
+    constexpr size_t vectors = decltype(strip)::value;
+    Vec sums[vectors];
+    UNROLL for (size_t v = 0; v < vectors; ++v) sums[v] = load(out + column + v * lanes);
+    for (size_t r = 0, at = column; r < count; ++r, at += stride) {
+      UNROLL for (size_t v = 0; v < vectors; ++v) sums[v] =
+          hn::MulAdd(load(rows + at + v * lanes), load(others + at + v * lanes), sums[v]);
+    }
+    UNROLL for (size_t v = 0; v < vectors; ++v) store(sums[v], out + column + v * lanes);
+  });
 }
 
 /// Dealing the elements into even and odd ones, once for each bit of a lane's number, transposes them.
