@@ -91,6 +91,7 @@ def train(
     verb: str = "train",
     program: str = "troupe",
     episodes: int = 0,
+    actions: str = "greedy",
     exact_memory: bool = False,
 ) -> Run:
     """Runs the ordinary command, on so many cores if that is given, and then evaluates any episodes.
@@ -115,7 +116,7 @@ def train(
         kilobytes = int(log.read().split()[-1]) if exact_memory else usage.ru_maxrss
         reports = [json.loads(line) for line in (folder / "metrics.jsonl").read_text().splitlines()]
         result = json.loads((folder / "result.json").read_text())
-        evaluation = evaluate(programs, folder, episodes) if episodes else {}
+        evaluation = evaluate(programs, folder, episodes, actions) if episodes else {}
         return Run(result, reports, seconds, kilobytes * 1024 / 1e6, evaluation)
 
 

@@ -25,6 +25,7 @@ class Workload:
     updates: int | None = None
     least_score: float | None = None
     """Of the last policy, by evaluation."""
+    actions: str = "greedy"
     threads: bool = True
     """Whether a second core goes to the learner, and not to the workers."""
     peer: bool = True
@@ -90,7 +91,15 @@ WORKLOADS = {
         least_against_peer=(2.5, 4),
         update=(12.7, 1.35),
     ),
-    "ppo_lunar": Workload("tests/bench/ppo_lunar.toml", updates=1024, splits_envs=True, most_bare_loops=1.1),
+    # So early, greedy actions are no guide. An untrained policy that explores scores about -180.
+    "ppo_lunar": Workload(
+        "tests/bench/ppo_lunar.toml",
+        updates=1024,
+        least_score=-100,
+        actions="explore",
+        splits_envs=True,
+        most_bare_loops=1.1,
+    ),
     "ppo_lstm": Workload(
         "tests/bench/ppo_lstm.toml", updates=944, least_score=100, peer=False, least_against_baseline=6
     ),
@@ -118,6 +127,7 @@ def run_troupe(programs: Path, workload: Workload, seed: int, cores: int, backen
         [*settings, f"seed={seed + 1}"],
         cores,
         episodes=episodes,
+        actions=workload.actions,
         exact_memory=True,
     )
 
