@@ -141,6 +141,36 @@ TEST_CASE("concatenations, with gradients that pass through one network into ano
   }
 }
 
+TEST_CASE("a loss that looks across the batch keeps each tile's forward pass") {
+  for (const size_t rows : {300, 513, 800}) {
+    for (const bool images : {false, true}) {
+      INFO(fmt::format("{} rows, images: {}", rows, images));
+      GraphBench bench{Rng(rows), rows};
+      add_observations(bench, images ? Space::image(2, 5, 5) : vector_of(5));
+      NetworkSpec trunk =
+          images ? NetworkSpec::on_image(TrunkSpec::name, {2, 5, 5}) : NetworkSpec(TrunkSpec::name, 5);
+      if (images) trunk.convolution(4, 3, 1).activate(Activation::tanh);
+      bench.model.add(trunk.linear(20).layer_norm().activate(Activation::tanh));
+      bench.model.add_mlp("policy", {20, 9, 2}, Activation::tanh, 1);
+      bench.model.add(
+          NetworkSpec("critic", 20).concatenate(2).linear(7).activate(Activation::tanh).linear(1, 1));
+      bench.draw_weights(0.03F);
+      bench.add_column("z", 1);
+      // A variance does not change with the mean that it is taken about, so finite differences still agree.
+      bench.check_gradient([](Graph& g) {
+        const Value features = g.features(g.observation());
+        const Value x =
+            g.column("z") + g.network("critic", {features, tanh(g.network("policy", {features}))});
+        // As when one pass serves `prepare` and the loss.
+        x.record().phase = graph::Record::Phase::preparing;
+        const Value centre = batch_mean(stop_gradient(x), g.column("z") > -100);
+        x.record().phase = graph::Record::Phase::loss;
+        return square(x - centre);
+      });
+    }
+  }
+}
+
 TEST_CASE("a row's outputs have the same bits in any batch") {
   on_every_instruction_set([] {
     for (const size_t outputs : {3, 19}) {

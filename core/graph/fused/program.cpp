@@ -48,7 +48,6 @@ void FusedProgram::plan_calls() {
       fail("the convolutions of {} take floats only on libtorch", in_quotes(networks[node.index].name));
     Call& call = calls_[id];
     call.loaded = &executor_.require(node.index, node.at, Use::inference);
-    call.pass.inputs.resize(node.inputs.size());
     call.gradients.at_inputs.resize(node.inputs.size());
     if (std::ranges::count(networks_, call.loaded) == 0) networks_.push_back(call.loaded);
   }
@@ -82,7 +81,6 @@ void FusedProgram::find_served() {
   };
   for (const Id id : derivatives_.backward) serve(id, record_.model.networks()[record_[id].index]);
   for (const auto& [index, id] : derivatives_.tensors) serve(id, record_.model.tensors()[index]);
-  for (auto& [id, call] : calls_) call.pass.is_kept = !record_.loss || !call.served.empty();
 }
 
 bool FusedProgram::rests(const Call& call) const {
@@ -103,8 +101,8 @@ void FusedProgram::run(const Feed& feed) {
   }
   if (feed.rows == 0) return;
 
-  // A backward pass needs its forward pass, and a sequence its earlier steps.
-  const bool one_tile = !feed.sequences_by_step.empty() || (record_.loss && timetable_.stages.size() > 1);
+  // A sequence needs its earlier steps. A staged loss often has a tile of steps and a few closing rows.
+  const bool one_tile = !feed.sequences_by_step.empty() || (is_staged() && feed.rows <= 2 * tile_rows);
   const size_t tile = one_tile ? feed.rows : std::min(feed.rows, tile_rows);
   if (!memory_.has_room(feed.rows, tile)) {
     memory_.lay_out(record_, timetable_, feed.rows, tile);
@@ -177,6 +175,9 @@ FusedProgram::Step FusedProgram::call_step(const Timetable::Level& level) {
 void FusedProgram::call(Id id, size_t first, size_t rows, size_t side, Tandem* tandem) {
   const Node& node = record_[id];
   Call& call = calls_.at(node.op == Op::network ? id : node.inputs[0]);
+  const size_t index = is_staged() && !call.served.empty() ? first / tile_rows : 0;
+  if (call.passes.size() <= index) call.passes.resize(index + 1);
+  fused::Pass& pass = call.passes[index];
   if (node.op == Op::backward) {
     if (rests(call)) return;
     fused::Gradients& gradients = call.gradients;
@@ -184,11 +185,12 @@ void FusedProgram::call(Id id, size_t first, size_t rows, size_t side, Tandem* t
     gradients.at_weights = node.at == At::current ? executor_.buffer(Buffer::gradient).data() : nullptr;
     gradients.add = call.adds || first > 0;
     for (const Id part : call.parts) gradients.at_inputs[record_[part].index] = memory_.view(part, first);
-    return call.loaded->network->backward(call.pass, gradients, executor_.workspace(side), tandem);
+    return call.loaded->network->backward(pass, gradients, executor_.workspace(side), tandem);
   }
 
-  fused::Pass& pass = call.pass;
   pass.rows = rows;
+  pass.is_kept = !record_.loss || !call.served.empty();
+  pass.inputs.resize(node.inputs.size());
   pass.sequences_by_step = feed_.sequences_by_step;
   for (size_t i = 0; i < node.inputs.size(); ++i) pass.inputs[i] = memory_.view(node.inputs[i], first);
   if (const Node& input = record_[node.inputs[0]]; input.op == Op::pixels) {

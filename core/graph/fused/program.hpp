@@ -31,7 +31,7 @@ class FusedProgram final : public Program {
 
   /// A network's forward pass, and the backward pass that may follow it.
   struct Call {
-    fused::Pass pass;
+    std::vector<fused::Pass> passes;  ///< One, or in a staged loss one for each tile.
     fused::Gradients gradients;
     FusedExecutor::Loaded* loaded = nullptr;
     std::optional<Id> next_state;
@@ -43,6 +43,8 @@ class FusedProgram final : public Program {
   void copy_output(size_t index, float* to);
   void plan_calls();
   void find_served();
+  /// Then every tile's forward pass may come before any backward pass.
+  bool is_staged() const { return record_.loss && timetable_.stages.size() > 1; }
   bool rests(const Call& call) const;
   void make_steps();
   void add_steps(std::span<const Id> ids, std::vector<Step>& steps);

@@ -59,6 +59,10 @@ Timetable::Timetable(const Record& record, std::span<const Id> sinks)
       if (stage[input] == stage[id]) level[id] = std::max(level[id], level[input]);
       if (stage[input] < stage[id]) whole[input] = true;
     }
+    // A backward pass reads its forward pass's inputs again.
+    if (node.op == Op::backward && stage[node.inputs[0]] < last) {
+      for (const Id input : record[node.inputs[0]].inputs) whole[input] = true;
+    }
     Stage& own = stages[stage[id]];
     if (node.uniform || node.across_batch()) {
       whole[id] = true;
