@@ -21,7 +21,7 @@ HWY_INLINE Vec logarithm(Vec x) {
   return hn::IfThenElse(hn::And(x > zero, x < splat(INFINITY)), hn::Log(Tag(), x), odd);
 }
 
-/// Clamping hides a NaN, which must reach the learner's check.
+/// A NaN must reach the learner's check.
 HWY_INLINE Vec keeping_nan(Vec x, Vec result) {
   return hn::IfThenElse(hn::IsNaN(x), x, result);
 }
@@ -31,7 +31,7 @@ HWY_INLINE Vec compute(Vec a, Vec b, Vec c) {
   using enum Arithmetic;
   if constexpr (What == exp) return keeping_nan(a, exponential(a));
   if constexpr (What == log) return logarithm(a);
-  if constexpr (What == tanh) return keeping_nan(a, fast_tanh(a));
+  if constexpr (What == tanh) return fast_tanh(a);
   if constexpr (What == sqrt) return hn::Sqrt(a);
   if constexpr (What == add || What == sum) return a + b;
   if constexpr (What == subtract) return a - b;
@@ -40,7 +40,7 @@ HWY_INLINE Vec compute(Vec a, Vec b, Vec c) {
   if constexpr (What == less) return hn::IfThenElseZero(a < b, splat(1));
   if constexpr (What == equal) return hn::IfThenElseZero(a == b, splat(1));
   if constexpr (What == where) return hn::IfThenElse(a == splat(0), c, b);
-  if constexpr (What == highest) return hn::Max(a, b);
+  if constexpr (What == highest) return keeping_nan(a, at_least(a, b));
   return a;
 }
 

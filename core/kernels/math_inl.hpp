@@ -42,9 +42,17 @@ HWY_INLINE T* opaque(T* pointer) {
   return pointer;
 }
 
-/// In this order a NaN stays one, and is found in the loss.
+/// Bounds that leave a NaN in `x`, so that it is found in the loss. Only x86's own instructions do that.
+constexpr bool bounds_keep_nan = HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3;
+HWY_INLINE Vec at_least(Vec low, Vec x) {
+  return bounds_keep_nan ? hn::Max(low, x) : hn::IfThenElse(x < low, low, x);
+}
+HWY_INLINE Vec at_most(Vec high, Vec x) {
+  return bounds_keep_nan ? hn::Min(high, x) : hn::IfThenElse(x > high, high, x);
+}
+
 HWY_INLINE Vec relu(Vec x) {
-  return hn::Max(splat(0), x);
+  return at_least(splat(0), x);
 }
 HWY_INLINE Vec relu_gradient(Vec above, Vec output) {
   return hn::IfThenElseZero(output > splat(0), above);
@@ -62,7 +70,7 @@ HWY_INLINE Vec exponential(Vec x) {
 
 /// A minimax rational function on [-9, 9], beyond which tanh rounds to 1. The error is below 5e-7.
 HWY_INLINE Vec fast_tanh(Vec v) {
-  const Vec x = hn::Min(hn::Max(v, splat(-9)), splat(9));
+  const Vec x = at_most(splat(9), at_least(splat(-9), v));
   const Vec s = x * x;
   Vec p = hn::MulAdd(splat(1.341982651e-8F), s, splat(2.066126577e-5F));
   p = hn::MulAdd(hn::MulAdd(hn::MulAdd(p, s, splat(3.498996266e-3F)), s, splat(0.1338398043F)), s, splat(1));

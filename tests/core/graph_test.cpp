@@ -132,6 +132,8 @@ TEST_CASE("operations give the right values at their edges") {
     for (Value (*operation)(const Value&) : {graph::exp, graph::log, graph::tanh, graph::abs})
       CHECK(
           std::isnan(bench.evaluate([&](Graph& g) { return operation(sqrt(g.constant(-1))); }, backend)[0]));
+    for (const Floats& row : {Floats{-1, 1, 2}, Floats{1, -1, 2}, Floats{1, 2, -1}})
+      CHECK(std::isnan(of([](const Value& x) { return highest(sqrt(x)); }, row)[0]));
   }
 }
 

@@ -26,6 +26,18 @@ TEST_CASE("tanh is within 5e-7 everywhere") {
   });
 }
 
+TEST_CASE("an activation passes a NaN on") {
+  on_every_instruction_set([] {
+    for (const kernels::Finish kind : {kernels::Finish::relu, kernels::Finish::tanh}) {
+      Floats values(kernels::max_lanes, -20);
+      values[3] = NAN;
+      kernels::finish(kind, values.data(), nullptr, values.size(), values.data());
+      CHECK(std::isnan(values[3]));
+      CHECK(values[4] == doctest::Approx(kind == kernels::Finish::relu ? 0 : -1));
+    }
+  });
+}
+
 TEST_CASE("a transpose puts every element in its place, at any size") {
   on_every_instruction_set([] {
     for (const auto& [rows, columns] : {std::pair<size_t, size_t>{1, 1}, {16, 32}, {35, 18}, {3, 50}}) {
