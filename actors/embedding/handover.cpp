@@ -127,7 +127,7 @@ std::optional<Fragment> Handover::take(double seconds) {
 
 /// A synchronous round is the learner's batch, so there a short fragment waits while it may still grow.
 bool Handover::has_one_ready() const {
-  if (queue_.empty() || queue_.front().env_steps == 0) return false;
+  if (paused_ || queue_.empty() || queue_.front().env_steps == 0) return false;
   return is_full(queue_.front()) || queue_.size() > 1 || !supply_.spec->plan.synchronous ||
          (drivers_.empty() && since_driver_left_.seconds() >= supply_.settings.flush_seconds);
 }

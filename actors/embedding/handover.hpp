@@ -61,6 +61,7 @@ class Handover {
 
   void count_worker(int change);
   void publish(const Weights& weights, size_t worker);
+  /// It carries the count of what was dropped. None leaves a paused run, which a change may replace.
   std::optional<Fragment> take(double seconds);
 
  private:

@@ -6,7 +6,9 @@
 #include <troupe/inference.hpp>
 #include <troupe/node.hpp>
 
+#include "actors/embedding/handover.hpp"
 #include "core/checkpoint/saved_run.hpp"
+#include "core/rollout/served_sampler.hpp"
 #include "core/support/process.hpp"
 #include "tests/support/probe.hpp"
 
@@ -172,6 +174,20 @@ TEST_CASE("a paused run learns nothing and holds up no driver, until it is resum
   feed(driver, trainer);
   CHECK(trainer.stop(patience).value().metrics["env_steps_dropped"] > 3000);
   CHECK(weights_in(dir.path) != paused);
+}
+
+TEST_CASE("the count of dropped steps stays in a paused handover, where a change cannot lose it") {
+  const Spec spec = make_spec(hosted + Settings{"algorithm.name=a2c", "algorithm.fragment_steps=8"});
+  Handover handover;
+  handover.begin_run(spec, {.capacity = 1}, true);
+  handover.set_paused(true);
+  Fragment fragment;
+  fragment.env_steps = 8;
+  for (int i = 0; i < 4; ++i) handover.give(fragment, ServedSampler::signature(*spec), false);
+  REQUIRE(!handover.take(0));
+  handover.begin_run(spec, {.capacity = 1}, false);
+  handover.set_paused(false);
+  CHECK(handover.take(0).value().metrics["env_steps_dropped"] == 24);
 }
 
 TEST_CASE("a change takes effect, is recorded, and outlasts a restart; a wrong one changes nothing") {
