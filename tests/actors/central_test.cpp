@@ -148,7 +148,8 @@ TEST_CASE("central inference that dies or hangs is replaced with its workers, fo
     const Report& last = run.result.metrics;
     CHECK(last["worker_restarts"] == 1);
     CHECK(last["credit_outstanding"] == 0);
-    CHECK(last[hangs ? "credit_dropped_worker_hung" : "credit_dropped_worker_failed"] >= 4);
+    // A hang catches every worker in mid-fragment. At a death, some may have just delivered theirs.
+    CHECK(last[hangs ? "credit_dropped_worker_hung" : "credit_dropped_worker_failed"] >= (hangs ? 4 : 1));
   }
 }
 
