@@ -33,6 +33,11 @@ class A2c final : public AdvantageActorCritic {
     declare_reward_scaling(options);
   }
 
+  void suit(Defaults& d) const override {
+    AdvantageActorCritic::suit(d);
+    d.divide_round({.envs = 16, .fragment_steps = 16, .shortest = 4});
+  }
+
   DataPlan plan(const Config& config) const override { return round_plan(config); }
 };
 

@@ -1,6 +1,8 @@
 // Asynchronous advantage actor-critic (Mnih et al. 2016): each worker computes the gradient of A2C's loss on
 // its own fragment, and the learner applies them as they come.
 
+#include <cmath>
+
 #include "algorithms/a2c.hpp"
 
 namespace troupe {
@@ -19,6 +21,9 @@ class A3c final : public AdvantageActorCritic {
   void suit(Defaults& defaults) const override {
     AdvantageActorCritic::suit(defaults);
     defaults.set("algorithm.normalize_rewards", true);
+    // Each worker makes every gradient two updates older, and full steps along stale ones overshoot.
+    if (const auto workers = static_cast<double>(defaults.task.workers); defaults.since(3) && workers > 2)
+      defaults.let_rate_fall(first_rate(defaults.task) * std::sqrt(2 / workers));
   }
 
   DataPlan plan(const Config& config) const override {

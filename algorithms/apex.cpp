@@ -24,6 +24,11 @@ class Apex final : public QLearning {
     config.workers.sample_async = true;
   }
 
+  void suit(Defaults& d) const override {
+    QLearning::suit(d);
+    d.divide_round({.envs = 12, .fragment_steps = 16, .shortest = 4});
+  }
+
   void declare(Options& options) override {
     options.add("algorithm.epsilon_base", &base_, "The first worker's probability of a random action.")
         .within(0, 1);

@@ -13,6 +13,7 @@ class Appo final : public ClippedPolicyGradient {
     epochs_ = 2;
     minibatch_size_ = 256;
     normalize_rewards_ = true;
+    unrolls_in_prepare_ = true;
   }
 
   void set_defaults(Config& config) const override { set_stream_defaults(config); }
@@ -24,6 +25,11 @@ class Appo final : public ClippedPolicyGradient {
     declare_batch_steps(options);
     declare_policy_lag(options);
     declare_clipping(options, clip_);
+  }
+
+  void suit(Defaults& d) const override {
+    PolicyGradientAlgorithm::suit(d);
+    divide_stream(d);
   }
 
   DataPlan plan(const Config& config) const override { return stream_plan(config); }

@@ -12,6 +12,10 @@ class Bc final : public Imitation {
     optimiser_ = {.learning_rate = Schedule(1e-3), .max_gradient_norm = 10};
   }
 
+  void suit(Defaults& d) const override {
+    if (d.since(3)) d.normalize_observations();
+  }
+
   void declare(Options& options) override {
     replay_.declare_batch_size(options);
     optimiser_.declare(options);

@@ -15,7 +15,11 @@ class Cql final : public SoftActorCritic {
 
   void suit(Defaults& d) const override {
     SoftActorCritic::suit(d);
-    if (d.task.continuous_actions > 0) return;
+    if (d.since(3)) d.normalize_observations();
+    if (d.task.continuous_actions > 0) {
+      if (normalizes_rewards()) d.set("algorithm.conservative_weight", 0.1);
+      return;
+    }
     suit_data_set(d);
     d.set("algorithm.conservative_weight", 2);
   }

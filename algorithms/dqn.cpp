@@ -17,6 +17,11 @@ void QLearning::set_defaults(Config& config) const {
 
 void QLearning::suit(Defaults& d) const {
   suit_q_learning(d, replay_, network_.lstm);
+  suit_reward_normalisation(d);
+  // The Huber loss finds a median where rare outcomes are large, and so does prioritised replay that is
+  // not corrected in full.
+  if (d.since(3) && !network_.is_distributional()) d.set("algorithm.huber_delta", "inf");
+  if (d.since(3)) suit_importance_weights(d, replay_);
 }
 
 void QLearning::declare(Options& o) {
@@ -27,8 +32,10 @@ void QLearning::declare(Options& o) {
   network_.declare(o);
   declare_lstm(o, network_.lstm, replay_.sequence_length);
   o.add("algorithm.huber_delta", &huber_delta_, "The TD error beyond which the Huber loss is linear.")
-      .above(0, 1e9)
+      .above(0)
+      .or_infinite()
       .only_with("model.atoms = 1", [this] { return !network_.is_distributional(); });
+  declare_reward_normalisation(o, normalize_rewards_);
   optimiser_.declare(o);
   targets_.declare(o);
   replay_.declare(o);
@@ -66,7 +73,9 @@ void QLearning::log_acting(WorkerRank worker, const Clock& clock, Metrics& metri
 }
 
 Training QLearning::training() const {
-  return {.groups = {{.optimiser = optimiser_, .targets = targets_}}, .replay = &replay_};
+  return {.groups = {{.optimiser = optimiser_, .targets = targets_}},
+          .replay = &replay_,
+          .normalize_rewards = normalize_rewards_};
 }
 
 void QLearning::loss(Graph& g) const {
@@ -77,7 +86,8 @@ void QLearning::loss(Graph& g) const {
   const Value target = replay_target(g, gather(network_.q_values(g, next, At::target), best));
 
   const Value q = gather(network_.q_values(g, g.observation(), At::current, true), g.action());
-  const Value q_loss = mean(importance_weight(g, replay_) * huber(q - target, huber_delta_));
+  const Value error = huber_delta_ < infinity ? huber(q - target, huber_delta_) : 0.5 * square(q - target);
+  const Value q_loss = mean(importance_weight(g, replay_) * error);
   g.minimise(q_loss);
   g.prioritise(q - target);
   g.report("q_loss", q_loss);
@@ -114,6 +124,7 @@ void Dqn::declare(Options& options) {
 void Dqn::suit(Defaults& d) const {
   QLearning::suit(d);
   suit_epsilon(d, 20);
+  d.divide_round({.envs = 4, .fragment_steps = 4, .shortest = 1});
 }
 
 double Dqn::epsilon(WorkerRank /*worker*/, const Clock& clock) const {

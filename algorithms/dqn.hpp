@@ -33,6 +33,7 @@ class QLearning : public GraphAlgorithm {
 
   bool double_q_ = true;
   double huber_delta_ = 1;
+  bool normalize_rewards_ = false;
   OptimiserOptions optimiser_{.learning_rate = Schedule(5e-4), .max_gradient_norm = 10};
   TargetOptions targets_;
   OfflinePlan demonstrations_;

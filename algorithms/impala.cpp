@@ -11,6 +11,7 @@ class Impala final : public AdvantageActorCritic {
   Impala() {
     batch_steps_per_worker_ = 64;
     normalize_rewards_ = true;
+    unrolls_in_prepare_ = true;
   }
 
   void set_defaults(Config& config) const override { set_stream_defaults(config); }
@@ -21,6 +22,11 @@ class Impala final : public AdvantageActorCritic {
     declare_vtrace(options, limits_);
     declare_batch_steps(options);
     declare_policy_lag(options);
+  }
+
+  void suit(Defaults& d) const override {
+    AdvantageActorCritic::suit(d);
+    divide_stream(d);
   }
 
   DataPlan plan(const Config& config) const override { return stream_plan(config); }

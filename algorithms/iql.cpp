@@ -10,7 +10,10 @@ namespace {
 class Iql final : public Imitation {
  public:
   void set_defaults(Config& config) const override { config.model.activation = "relu"; }
-  void suit(Defaults& defaults) const override { suit_data_set(defaults); }
+  void suit(Defaults& defaults) const override {
+    suit_data_set(defaults);
+    suit_reward_normalisation(defaults);
+  }
 
   void declare(Options& o) override {
     o.add("algorithm.gamma", &replay_.gamma, "The discount factor.").within(0, 1);
@@ -18,8 +21,9 @@ class Iql final : public Imitation {
           "The value of a state is this expectile of Q over its recorded actions: 0.5 for their mean, and "
           "nearer 1 for their best.")
         .above(0, 1);
-    weighting_.declare(o, "the rewards' units");
+    weighting_.declare(o, "the units of the rewards that are learnt from");
     replay_.declare_batch_size(o);
+    declare_reward_normalisation(o, normalize_rewards_);
     optimiser_.declare(o);
     targets_.declare(o);
     model_.critic.declare(o);
@@ -36,7 +40,9 @@ class Iql final : public Imitation {
   void explain(Graph& g) const override { explain_value(g); }
 
   Training training() const override {
-    return {.groups = {{.optimiser = optimiser_, .targets = targets_}}, .replay = &replay_};
+    return {.groups = {{.optimiser = optimiser_, .targets = targets_}},
+            .replay = &replay_,
+            .normalize_rewards = normalize_rewards_};
   }
 
   void loss(Graph& g) const override {

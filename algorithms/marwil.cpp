@@ -14,13 +14,17 @@ class Marwil final : public Imitation {
   Marwil() { replay_.n_step = 5; }
 
   void set_defaults(Config& config) const override { config.model.activation = "relu"; }
-  void suit(Defaults& defaults) const override { suit_data_set(defaults); }
+  void suit(Defaults& defaults) const override {
+    suit_data_set(defaults);
+    suit_reward_normalisation(defaults);
+  }
 
   void declare(Options& o) override {
     o.add("algorithm.gamma", &replay_.gamma, "The discount factor.").within(0, 1);
     o.add("algorithm.n_step", &replay_.n_step, "The n of n-step returns.").within(1, 1000);
     weighting_.declare(o, "units of its running root mean square");
     replay_.declare_batch_size(o);
+    declare_reward_normalisation(o, normalize_rewards_);
     optimiser_.declare(o);
     model_.critic.declare(o);
     declare_squash(o, model_.squash);
@@ -39,7 +43,8 @@ class Marwil final : public Imitation {
     // The scale has many powers of ten to cross, and its gradient is clipped so that it can turn round.
     const OptimiserOptions quickly{.learning_rate = Schedule(0.02), .max_gradient_norm = 1};
     return {.groups = {{.optimiser = optimiser_}, {.parts = {log_variance}, .optimiser = quickly}},
-            .replay = &replay_};
+            .replay = &replay_,
+            .normalize_rewards = normalize_rewards_};
   }
 
   void loss(Graph& g) const override {

@@ -59,7 +59,7 @@ class Ppo final : public ClippedPolicyGradient {
     curiosity_.suit(d);
     d.set("algorithm.adaptive_kl", 0.02);
     const bool has_time = !d.ends_before(500'000);
-    if (has_time) d.set("algorithm.fragment_steps", 128);
+    d.divide_round({.envs = 16, .fragment_steps = has_time ? 128U : 64U, .shortest = 8});
     if (d.task.image_side > 0) {
       d.set("algorithm.epochs", 4);
     } else if (d.task.continuous_actions > 0) {

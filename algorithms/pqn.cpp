@@ -25,6 +25,7 @@ class Pqn final : public GraphAlgorithm {
         .within(0, 1);
     o.add("algorithm.epsilon", &epsilon_, "The probability of a random action.").within(0, 1);
     declare_epochs(o, epochs_, minibatch_size_);
+    declare_reward_normalisation(o, normalize_rewards_);
     optimiser_.declare(o);
     declare_lstm(o, lstm_, sequence_length_);
   }
@@ -33,6 +34,8 @@ class Pqn final : public GraphAlgorithm {
     d.normalize_observations();
     d.let_rate_fall(d.task.has_pictures() ? 2.5e-4 : 1e-3);
     suit_epsilon(d, 10);
+    suit_reward_normalisation(d);
+    d.divide_round({.envs = 16, .fragment_steps = 32, .shortest = 4});
     if (d.task.image_side > 0) suit_images(d);
   }
 
@@ -62,7 +65,8 @@ class Pqn final : public GraphAlgorithm {
     return {.groups = {{.optimiser = optimiser_}},
             .epochs = epochs_,
             .minibatch_size = minibatch_size_,
-            .sequence_length = sequence_length_};
+            .sequence_length = sequence_length_,
+            .normalize_rewards = normalize_rewards_};
   }
 
   /// Peng's lambda-return is GAE's target, with the best allowed Q as the value of a state.
@@ -88,6 +92,7 @@ class Pqn final : public GraphAlgorithm {
   double gamma_ = 0.99;
   double lambda_ = 0.8;
   Schedule epsilon_{{{0, 1.0}, {20'000, 0.01}}};
+  bool normalize_rewards_ = false;
   size_t epochs_ = 4;
   size_t minibatch_size_ = 128;
   size_t lstm_ = 0;

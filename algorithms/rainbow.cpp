@@ -1,6 +1,7 @@
 // Rainbow (Hessel et al. 2018): DQN with double Q, a dueling head, n-step returns, prioritised replay, a
 // distribution of returns and a noisy layer, all at once.
 
+#include "algorithms/common/action_values.hpp"
 #include "algorithms/dqn.hpp"
 
 namespace troupe {
@@ -17,8 +18,7 @@ class Rainbow final : public Dqn {
 
   void suit(Defaults& d) const override {
     Dqn::suit(d);
-    if (d.task.env_steps && replay_.prioritized())
-      d.set_anew("replay.beta", fmt::format("[[0, 0.4], [{}, 1]]", *d.task.env_steps));
+    suit_importance_weights(d, replay_);
   }
 };
 

@@ -7,6 +7,7 @@ namespace troupe {
 
 void SoftActorCritic::suit(Defaults& d) const {
   if (d.task.continuous_actions == 0) d.set("model.squash", false);
+  suit_reward_normalisation(d);
 }
 
 void SoftActorCritic::declare(Options& o) {
@@ -19,6 +20,7 @@ void SoftActorCritic::declare(Options& o) {
         "minus the action's size, or "
         "for a Discrete action 0.3 of the most that its mask allows.")
       .within(-1e6, 1e6);
+  declare_reward_normalisation(o, normalize_rewards_);
   optimiser_.declare(o);
   critic_training_.declare(o);
   o.add("algorithm.temperature_learning_rate", &temperature_rate_,
@@ -126,7 +128,7 @@ Training SoftActorCritic::training() const {
     own.optimiser.learning_rate = *temperature_rate_;
     groups.push_back(std::move(own));
   }
-  return {.groups = std::move(groups), .replay = &replay_};
+  return {.groups = std::move(groups), .replay = &replay_, .normalize_rewards = normalize_rewards_};
 }
 
 /// Equation 5, for each critic.
@@ -176,6 +178,8 @@ void Sac::declare(Options& options) {
 
 void Sac::suit(Defaults& d) const {
   SoftActorCritic::suit(d);
+  d.divide_round({.envs = 1, .fragment_steps = 8, .shortest = 1});
+  if (d.since(3)) suit_importance_weights(d, replay_);
   if (d.task.continuous_actions > 0) return suit_continuous_control(d);
   suit_q_learning(d, replay_);
   d.set("algorithm.updates_per_step", 0.25);

@@ -31,6 +31,8 @@ class SoftActorCritic : public GraphAlgorithm {
   virtual void add_critic(ModelSpec& model, const Config& config, const std::string& name,
                           const Space& action) const;
 
+  bool normalizes_rewards() const { return normalize_rewards_; }
+
   static bool is_discrete(const Graph& g) { return g.agent().action.kind() == Space::Kind::discrete; }
   static Value policy_outputs(Graph& g, const Value& observation, At at);
   static SquashedGaussian policy_at(Graph& g, const Value& observation, At at);
@@ -57,6 +59,7 @@ class SoftActorCritic : public GraphAlgorithm {
   std::optional<double> target_entropy_;
   std::optional<Schedule> temperature_rate_;
   bool squash_ = true;
+  bool normalize_rewards_ = false;
   OptimiserOptions optimiser_{
       .learning_rate = Schedule(1e-3), .max_gradient_norm = infinity, .adam_epsilon = 1e-8};
   TargetOptions targets_{.period = 1, .tau = 0.005};

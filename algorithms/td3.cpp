@@ -37,6 +37,7 @@ class Td3 final : public GraphAlgorithm {
           "The standard deviation of noise on workers' actions, in the same units.")
         .within(0, 10);
     exploration_.declare(o);
+    declare_reward_normalisation(o, normalize_rewards_);
     optimiser_.declare(o);
     critic_training_.declare(o);
     targets_.declare(o);
@@ -46,7 +47,12 @@ class Td3 final : public GraphAlgorithm {
     demonstrations_.declare_as_demonstrations(o);
   }
 
-  void suit(Defaults& defaults) const override { suit_continuous_control(defaults); }
+  void suit(Defaults& d) const override {
+    suit_continuous_control(d);
+    suit_reward_normalisation(d);
+    if (d.since(3)) suit_importance_weights(d, replay_);
+    d.divide_round({.envs = 1, .fragment_steps = 8, .shortest = 1});
+  }
 
   DataPlan plan(const Config& config) const override {
     return replay_plan(replay_, fragment_steps_, config.workers.sample_async, demonstrations_);
@@ -79,7 +85,7 @@ class Td3 final : public GraphAlgorithm {
     own.period = delay_;
     if (anchored()) own.targets = {.period = INT64_MAX};
     groups.push_back(std::move(own));
-    return {.groups = std::move(groups), .replay = &replay_};
+    return {.groups = std::move(groups), .replay = &replay_, .normalize_rewards = normalize_rewards_};
   }
 
   /// Algorithm 1.
@@ -138,6 +144,7 @@ class Td3 final : public GraphAlgorithm {
   double target_noise_clip_ = 0.5;
   Schedule exploration_noise_{0.2};
   bool squash_ = true;
+  bool normalize_rewards_ = false;
   Exploration exploration_;
   ReplayPlan replay_;
   OfflinePlan demonstrations_;

@@ -160,6 +160,8 @@ void SamplingGroup::muster(bool between_rounds) {
       newcomers.push_back(index);
     }
   }
+  if (const size_t workers = sampling().size(); plan.round.longest > 0 && workers > 0)
+    fragment_steps_ = plan.round.fragment_steps(workers * context_.spec->config().workers.envs);
   if ((plan.synchronous || !plan.replay) && std::exchange(roll_, sampling()) != roll_)
     context_.self->send(learning_.shard_for(0), Roll{*roll_});
   for (size_t i = 0; i < plan.credit; ++i) {
@@ -177,7 +179,9 @@ std::vector<size_t> SamplingGroup::sampling() const {
 
 void SamplingGroup::grant(size_t index) {
   const Worker& worker = workers_.at(index);
-  context_.self->send(worker.relay, Grant{ledger_.issue(index, version_), worker.actor});
+  Credit credit = ledger_.issue(index, version_);
+  credit.fragment_steps = fragment_steps_;
+  context_.self->send(worker.relay, Grant{credit, worker.actor});
 }
 
 }  // namespace troupe

@@ -75,6 +75,7 @@ class SamplingGroup {
   CreditLedger ledger_;
   Version version_;  ///< What new credit names: in a synchronous run, the round being sampled.
   std::optional<std::vector<size_t>> roll_;
+  size_t fragment_steps_ = 0;  ///< Each worker's share of a round, as in `Credit`.
   bool started_ = false;
   bool stopped_ = false;
 };

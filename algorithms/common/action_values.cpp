@@ -87,6 +87,11 @@ void suit_q_learning(Defaults& d, const ReplayPlan& replay, size_t lstm) {
   d.set("algorithm.batch_size", 128);
 }
 
+void suit_importance_weights(Defaults& d, const ReplayPlan& replay) {
+  if (!replay.prioritized() || (!d.task.env_steps && !d.since(3))) return;
+  d.set_anew("replay.beta", fmt::format("[[0, 0.4], [{}, 1]]", d.task.env_steps.value_or(1'000'000)));
+}
+
 void suit_epsilon(Defaults& d, int64_t parts) {
   const int64_t steps = d.task.env_steps.value_or(d.task.has_pictures() ? 5'000'000 : 400'000);
   const int64_t exploring =

@@ -7,18 +7,23 @@ namespace troupe {
 void require_bounded_box(const Config& config, const AgentSpec& agent, std::string_view also) {
   const Space& action = agent.action;
   bool bounded = action.kind() == Space::Kind::box;
-  for (size_t i = 0; i < action.size(); ++i)
-    bounded = bounded && std::isfinite(action.high()[i] - action.low()[i]);
+  for (size_t i = 0; i < action.size(); ++i) bounded = bounded && action.has_range(i);
   if (bounded) return;
   config.refuse("algorithm.name", "{} needs {}a Box action with finite bounds, and that of {} is {}",
                 config.algorithm_name, also.empty() ? "" : fmt::format("{} or ", also), config.env.id,
-                action.kind() == Space::Kind::box ? "unbounded" : action.describe());
+                action.kind() == Space::Kind::box
+                    ? "unbounded; set env.action_scale to the size of a useful action"
+                    : action.describe());
 }
 
 void suit_continuous_control(Defaults& d) {
   d.normalize_observations();
   suit_replay(d);
   d.set("algorithm.noise", "'pink'");
+  // In their own unit even small costs of acting soon calm the policy, so a rare reward must be found before.
+  if (d.since(3) && !d.task.pretrained && !d.given("offline.path"))
+    d.set("algorithm.warmup_steps",
+          std::clamp<int64_t>(d.task.env_steps.value_or(INT64_MAX) / 10, 1000, 5000));
   if (d.task.image_side > 0) {
     suit_images(d);
   } else if (d.task.numbers + d.task.continuous_actions > 8) {

@@ -56,6 +56,20 @@ void declare_epochs(Options& o, size_t& epochs, size_t& minibatch_size) {
       .within(1, 1e9);
 }
 
+void declare_reward_normalisation(Options& options, bool& normalize) {
+  options.add(
+      "algorithm.normalize_rewards", &normalize,
+      "Learn from rewards divided by the root mean square of those that are not 0, with outliers clipped. "
+      "Returns and Q values are still shown in the environment's units.");
+}
+
+void suit_reward_normalisation(Defaults& d) {
+  constexpr std::array amounts{"model.value_min", "model.value_max", "algorithm.huber_delta",
+                               "algorithm.target_gap"};
+  if (d.since(3) && std::ranges::none_of(amounts, [&](const char* key) { return d.given(key); }))
+    d.set("algorithm.normalize_rewards", true);
+}
+
 void declare_squash(Options& options, bool& squash) {
   options.add(
       "model.squash", &squash,

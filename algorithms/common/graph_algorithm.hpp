@@ -55,6 +55,11 @@ void declare_lstm(Options& options, size_t& units, size_t& sequence_length);
 /// The options `algorithm.epochs` and `algorithm.minibatch_size`.
 void declare_epochs(Options& options, size_t& epochs, size_t& minibatch_size);
 
+/// The option `algorithm.normalize_rewards`, for `Training::normalize_rewards`.
+void declare_reward_normalisation(Options& options, bool& normalize);
+/// Turns it on, unless the user has given a setting that is an amount of the environment's reward.
+void suit_reward_normalisation(Defaults& defaults);
+
 /// The option `model.squash`.
 void declare_squash(Options& options, bool& squash);
 

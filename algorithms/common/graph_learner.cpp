@@ -37,7 +37,7 @@ class GraphLearner final : public OptimisingLearner {
         algorithm_(algorithm),
         training_(training),
         minibatches_(training.minibatch_size, spec_.model.trunk().lstm > 0 ? training.sequence_length : 1),
-        reward_scaler_(training.reward_scaling.value_or(0)),
+        reward_scaler_(training),
         standardiser_(training.standardised),
         kl_(training.kl) {
     if (training.replay) replayed_.emplace(*training.replay, spec_.model.trunk().lstm > 0, shard_);
@@ -64,6 +64,7 @@ class GraphLearner final : public OptimisingLearner {
     loss_ = executor_->compile(loss, encoder_);
     if (prepared_.empty()) return;
     compile_closing();
+    if (unrolls()) compile_unrolling();
     check_targets(preparing);
     // When a trajectory makes just one update, `prepare` and the loss can share their forward passes.
     if (training.epochs == 1 && shard_.count == 1 && spec_.model.trunk().lstm == 0) {
@@ -75,18 +76,25 @@ class GraphLearner final : public OptimisingLearner {
     prepare_ = executor_->compile(preparing, encoder_);
   }
 
-  size_t prepare(const Batch& data, Metrics& /*metrics*/) override {
+  void count_rewards(std::span<const float> rewards, Metrics& metrics) override {
+    reward_scaler_.count(rewards, metrics);
+  }
+  std::optional<double> reward_unit() const override { return reward_scaler_.unit(); }
+  void set_reward_unit(double unit) override { reward_scaler_.set_unit(unit); }
+
+  size_t prepare(const Batch& data, Metrics& metrics) override {
     data_ = data;
     for (auto& [input, resident] : residents_) resident.reset();
+    reward_scaler_.scale(data, rewards_, metrics);
     if (replayed_) {
       bind(*loss_);
       return data.rows() / replayed_->rows();
     }
     minibatches_.take(data.view<RowKind>(column::kind));
     if (minibatches_.steps() == 0) return 0;
-    if (training_.reward_scaling) reward_scaler_.scale(data, rewards_);
     standardiser_.add_columns(data_, spec_.agent.observation);
     if (close_) run_close();
+    if (unroll_) run_unroll();
 
     const size_t updates = training_.epochs * minibatches_.per_epoch();
     kl_.begin_batch(updates);
@@ -136,7 +144,7 @@ class GraphLearner final : public OptimisingLearner {
     Batch state = OptimisingLearner::state();
     if (kl_.adapts()) state.add("rate_share", Array::scalar(rate_share_));
     standardiser_.save(state);
-    if (!training_.replay) state.add_section("returns", reward_scaler_.returns.state());
+    reward_scaler_.save(state);
     return state;
   }
 
@@ -148,10 +156,7 @@ class GraphLearner final : public OptimisingLearner {
       if (!(rate_share_ > 0 && rate_share_ <= 1))
         fail("the saved share of the learning rate is {}", rate_share_);
     }
-    if (!training_.reward_scaling && state.section("returns").empty()) return;
-    reward_scaler_.returns = Moments(state.section("returns"));
-    if (reward_scaler_.returns.size() != 1)
-      fail("the saved reward scaler has {} numbers, not 1", reward_scaler_.returns.size());
+    reward_scaler_.restore(state);
   }
 
  private:
@@ -164,9 +169,12 @@ class GraphLearner final : public OptimisingLearner {
 
   static constexpr std::string_view reported = "report/";
 
+  bool unrolls() const { return training_.unrolls_in_prepare && spec_.model.trunk().lstm > 0; }
+
   /// What it reports becomes columns too, which the loss passes on with its own metrics.
   Record record_prepare() const {
     Record record(spec_.model, spec_.agent, Record::Phase::preparing);
+    record.features_given = unrolls();
     Graph g(record);
     algorithm_.prepare(g);
     for (const auto& [name, id] : std::exchange(record.reports, {}))
@@ -228,6 +236,7 @@ class GraphLearner final : public OptimisingLearner {
       };
       const Prepared* made = &program == loss_.get() ? among(prepared_) : nullptr;
       if (!made && &program != close_.get()) made = among(closed_);
+      if (unroll_ && input.name == features_.name) made = &features_;
       if (made && made->width != input.width)
         fail("the column {} has width {}, not {}", in_quotes(input.name), made->width, input.width);
       program.bind(i, made ? made->source : in_batch(input));
@@ -264,6 +273,27 @@ class GraphLearner final : public OptimisingLearner {
     }
   }
 
+  void compile_unrolling() {
+    Record record(spec_.model, spec_.agent, Record::Phase::preparing);
+    Graph g(record);
+    const Value features = g.features(g.observation());
+    features_ = {Record::features_column, features.width(), {}};
+    g.define(features_.name, features);
+    unroll_ = executor_->compile(record, encoder_);
+  }
+
+  /// Gives every row the features that the loss will find for it.
+  void run_unroll() {
+    minibatches_.choose_all(data_.view<RowKind>(column::kind), rows_);
+    bind(*unroll_);
+    unroll_->run({.rows = rows_.size(),
+                  .picked = rows_.data(),
+                  .sequences_by_step = minibatches_.sequences_by_step()});
+    zeros_.resize(data_.rows() * features_.width);
+    const graph::Source others{zeros_.data(), DType::f32, data_.rows()};
+    features_.source = unroll_->output(0, &others);
+  }
+
   void run_prepare() {
     bind(*prepare_);
     prepare_->run({.rows = data_.rows(), .weight = 1 / static_cast<float>(minibatches_.steps())});
@@ -280,9 +310,11 @@ class GraphLearner final : public OptimisingLearner {
   KlControl kl_;
   std::vector<float> rewards_;  ///< Empty unless they are scaled.
   std::vector<Prepared> closed_, prepared_;
+  Prepared features_{};
+  std::vector<float> zeros_;
   std::map<Record::Input, std::any> residents_;  ///< The batch's columns on the device.
   std::unique_ptr<graph::Executor> executor_;
-  std::unique_ptr<Program> close_, prepare_, loss_, both_;
+  std::unique_ptr<Program> close_, unroll_, prepare_, loss_, both_;
   bool in_one_pass_ = false;
 };
 

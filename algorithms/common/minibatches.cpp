@@ -39,6 +39,12 @@ size_t Minibatches::choose(size_t minibatch, Partition learner, Rng& rng, std::v
   return steps;
 }
 
+void Minibatches::choose_all(std::span<const RowKind> kind, std::vector<uint32_t>& rows) {
+  std::vector<Sequence> closed = sequences_;
+  for (Sequence& one : closed) one.length += kind[one.first + one.length] == RowKind::step ? 0 : 1;
+  pack(closed, rows);
+}
+
 void Minibatches::pack(std::span<const Sequence> sequences, std::vector<uint32_t>& rows) {
   sorted_.assign(sequences.begin(), sequences.end());
   std::ranges::sort(sorted_, std::greater(),

@@ -21,6 +21,8 @@ class Minibatches {
   /// Lists one learner's `rows` of a minibatch, and returns the steps in all of it. The first of each epoch
   /// shuffles.
   size_t choose(size_t minibatch, Partition learner, Rng& rng, std::vector<uint32_t>& rows);
+  /// Lists the rows of all the sequences. A segment's last sequence takes its closing row along.
+  void choose_all(std::span<const RowKind> kind, std::vector<uint32_t>& rows);
   /// How those rows are packed, as in `graph::Feed`.
   std::span<const size_t> sequences_by_step() const { return sequences_by_step_; }
 

@@ -22,6 +22,7 @@ class Imitation : public GraphAlgorithm {
   OptimiserOptions optimiser_{
       .learning_rate = Schedule(1e-3), .max_gradient_norm = infinity, .adam_epsilon = 1e-8};
   OfflinePlan offline_;
+  bool normalize_rewards_ = false;
 };
 
 struct AdvantageWeighting {

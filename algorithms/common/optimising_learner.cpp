@@ -132,12 +132,14 @@ void OptimisingLearner::apply(const Clock& clock, Metrics& metrics) {
   stepped_ = false;
   take_results();
 
+  const double unit = reward_unit().value_or(1);
   const auto log = [&](std::string_view name, float value) {
     if (!std::isfinite(value)) {
       fail("{} is {}; look for huge rewards or observations, or lower algorithm.learning_rate", name,
            std::isnan(value) ? NAN : value);
     }
-    metrics.mean(name, value);
+    const bool is_a_value = name == "q_mean" || name == "td_error" || name == "advantage_scale";
+    metrics.mean(name, is_a_value ? value * unit : value);
   };
   for (size_t i = 0; i < metrics_.size(); ++i) log(metrics_[i], results_[i]);
   log("gradient_norm", results_.back());

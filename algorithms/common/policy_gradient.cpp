@@ -27,7 +27,7 @@ void PolicyGradientAlgorithm::declare(Options& o) {
 
 void PolicyGradientAlgorithm::suit(Defaults& d) const {
   d.normalize_observations();
-  d.let_rate_fall(d.task.has_pictures() ? 5e-4 : 1e-3);
+  d.let_rate_fall(first_rate(d.task));
   if (d.task.continuous_actions > 0) d.set("model.initial_log_std", -0.5);
   d.set("algorithm.min_advantage_std", 0.1);
   // Opponents that never stray from their best lines leave the rest of a game unlearnt.
@@ -79,23 +79,24 @@ void PolicyGradientAlgorithm::declare_policy_lag(Options& o) {
 
 void PolicyGradientAlgorithm::declare_batch_steps(Options& o) {
   o.add("algorithm.batch_steps", &batch_steps_,
-        fmt::format("A batch is the first whole fragments that reach this many env steps. Without it, {} "
-                    "for each of two workers or more, so that lag does not grow with their number.",
-                    batch_steps_per_worker_))
+        fmt::format(
+            "A batch is the first whole fragments that reach this many env steps. Without it, {}, or more "
+            "in proportion where the workers have over 256 steps under way, so that lag does not grow.",
+            2 * batch_steps_per_worker_))
       .within(1, 1e8);
 }
 
 Training PolicyGradientAlgorithm::training() const {
-  return {.groups =
-              critic_.split({.optimiser = optimiser_},
-                            model_.shared ? std::vector<std::string>() : std::vector<std::string>{"critic"}),
-          .epochs = epochs_,
-          .minibatch_size = minibatch_size_,
-          .sequence_length = sequence_length_,
-          .reward_scaling = normalize_rewards_ ? std::optional(gamma_) : std::nullopt,
-          .kl = kl_,
-          .standardised =
-              model_.central_critic ? std::vector{critic_state()} : std::vector<StandardisedColumn>()};
+  return {
+      .groups = critic_.split({.optimiser = optimiser_}, model_.shared ? std::vector<std::string>()
+                                                                       : std::vector<std::string>{"critic"}),
+      .epochs = epochs_,
+      .minibatch_size = minibatch_size_,
+      .sequence_length = sequence_length_,
+      .reward_scaling = normalize_rewards_ ? std::optional(gamma_) : std::nullopt,
+      .kl = kl_,
+      .standardised = model_.central_critic ? std::vector{critic_state()} : std::vector<StandardisedColumn>(),
+      .unrolls_in_prepare = unrolls_in_prepare_};
 }
 
 DataPlan PolicyGradientAlgorithm::round_plan(const Config& config) const {
@@ -119,6 +120,16 @@ void PolicyGradientAlgorithm::set_stream_defaults(Config& config) {
   config.workers.count = 2;
   config.workers.envs = 8;
   config.workers.sample_async = true;
+}
+
+void PolicyGradientAlgorithm::divide_stream(Defaults& d) const {
+  constexpr Defaults::UsualRound usual{.envs = 16, .fragment_steps = 16, .shortest = 4};
+  d.divide_round(usual);
+  if (d.round().steps == 0) return;
+  constexpr size_t usual_steps = usual.envs * usual.fragment_steps;
+  const size_t batch = 2 * batch_steps_per_worker_;
+  d.set_anew("algorithm.batch_steps",
+             std::clamp<size_t>(batch * d.steps_under_way() / usual_steps, batch, 100'000'000));
 }
 
 Value PolicyGradientAlgorithm::normalised(Graph& g, const Value& advantage) const {

@@ -20,6 +20,8 @@ class PolicyGradientAlgorithm : public GraphAlgorithm {
   bool has_central_critic() const final { return model_.central_critic; }
 
  protected:
+  static double first_rate(const Task& task) { return task.has_pictures() ? 5e-4 : 1e-3; }
+
   void declare_reward_scaling(Options& options);
   void declare_clipping(Options& options, Schedule& clip);
   void declare_vtrace(Options& options, VTraceLimits& limits);
@@ -32,6 +34,8 @@ class PolicyGradientAlgorithm : public GraphAlgorithm {
   DataPlan stream_plan(const Config& config) const;
   /// The defaults that go with that.
   static void set_stream_defaults(Config& config);
+  /// For `suit`: keeps the steps under way, and so the lag, the same with any number of workers.
+  void divide_stream(Defaults& defaults) const;
 
   const CriticOptions& critic() const { return model_.critic; }
   bool shares_network() const { return model_.shared; }
@@ -56,6 +60,7 @@ class PolicyGradientAlgorithm : public GraphAlgorithm {
   Schedule entropy_weight_{0};
   bool normalize_advantages_ = true;
   bool normalize_rewards_ = false;
+  bool unrolls_in_prepare_ = false;
   OptimiserOptions optimiser_{.learning_rate = Schedule(1e-3)};
   size_t epochs_ = 1;
   size_t minibatch_size_ = SIZE_MAX;

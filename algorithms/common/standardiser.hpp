@@ -1,7 +1,7 @@
 #pragma once
 
 #include "algorithms/common/training.hpp"
-#include "core/data/moments.hpp"
+#include "core/data/normaliser.hpp"
 
 namespace troupe {
 
@@ -9,7 +9,7 @@ namespace troupe {
 class Standardiser {
  public:
   explicit Standardiser(std::vector<StandardisedColumn> columns)
-      : columns_(std::move(columns)), moments_(columns_.size()) {}
+      : columns_(std::move(columns)), normalisers_(columns_.size()) {}
 
   /// Counts the trajectory's rows first.
   void add_columns(Batch& trajectory, const Space& observation);
@@ -19,7 +19,7 @@ class Standardiser {
 
  private:
   std::vector<StandardisedColumn> columns_;
-  std::vector<Moments> moments_;
+  std::vector<Normaliser> normalisers_;
 };
 
 }  // namespace troupe

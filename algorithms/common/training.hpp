@@ -75,6 +75,12 @@ struct Training {
   std::optional<double> reward_scaling = {};
   KlOptions kl = {};
   std::vector<StandardisedColumn> standardised = {};
+  /// With replay too: divides rewards by the root mean square of those that are not 0. The metrics `q_mean`,
+  /// `td_error` and `advantage_scale`, and the `q` and `value` of `explain`, are multiplied back.
+  bool normalize_rewards = false;
+  /// For a recurrent model: whether `prepare` runs along the sequences that the loss will. Otherwise it takes
+  /// one step from the state that the worker had at each row, which is the same only for the same weights.
+  bool unrolls_in_prepare = false;
 };
 
 }  // namespace troupe

@@ -222,7 +222,9 @@ class TorchProgram final : public Program {
     const at::Tensor some =
         feed_.picked ? all.index_select(0, picked_.narrow(0, 0, count)) : all.narrow(0, 0, count);
     if (node.op == Op::pixels && !image) return leaf_of(some, record_.inputs[node.index].image);
-    return encoded && image ? some.to(at::kFloat).mul_(1.0F / 255) : some;
+    // A network converts bytes of the usual range itself, a block at a time.
+    const bool rescaled = node.op == Op::pixels && !record_.agent.observation.pixel_ranges().empty();
+    return image && (encoded || rescaled) ? some.to(at::kFloat).mul_(encoder_.layout().pixel_scale()) : some;
   }
 
   at::Tensor leaf_of(const at::Tensor& observations, size_t index) {
@@ -230,7 +232,7 @@ class TorchProgram final : public Program {
     at::Tensor& places = places_[index];
     if (!places.defined()) places = executor_.upload(at::tensor(leaf.stored_places()));
     const at::Tensor numbers = leaf.in_bytes ? observations : observations.view(at::kFloat);
-    return numbers.index_select(1, places).to(at::kFloat).mul_(leaf.scale);
+    return numbers.index_select(1, places).to(at::kFloat).sub_(leaf.shift).mul_(leaf.scale);
   }
 
   TorchModel::Outputs call(const Node& node) const {

@@ -88,7 +88,7 @@ void declare_fragment_steps(Options& options, size_t& fragment_steps) {
   options
       .add("algorithm.fragment_steps", &fragment_steps,
            "The rollout length: steps that each environment takes before its worker sends them on and gets "
-           "new weights.")
+           "new weights. Without it, the algorithm's usual round is divided among the environments.")
       .within(1, 1e6);
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <string>
 
@@ -59,6 +60,19 @@ struct OfflinePlan {
   void declare_as_demonstrations(Options& options);
 };
 
+/// The steps that a run samples with one set of weights, however many environments share them.
+struct RoundPlan {
+  size_t steps = 0;  ///< 0 if the algorithm leaves a round to follow the workers.
+  /// The range within which a fragment's length follows the workers that are there; 0 if it was given.
+  size_t shortest = 0;
+  size_t longest = 0;
+
+  /// For that many environments in all.
+  size_t fragment_steps(size_t envs) const {
+    return std::clamp((steps + envs / 2) / envs, shortest, longest);
+  }
+};
+
 /// How an algorithm wants its data to flow. The actors follow this, and so name no algorithm.
 struct DataPlan {
   /// Steps that each environment takes for one credit.
@@ -80,6 +94,7 @@ struct DataPlan {
   std::optional<OfflinePlan> offline;
   /// A data set that is drawn from beside the replay table.
   std::optional<OfflinePlan> demonstrations = {};
+  RoundPlan round = {};  ///< The run sets it from `Defaults::divide_round`.
 
   /// Either of those.
   const std::optional<OfflinePlan>& data_set() const { return offline ? offline : demonstrations; }
@@ -87,6 +102,7 @@ struct DataPlan {
   bool samples() const { return !offline; }
   /// What an update adds to the env-step clock, which otherwise only sampled steps move.
   int64_t steps_per_update() const { return samples() ? 0 : 1; }
+  size_t longest_fragment() const { return std::max(fragment_steps, round.longest); }
   size_t shards() const { return replay ? replay->shards : 1; }
 };
 

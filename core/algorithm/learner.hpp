@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 
@@ -46,6 +47,13 @@ struct LearnerContext {
 class Learner {
  public:
   virtual ~Learner() = default;
+
+  /// Under replay, before the draw that may first have them: the rewards of the steps that have come.
+  virtual void count_rewards(std::span<const float> /*rewards*/, Metrics& /*metrics*/) {}
+  /// The reward that its Q values and state values count as 1, if that is not the environment's own 1.
+  virtual std::optional<double> reward_unit() const { return {}; }
+  /// For values that another run learnt.
+  virtual void set_reward_unit(double /*unit*/) {}
 
   /// Takes a whole draw, the same on every learner, and returns the number of minibatches in it.
   virtual size_t prepare(const Batch& data, Metrics& metrics) = 0;

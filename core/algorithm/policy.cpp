@@ -34,6 +34,8 @@ Decisions Policy::make_decisions(size_t rows) const {
 void Policy::load(const Batch& weights, const Clock& clock) {
   clock_ = clock;
   if (const Batch filter = weights.section("filter"); !filter.empty()) encoder_.set_filter(Moments(filter));
+  const Array* unit = weights.find("reward_unit");
+  reward_unit_ = unit ? unit->value<double>() : 1;
   const Array& parameters = weights["parameters"];
   if (parameters.row(0) == parameters_.row(0)) return;
   if (parameters.rows() != spec_.model.acting_size() && parameters.rows() != spec_.model.size()) {
@@ -58,7 +60,12 @@ void Policy::act(Decisions& decisions) {
 }
 
 Batch Policy::explain(Decisions& decisions) {
-  return explain_inputs(encode(decisions), decisions);
+  Batch explanation = explain_inputs(encode(decisions), decisions);
+  for (auto& [name, array] : explanation.columns()) {
+    if (name != "q" && name != "value") continue;
+    for (float& value : array.edit<float>()) value = static_cast<float>(value * reward_unit_);
+  }
+  return explanation;
 }
 
 std::span<const float> Policy::whole_parameters() const {

@@ -95,6 +95,7 @@ class Policy {
   bool explore_;
   Observations observations_;
   Clock clock_;
+  double reward_unit_ = 1;  ///< That of the model's values.
   Array parameters_;
   Encoder encoder_;
   std::vector<float> inputs_;

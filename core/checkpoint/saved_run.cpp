@@ -19,12 +19,14 @@ std::string without_environment(const std::string& config) {
   std::istringstream lines(config);
   std::string kept;
   std::string table;
+  std::string scale;
   for (std::string line; std::getline(lines, line);) {
     if (line.starts_with('[')) table = line;
+    if (table == "[env]" && line.starts_with("action_scale ")) scale = line + "\n";
     if (!table.starts_with("[env") && !(table.empty() && line.starts_with("callbacks "))) kept += line;
     kept += '\n';
   }
-  return fmt::format("{}[env]\nid = \"{}\"\n", kept, EnvAdapter::host);
+  return fmt::format("{}[env]\nid = \"{}\"\n{}", kept, EnvAdapter::host, scale);
 }
 
 std::string bounds_of(const Space& action, size_t i) {
@@ -76,6 +78,11 @@ Batch take_policy(const RunSpec& spec, size_t index, const std::string& path, co
            in_quotes(torch));
     Transfer transfer(theirs.model, own.model, own.agent.action);
     check_same_action(own.agent, theirs.agent);
+    if (own.agent.action.continuous_size() > 0 &&
+        own.agent.action.action_scale() != theirs.agent.action.action_scale())
+      fail("it was trained with another env.action_scale; leave that to follow it");
+    if (own.agent.observation.pixel_ranges() != theirs.agent.observation.pixel_ranges())
+      fail("it was trained with another model.pixel_low or model.pixel_high; leave those to follow it");
     if (!own.frozen && own.normalizes && filter.empty())
       fail("it was trained on raw observations; set model.normalize_observations = false");
 
@@ -91,6 +98,8 @@ Batch take_policy(const RunSpec& spec, size_t index, const std::string& path, co
     Batch weights;
     weights.add("parameters", Array::of(parameters));
     weights.add_section("filter", filter);
+    if (const Array* unit = saved.weights.policies[found].find("reward_unit"))
+      weights.add("reward_unit", *unit);
     return weights;
   } catch (const Error& error) {
     if (key.empty()) fail<UsageError>("cannot take the weights of {}: {}", path, error.what());
@@ -154,13 +163,14 @@ SavedRun open_saved_run(const fs::path& path, std::span<const std::string> overr
   const std::string text = known ? without_environment(saved.config) : saved.config;
   auto config = Config::parse(text, (search.folder / "config.toml").string(), overrides);
   check_same_meaning(*config, text);
+  config->already_tried = true;
   config->model.encoders_were_saved = !config->overridden("model.torch");
   if (config->model.encoders_were_saved) config->model.encoders = encoders_in(saved.encoders, trusted);
   // Without spaces the environment is made and asked, which must not run somebody else's Python.
   if (use != SavedRun::Use::playing && !known && config->env.adapter == EnvAdapter::python)
     fail<UsageError>("the checkpoint {} has no spaces.json, and names Python code", search.folder.string());
   auto spec = RunSpec::resolve(std::move(config), std::move(known));
-  SavedRun run{spec, {}};
+  SavedRun run{spec, {}, saved.tally.window};
   if (use == SavedRun::Use::settings) return run;
   try {
     check_same_actions(spec->env, saved.spaces);

@@ -15,13 +15,14 @@ struct SavedRun {
   enum class Use : uint8_t { playing, policies, settings };
 
   std::shared_ptr<const RunSpec> spec;
-  Weights weights;  ///< The whole models.
+  Weights weights;                              ///< The whole models.
+  std::vector<Episode> training_episodes = {};  ///< The last of them.
 };
 
 /// Under another value of one of these, the same weights would fit and mean something else.
-inline constexpr std::array keys_that_give_weights_meaning{"model.activation", "model.conv_strides",
-                                                           "model.squash",     "model.value_min",
-                                                           "model.value_max",  "model.atom_spacing"};
+inline constexpr std::array keys_that_give_weights_meaning{
+    "model.activation",   "model.conv_strides", "model.squash",     "model.value_min", "model.value_max",
+    "model.atom_spacing", "model.pixel_low",    "model.pixel_high", "env.action_scale"};
 
 /// Opens one checkpoint, or the newest whole one in a run folder. `overrides` change its config, and a `from`
 /// among them replaces the weights that it is for. Unless it is `trusted`, a policy with a saved module

@@ -6,6 +6,7 @@
 #include "core/config/plugins.hpp"
 #include "core/envs/adapter.hpp"
 #include "core/options/document.hpp"
+#include "core/options/toml_key.hpp"
 #include "core/support/text.hpp"
 
 namespace troupe {
@@ -105,7 +106,7 @@ std::vector<std::string> policy_names(const Document& document) {
       const std::string inner = name.substr(dot) + ".";
       if (inner.starts_with(".algorithm.") || inner.starts_with(".model.")) name.resize(dot);
     }
-    const auto plain = [](unsigned char c) { return (c < 128 && std::isalnum(c)) || c == '_' || c == '-'; };
+    const auto plain = [](unsigned char c) { return c >= 128 || std::isalnum(c) || c == '_' || c == '-'; };
     if (name.empty() || !std::ranges::all_of(name, plain)) {
       fail<UsageError>("{}: the policy name {} may hold only letters, digits, _ and -", document.origin(key),
                        in_quotes(name));
@@ -305,7 +306,8 @@ void Config::check() {
 void Config::assign(const std::string& key, const std::string& text, const std::string& source) {
   const Option* option = options_.find(key);
   if (!option) fail("there is no option {}", in_quotes(key));
-  if (!text.empty()) return Document(fmt::format("{} = {}", key, text), source, {}).read(*option);
+  if (!text.empty() && text != "\"\"")
+    return Document(fmt::format("{} = {}", toml_key(key), text), source, {}).read(*option);
   std::visit([]<class T>(T* field) { *field = T(); }, option->field);
 }
 
@@ -368,12 +370,12 @@ std::string Config::to_toml() const {
       if (table_of(option.key) != table || !option.applies() || unset(option)) continue;
       lines += fmt::format("{} = {}\n", leaf_of(option.key), option.text());
     }
-    if (!lines.empty()) text += table.empty() ? lines : fmt::format("\n[{}]\n{}", table, lines);
+    if (!lines.empty()) text += table.empty() ? lines : fmt::format("\n[{}]\n{}", toml_key(table), lines);
   }
   std::string derived;
   for (const Option& option : options_) {
     if (derived_.contains(option.key) && option.applies() && !unset(option))
-      derived += fmt::format("{} = {}\n", option.key, option.text());
+      derived += fmt::format("{} = {}\n", toml_key(option.key), option.text());
   }
   if (!derived.empty()) text += "\n[derived]\n" + derived;
   return lists_nodes() ? text + "\n" + nodes_text_ : text;

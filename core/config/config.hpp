@@ -93,11 +93,12 @@ class Config {
   }
 #endif
 
-  /// 1 is that of Troupe 0.1, whose resolved configs state none.
-  static constexpr int64_t newest_version = 2;
+  /// That of Troupe 0.N is N. The resolved configs of 0.1 state none.
+  static constexpr int64_t newest_version = 3;
 
   int64_t version = newest_version;
   int64_t seed = 1;
+  bool already_tried = false;  ///< Whether it is a saved run's, whose environment needs no trial.
   std::vector<std::string> plugins;
   std::vector<std::string> callbacks;
 
@@ -112,6 +113,9 @@ class Config {
     std::optional<int64_t> time_limit;
     std::optional<int64_t> per_process;
     FreeTable schedule;
+    bool trial = true;
+    std::optional<double> action_scale;
+    std::string seeding;
     std::unique_ptr<EnvFactory> factory;
     std::string adapter;  ///< The name of the `EnvAdapter` that the factory is, if it is one.
 
@@ -130,6 +134,7 @@ class Config {
     bool normalize_observations = false;
     std::vector<size_t> conv_channels, conv_kernels, conv_strides;
     std::optional<std::vector<std::string>> images;
+    std::vector<double> pixel_low, pixel_high;
     std::string custom;
     bool layer_norm = false;
     std::string from;

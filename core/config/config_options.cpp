@@ -44,6 +44,14 @@ void Config::declare_options() {
         "Without it, "
         "those that look like images.")
       .or_empty();
+  o.add("model.pixel_low", &model.pixel_low,
+        "For each of `model.images`, the pixel value that the model sees as 0. Without it, 0.")
+      .within(-1e37, 1e37);
+  o.add("model.pixel_high", &model.pixel_high,
+        "Likewise the value that it sees as 1. Without it, the largest bound, unless the trial finds the "
+        "pixels "
+        "far inside their bounds.")
+      .within(-1e37, 1e37);
   o.add("model.conv_channels", &model.conv_channels,
         "For images: the channels of each convolution. Without these three, they are chosen by the image's "
         "size.")
@@ -80,7 +88,9 @@ void Config::declare_options() {
                "Rollout workers on each node that has the role, with a thread each.")
              .within(1, 1024));
   o.add("workers.envs", &workers.envs,
-        "Environments that each worker steps together. With external simulators, it only sizes a fragment.")
+        "Environments that each worker steps together. Without it, the algorithm's usual number is divided "
+        "among "
+        "the workers. With external simulators, it only sizes a fragment.")
       .within(1, 65536);
   online(o.add(
       "workers.sample_async", &workers.sample_async,
@@ -217,8 +227,21 @@ void Config::declare_env_options() {
   stepped(o.add(
       "env.schedule", &env.schedule,
       "A curriculum: numbers or schedules, by name, which are set on an environment before each episode."));
+  stepped(
+      o.add("env.trial", &env.trial,
+            "Play about 1,000 steps before a new run, to find what would spoil it. Turn it off where steps "
+            "are costly or random actions unsafe."));
+  stepped(o.add("env.seeding", &env.seeding,
+                "What the trial found, if seeds do not decide the episodes. It "
+                "only adds a warning to `train` and `eval`.")
+              .one_of({"never_repeats", "always_repeats"}));
+  o.add("env.action_scale", &env.action_scale,
+        "The size of a useful continuous action, where the bounds only mean \"no limit\". A model sees this "
+        "as "
+        "1 in every number whose bounds are wider.")
+      .within(1e-30, 1e30);
   o.add("env.per_process", &env.per_process,
-        "Environments in one Python process. Without it, all of a worker's.")
+        "Environments in one Python process. Without it, all of a worker's, unless they share state.")
       .within(1, 65536)
       .only_with("a Python environment", [this] { return env.is_python(); });
   o.add("env.clip_rewards", &env.clip_rewards,

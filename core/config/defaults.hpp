@@ -5,6 +5,7 @@
 
 #include <fmt/format.h>
 
+#include "core/algorithm/data_plan.hpp"
 #include "core/config/config.hpp"
 
 namespace troupe {
@@ -18,7 +19,9 @@ struct Task {
   bool pretrained = false;        ///< Whether a policy that is trained starts from another run's.
   std::optional<int64_t> env_steps = {};
   bool league = false;
-  bool may_normalise = true;  ///< Whether the observations may be normalised unasked.
+  size_t workers = 1;         ///< Over all listed nodes.
+  size_t batched_copies = 1;  ///< Those that a vector environment is made with.
+  bool may_normalise = true;  ///< Whether some policy's observations may be normalised unasked.
 
   /// Such as MiniGrid's and MinAtar's.
   bool has_grids() const { return image_side > 0 && !has_pictures(); }
@@ -51,13 +54,34 @@ class Defaults {
 
   /// Wherever there is something to normalise.
   void normalize_observations() {
-    if (task.numbers > 0 && task.may_normalise) set("model.normalize_observations", true);
+    if (task.may_normalise) set("model.normalize_observations", true);
   }
+
+  /// A round as the algorithm would have it on one machine.
+  struct UsualRound {
+    size_t envs;  ///< Over all workers.
+    size_t fragment_steps;
+    size_t shortest;  ///< Of a fragment that still carries rewards far enough back.
+  };
+
+  /// Chooses `workers.envs` and `algorithm.fragment_steps` so that a round keeps its size with any number of
+  /// workers and environments.
+  void divide_round(const UsualRound& usual);
+  /// What that has chosen.
+  const RoundPlan& round() const { return round_; }
+  /// The steps in one fragment from each listed worker.
+  size_t steps_under_way() const;
+
+  /// Whether the config has the defaults of that `config_version` or a later one.
+  bool since(int64_t version) const { return config_.version >= version; }
 
   const Task task;
 
  private:
+  size_t fragment_steps() const;
+
   Config& config_;
+  RoundPlan round_;
 };
 
 }  // namespace troupe

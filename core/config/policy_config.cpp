@@ -3,6 +3,7 @@
 
 #include "core/config/config.hpp"
 #include "core/options/document.hpp"
+#include "core/options/toml_key.hpp"
 #include "core/support/text.hpp"
 
 namespace troupe {
@@ -21,9 +22,9 @@ constexpr std::array keys_of_the_run{"algorithm.name",         "algorithm.fragme
 std::unique_ptr<Config> Config::of_policy(size_t entry) const {
   const PolicyEntry& policy = policies.at(entry);
   const std::string prefix = "policies." + policy.name + ".";
-  Document given(
-      fmt::format("{0}algorithm = {1}\n{0}model = {2}", prefix, policy.algorithm.toml, policy.model.toml),
-      origin(""), {});
+  Document given(fmt::format("{0}algorithm = {1}\n{0}model = {2}", toml_key(prefix), policy.algorithm.toml,
+                             policy.model.toml),
+                 origin(""), {});
   if (given.keys().empty()) return nullptr;
   if (document_) given.take_origins(*document_);
 

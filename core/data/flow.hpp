@@ -12,7 +12,6 @@
 
 #include "core/data/batch.hpp"
 #include "core/data/metrics.hpp"
-#include "core/data/moments.hpp"
 
 namespace troupe {
 
@@ -38,8 +37,8 @@ struct Version {
 struct Weights {
   Version version;
   Clock clock;
-  /// For each policy: `parameters`, flat, and the observation filter's moments under `filter/`. A league's
-  /// has a snapshot too, under `opponent/`.
+  /// For each policy: `parameters`, flat, and the observation filter's moments under `filter/`. Whole ones
+  /// have any `reward_unit` that their values are in. A league's has a snapshot too, under `opponent/`.
   std::vector<Batch> policies;
 
   auto fields() { return std::tie(version, clock, policies); }
@@ -49,9 +48,10 @@ struct Weights {
 struct Credit {
   int64_t ticket = 0;
   size_t worker = 0;
-  Version version;  ///< The oldest weights that it may be sampled with. Names a synchronous round.
+  Version version;            ///< The oldest weights that it may be sampled with. Names a synchronous round.
+  size_t fragment_steps = 0;  ///< The worker's share of a round; 0 for the plan's.
 
-  auto fields() { return std::tie(ticket, worker, version); }
+  auto fields() { return std::tie(ticket, worker, version, fragment_steps); }
 };
 
 struct Episode {
@@ -62,6 +62,14 @@ struct Episode {
   auto fields() { return std::tie(total_return, length, ended_at); }
 };
 
+/// What a policy's normalisers count of steps that the learner is not sent whole.
+struct Readings {
+  Array observations;  ///< f32: each step's numbers that belong to no image.
+  Array rewards;       ///< f32
+
+  auto fields() { return std::tie(observations, rewards); }
+};
+
 /// What one worker sampled for one credit.
 struct Fragment {
   Credit credit;
@@ -70,13 +78,11 @@ struct Fragment {
   /// One for each policy; empty where it has no steps. Where workers compute gradients, those take
   /// their place on the way to the shard. Under a league, one more has its games: see `League::count`.
   std::vector<Batch> trajectories;
-  std::vector<Moments> observations;  ///< Only then: the moments of the steps that were left behind.
-  std::vector<Episode> episodes;      ///< Those that ended in it.
+  std::vector<Readings> readings;  ///< Only then: those of the steps that were left behind.
+  std::vector<Episode> episodes;   ///< Those that ended in it.
   Metrics metrics;
 
-  auto fields() {
-    return std::tie(credit, sampled_at, env_steps, trajectories, observations, episodes, metrics);
-  }
+  auto fields() { return std::tie(credit, sampled_at, env_steps, trajectories, readings, episodes, metrics); }
 };
 
 /// A shard's word that it has taken some fragments, or turned one down.
@@ -98,13 +104,15 @@ struct Draw {
   /// One for each policy; empty where there is nothing to learn from. Then any league's games.
   std::vector<Batch> data;
   int64_t new_env_steps = 0;
-  std::vector<Moments> new_observations;  ///< One for each policy.
-  std::vector<int64_t> sampled_at;        ///< For each new fragment, the updates behind its weights.
-  bool publish = false;                   ///< Whether workers get new weights afterwards.
+  std::vector<Readings> new_readings;  ///< One for each policy, unless `data` is the new steps themselves.
+  std::vector<int64_t> sampled_at;     ///< For each new fragment, the updates behind its weights.
+  bool publish = false;                ///< Whether workers get new weights afterwards.
   int64_t generation = 0;
+  int64_t updates_to_come = 0;  ///< Those that later draws will bring for the same steps.
 
   auto fields() {
-    return std::tie(shard, data, new_env_steps, new_observations, sampled_at, publish, generation);
+    return std::tie(shard, data, new_env_steps, new_readings, sampled_at, publish, generation,
+                    updates_to_come);
   }
 };
 

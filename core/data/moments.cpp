@@ -2,7 +2,6 @@
 
 #include <cmath>
 
-#include "core/data/trajectory.hpp"
 #include "core/support/error.hpp"
 
 namespace troupe {
@@ -20,15 +19,13 @@ Moments::Moments(const Batch& state) : count_(state["count"].value<double>()) {
         "finite");
   mean_.assign(mean.begin(), mean.end());
   squares_.assign(squares.begin(), squares.end());
+  if (const Array* epsilon = state.find("epsilon")) epsilon_ = epsilon->value<double>();
+  if (!sound(epsilon_)) fail("saved moments have an epsilon that is negative or not finite");
 }
 
-void Moments::add_steps(const Batch& trajectory) {
-  if (trajectory.empty()) return;
-  const auto kinds = trajectory.view<RowKind>(column::kind);
-  const auto observations = trajectory.view<float>(column::observation);
-  for (size_t row = 0; row < kinds.size(); ++row) {
-    if (kinds[row] == RowKind::step) add(&observations[row * size()]);
-  }
+float Moments::scale(size_t i) const {
+  const double spread = variance(i) + epsilon_;
+  return spread > 0 ? static_cast<float>(std::min(1 / std::sqrt(spread), 1e38)) : 0;
 }
 
 void Moments::merge(const Moments& other) {
@@ -49,6 +46,7 @@ Batch Moments::state() const {
   state.add("count", Array::scalar(count_));
   state.add("mean", Array::of(mean_));
   state.add("squares", Array::of(squares_));
+  if (epsilon_ != usual_epsilon) state.add("epsilon", Array::scalar(epsilon_));
   return state;
 }
 

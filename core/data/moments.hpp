@@ -10,7 +10,13 @@ namespace troupe {
 /// The running count, mean and variance of a vector (Welford's method; merged by Chan's).
 class Moments {
  public:
+  /// That of moments which state none.
+  static constexpr double usual_epsilon = 1e-8;
+
   explicit Moments(size_t size = 0) : mean_(size), squares_(size) {}
+  /// `squares` are the variances times the count.
+  Moments(double count, std::vector<double> mean, std::vector<double> squares, double epsilon = usual_epsilon)
+      : count_(count), mean_(std::move(mean)), squares_(std::move(squares)), epsilon_(epsilon) {}
   /// From `state()`.
   explicit Moments(const Batch& state);
 
@@ -24,9 +30,6 @@ class Moments {
     }
   }
 
-  /// Adds the observation of each step of a trajectory.
-  void add_steps(const Batch& trajectory);
-
   void merge(const Moments& other);
 
   size_t size() const { return mean_.size(); }
@@ -34,15 +37,18 @@ class Moments {
   double mean(size_t i) const { return mean_[i]; }
   /// The population variance.
   double variance(size_t i) const { return count_ > 0 ? squares_[i] / count_ : 0; }
+  /// What `scale` adds to a variance. Anything but 0 ties the result to the numbers' units.
+  double epsilon() const { return epsilon_; }
+  /// One over the standard deviation; or 0 where there is none, so that such a number is not seen.
+  float scale(size_t i) const;
 
   Batch state() const;
-
-  auto fields() { return std::tie(count_, mean_, squares_); }
 
  private:
   double count_ = 0;
   std::vector<double> mean_;
   std::vector<double> squares_;
+  double epsilon_ = usual_epsilon;
 };
 
 }  // namespace troupe

@@ -59,8 +59,7 @@ bool holds_bytes(const Space& box) {
   return box.whole(0) && std::ranges::min(box.low()) >= 0 && std::ranges::max(box.high()) <= 255;
 }
 
-/// A table of floats, such as a row for each car, is no image.
-bool is_likely_image(const Space& leaf) {
+bool is_large_grid(const Space& leaf) {
   if (leaf.kind() == Space::Kind::image || leaf.is_declared_image()) return true;
   if (!could_be_image(leaf)) return false;
   const Form form(leaf);
@@ -68,6 +67,19 @@ bool is_likely_image(const Space& leaf) {
                        : leaf.shape().size() > 2 && std::isfinite(reach_of(leaf)) ? 7
                                                                                   : 32;
   return std::min(form.height, form.width) >= least;
+}
+
+/// A table of floats, such as a row for each day or car, is no picture. One that is taken for a table is only
+/// learnt from more slowly, while convolutions over a table may never see what matters.
+bool is_likely_image(const Space& leaf) {
+  if (!is_large_grid(leaf)) return false;
+  if (leaf.kind() == Space::Kind::image || leaf.is_declared_image() || holds_bytes(leaf)) return true;
+  const Form form(leaf);
+  const bool square = form.height == form.width;
+  const bool has_pixel_bounds =
+      reach_of(leaf) == 1 || (reach_of(leaf) == 255 && std::ranges::min(leaf.low()) == 0);
+  if (leaf.shape().size() == 2) return square && has_pixel_bounds;
+  return square || has_pixel_bounds || (form.channels_last && (form.channels == 1 || form.channels == 3));
 }
 
 std::vector<std::string> names_where(const Space& space, bool (*wanted)(const Space&)) {
@@ -89,9 +101,9 @@ std::vector<int64_t> places_of(const ImageLeaf& image, std::span<const size_t> s
 }
 
 template <class T>
-void read_channel(const std::byte* first, size_t step, float scale, std::span<float> pixels) {
+void read_channel(const std::byte* first, size_t step, float shift, float scale, std::span<float> pixels) {
   const auto* from = reinterpret_cast<const T*>(first);
-  for (size_t i = 0; i < pixels.size(); ++i) pixels[i] = static_cast<float>(from[i * step]) * scale;
+  for (size_t i = 0; i < pixels.size(); ++i) pixels[i] = (static_cast<float>(from[i * step]) - shift) * scale;
 }
 
 /// Returns whether all were bytes.
@@ -112,12 +124,23 @@ std::vector<std::string> possible_images(const Space& observation) {
   return names_where(observation, could_be_image);
 }
 
+std::vector<std::string> large_grids(const Space& observation) {
+  return names_where(observation, is_large_grid);
+}
+
 std::vector<std::string> likely_images(const Space& observation) {
   return names_where(observation, is_likely_image);
 }
 
-Space Space::seeing(std::vector<std::string> images) const {
+Space Space::seeing(std::vector<std::string> images, std::vector<PixelRange> ranges) const {
+  if (!ranges.empty() && ranges.size() != images.size())
+    fail("there must be a range of pixels for each image");
+  for (const auto& [low, high] : ranges) {
+    if (!(high > low) || !std::isnormal(high - low)) fail("pixels cannot run from {} to {}", low, high);
+    if (kind_ == Kind::image && low != 0) fail("the pixels of an image of bytes start at 0, not {}", low);
+  }
   Space space = *this;
+  space.pixel_ranges_ = std::move(ranges);
   space.images_ = std::move(images);
   const ObservationLayout layout(space);
   space.packed_bytes_ = layout.packs() ? layout.bytes() : 0;
@@ -127,7 +150,7 @@ Space Space::seeing(std::vector<std::string> images) const {
 void ImageLeaf::read(const std::byte* stored, float* pixels) const {
   const size_t area = shape[1] * shape[2];
   for (size_t channel = 0; channel < offsets.size(); ++channel) {
-    (in_bytes ? read_channel<uint8_t> : read_channel<float>)(stored + offsets[channel], step, scale,
+    (in_bytes ? read_channel<uint8_t> : read_channel<float>)(stored + offsets[channel], step, shift, scale,
                                                              {pixels + channel * area, area});
   }
 }
@@ -144,13 +167,17 @@ ObservationLayout::ObservationLayout(const Space& space) : size_(space.size()) {
   if (space.kind() == Space::Kind::image || space.images().empty()) {
     bytes_ = space.bytes();
     if (space.kind() != Space::Kind::image) vector_ = {{.count = size_}};
+    if (!space.pixel_ranges().empty()) pixel_scale_ = 1 / space.pixel_ranges()[0].high;
     return;
   }
   size_t first = 0;
   for (const auto& [name, leaf] : leaves_of(space)) {
-    const bool is_image = could_be_image(*leaf) && std::ranges::count(space.images(), name) > 0;
+    const auto place = static_cast<size_t>(std::ranges::find(space.images(), name) - space.images().begin());
+    const bool is_image = could_be_image(*leaf) && place < space.images().size();
+    const auto range =
+        place < space.pixel_ranges().size() ? std::optional(space.pixel_ranges()[place]) : std::nullopt;
     const Run run{first, leaf->size(), bytes_, is_image && holds_bytes(*leaf)};
-    is_image ? add_image(name, *leaf, run) : vector_.push_back(run);
+    is_image ? add_image(name, *leaf, run, range) : vector_.push_back(run);
     runs_.push_back(run);
     names_.push_back(name);
     packs_ = packs_ || run.in_bytes;
@@ -159,12 +186,14 @@ ObservationLayout::ObservationLayout(const Space& space) : size_(space.size()) {
   }
 }
 
-void ObservationLayout::add_image(const std::string& name, const Space& leaf, const Run& run) {
+void ObservationLayout::add_image(const std::string& name, const Space& leaf, const Run& run,
+                                  std::optional<PixelRange> range) {
   const Form form(leaf);
-  const float reach = reach_of(leaf);
+  const float reach = range ? range->high - range->low : reach_of(leaf);
   const ImageLeaf own{name,
                       {0, form.height, form.width},
                       run.in_bytes,
+                      range ? range->low : 0,
                       std::isfinite(reach) && reach > 0 ? 1 / reach : 1,
                       form.channels_last ? form.channels : 1,
                       {},
@@ -218,24 +247,28 @@ Array ObservationLayout::unpack(const Array& stored) const {
   for (size_t row = 0; row < stored.rows(); ++row) {
     for (const auto& [first, count, offset, in_bytes] : runs_) {
       (in_bytes ? read_channel<uint8_t>
-                : read_channel<float>)(stored.row(row) + offset, 1, 1,
+                : read_channel<float>)(stored.row(row) + offset, 1, 0, 1,
                                        flat.edit<float>().subspan(row * size_ + first, count));
     }
   }
   return flat;
 }
 
-void ObservationLayout::count(const Batch& trajectory, Moments& moments) const {
-  if (images_.empty() || trajectory.empty()) return moments.add_steps(trajectory);
+void ObservationLayout::read_vectors(const Batch& trajectory, std::vector<float>& numbers,
+                                     size_t stride) const {
+  if (trajectory.empty()) return;
   const auto kinds = trajectory.view<RowKind>(column::kind);
   const Array& observations = trajectory[column::observation];
-  std::vector<float> numbers(vector_size());
-  for (size_t row = 0; row < kinds.size(); ++row) {
-    if (kinds[row] != RowKind::step) continue;
-    float* to = numbers.data();
+  const std::byte* rows = observations.row(0);
+  const size_t first = numbers.size();
+  const auto steps = static_cast<size_t>(std::ranges::count(kinds, RowKind::step));
+  numbers.resize(first + (steps + stride - 1) / stride * vector_size());
+  float* to = numbers.data() + first;
+  for (size_t row = 0, to_skip = 0; row < kinds.size(); ++row) {
+    if (kinds[row] != RowKind::step || to_skip-- > 0) continue;
+    to_skip = stride - 1;
     for (const Run& run : vector_)
-      to = std::copy_n(reinterpret_cast<const float*>(observations.row(row) + run.offset), run.count, to);
-    moments.add(numbers.data());
+      to = std::copy_n(reinterpret_cast<const float*>(rows + row * bytes_ + run.offset), run.count, to);
   }
 }
 

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "core/data/moments.hpp"
+#include "core/data/batch.hpp"
 #include "core/data/space.hpp"
 
 namespace troupe {
@@ -11,7 +11,9 @@ namespace troupe {
 /// The names of the leaves that could be seen as images, such as `camera` or `arm.depth`. The whole
 /// observation's is empty, and the frames of a stack share theirs.
 std::vector<std::string> possible_images(const Space& observation);
-/// Those that are large enough, and of the right numbers, to be taken for one.
+/// Those that are large enough to be one, whatever they hold.
+std::vector<std::string> large_grids(const Space& observation);
+/// Those among them whose shape and bounds are a picture's, and not a table's.
 std::vector<std::string> likely_images(const Space& observation);
 
 /// One image of an observation, with all its frames as channels.
@@ -19,7 +21,8 @@ struct ImageLeaf {
   std::string name;
   Shape shape;  ///< Channels, height and width.
   bool in_bytes = false;
-  float scale = 1;              ///< Brings its bounds within -1 and 1.
+  float shift = 0;              ///< Is subtracted from each pixel first.
+  float scale = 1;              ///< Brings its range within -1 and 1.
   size_t step = 1;              ///< From one pixel of a channel to the next, in numbers.
   std::vector<size_t> numbers;  ///< Where each channel starts in a flat observation...
   std::vector<size_t> offsets;  ///< ...and in a stored one, in bytes.
@@ -56,6 +59,8 @@ class ObservationLayout {
   /// Whether a stored observation differs from a flat one.
   bool packs() const { return packs_; }
   size_t bytes() const { return bytes_; }
+  /// What the pixels of a `Space::image` on its own are multiplied by.
+  float pixel_scale() const { return pixel_scale_; }
 
   /// Throws, naming the image, if a pixel is no byte.
   void pack(const std::byte* flat, std::byte* stored) const;
@@ -63,15 +68,16 @@ class ObservationLayout {
   Array pack(const Array& flat) const;
   Array unpack(const Array& stored) const;
 
-  /// Adds the vectors of a trajectory's steps.
-  void count(const Batch& trajectory, Moments& moments) const;
+  /// Appends the vectors of a trajectory's steps; or of one in every `stride`.
+  void read_vectors(const Batch& trajectory, std::vector<float>& numbers, size_t stride = 1) const;
 
  private:
-  void add_image(const std::string& name, const Space& leaf, const Run& run);
+  void add_image(const std::string& name, const Space& leaf, const Run& run, std::optional<PixelRange> range);
 
   size_t size_;
   size_t bytes_ = 0;
   bool packs_ = false;
+  float pixel_scale_ = 1.0F / 255;
   std::vector<Run> runs_, vector_;
   std::vector<std::string> names_;  ///< Of each run.
   std::vector<ImageLeaf> images_;

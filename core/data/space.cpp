@@ -140,6 +140,7 @@ Space Space::plain() const {
   space.whole_ = {};
   space.shape_ = {};
   space.images_ = {};
+  space.pixel_ranges_ = {};
   space.declared_image_ = space.stack_ = false;
   space.packed_bytes_ = 0;
   for (Part& part : space.parts_) part.space = part.space.plain();
@@ -150,6 +151,13 @@ Space Space::flattened() const {
   if (parts_.empty() || (continuous_size() > 0 && total_choices() > 0)) return *this;
   if (continuous_size() == 0) return multi_discrete(choices_).starting_at(starts_);
   return has_whole_numbers() ? box(low_, high_).of_whole_numbers(whole_) : box(low_, high_);
+}
+
+Space Space::narrowed_to(float scale) const {
+  if (scale != 0 && !(scale > 0 && std::isnormal(scale))) fail("an action's scale cannot be {}", scale);
+  Space space = *this;
+  space.action_scale_ = scale;
+  return space;
 }
 
 Space Space::starting_at(std::vector<float> starts) const {

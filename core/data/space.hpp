@@ -1,7 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -9,6 +11,14 @@
 #include "core/data/array.hpp"
 
 namespace troupe {
+
+/// The values of an image's pixels that a model sees as 0 and 1.
+struct PixelRange {
+  float low = 0;
+  float high = 1;
+
+  bool operator==(const PixelRange&) const = default;
+};
 
 /// The values that an observation or an action can take, with Gymnasium's meanings.
 ///
@@ -45,9 +55,11 @@ class Space {
   DType dtype() const { return kind_ == Kind::image ? DType::u8 : DType::f32; }
   size_t bytes() const { return size() * size_of(dtype()); }
 
-  /// This observation with the named leaves as images: see `ObservationLayout`.
-  Space seeing(std::vector<std::string> images) const;
+  /// This observation with the named leaves as images: see `ObservationLayout`. Without a range for each,
+  /// their pixels are divided by their largest bound.
+  Space seeing(std::vector<std::string> images, std::vector<PixelRange> ranges = {}) const;
   const std::vector<std::string>& images() const { return images_; }
+  const std::vector<PixelRange>& pixel_ranges() const { return pixel_ranges_; }
   /// What a trajectory's row holds of one.
   DType stored_dtype() const { return packed_bytes_ > 0 ? DType::u8 : dtype(); }
   size_t stored_size() const { return packed_bytes_ > 0 ? packed_bytes_ : size(); }
@@ -85,10 +97,23 @@ class Space {
   /// The space of the last `count` values, oldest first. Images grow in channels.
   Space stacked(size_t count) const;
 
-  /// A continuous action's bounds lie at `centre(i) - reach(i)` and `centre(i) + reach(i)`, which a
-  /// model sees as -1 and 1. For choices and unbounded numbers these are 0 and 1.
-  float centre(size_t i) const { return scaled(i) ? low_[i] + reach(i) : 0; }
-  float reach(size_t i) const { return scaled(i) ? (high_[i] - low_[i]) / 2 : 1; }
+  /// This action with `scale` as the reach of every continuous number whose bounds are wider. 0 narrows none.
+  Space narrowed_to(float scale) const;
+  float action_scale() const { return action_scale_; }
+
+  /// A model sees `centre(i) - reach(i)` and `centre(i) + reach(i)` as -1 and 1. They are a continuous
+  /// action's bounds, unless it is narrowed to a range around 0. For choices and unbounded numbers these are
+  /// 0 and 1.
+  float centre(size_t i) const {
+    return narrowed(i) ? std::min(std::max(low_[i] + action_scale_, 0.0F), high_[i] - action_scale_)
+           : scaled(i) ? low_[i] + reach(i)
+                       : 0;
+  }
+  float reach(size_t i) const {
+    return narrowed(i) ? action_scale_ : scaled(i) ? (high_[i] - low_[i]) / 2 : 1;
+  }
+  /// Whether a continuous number has a range that those stand for.
+  bool has_range(size_t i) const { return narrowed(i) || scaled(i); }
   /// Number `i` of an action in the environment's units, within its bounds.
   float from_model(size_t i, float value) const {
     const float scaled = std::clamp(centre(i) + reach(i) * value, low_[i], high_[i]);
@@ -121,6 +146,9 @@ class Space {
 
  private:
   bool scaled(size_t i) const { return choices_[i] == 0 && std::isfinite(high_[i] - low_[i]); }
+  bool narrowed(size_t i) const {
+    return action_scale_ > 0 && choices_[i] == 0 && high_[i] - low_[i] > 2 * action_scale_;
+  }
 
   void shift(std::span<float> values, float sign) const;
 
@@ -132,6 +160,8 @@ class Space {
   bool declared_image_ = false;
   bool stack_ = false;
   std::vector<std::string> images_;
+  std::vector<PixelRange> pixel_ranges_;
+  float action_scale_ = 0;
   size_t packed_bytes_ = 0;
   std::vector<Part> parts_;
 };

@@ -20,6 +20,8 @@ class VectorEnv {
   /// `name` and `first_index` say which environment is meant in errors.
   VectorEnv(const EnvMaker& make, EnvSpec spec, size_t count, std::string name, size_t first_index = 0);
 
+  const EnvSpec& spec() const { return spec_; }
+  const std::string& name() const { return name_; }
   size_t size() const { return slots_.size(); }
   size_t agent_count() const { return spec_.agents.size(); }
 

@@ -65,7 +65,9 @@ class Builder {
     for (const ImageLeaf& image : encoder_.layout().images()) {
       std::vector<int64_t> shape{0};
       shape.insert(shape.end(), image.shape.begin(), image.shape.end());
-      const Value pixels = graph_.op("Mul", {pick(flat, image.flat_places()), scalar(image.scale)});
+      Value pixels = pick(flat, image.flat_places());
+      if (image.shift != 0) pixels = graph_.op("Sub", {pixels, scalar(image.shift)});
+      pixels = graph_.op("Mul", {pixels, scalar(image.scale)});
       const Value outputs =
           run(policy_.networks[parts.size()], graph_.op("Reshape", {pixels, constant(shape)}));
       parts.push_back(graph_.op("Flatten", {outputs}));
@@ -107,7 +109,7 @@ class Builder {
   Value scale_pixels(const Space& image) {
     is_image_ = true;
     return graph_.op("Mul", {cast(graph_.input("obs", OnnxGraph::u8, image.image_shape()), OnnxGraph::f32),
-                             scalar(1.0F / 255)});
+                             scalar(encoder_.layout().pixel_scale())});
   }
 
   Value apply(const LayerSpec& layer, const Value& inputs) {

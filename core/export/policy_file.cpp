@@ -32,7 +32,7 @@ ExportedPolicy parse(const Array& bytes) {
   policy.tensors = parse_safetensors(bytes, &metadata);
   if (!metadata.contains("policy")) fail("it is not an exported policy; `troupe export` writes one");
   const bool is_format1 = metadata["format"] == "1";
-  if (!is_format1 && metadata["format"] != std::to_string(ExportedPolicy::newest_format)) {
+  if (!is_format1 && metadata["format"] != "2" && metadata["format"] != "3") {
     fail("it is a policy of format {:.20}, and this Troupe reads formats up to {}; upgrade Troupe",
          metadata["format"], ExportedPolicy::newest_format);
   }
@@ -43,14 +43,34 @@ ExportedPolicy parse(const Array& bytes) {
   const json description = parse_json(metadata["policy"]);
   policy.agent = {description.at("name"), space_from_json(description.at("observation"), "its observation"),
                   space_from_json(description.at("action"), "its action"), description.at("masked")};
+  std::vector<PixelRange> ranges;
+  for (const json& range : description.value("pixel_ranges", json::array()))
+    ranges.push_back({range.at(0), range.at(1)});
   policy.agent.observation =
-      policy.agent.observation.seeing(description.value("images", std::vector<std::string>()));
+      policy.agent.observation.seeing(description.value("images", std::vector<std::string>()), ranges);
+  policy.agent.action = policy.agent.action.narrowed_to(description.value("action_scale", 0.0F));
   policy.rule = {description.at("network"), description.at("squashed"),
                  description.value("atoms", std::vector<float>()), description.value("dueling", false)};
   policy.networks = networks_from_json(
       is_format1 ? networks_of_format1(description, policy.tensors) : description.at("networks"),
       policy.agent.observation);
   return policy;
+}
+
+/// Formats 1 and 2 add a fixed epsilon to each variance, so it is taken out beforehand where they all allow
+/// it.
+Batch in_oldest_format(const Batch& filter) {
+  if (!filter.find("epsilon")) return filter;
+  const Moments moments(filter);
+  constexpr double unseen = 1e100;  // Its scale rounds to 0.
+  std::vector<double> means, squares;
+  for (size_t i = 0; i < moments.size(); ++i) {
+    const double spread = moments.variance(i) + moments.epsilon();
+    if (moments.count() == 0 || (spread > 0 && spread < Moments::usual_epsilon)) return filter;
+    means.push_back(moments.mean(i));
+    squares.push_back(moments.count() * (spread > 0 ? spread - Moments::usual_epsilon : unseen));
+  }
+  return Moments(moments.count(), means, squares).state();
 }
 
 }  // namespace
@@ -86,7 +106,7 @@ ExportedPolicy ExportedPolicy::of(const PolicySpec& policy, const Batch& weights
           tensor.name, weights["parameters"].part(tensor.offset * sizeof(float), DType::f32, tensor.shape));
     }
   }
-  exported.tensors.add_section("filter", weights.section("filter"));
+  exported.tensors.add_section("filter", in_oldest_format(weights.section("filter")));
   return exported;
 }
 
@@ -114,13 +134,22 @@ void ExportedPolicy::write(const fs::path& path) const {
               {"squashed", rule.squashed}};
   if (has_leaves) common["images"] = agent.observation.images();
   if (!rule.atoms.empty()) common.update({{"atoms", rule.atoms}, {"dueling", rule.dueling}});
+  for (const auto& [low, high] : agent.observation.pixel_ranges()) {
+    common["images"] = agent.observation.images();
+    common["pixel_ranges"].push_back({low, high});
+  }
+  if (agent.action.action_scale() > 0) common["action_scale"] = agent.action.action_scale();
+  const bool is_format3 =
+      common.contains("pixel_ranges") || common.contains("action_scale") || tensors.find("filter/epsilon");
   json keys = format1_keys(networks);
   keys.update(common);
-  const bool is_format1 =
-      !has_leaves && plain_action && rule.atoms.empty() && fits_format1(networks, keys, tensors);
+  const bool is_format1 = !is_format3 && !has_leaves && plain_action && rule.atoms.empty() &&
+                          fits_format1(networks, keys, tensors);
   if (!is_format1) (keys = common)["networks"] = networks_to_json(networks);
   const std::string description = json_text(keys);
-  const Metadata metadata{{"format", std::to_string(is_format1 ? 1 : newest_format)},
+  const Metadata metadata{{"format", std::to_string(is_format1   ? 1
+                                                    : is_format3 ? 3
+                                                                 : 2)},
                           {"troupe", std::string(version())},
                           {"policy", description},
                           {"xxh128", checksum_of(tensors, description)}};

@@ -9,8 +9,8 @@ namespace troupe {
 
 /// All that the greedy action of a policy depends on.
 struct ExportedPolicy {
-  /// A policy that format 1 can describe is written in that, so that older programs go on reading it.
-  static constexpr int newest_format = 2;
+  /// A policy is written in the oldest format that can describe it, so that older programs go on reading it.
+  static constexpr int newest_format = 3;
 
   AgentSpec agent;
   GreedyRule rule;

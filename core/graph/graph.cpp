@@ -149,6 +149,8 @@ Value Graph::is_step() {
 Value Graph::features(const Value& observation, At at) {
   require_own(record_, observation);
   const TrunkSpec& trunk = model().trunk();
+  if (record_.features_given && at == At::current && observation.id() == this->observation().id())
+    return record_.input({Record::features_column, model().network(TrunkSpec::name).outputs()});
   const Value inputs =
       model().encoders().empty() ? observation : join_encoders(*this, record_, observation, at);
   if (trunk.empty()) return inputs;

@@ -140,6 +140,9 @@ class Record {
   std::map<std::string, Id> defined;
   /// With this, the rows where it is 0 have no part in any mean.
   std::optional<Id> counted;
+  /// With this, the features of the observation are read from a column and not worked out.
+  bool features_given = false;
+  static constexpr const char* features_column = "model/features";
 
   // The results.
   std::vector<Named> outputs;

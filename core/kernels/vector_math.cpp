@@ -45,8 +45,8 @@ float scaled_sum(const float* values, size_t size, float factor) {
   return result;
 }
 
-void scale_pixels(const uint8_t* HWY_RESTRICT pixels, float* HWY_RESTRICT values, size_t size) {
-  for (size_t i = 0; i < size; ++i) values[i] = static_cast<float>(pixels[i]) * (1.0F / 255);
+void scale_pixels(const uint8_t* HWY_RESTRICT pixels, float scale, float* HWY_RESTRICT values, size_t size) {
+  for (size_t i = 0; i < size; ++i) values[i] = static_cast<float>(pixels[i]) * scale;
 }
 
 void blend(float* target, float keep, const float* source, float take, size_t size) {
@@ -102,8 +102,9 @@ float sum(std::span<const float> values) {
   return HWY_DYNAMIC_DISPATCH(scaled_sum)(values.data(), values.size(), 1);
 }
 
-void scale_pixels(const std::byte* pixels, std::span<float> values) {
-  HWY_DYNAMIC_DISPATCH(scale_pixels)(reinterpret_cast<const uint8_t*>(pixels), values.data(), values.size());
+void scale_pixels(const std::byte* pixels, float scale, std::span<float> values) {
+  HWY_DYNAMIC_DISPATCH(scale_pixels)(reinterpret_cast<const uint8_t*>(pixels), scale, values.data(),
+                                     values.size());
 }
 
 bool all_finite(std::span<const float> values) {

@@ -16,7 +16,7 @@ bool all_finite(std::span<const float> values);
 void blend(std::span<float> target, float keep, std::span<const float> source, float take);
 
 /// Bytes as floats from 0 to 1.
-void scale_pixels(const std::byte* pixels, std::span<float> values);
+void scale_pixels(const std::byte* pixels, float scale, std::span<float> values);
 
 /// One step of Adam (Kingma and Ba 2015), with its bias corrections worked into the factors.
 struct AdamFactors {

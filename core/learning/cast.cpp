@@ -29,7 +29,8 @@ void RunSpec::assign_policies() {
   const auto assign = [&](size_t agent, size_t index, const std::string& key) {
     PolicySpec& policy = policies[index];
     AgentSpec joining = env.agents[agent];
-    joining.action = joining.action.flattened();
+    joining.action =
+        joining.action.flattened().narrowed_to(static_cast<float>(config.env.action_scale.value_or(0)));
     if (policy_of_agent[agent] != nobody) {
       config.refuse(key, "the agent {} already plays the policy {}", in_quotes(joining.name),
                     in_quotes(policies[policy_of_agent[agent]].name));
@@ -158,13 +159,14 @@ void RunSpec::make_models() {
     if (own_configs_[p]) {
       check_convolutions(
           own, !observation.images().empty() || own.model.conv_channels == config_->model.conv_channels);
-      if (own.model.normalize_observations && ObservationLayout(observation).vector_size() == 0)
+      if (own.given("model.normalize_observations") && own.model.normalize_observations &&
+          ObservationLayout(observation).vector_size() == 0)
         own.refuse("model.normalize_observations", "images are not normalised; remove this");
     }
     policy.model = own.algorithm->model(own, policy.agent);
     if (!own.model.torch.empty() && policy.model.trunk().custom != TorchEncoder::layer_name)
       own.refuse("model.torch", "{} builds its model without an encoder; remove this", own.algorithm_name);
-    policy.normalizes = own.model.normalize_observations;
+    policy.normalizes = own.model.normalize_observations && ObservationLayout(observation).vector_size() > 0;
   }
 }
 

@@ -5,6 +5,7 @@
 
 #include "core/config/defaults.hpp"
 #include "core/data/observation_layout.hpp"
+#include "core/envs/adapter.hpp"
 #include "core/envs/wrappers.hpp"
 #include "core/graph/torch_module.hpp"
 
@@ -20,40 +21,55 @@ std::shared_ptr<const RunSpec> RunSpec::resolve(std::unique_ptr<Config> config,
 std::shared_ptr<const RunSpec> RunSpec::revise(std::shared_ptr<const RunSpec> earlier,
                                                std::unique_ptr<Config> config) {
   auto spec = std::make_shared<RunSpec>();
-  // Python is asked for its state only where a critic needs it.
-  const bool ask_again = config->env.is_python() && config->algorithm->has_central_critic() &&
-                         !earlier->algorithm().has_central_critic();
+  // What Python says of its environment follows these.
+  const auto asked = [](const Config& one) {
+    const Option* masks = one.options().find("env.masks");
+    return std::tuple(one.algorithm->has_central_critic(), one.version > 2, masks ? masks->text() : "");
+  };
+  const bool ask_again = config->env.is_python() && asked(*config) != asked(earlier->config());
+  spec->batched_trial = earlier->batched_trial;
+  spec->tried = earlier->tried;
   spec->settle(std::move(config), ask_again ? std::nullopt : std::optional(earlier->env));
   // An adapter holds nothing but its config.
   if (spec->config().env.adapter.empty()) spec->factory_owner_ = std::move(earlier);
   return spec;
 }
 
+std::shared_ptr<const RunSpec> RunSpec::marked_as_tried(const std::shared_ptr<const RunSpec>& spec) {
+  auto marked = std::const_pointer_cast<RunSpec>(revise(spec, spec->config().copy()));
+  marked->tried = true;
+  return marked;
+}
+
 void RunSpec::settle(std::unique_ptr<Config> config, std::optional<EnvSpec> known) {
   config_ = std::move(config);
   config_->check();
+  RoundPlan round;
   config_->derive([&] {
     read_env(std::move(known));
     assign_policies();
     choose_sides();
     choose_images();
-    choose_defaults();
+    round = choose_defaults();
     choose_convolutions();
     size_global_state();
     make_models();
     choose_backend();
     plan = algorithm().plan(*config_);
   });
+  plan.round = round;
   if (plan.replay) plan.replay->frames = config_->env.frame_stack;
   check_placement();
   check_plan();
   for (size_t p = 0; p < policies.size(); ++p) plan_policy(p);
 }
 
-EnvMaker RunSpec::env_maker(size_t count) const {
-  if (factory_owner_) return factory_owner_->env_maker(count);
+EnvMaker RunSpec::env_maker(size_t count, bool for_trial) const {
+  if (factory_owner_) return factory_owner_->env_maker(count, for_trial);
   const auto& settings = config_->env;
-  return [&settings, make = settings.factory->maker(count * settings.copies)] {
+  const auto* adapter = for_trial ? dynamic_cast<const EnvAdapter*>(settings.factory.get()) : nullptr;
+  const size_t all = count * settings.copies;
+  return [&settings, make = adapter ? adapter->trial_maker(all) : settings.factory->maker(all)] {
     return stack_frames(make_env(make, settings.copies), settings.frame_stack);
   };
 }
@@ -88,8 +104,10 @@ void RunSpec::read_env(std::optional<EnvSpec> known) {
   } catch (const Error& error) {
     config.refuse("env.schedule", "in \"env.schedule\", {}", error.what());
   }
+  const bool may_try = wants_trial() && !config.already_tried;
+  std::unique_ptr<Env> made;
   try {
-    const std::unique_ptr<Env> made = known ? nullptr : env_maker(1)();
+    if (!known) made = env_maker(1, may_try)();
     env = known ? std::move(*known) : made->spec();
     if (made) env.notes.judges_goals = made->judge_goals({});
     for (const auto& [name, schedule] : curriculum) {
@@ -121,14 +139,36 @@ void RunSpec::read_env(std::optional<EnvSpec> known) {
       config.refuse("env.id", "{} masks the continuous actions of {}", config.env.id, in_quotes(agent.name));
     }
   }
+  const auto is_continuous = [](const AgentSpec& agent) { return agent.action.continuous_size() > 0; };
+  if (config.given("env.action_scale") && std::ranges::none_of(env.agents, is_continuous))
+    config.refuse("env.action_scale", "{} has no continuous action to scale; remove this", config.env.id);
+  if (!env.notes.autoreset.empty()) config.choose("env.autoreset", in_quotes(env.notes.autoreset), true);
+  // A batched simulator is costly to make, so it is tried now that it is there.
+  if (made && env.steps_together && may_try) batched_trial = try_batched(std::move(made));
 }
 
-void RunSpec::choose_defaults() {
+bool RunSpec::wants_trial() const {
+  const auto& settings = config_->env;
+  return config_->version > 2 && settings.trial && !settings.is_external() &&
+         !settings.factory->is_built_in();
+}
+
+Trial RunSpec::try_batched(std::unique_ptr<Env> made) const {
+  VectorEnv one([&] { return std::move(made); }, env, 1, config_->env.id);
+  return try_env(one, trial_steps, static_cast<uint64_t>(config_->seed), config_->env.action_scale);
+}
+
+RoundPlan RunSpec::choose_defaults() {
   Config& config = *config_;
   config.evaluation.enabled =
       config.evaluation.enabled || config.stop.evaluation_return || config.stop.no_improvement;
-  if (config.version == 1) return;
-  Task task{.numbers = SIZE_MAX, .env_steps = config.stop.env_steps, .league = config.league.enabled};
+  if (config.version == 1) return {};
+  Task task{.numbers = SIZE_MAX,
+            .env_steps = config.stop.env_steps,
+            .league = config.league.enabled,
+            .workers = config.total_workers(),
+            .batched_copies = env.notes.batched_copies};
+  size_t most_numbers = 0;
   for (size_t p = 0; p < policies.size(); ++p) {
     const AgentSpec& agent = policies[p].agent;
     const ObservationLayout layout(agent.observation);
@@ -137,6 +177,7 @@ void RunSpec::choose_defaults() {
       numbers += static_cast<size_t>(
           std::ranges::count(agent.observation.choices().subspan(run.first, run.count), 0));
     task.numbers = std::min(task.numbers, numbers);
+    most_numbers = std::max(most_numbers, numbers);
     std::vector<Shape> images{agent.observation.image_shape()};
     for (const ImageLeaf& image : layout.images()) images.push_back(image.shape);
     for (const Shape& image : images)
@@ -147,11 +188,12 @@ void RunSpec::choose_defaults() {
     task.pretrained = task.pretrained || !origin_of(p).first.empty();
   }
   // A custom model takes the numbers as they are.
-  if (!config.model.custom.empty()) task.numbers = task.image_side = 0;
+  if (!config.model.custom.empty()) most_numbers = task.numbers = task.image_side = 0;
   // A pretrained module expects its inputs unchanged.
-  task.may_normalise = config.model.torch.empty();
+  task.may_normalise = config.model.torch.empty() && (config.version > 2 ? most_numbers : task.numbers) > 0;
   Defaults defaults(config, task);
   algorithm().suit(defaults);
+  return defaults.round();
 }
 
 void RunSpec::choose_backend() {

@@ -7,7 +7,7 @@
 
 #include "core/algorithm/algorithm.hpp"
 #include "core/config/config.hpp"
-#include "core/envs/curriculum.hpp"
+#include "core/envs/trial.hpp"
 
 namespace troupe {
 
@@ -23,6 +23,8 @@ class RunSpec {
   /// in its factory.
   static std::shared_ptr<const RunSpec> revise(std::shared_ptr<const RunSpec> earlier,
                                                std::unique_ptr<Config> config);
+  /// The same spec, marked as `tried`.
+  static std::shared_ptr<const RunSpec> marked_as_tried(const std::shared_ptr<const RunSpec>& spec);
 
   /// From a config's file or its text. Each override is `key=value`.
   static std::shared_ptr<const RunSpec> load(const fs::path& file,
@@ -44,7 +46,9 @@ class RunSpec {
   const Algorithm& algorithm(size_t policy) const { return *config(policy).algorithm; }
   const DataPlan& plan_of(size_t policy) const { return own_plans_[policy]; }
   /// For `count` environments that one thread will step together.
-  EnvMaker env_maker(size_t count) const;
+  EnvMaker env_maker(size_t count, bool for_trial = false) const;
+  /// Whether a new run starts with a trial of the environment.
+  bool wants_trial() const;
 
   /// The name may be empty when there is one policy. Throws `UsageError` with the names that there are.
   size_t policy_named(std::string_view name) const;
@@ -82,6 +86,9 @@ class RunSpec {
   std::vector<PolicySpec> policies;
   std::vector<size_t> policy_of_agent;
   DataPlan plan;
+  std::optional<Trial>
+      batched_trial;   ///< That of a vector environment, on the instance that gave its spaces.
+  bool tried = false;  ///< Whether the settings have what a trial decided.
 
   struct LeagueSpec {
     size_t policy = 0;
@@ -92,9 +99,10 @@ class RunSpec {
  private:
   void settle(std::unique_ptr<Config> config, std::optional<EnvSpec> known);
   void read_env(std::optional<EnvSpec> known);
+  Trial try_batched(std::unique_ptr<Env> made) const;
   void assign_policies();
   void choose_images();
-  void choose_defaults();
+  RoundPlan choose_defaults();
   void choose_convolutions();
   void choose_sides();
   void size_global_state();

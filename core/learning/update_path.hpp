@@ -4,6 +4,7 @@
 #include <memory>
 #include <vector>
 
+#include "core/data/normaliser.hpp"
 #include "core/learning/league.hpp"
 #include "core/learning/run_spec.hpp"
 #include "core/support/stopwatch.hpp"
@@ -13,7 +14,7 @@ namespace troupe {
 /// Everything that a learner needs to go on from where another stopped.
 struct LearnerState {
   Clock clock;
-  Batch weights;    ///< `POLICY/model/TENSOR` and `POLICY/filter/...`.
+  Batch weights;    ///< `POLICY/model/TENSOR`, `POLICY/filter/...` and any `POLICY/reward_unit`.
   Batch optimiser;  ///< `POLICY/...`, from `Learner::state`.
 
   auto fields() { return std::tie(clock, weights, optimiser); }
@@ -64,7 +65,7 @@ class UpdatePath {
   void apply();
 
   /// Only now do the draw's observations join the filters, so that its updates saw the inputs that
-  /// the workers saw.
+  /// the workers saw. The very first have joined at `begin`: the workers saw none of those.
   Feedback finish();
 
   /// The acting parts, as the next version.
@@ -85,9 +86,17 @@ class UpdatePath {
   struct Trainee {
     Trainee(const PolicySpec& spec, Backend backend);
 
+    void set_normaliser(Normaliser given);
+    void count(std::span<const float> observations);
+    /// Tells the encoder and the next publication what the normaliser has come to.
+    void follow_normaliser();
+
     PolicySpec spec;  ///< With this learner's own backend.
     Encoder encoder;
-    Moments filter;
+    Normaliser normaliser;
+    Batch filter;  ///< Its moments, as they travel; empty for a policy that sees its observations raw.
+    bool has_counted = false;
+    bool counted_early = false;  ///< The current draw's observations.
     std::unique_ptr<Learner> learner;
     Metrics metrics;
     size_t minibatches = 0;
@@ -98,11 +107,14 @@ class UpdatePath {
   bool takes_part(const Trainee& trainee) const { return next_ < trainee.minibatches; }
 
   static Batch acting_weights(Trainee& trainee);
+  void count_observations(size_t policy);
+  Clock paced_clock() const;
   void follow_with_league();
   void call_back(const Trainee& trainee, size_t policy);
 
   const RunSpec& spec_;
   size_t rank_;
+  bool on_learner_;
   bool given_gradients_;
   CallbackList callbacks_;
   Metrics called_back_;

@@ -18,14 +18,13 @@ Encoder::Encoder(const Space& space) : layout_(space), is_image_(space.kind() ==
 }
 
 void Encoder::set_filter(const Moments& moments) {
-  if (moments.count() == 0) return;
   if (moments.size() != shift_.size()) {
     fail("the observation normaliser has {} numbers and the observation has {}", moments.size(),
          shift_.size());
   }
   for (size_t i = 0; i < shift_.size(); ++i) {
     shift_[i] = static_cast<float>(moments.mean(i));
-    scale_[i] = static_cast<float>(1 / std::sqrt(moments.variance(i) + 1e-8));
+    scale_[i] = moments.scale(i);
   }
   limit_ = clip;
 }
@@ -49,7 +48,7 @@ inline float* Encoder::encode_numbers(const float* values, size_t first, size_t 
 
 inline void Encoder::encode_row(const std::byte* observation, float* inputs, size_t width) const {
   if (is_image_) {
-    for (size_t i = 0; i < width; ++i) inputs[i] = static_cast<float>(observation[i]) * (1.0F / 255);
+    for (size_t i = 0; i < width; ++i) inputs[i] = static_cast<float>(observation[i]) * layout_.pixel_scale();
     return;
   }
   size_t first = 0;

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "core/data/moments.hpp"
 #include "core/data/observation_layout.hpp"
 
 namespace troupe {
@@ -22,7 +23,7 @@ class Encoder {
   size_t vector_width() const { return vector_width_; }
   const ObservationLayout& layout() const { return layout_; }
 
-  /// Standardises by these moments from now on. Until some have been counted, nothing is changed.
+  /// Standardises by these moments from now on. While they are empty, every continuous input is 0.
   void set_filter(const Moments& moments);
 
   /// Continuous number `i` of the layout's vector becomes `(x - shift[i]) * scale[i]`.

@@ -86,6 +86,7 @@ Array model_actions(const StepTable& table, size_t rows, const Space& space, con
                     const Reading& reading, DataSet& data) {
   Array actions = convert<float>(table, column::action, rows, space.size());
   const std::string name = file_name(table, column::action);
+  const Space declared = space.narrowed_to(0);
   data.lowest_action.assign(space.size(), INFINITY);
   data.highest_action.assign(space.size(), -INFINITY);
   for (size_t row = 0; row < rows; ++row) {
@@ -99,7 +100,7 @@ Array model_actions(const StepTable& table, size_t rows, const Space& space, con
     for (size_t i = 0; i < action.size(); ++i) {
       if (space.choices()[i] > 0) continue;
       const float given =
-          reading.normalized_actions ? space.centre(i) + space.reach(i) * action[i] : action[i];
+          reading.normalized_actions ? declared.centre(i) + declared.reach(i) * action[i] : action[i];
       const bool clips = reading.normalized_actions || reading.bad_actions == BadActions::clipped;
       action[i] = clips ? std::clamp(given, space.low()[i], space.high()[i]) : given;
       clipped = clipped || action[i] != given;

@@ -14,6 +14,9 @@ namespace {
 /// Uniform minibatches travel several to a message, up to about this many bytes of observations.
 constexpr size_t draw_bytes = 1 << 18;
 
+/// Of a larger data set, the learner's normaliser is sent an even sample.
+constexpr size_t most_numbers_read = 1 << 24;
+
 size_t worker_of(const Fragment& fragment) {
   return fragment.credit.worker;
 }
@@ -80,21 +83,28 @@ std::optional<Receipt> ReplayShard::offer(const Fragment& fragment) {
 
 void ReplayShard::hold(const Batch& data_set) {
   tables_.at(0) = make_table(spec_.plan_of(0), spec_.policies[0].agent, data_set, hindsight_[0].get());
-  if (clock_.updates == 0) count_observations(0, data_set);
+  if (clock_.updates == 0) take_readings(0, data_set);
 }
 
-void ReplayShard::count_observations(size_t policy, const Batch& trajectory) {
+void ReplayShard::take_readings(size_t policy, const Batch& trajectory) {
+  Unsent& readings = unsent_[policy];
+  const auto rewards = trajectory.view<float>(column::reward);
+  const auto kinds = trajectory.view<RowKind>(column::kind);
+  for (size_t row = 0; row < kinds.size(); ++row) {
+    if (kinds[row] == RowKind::step) readings.rewards.push_back(rewards[row]);
+  }
   if (!spec_.policies[policy].normalizes) return;
-  layouts_[policy].count(trajectory, news_.new_observations[policy]);
+  const ObservationLayout& layout = layouts_[policy];
+  const size_t stride = trajectory.rows() * layout.vector_size() / most_numbers_read + 1;
+  layout.read_vectors(trajectory, readings.observations, stride);
   if (hindsight_[policy])
-    layouts_[policy].count(hindsight_[policy]->as_if_desired(trajectory), news_.new_observations[policy]);
+    layout.read_vectors(hindsight_[policy]->as_if_desired(trajectory), readings.observations, stride);
 }
 
 std::optional<Receipt> ReplayShard::admit() {
   if (plan_.offline && in_flight_ == 0) {
-    // The first draw only brings the learner its observation filter.
-    const bool first = !news_.new_observations.empty() && news_.new_observations[0].count() > 0;
-    offline_draw_ = first ? 0 : minibatches_per_draw_;
+    // The first draw only brings the learner the data set's readings.
+    offline_draw_ = unsent_[0].rewards.empty() ? minibatches_per_draw_ : 0;
   }
   // A replay table may fill while the learner is busy. A queue's steps would only grow stale.
   const bool learner_has_room = in_flight_ == 0 || (plan_.replay && !plan_.synchronous);
@@ -130,6 +140,8 @@ std::optional<Draw> ReplayShard::draw() {
                                  ? std::exchange(offline_draw_, std::nullopt).value()
                                  : std::min(static_cast<size_t>(limiter_.owed()), minibatches_per_draw_);
   Draw draw = std::move(news_);
+  for (const auto& [observations, rewards] : unsent_)
+    draw.new_readings.push_back({Array::of(observations), Array::of(rewards)});
   clear_news();
   for (const auto& [name, schedule] : spec_.curriculum) {
     if (judge_) judge_->set(name, schedule.at(clock_.env_steps));
@@ -140,6 +152,7 @@ std::optional<Draw> ReplayShard::draw() {
   if (spec_.league) draw.data.push_back(concatenate(std::exchange(games_, {})));
   draw.generation = generation_;
   if (!plan_.offline) limiter_.take(static_cast<int64_t>(minibatches));
+  if (plan_.replay && !plan_.offline) draw.updates_to_come = limiter_.owed();
   draw.publish = !plan_.offline && limiter_.owed() == 0;
   ++in_flight_;
   seconds_ += stopwatch.seconds();
@@ -238,10 +251,10 @@ void ReplayShard::insert(const Fragment& fragment, Receipt& receipt) {
     if (!tables_[p] || trajectory.rows() == 0) continue;
     tables_[p]->insert(trajectory);
     if (hindsight_[p]) hindsight_[p]->check(trajectory);
-    if (!plan_.worker_gradients) {
-      count_observations(p, trajectory);
-    } else if (spec_.policies[p].normalizes) {
-      news_.new_observations[p].merge(fragment.observations.at(p));
+    if (plan_.replay) take_readings(p, trajectory);
+    if (plan_.worker_gradients) {
+      std::ranges::copy(fragment.readings.at(p).observations.view<float>(),
+                        std::back_inserter(unsent_[p].observations));
     }
     if (plan_.replay)
       receipt.metrics.max(spec_.metric_prefix(p) + "replay_size", static_cast<double>(tables_[p]->size()));
@@ -260,8 +273,7 @@ void ReplayShard::insert(const Fragment& fragment, Receipt& receipt) {
 void ReplayShard::clear_news() {
   news_ = {};
   news_.shard = index_;
-  if (std::ranges::none_of(spec_.policies, &PolicySpec::normalizes)) return;
-  for (const ObservationLayout& layout : layouts_) news_.new_observations.emplace_back(layout.vector_size());
+  unsent_.assign(plan_.replay || plan_.worker_gradients ? spec_.policies.size() : 0, {});
 }
 
 }  // namespace troupe

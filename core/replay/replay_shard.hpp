@@ -56,12 +56,16 @@ class ReplayShard {
   void set_clock(const Clock& clock) { clock_ = clock; }
 
  private:
+  struct Unsent {
+    std::vector<float> observations, rewards;
+  };
+
   bool round_is_whole();
   bool is_stale(const Fragment& fragment) const;
   bool draw_due() const;
   size_t most_in_flight() const;
   void insert(const Fragment& fragment, Receipt& receipt);
-  void count_observations(size_t policy, const Batch& trajectory);
+  void take_readings(size_t policy, const Batch& trajectory);
   void clear_news();
 
   const RunSpec& spec_;
@@ -83,6 +87,7 @@ class ReplayShard {
   int64_t round_ = 0;
   std::unordered_set<size_t> in_round_;  ///< The workers whose fragments for it have come.
   Draw news_;                            ///< What the learner has yet to be told.
+  std::vector<Unsent> unsent_;           ///< Likewise, each policy's `Readings`.
   std::vector<Batch> games_;             ///< Likewise, a league's.
   size_t in_flight_ = 0;
   double seconds_ = 0;

@@ -1,7 +1,9 @@
 #include "core/replay/table.hpp"
 
 #include <cmath>
+#include <numeric>
 
+#include "core/algorithm/learner.hpp"
 #include "core/data/trajectory.hpp"
 #include "core/replay/hindsight.hpp"
 #include "core/replay/priority_tree.hpp"
@@ -172,7 +174,15 @@ class MixedTable final : public Table {
     if (own.empty()) return own;
     Batch shown = shown_->draw(minibatches, clock, rng);
     if (own.find(column::key)) {
-      std::ranges::fill(shown.add<float>(column::weight, {shown.rows()}), 1);
+      // A demonstration weighs what the minibatch's other steps do on average, so its share is that of the
+      // rows.
+      const auto weights = shown.add<float>(column::weight, {shown.rows()});
+      for (size_t i = 0; i < minibatches; ++i) {
+        const Partition part{i, minibatches};
+        const auto others = part.of(own.view<float>(column::weight));
+        std::ranges::fill(part.of(weights), std::accumulate(others.begin(), others.end(), 0.0F) /
+                                                static_cast<float>(others.size()));
+      }
       std::ranges::fill(shown.add<int64_t>(column::key, {shown.rows()}), -1);
     }
     Batch mixed = own.with_rows(own.rows() + shown.rows());

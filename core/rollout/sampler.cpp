@@ -25,7 +25,7 @@ Sampler::Sampler(const RunSpec& spec, const WorkerId& id, Inference inference)
   lanes_.resize(envs * agents);
   if (spec.league) pairings_.emplace(spec, id.index);
   if (spec.algorithm().has_central_critic()) global_state_.emplace(spec, envs);
-  episodes_.reserve(envs * spec.plan.fragment_steps);
+  episodes_.reserve(envs * spec.plan.longest_fragment());
   for (size_t p = 0; p < spec.policies.size(); ++p) {
     const PolicySpec& policy = spec.policies[p];
     if (policy.frozen) continue;
@@ -38,7 +38,7 @@ Sampler::Sampler(const RunSpec& spec, const WorkerId& id, Inference inference)
       }
     }
     Recorder& recorder = recorders_[p].emplace(policy, player_.policy(p).extra_columns(), ids,
-                                               spec.plan.fragment_steps, spec.env.reward_limit);
+                                               spec.plan.longest_fragment(), spec.env.reward_limit);
     for (size_t track = 0; track < own.size(); ++track) {
       lanes_[own[track]] = {&recorder, track};
       if (global_state_) recorder.watch(track, global_state_->of(own[track]));
@@ -72,6 +72,8 @@ void Sampler::begin(const Credit& credit, const Weights& weights) {
   if (!stopwatch_ && starts_with_weights()) start_episodes();
   fragment_ = {};
   fragment_.credit = credit;
+  fragment_steps_ = credit.fragment_steps > 0 ? std::min(credit.fragment_steps, spec_.plan.longest_fragment())
+                                              : spec_.plan.fragment_steps;
   fragment_.sampled_at = weights.clock;
   fragment_.metrics.sum("seconds_worker_idle", stopwatch_ ? stopwatch_->lap() : stopwatch_.emplace().lap());
   std::ranges::fill(steps_, 0);
@@ -109,7 +111,7 @@ bool Sampler::follow(Question answered) {
   seconds_inference_ += stopwatch_.value().lap();
   step(group);
   seconds_env_ += stopwatch_.value().lap();
-  return steps_[group] < spec_.plan.fragment_steps;
+  return steps_[group] < fragment_steps_;
 }
 
 Fragment Sampler::finish() {

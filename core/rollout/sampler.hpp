@@ -32,7 +32,7 @@ class Sampler final : public FragmentSource {
   Question ask(size_t group);
   /// Steps the group. Returns whether it has another question for this fragment.
   bool follow(Question answered);
-  bool full() const { return steps_.back() == spec_.plan.fragment_steps; }
+  bool full() const { return steps_.back() == fragment_steps_; }
 
  private:
   /// A curriculum needs the clock, and a league an opponent. Both come with the first weights.
@@ -62,6 +62,7 @@ class Sampler final : public FragmentSource {
   std::vector<Lane> lanes_;
 
   Fragment fragment_;
+  size_t fragment_steps_ = spec_.plan.fragment_steps;
   std::vector<Episode> episodes_;
   std::vector<double> policy_returns_;
   std::shared_ptr<const Weights> weights_;  ///< Only under central inference.

@@ -52,6 +52,22 @@ void Advice::diagnose(const Report& report, size_t index) {
   const AgentSpec& agent = spec_.policies[index].agent;
   const std::string prefix = spec_.metric_prefix(index);
   const auto metric = [&](const char* name) { return report[prefix + name]; };
+  // One report is enough for these, and none that follows need have them.
+  const auto tell_once = [&](const char* name, const std::string& text) {
+    if (!std::isnan(metric(name)) && !std::exchange(streaks_[prefix + name].told, true))
+      log_(Severity::warning, text);
+  };
+  const std::string whose = prefix.empty() ? "" : " of " + in_quotes(spec_.policies[index].name);
+  tell_once(
+      "observation_outlier",
+      fmt::format("an observation{} had an outlier of {:.3g} at index {}; the model saw it clipped, and the "
+                  "normaliser leaves it out",
+                  whose, metric("observation_outlier"), metric("observation_outlier_index")));
+  tell_once("reward_outlier",
+            fmt::format(
+                "a reward{} was an outlier, of size {:.3g}; it is clipped for learning, unless such rewards "
+                "keep coming or you set algorithm.normalize_rewards = false",
+                whose, metric("reward_outlier")));
   // A report with no update in it says nothing either way.
   if (std::isnan(metric("gradient_norm"))) return;
   const auto warn_if = [&](const char* name, bool shows, int64_t steps, std::string_view text) {
@@ -92,10 +108,11 @@ void Advice::diagnose(const Report& report, size_t index) {
   if (const auto& replay = spec_.plan_of(index).replay) {
     double& largest = largest_rewards_[index];
     largest = std::fmax(largest, metric("reward_magnitude_max"));
-    const double bonus = std::fmax(metric("temperature") * std::abs(metric("entropy")), 0);
+    const double unit = std::isnan(metric("reward_unit")) ? 1 : metric("reward_unit");
+    const double bonus = std::fmax(unit * metric("temperature") * std::abs(metric("entropy")), 0);
     const double horizon = 1 / (1 - std::pow(replay->gamma, replay->n_step));
     const double most = (largest + bonus) * horizon;
-    warn_if("q_mean", std::abs(metric("q_mean")) > 2 * most + 10, 0,
+    warn_if("q_mean", std::abs(metric("q_mean")) > 2 * most + 10 * unit, 0,
             fmt::format("the Q values are past any possible return, which is about {:.3g}; lower "
                         "algorithm.learning_rate or algorithm.target_tau, or set model.layer_norm",
                         most));

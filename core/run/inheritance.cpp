@@ -6,6 +6,7 @@
 #include "core/checkpoint/saved_run.hpp"
 #include "core/model/transfer.hpp"
 #include "core/run/changes.hpp"
+#include "core/run/env_trial.hpp"
 
 namespace troupe {
 namespace {
@@ -13,6 +14,12 @@ namespace {
 using Spec = std::shared_ptr<const RunSpec>;
 
 constexpr const char* warmup_key = "algorithm.critic_warmup_steps";
+constexpr const char* rewards_key = "algorithm.normalize_rewards";
+
+void add_setting(std::vector<Setting>& settings, const Config& theirs, const char* key,
+                 const std::string& whose) {
+  if (const Option* option = theirs.options().find(key)) settings.push_back({key, option->text(), whose});
+}
 
 void add_model(std::vector<Setting>& settings, const Config& theirs, const std::string& whose,
                std::span<const std::string_view> but = {}) {
@@ -37,6 +44,8 @@ Spec from_checkpoint(const Spec& spec, const CheckpointStore::Search& search, co
   const std::string whose = "as in the checkpoint";
   std::vector<Setting> settings{{"config_version", std::to_string(saved->version), whose}};
   add_model(settings, *saved, whose);
+  for (const char* key : keys_of_the_trial) add_setting(settings, *saved, key, whose);
+  add_setting(settings, *saved, rewards_key, whose);
   settings.push_back({"checkpoint.keep", std::to_string(saved->checkpoint.keep), whose});
   for (const Option& option : saved->options()) {
     if (option.key.starts_with("policies.") && option.key.ends_with(".model"))
@@ -63,6 +72,11 @@ int64_t warmup_steps(const RunSpec& spec) {
     return std::min<int64_t>(20'000, spec.config().stop.env_steps.value_or(INT64_MAX) / 4 + 1);
   return (plan.samples() ? plan.replay->warmup_steps : 0) +
          static_cast<int64_t>(3000 / (plan.samples() ? plan.replay->updates_per_step : 1));
+}
+
+bool has_action_values(const RunSpec& spec) {
+  const ModelSpec& model = spec.policies[0].model;
+  return model.find_network("q") || model.find_network("q1");
 }
 
 const Config& config_in_origin(const RunSpec& spec, size_t policy, const RunSpec& origin) {
@@ -121,6 +135,11 @@ Spec from_origins(const Spec& spec, const Log& log) {
     if (spec->policies[p].agent.action.continuous_size() == 0) free.emplace_back("model.squash");
     if (spec->policies[p].frozen) free.emplace_back("model.normalize_observations");
     add_model(settings, config, whose, free);
+    if (spec->policies[p].agent.action.continuous_size() > 0)
+      add_setting(settings, config, "env.action_scale", whose);
+    // Q values go on in the units that they were learnt in.
+    if (!spec->policies[p].frozen && has_action_values(*theirs) && has_action_values(*spec))
+      add_setting(settings, config, rewards_key, whose);
     if (spec->config().model.images) settings.push_back({"model.images", "[]", whose});
     settings.push_back({"model.shared", "false", whose});
   }
@@ -173,12 +192,13 @@ Spec adopt(Spec spec, std::vector<Setting> settings, const Log& log) {
   }
 }
 
-Spec inherit(const Spec& spec, const fs::path& resumed, const Log& log) {
+Spec inherit(const Spec& spec, const fs::path& resumed, const Log& log, TrialRun trial) {
   if (!resumed.empty()) {
     if (const auto search = CheckpointStore(resumed).newest_whole(Load::settings); search.checkpoint)
       return with_recorded_changes(from_checkpoint(spec, search, log), resumed, log);
   }
-  const Spec own = from_origins(spec, log);
+  const Spec own =
+      trial == TrialRun::now ? after_trial(from_origins(spec, log), log) : from_origins(spec, log);
   return resumed.empty() ? own : with_recorded_changes(own, resumed, log);
 }
 

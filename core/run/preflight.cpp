@@ -24,6 +24,33 @@ void warn_of_threads(const RunSpec& spec, const NodeEntry& node, const Log& log)
   }
 }
 
+/// Settings that the user gave can make a round far larger than the algorithm would have it.
+void warn_of_few_rounds(const RunSpec& spec, const Log& log) {
+  const Config& config = spec.config();
+  const DataPlan& plan = spec.plan;
+  const std::optional<int64_t>& steps = config.stop.env_steps;
+  if (!steps || plan.round.steps == 0) return;
+  if (plan.replay && plan.replay->warmup_steps >= *steps) {
+    return log(Severity::warning,
+               fmt::format("the run ends within its warm-up of {} steps, and so learns nothing; raise "
+                           "stop.env_steps, or lower algorithm.warmup_steps",
+                           with_commas(plan.replay->warmup_steps)));
+  }
+  const size_t envs = config.total_workers() * config.workers.envs;
+  const auto round = static_cast<int64_t>(envs * plan.fragment_steps);
+  const int64_t rounds = (*steps + round - 1) / round;
+  // An algorithm that makes one update in a round needs many more of them.
+  const int64_t enough = plan.replay ? 50 : config.options().find("algorithm.epochs") ? 100 : 1000;
+  if (rounds >= enough || std::cmp_less_equal(round, 2 * plan.round.steps)) return;
+  log(Severity::warning,
+      fmt::format(
+          "{} environments that take {} steps each make rounds of {} steps, so the run has only {}, "
+          "which may be too few to learn in; raise stop.env_steps, or lower workers.count, workers.envs "
+          "or algorithm.fragment_steps towards a round of {}",
+          with_commas(static_cast<int64_t>(envs)), plan.fragment_steps, with_commas(round), rounds,
+          with_commas(static_cast<int64_t>(plan.round.steps))));
+}
+
 void check_goals(const RunSpec& spec) {
   const Config& config = spec.config();
   if (!spec.plan.replay || spec.plan.replay->hindsight == 0) return;
@@ -62,10 +89,27 @@ void check_worker_count(const RunSpec& spec, const Log& log) {
                   config.total_workers(), lag, plan.max_policy_lag));
 }
 
-void check_run(const RunSpec& spec, const Log& log) {
-  for (const std::string& warning : spec.env.notes.warnings) {
-    if (log) log(Severity::warning, warning);
+void warn_of_environment(const RunSpec& spec, const Log& log) {
+  for (const std::string& warning : spec.env.notes.warnings) log(Severity::warning, warning);
+  const Config& config = spec.config();
+  if (config.env.seeding == "never_repeats") {
+    log(Severity::warning,
+        fmt::format(
+            "{} played other episodes from the same seed and actions, so runs and evaluations will not "
+            "repeat; draw all its randomness from {}, and keep nothing across a reset",
+            config.env.id, config.env.is_python() ? "the seed that reset() is given" : "its `rng`"));
+  } else if (config.env.seeding == "always_repeats") {
+    log(Severity::warning,
+        fmt::format(
+            "{} played the same episode from every seed, so an evaluation is one episode many times over; "
+            "if it is meant to be random, see that a reset does not put its own seed back",
+            config.env.id));
   }
+}
+
+void check_run(const RunSpec& spec, const Log& log) {
+  if (log) warn_of_environment(spec, log);
+  if (log) warn_of_few_rounds(spec, log);
   check_goals(spec);
   check_worker_count(spec, log);
 }

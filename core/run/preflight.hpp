@@ -11,7 +11,10 @@ namespace troupe {
 /// Whether the listed workers are enough for the replay shards, and few enough for the lag allowed.
 void check_worker_count(const RunSpec& spec, const Log& log = {});
 
-/// That, and the environment's own warnings.
+/// What the environment says of itself, and what its trial found.
+void warn_of_environment(const RunSpec& spec, const Log& log);
+
+/// Both, and whether the run has rounds enough.
 void check_run(const RunSpec& spec, const Log& log = {});
 
 /// Whether this machine has the memory, the devices and the cores for a node. On the coordinator's, the

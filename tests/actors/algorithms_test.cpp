@@ -162,11 +162,16 @@ TEST_CASE("under A3C with eight workers, a stateful model never gives a value fr
 
 TEST_CASE("A3C's workers compute the gradient that a learner would, and a dead one is replaced") {
   const Script script = noise(3, Space::discrete(3));
-  const Settings shared{"workers.count=1", "model.normalize_observations=true",
+  const Settings shared{"workers.count=1", "model.normalize_observations=true", "algorithm.fragment_steps=16",
                         "algorithm.learning_rate=0.01"};
   Loop a2c(make_spec(script, shared + Settings{"algorithm.name=a2c"}));
   Loop a3c(make_spec(script, shared + Settings{"algorithm.name=a3c"}));
   UpdatePath worker(*a3c.spec, {}, 0, UpdatePath::Site::worker);
+  // A learner counts the very first observations before it learns from them, which a worker cannot.
+  const LearnerState started = after_first_round(a2c.spec);
+  a2c.restore(started);
+  a3c.restore(started);
+  worker.restore(started);
   for (int round = 0; round < 3; ++round) {
     a2c.round();
     a3c.shard.offer(worker.differentiate(a3c.sample(), a3c.weights));
@@ -232,18 +237,20 @@ TEST_CASE("the learner waits for no worker, neither for its fragments nor to han
 }
 
 TEST_CASE("policy lag is bounded, and what is too old is dropped and counted") {
-  const Report last =
-      train(make_spec({"env.id=CartPole-v1", "algorithm.name=impala", "workers.count=6",
-                       "algorithm.max_policy_lag=2", "algorithm.batch_steps=128", "stop.updates=200",
-                       "report.every_env_steps=1e9", "report.every_seconds=1e6"}))
-          .result.metrics;
+  const Report last = train(make_spec({"env.id=CartPole-v1", "algorithm.name=impala", "workers.count=6",
+                                       "algorithm.max_policy_lag=2", "algorithm.batch_steps=128",
+                                       "stop.updates=200", "workers.envs=8", "algorithm.fragment_steps=16",
+                                       "report.every_env_steps=1e9", "report.every_seconds=1e6"}))
+                          .result.metrics;
   CHECK(last["policy_lag_max"] <= 2);
   CHECK(last["credit_dropped_stale"] > 0);
   CHECK(last["env_steps_dropped"] == 128 * last["credit_dropped_stale"]);
 }
 
-TEST_CASE("a batch grows with the workers unless its size is given") {
-  const Settings impala{"env.id=CartPole-v1", "algorithm.name=impala", "workers.count=6"};
+TEST_CASE("a batch grows with the steps that are under way, unless its size is given") {
+  const Settings divided{"env.id=CartPole-v1", "algorithm.name=impala", "workers.count=6"};
+  CHECK(make_spec(divided)->plan.batch_steps == 128);
+  const Settings impala = divided + Settings{"workers.envs=8", "algorithm.fragment_steps=16"};
   CHECK(make_spec(impala)->plan.batch_steps == 384);
   CHECK(make_spec(impala + Settings{"algorithm.batch_steps=5"})->plan.batch_steps == 5);
 }

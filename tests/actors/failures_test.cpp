@@ -45,9 +45,10 @@ TEST_CASE("a NaN from an environment reaches no filter, table or weight") {
     m.agent().reward = step == 150 ? INFINITY : 1;
   }};
   const TempDir dir;
-  const Run run = train(make_spec(script, {"algorithm.name=dqn", "algorithm.warmup_steps=10",
-                                           "stop.env_steps=300", "model.normalize_observations=true"}),
-                        dir.path);
+  const Run run = train(
+      make_spec(script, {"algorithm.name=dqn", "algorithm.warmup_steps=10", "algorithm.fragment_steps=4",
+                         "stop.env_steps=300", "model.normalize_observations=true"}),
+      dir.path);
   CHECK(run.result.stopped_by == "env_steps");
   REQUIRE(run.warnings.size() == 2);
   CHECK_HAS(run.warnings[0], "the observation has nan");

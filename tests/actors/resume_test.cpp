@@ -8,6 +8,7 @@ namespace {
 const Settings dqn{"env.id=CartPole-v1",
                    "algorithm.name=dqn",
                    "workers.envs=1",
+                   "algorithm.fragment_steps=4",
                    "algorithm.epsilon=[[0, 1.0], [1000, 0.0]]",
                    "algorithm.warmup_steps=100",
                    "model.hidden=[8]"};

@@ -136,6 +136,7 @@ TEST_CASE("an evaluation has the weights of a whole round") {
   const Settings settings{"env.id=Pendulum-v1",
                           "algorithm.name=sac",
                           "replay.selector=prioritized",
+                          "replay.beta=0.6",
                           "algorithm.warmup_steps=900",
                           "algorithm.fragment_steps=1000",
                           "evaluation.every_env_steps=1000",

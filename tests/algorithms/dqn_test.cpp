@@ -3,9 +3,15 @@
 namespace troupe::test {
 namespace {
 
-const Settings linear{"algorithm.name=dqn",          "model.hidden=[]",    "algorithm.dueling=false",
-                      "algorithm.warmup_steps=0",    "algorithm.n_step=1", "algorithm.fragment_steps=1",
-                      "algorithm.updates_per_step=1"};
+const Settings linear{"algorithm.name=dqn",
+                      "model.hidden=[]",
+                      "algorithm.dueling=false",
+                      "algorithm.warmup_steps=0",
+                      "algorithm.n_step=1",
+                      "algorithm.fragment_steps=1",
+                      "algorithm.updates_per_step=1",
+                      "algorithm.normalize_rewards=false",
+                      "model.normalize_observations=false"};
 const Settings backends{"model.backend=fused", "model.backend=torch"};
 
 Floats targets(const Loop& loop) {

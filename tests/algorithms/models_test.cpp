@@ -46,6 +46,7 @@ TEST_CASE("a recurrent learner sees what its workers saw") {
   Loop loop(
       make_spec(noise(3, Space::box({-1}, {1})), {"algorithm.name=a2c", "model.lstm=7", "workers.envs=3",
                                                   "model.sequence_length=4", "algorithm.learning_rate=0.1"}));
+  loop.restore(after_first_round(loop.spec));
   for (int round = 0; round < 4; ++round) {
     loop.round();
     CHECK(std::abs(loop.path.take_metrics()["kl"]) < 1e-6);

@@ -106,6 +106,7 @@ TEST_CASE("the first ratio of every synchronous round is 1") {
   for (const char* env : {"env.id=CartPole-v1", "env.id=Pendulum-v1"}) {
     Loop loop(make_spec({env, "algorithm.name=ppo", "model.normalize_observations=true",
                          "algorithm.clip=1e-5", "algorithm.epochs=2"}));
+    loop.restore(after_first_round(loop.spec));
     for (int round = 0; round < 4; ++round) {
       loop.gather();
       loop.path.begin(loop.shard.draw().value());
@@ -131,6 +132,9 @@ TEST_CASE("values that workers record give the update that the learner's own wou
     Loop loop(make_spec(script, shared));
     const Spec unrecorded = make_spec(script, shared + Settings{"workers.sample_async=true"});
     UpdatePath other(*unrecorded, {}, 0);
+    const LearnerState started = after_first_round(loop.spec);
+    other.restore(started);
+    loop.restore(started);
     for (int round = 0; round < 3; ++round) {
       loop.gather();
       const Draw draw = loop.shard.draw().value();
@@ -166,11 +170,14 @@ TEST_CASE("a batch of one step still trains the policy") {
 TEST_CASE("rewards are scaled by the deviation of returns that run across fragments") {
   const Script script{.play = [](const Moment& m) { m.agent().reward = 8; }, .time_limit = 3};
   Loop loop(make_spec(script, {"algorithm.name=ppo", "algorithm.fragment_steps=2"}));
-  RewardScaler scaler(0.5);
+  RewardScaler scaler({.reward_scaling = 0.5});
   Floats scaled;
-  for (int i = 0; i < 2; ++i) scaler.scale(loop.sample().trajectories[0], scaled);
+  Metrics metrics;
+  for (int i = 0; i < 2; ++i) scaler.scale(loop.sample().trajectories[0], scaled, metrics);
   // The returns were 8, 12, 14 and 8.
-  CHECK(scaler.returns.mean(0) == doctest::Approx(10.5));
+  Batch state;
+  scaler.save(state);
+  CHECK(Moments(state.section("returns")).mean(0) == doctest::Approx(10.5));
   CHECK(scaled[0] == doctest::Approx(8 / std::sqrt(6.75)));
 }
 

@@ -34,7 +34,7 @@ TEST_CASE("the actor's loss passes through Q and gives it no gradient") {
   for (const Settings& algorithm : {sac, cql}) {
     for (const std::string& backend : backends) {
       CAPTURE(backend);
-      Loop loop = start({script, algorithm}, {backend});
+      Loop loop = start({script, algorithm}, {backend, "algorithm.normalize_rewards=false"});
       // With a tiny spread and temperature, the policy's gradient at its mean is that of -tanh(0).
       loop.pin({{"q1.0.weight", {0, 1}},
                 {"q2.0.weight", {0, 1}},

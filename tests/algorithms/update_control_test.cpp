@@ -43,7 +43,8 @@ TEST_CASE("a KL-led rate is reported, and survives a checkpoint") {
 }
 
 TEST_CASE("a KL limit ends a batch's updates") {
-  const Settings eight{"algorithm.epochs=2", "algorithm.minibatch_size=256", "algorithm.fragment_steps=64"};
+  const Settings eight{"algorithm.epochs=2", "algorithm.minibatch_size=256", "algorithm.fragment_steps=64",
+                       "model.normalize_observations=false"};
   // The first update measures the policy that sampled, so the second is the first that can pass the limit.
   for (const auto& [limit, updates] :
        {std::pair{"algorithm.target_kl=1e-9", 2}, {"algorithm.target_kl=9", 8}}) {
@@ -64,9 +65,9 @@ TEST_CASE("a value that has moved past the clip gets no gradient") {
     for (const auto& [clip, expected] :
          {std::pair{"algorithm.value_clip=0.05", 100.0 - 2 * 10 * 0.05 + 0.05 * 0.05},
           {"algorithm.value_clip=inf", 9.9 * 9.9}}) {
-      Loop loop(
-          make_spec(script, {"algorithm.name=ppo", "model.hidden=[]", "algorithm.normalize_rewards=false",
-                             "algorithm.learning_rate=0.1", "algorithm.epochs=2", backend, clip}));
+      Loop loop(make_spec(script, {"algorithm.name=ppo", "model.hidden=[]",
+                                   "algorithm.normalize_rewards=false", "algorithm.learning_rate=0.1",
+                                   "algorithm.epochs=2", "algorithm.fragment_steps=64", backend, clip}));
       loop.pin({});
       loop.gather();
       loop.path.begin(loop.shard.draw().value());

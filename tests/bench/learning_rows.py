@@ -137,6 +137,7 @@ K, M = 1000, 1_000_000
 SOLVED_CARTPOLE, SOLVED_PENDULUM = in_the_median(475), in_the_median(-200)
 
 MEMORY = {"env.args.hide_velocities": True, "model.lstm": 32}
+MANY_ENVS = {"workers.envs": 256}
 HINDSIGHT = {"replay.hindsight": 0.8}
 ROBOTICS = {"env.python": os.environ.get("TROUPE_ROBOTICS_PYTHON", "python3")}
 CORRIDOR, NO_MISSION = "gymnasium:minigrid:MiniGrid-KeyCorridorS3R2-v0", {"env.drop": ["mission"]}
@@ -238,6 +239,15 @@ ROWS = {
         ]
     },
     "rainbow_lunar": Row("rainbow", "gymnasium:LunarLander-v3", 300 * K, in_the_median(200)),
+    **{
+        f"ppo_{count}_workers": Row(
+            "ppo", "Pendulum-v1", 400 * K, SOLVED_PENDULUM, settings={"workers.count": count}
+        )
+        for count in (16, 64)
+    },
+    "sac_256_envs": Row("sac", "Pendulum-v1", 20 * K, SOLVED_PENDULUM, settings=MANY_ENVS),
+    "td3_256_envs": Row("td3", "Pendulum-v1", 30 * K, SOLVED_PENDULUM, settings=MANY_ENVS),
+    "dqn_256_envs": Row("dqn", "CartPole-v1", 200 * K, SOLVED_CARTPOLE, settings=MANY_ENVS),
     # Ten times the steps that solving takes. The rows above do that for the other algorithms.
     "ppo_long": Row("ppo", "CartPole-v1", 2 * M, SOLVED_CARTPOLE),
     "dqn_long": Row("dqn", "CartPole-v1", M, SOLVED_CARTPOLE),

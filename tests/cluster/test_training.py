@@ -116,6 +116,31 @@ def test_unlike_nodes_make_the_weights_of_one_process(make_cluster):
         assert spread[key] == alone[key]
 
 
+def test_sixteen_workers_on_four_nodes_learn_as_one_process_does(troupe, make_cluster):
+    roles = {"head": ["coordinator", "learner"]} | {f"worker-{i}": ["worker"] for i in range(4)}
+    cluster = make_cluster(roles, "ppo", env__id="Pendulum-v1", workers__count=4, stop__env_steps=200_000)
+    spread = finish(cluster)
+    alone, _ = in_one_process(cluster, "workers.count=1")
+    assert spread["weights_hash"] == alone["weights_hash"]
+    assert spread["episode_return"] > -300
+
+
+def test_a_round_keeps_its_size_when_a_node_joins(make_cluster):
+    cluster = make_cluster(algorithm="a2c", slow=True)
+    cluster.start("head")
+    cluster.start("sampler")
+    cluster.wait_for_steps()
+    cluster.start("visitor")
+    cluster.wait(
+        "it samples", lambda: cluster.sample('actor_work_total{node="visitor",actor="worker 1"}') > 500
+    )
+    cluster.processes["head"].terminate()
+    assert cluster.exit_status("head") == 143
+    result = cluster.result()
+    assert result["env_steps"] == 256 * result["updates"]
+    assert result["credit_accepted"] > result["updates"] + 2
+
+
 def assert_same_optimiser(run, other, algorithm):
     state, expected = saved(run, "optimiser"), saved(other, "optimiser")
     assert state.keys() == expected.keys()
@@ -162,9 +187,9 @@ def test_weights_go_once_to_a_node_and_only_those_that_changed(make_cluster):
     cluster = make_cluster(roles, "a2c", env__copies=2, workers__count=4, stop__updates=20, **policies)
     result = finish(cluster)
     acting = 4 * ((4 + 1) * 64 + (64 + 1) * 64 + (64 + 1) * 2)
-    normaliser = 8 * (1 + 4 + 4)  # The first weights have none, and nor do the frozen ones.
+    normaliser = 8 * (1 + 4 + 4 + 1)  # The frozen weights have none.
     assert result["weights_transfers"] == 2 * 20
-    assert result["weights_bytes_sent"] == 2 * ((20 + 1) * acting + 19 * normaliser)
+    assert result["weights_bytes_sent"] == 2 * ((20 + 1) * acting + 20 * normaliser)
 
 
 def test_weights_sent_grow_with_the_fragments_and_not_with_the_nodes_too(make_cluster):

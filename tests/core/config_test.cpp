@@ -159,13 +159,13 @@ TEST_CASE("the resolved config reads back as itself") {
 
 TEST_CASE("a resolved config has a version, and a complete one without it is version 1") {
   std::string resolved = make_spec({"env.id=CartPole-v1", "algorithm.name=ppo"})->config().to_toml();
-  const std::string first_line = "config_version = 2\n";
+  const std::string first_line = "config_version = 3\n";
   REQUIRE(resolved.starts_with(first_line));
   const auto old = Config::parse(resolved.erase(0, first_line.size()), "old.toml");
   CHECK(old->version == 1);
   CHECK(Config::parse(old->to_toml(), "again.toml")->version == 1);
-  CHECK_HAS(error_of<UsageError>([&] { Config::parse("config_version = 3\n" + resolved, "new.toml"); }),
-            "from 1 to 2, not 3");
+  CHECK_HAS(error_of<UsageError>([&] { Config::parse("config_version = 4\n" + resolved, "new.toml"); }),
+            "from 1 to 3, not 4");
 }
 
 TEST_CASE("what was derived is told from what was given, and follows the settings that it came from") {
@@ -177,7 +177,7 @@ TEST_CASE("what was derived is told from what was given, and follows the setting
   for (const char* key : {"model.backend", "model.conv_channels", "algorithm.max_policy_lag"})
     CHECK(!again->config().given(key));
 
-  const Settings more{"workers.count=20"};
+  const Settings more{"workers.count=20", "workers.envs=8", "algorithm.fragment_steps=16"};
   CHECK(again->plan.max_policy_lag == 50);
   CHECK(RunSpec::parse(resolved, more)->plan.max_policy_lag == 160);
   CHECK(RunSpec::parse(resolved, more + Settings{"algorithm.max_policy_lag=50"})->plan.max_policy_lag == 50);

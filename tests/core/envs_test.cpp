@@ -60,7 +60,9 @@ TEST_CASE("the built-in names survive linking") {
 
 TEST_CASE("conformance: observations stay in their spaces, and episodes end") {
   for_each_env([](const Subject& subject) {
-    const Trial trial = try_env([&] { return subject.make(); }, subject.spec, "subject", 5000, 1);
+    VectorEnv env([&] { return subject.make(); }, subject.spec, 1, "subject");
+    const Trial trial = try_env(env, 5000, 1);
+    CHECK(trial.failure == "");
     CHECK(trial.objection == "");
     CHECK(trial.episodes > 0);
   });
@@ -114,7 +116,8 @@ TEST_CASE("a trial names an observation that leaves its space") {
   const Script script{.play = [](const Moment& m) { m.agent().observation[0] = static_cast<float>(m.time); },
                       .agents = {{"agent", Space::box({0}, {4}), Space::discrete(2)}}};
   const Spec spec = make_spec(script, {"algorithm.name=ppo"});
-  CHECK_HAS(try_env(spec->env_maker(1), spec->env, "it", 10, 1).objection,
+  VectorEnv env(spec->env_maker(1), spec->env, 1, "it");
+  CHECK_HAS(try_env(env, 10, 1).objection,
             "step 5: the observation of \"agent\" has 5 at index 0, outside [0, 4]");
 }
 

@@ -93,7 +93,9 @@ TEST_CASE("goals are judged by the curriculum's values") {
 
 TEST_CASE("the normaliser counts achieved goals among the desired ones") {
   Loop loop(make_spec(hindsight));
-  CHECK(next_draws(loop).front().new_observations[0].mean(0) == doctest::Approx((100 + 2.5) / 2));
+  Normaliser normaliser(Encoder(loop.spec->policies[0].agent.observation).layout().vector_size());
+  normaliser.add(next_draws(loop).front().new_readings[0].observations.view<float>());
+  CHECK(normaliser.moments().mean(0) == doctest::Approx((100 + 2.5) / 2));
 }
 
 TEST_CASE("hindsight stops where the goals do not explain the reward") {

@@ -27,8 +27,9 @@ TEST_CASE("a restored filter is used for sampling, learning and greedy play") {
   const Script script{
       .play = [](const Moment& m) { m.agent().observation[0] = m.time % 2 == 0 ? 1010 : 990; },
       .agents = {Script::agent("agent", 1, Space::box({-INFINITY}, {INFINITY}))}};
-  const Settings settings{"algorithm.name=ppo", "model.normalize_observations=true", "model.hidden=[]",
-                          "algorithm.epochs=1", "algorithm.minibatch_size=1000"};
+  const Settings settings{
+      "algorithm.name=ppo", "model.normalize_observations=true", "model.hidden=[]",
+      "algorithm.epochs=1", "algorithm.minibatch_size=1000",     "algorithm.fragment_steps=64"};
   Loop before(make_spec(script, settings));
   before.round();
   const TempDir dir;
@@ -111,7 +112,8 @@ TEST_CASE("10 updates, a save, a new process and 10 more equal 20") {
 TEST_CASE("a loss that is not finite is named, and changes no weight") {
   const Script script{.play = [](const Moment& m) { m.agent().reward = 3e38F; }};
   for (const char* backend : {"model.backend=fused", "model.backend=torch"}) {
-    Loop loop(make_spec(script, {"algorithm.name=ppo", "algorithm.normalize_rewards=false", backend}));
+    Loop loop(make_spec(script, {"algorithm.name=ppo", "algorithm.normalize_rewards=false",
+                                 "model.normalize_observations=false", backend}));
     const std::string before = weights_hash(loop.path.state().weights);
     CHECK_HAS(error_of([&] { loop.round(); }), "update 1 of the policy \"agent\": policy_loss is nan");
     CHECK(weights_hash(loop.path.state().weights) == before);

@@ -173,8 +173,9 @@ TEST_CASE("workers must be enough for the shards and few enough for the lag, but
   CHECK_HAS(said({"algorithm.name=a3c", "workers.count=80"}), "about 80 updates old");
   CHECK(said({"algorithm.name=impala", "workers.count=80"}) == "nothing was thrown");
   // A batch is 160 updates.
-  CHECK(make_spec({"env.id=CartPole-v1", "algorithm.name=appo", "workers.count=80"})->plan.max_policy_lag ==
-        640);
+  CHECK(make_spec({"env.id=CartPole-v1", "algorithm.name=appo", "workers.count=80", "workers.envs=8",
+                   "algorithm.fragment_steps=16"})
+            ->plan.max_policy_lag == 640);
 }
 
 TEST_CASE("a backoff begins with no wait, and doubles up to its limit") {

@@ -11,6 +11,7 @@ const Settings two{"env.id=CartPole-v1", "env.copies=2", "workers.envs=1"};
 TEST_CASE("a policy's own settings reach its model, its optimiser, its replay and its normaliser") {
   const Settings own{"algorithm.name=dqn",
                      "algorithm.warmup_steps=0",
+                     "algorithm.fragment_steps=4",
                      "algorithm.n_step=1",
                      "algorithm.gamma=0.9",
                      "algorithm.learning_rate=0.01",
@@ -37,8 +38,8 @@ TEST_CASE("a policy's own settings reach its model, its optimiser, its replay an
 
 TEST_CASE("one policy may have an LSTM and more epochs than another") {
   Loop loop(
-      make_spec(two + Settings{"algorithm.name=ppo", "algorithm.epochs=1", "policies.agent_1.model.lstm=4",
-                               "policies.agent_1.algorithm.epochs=3"}));
+      make_spec(two + Settings{"algorithm.name=ppo", "algorithm.epochs=1", "algorithm.fragment_steps=64",
+                               "policies.agent_1.model.lstm=4", "policies.agent_1.algorithm.epochs=3"}));
   const Draw draw = next_draws(loop).back();
   CHECK(draw.data[0].find(column::state));
   CHECK(!draw.data[1].find(column::state));

@@ -117,7 +117,8 @@ TEST_CASE("grids and pictures are taken for images, and tables are not") {
   CHECK(taken(cube({7, 7, 3}, 0, 255).of_whole_numbers()));
   CHECK(taken(cube({6, 7, 2}, 0, 1).of_whole_numbers()));
   CHECK(taken(cube({10, 10, 4}, 0, 1)));
-  CHECK(taken(cube({64, 64}, 0, INFINITY)));
+  CHECK(taken(cube({64, 64}, 0, 1)));
+  CHECK(!taken(cube({64, 64}, 0, INFINITY)));
   CHECK(!taken(cube({3, 3, 2}, 0, 1).of_whole_numbers()));
   CHECK(!taken(cube({15, 7}, -1, 1)));
   CHECK(!taken(cube({4, 15, 7}, -INFINITY, INFINITY)));

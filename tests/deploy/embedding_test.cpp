@@ -85,7 +85,8 @@ TEST_CASE("a subscriber is sent the weights of the last round") {
 TEST_CASE("a host can spawn a worker of its own and take its fragments") {
   HostSystem host;
   const caf::scoped_actor self(host.system);
-  const Spec spec = make_spec({"env.id=CartPole-v1", "algorithm.name=a2c", "workers.envs=3"});
+  const Spec spec = make_spec(
+      {"env.id=CartPole-v1", "algorithm.name=a2c", "workers.envs=3", "algorithm.fragment_steps=16"});
   const WorkerActor worker =
       spawn_rollout_worker(host.system, {spec}, {}, caf::actor_cast<ReplayActor>(caf::actor(self)), {});
   self->send(worker, Sample{{.ticket = 9}, UpdatePath(*spec, {}, 0).publish()});

@@ -13,7 +13,8 @@ namespace {
 
 /// A policy whose two actions are both `action`, whatever it sees.
 fs::path write_policy(const fs::path& file, float action, size_t inputs = 3) {
-  Loop loop(make_spec(noise(inputs, Space::box({-1, -1}, {1, 1})), {"algorithm.name=ppo"}));
+  Loop loop(make_spec(noise(inputs, Space::box({-1, -1}, {1, 1})),
+                      {"algorithm.name=ppo", "model.normalize_observations=false"}));
   loop.pin({{"policy.2.bias", {action, action}}});
   ExportedPolicy::of(loop.spec->policies[0], loop.weights.policies[0]).write(file);
   return file;
@@ -57,8 +58,8 @@ TEST_CASE("a bad policy or a bad call is named, and the old policy stays") {
   CHECK_HAS(swapped(read_text(write_policy(dir.path / "wide", 0, 4), 1'000'000)), "has other spaces");
   bytes.back() ^= 1;
   CHECK_HAS(swapped(bytes), "does not match its checksum");
-  CHECK_HAS(swapped(bytes.replace(bytes.find(R"("format":"1")"), 12, R"("format":"3")")),
-            "format 3, and this Troupe reads formats up to 2");
+  CHECK_HAS(swapped(bytes.replace(bytes.find(R"("format":"1")"), 12, R"("format":"4")")),
+            "format 4, and this Troupe reads formats up to 3");
 
   inference::Caller caller(server);
   Floats actions(2);
@@ -68,6 +69,26 @@ TEST_CASE("a bad policy or a bad call is named, and the old policy stays") {
   CHECK_HAS(error_of([&] { caller.act(Floats(6), more); }), "2 rows are more than the caller was made for");
   caller.act(Floats{1, 1, 1}, actions);
   CHECK(actions == Floats{0.25F, 0.25F});
+}
+
+TEST_CASE("a normaliser is exported in format 1, unless its numbers are too faint for that") {
+  for (const auto& [size, format] : {std::pair{1e-3F, "1"}, {1e-7F, "3"}}) {
+    // The second number never changes in training, so the policy does not see it.
+    const Script script{
+        .play = [size](const Moment& m) { m.agent().observation[0] = m.time % 2 == 0 ? size : -size; },
+        .agents = {Script::agent("agent", 2, Space::box({-1}, {1}))}};
+    Loop loop(
+        make_spec(script, {"algorithm.name=ppo", "model.hidden=[]", "model.normalize_observations=true"}));
+    loop.round();
+    loop.pin({{"policy.0.weight", {1, 1}}});
+    const TempDir dir;
+    ExportedPolicy::of(loop.spec->policies[0], loop.weights.policies[0]).write(dir.path / "a");
+    CHECK_HAS(read_text(dir.path / "a", 1'000'000), fmt::format(R"("format":"{}")", format));
+    inference::Server server(dir.path / "a");
+    Floats action(1);
+    inference::Caller(server).act(Floats{size / 2, 7}, action);
+    CHECK(action[0] == doctest::Approx(0.5).epsilon(1e-4));
+  }
 }
 
 TEST_CASE("a policy that could not act is refused, though its checksum matches") {

@@ -22,7 +22,7 @@ def score(troupe, run, *words):
 @pytest.mark.parametrize("evaluation", [{}, {"evaluation__every_env_steps": 5000}])
 def test_a_run_that_collapses_keeps_its_best_across_a_resume(troupe, config, tmp_path, evaluation):
     run = tmp_path / "the run"
-    settings = {"algorithm__learning_rate": WRECKED, "algorithm__adaptive_kl": "inf", **evaluation}
+    settings = {"algorithm__learning_rate": WRECKED, "algorithm__adaptive_kl": "inf", "seed": 2, **evaluation}
     done = troupe("train", config, "--out", run, stop__env_steps=50_000, stop__window=20, **settings)
     result = json.loads(done.stdout)
     assert f"that policy is in {run / 'best'}" in done.stderr

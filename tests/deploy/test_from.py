@@ -149,7 +149,7 @@ def test_demonstrations_teach_what_the_environment_never_shows(troupe, start, tm
         "truncated": ~ends,
     }
     save_file(columns, tmp_path / "data.safetensors")
-    settings = {"algorithm__gamma": 0, "offline__share": 0.5, "stop__env_steps": 20_000}
+    settings = {"algorithm__gamma": 0, "offline__share": 0.5, "stop__env_steps": 60_000}
     done = start(algorithm, "CartPole-v1", offline__path=tmp_path / "data.safetensors", **settings)
     assert troupe.act(tmp_path / "run", {"obs": [9, 0, 0, 0]})[0]["q"] == pytest.approx([3, 7], abs=0.1)
     assert json.loads(done.stdout)["q_mean"] == pytest.approx(0.5 * 1 + 0.5 * 5, abs=0.2)

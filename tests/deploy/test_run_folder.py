@@ -304,6 +304,7 @@ def test_a_derived_limit_on_lag_follows_the_workers_of_a_resume(troupe, tmp_path
     troupe.train("cartpole_appo", tmp_path, workers__count=1, stop__env_steps=2000)
     assert limit() == 50
     resuming = ["train", tmp_path / "config.toml", "--out", tmp_path, "--resume"]
-    result = json.loads(troupe(*resuming, workers__count=16, stop__env_steps=100_000).stdout)
+    more = {"workers__count": 16, "workers__envs": 8, "algorithm__fragment_steps": 16}
+    result = json.loads(troupe(*resuming, **more, stop__env_steps=100_000).stdout)
     assert limit() == 128
     assert result.get("credit_dropped_stale", 0) < 0.1 * result["credit_accepted"]

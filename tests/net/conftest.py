@@ -56,3 +56,21 @@ def train(troupe, tmp_path):
         return json.loads(troupe("train", config, "--out", tmp_path / "run", **settings).stdout)
 
     return run
+
+
+@pytest.fixture
+def learnt(troupe, make_config, tmp_path):
+    """Trains on one of `pitfalls`, and gives the last policy's return and the log."""
+
+    def run(env, algorithm="ppo", steps=10_000, args=None, **settings):
+        given = {
+            f"env__args__{name}": json.dumps(value, ensure_ascii=False)
+            for name, value in (args or {}).items()
+        }
+        config = make_config(
+            algorithm, env__factory=f'"pitfalls:{env}"', stop__env_steps=steps, **given, **settings
+        )
+        log = troupe("train", config, "--out", tmp_path / "run").stderr
+        return json.loads(troupe("eval", tmp_path / "run", "--episodes", 30).stdout)["episode_return"], log
+
+    return run

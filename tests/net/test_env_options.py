@@ -38,7 +38,9 @@ def test_one_environment_in_each_process(troupe, train, make_config, tmp_path):
     def python_megabytes(**settings):
         return float(re.search(r"Python at least ([\d.]+) MB", troupe("check", config, **settings).stdout)[1])
 
-    assert python_megabytes(env__per_process=1) / python_megabytes() == pytest.approx(5 / 2, rel=0.1)
+    assert "a second copy in one process failed" in troupe("check", config).stderr
+    shared = python_megabytes(env__trial="false")
+    assert python_megabytes(env__per_process=1) / shared == pytest.approx(5 / 2, rel=0.1)
 
 
 def test_success_is_that_of_an_episodes_last_step(troupe, train, make_config, tmp_path):
@@ -72,12 +74,18 @@ def test_an_endless_task_reports_its_reward_and_one_warning(troupe, make_config)
 
 
 @pytest.mark.parametrize("wrapper", ["NormalizeObservation", "NormalizeReward"])
-def test_a_wrapper_whose_statistics_are_lost_is_warned_of(troupe, make_config, wrapper):
+def test_a_wrapper_whose_statistics_are_lost_is_named(troupe, make_config, wrapper):
     config = make_config(
         "a2c", **quiz("Quiz"), env__wrappers=f'["gymnasium.wrappers:{wrapper}"]', stop__updates=1
     )
-    for done in [troupe("check", config), troupe("train", config, "--out", "run")]:
-        assert len(re.findall(f"the wrapper {wrapper} .*model.normalize_observations", done.stderr)) == 1
+    status, remedy = (
+        (0, "algorithm.normalize_rewards") if "Reward" in wrapper else (2, "model.normalize_observations")
+    )
+    for done in [
+        troupe("check", config, status=status),
+        troupe("train", config, "--out", "run", status=status),
+    ]:
+        assert len(re.findall(f"the wrapper {wrapper} .*{remedy}", done.stderr)) == 1
 
 
 def test_a_curriculum_follows_the_clock_between_episodes(troupe, make_config, tmp_path):

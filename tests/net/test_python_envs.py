@@ -65,6 +65,7 @@ def test_arguments_seeds_metrics_and_the_end(troupe, make_config, tmp_path):
         workers__envs=3,
         env__info_metrics='["time", "deep.last", "absent"]',
         algorithm__fragment_steps=3,
+        env__trial="false",
         stop__env_steps=36,
     )
     done = troupe("train", config, "--out", tmp_path / "run", env__args__y="true")
@@ -174,7 +175,7 @@ def test_what_is_missing_is_named(troupe, make_config, tmp_path):
     )
     assert "Did you mean: `CartPole`?" in refusal(env__id='"gymnasium:CartPol-v1"')
     assert 'write "gymnasium:Taxi-v3"' in refusal(env__id='"Taxi-v3"')
-    assert "put its folder in PYTHONPATH" in refusal(env__factory='"nowhere:make"')
+    assert "put its folder in env.python_path or PYTHONPATH" in refusal(env__factory='"nowhere:make"')
     assert "the module odd_envs has no 'Nothing'" in refusal(env__factory='"odd_envs:Nothing"')
     assert "which is no Gymnasium or PettingZoo" in refusal(env__factory='"builtins:dict"')
     assert 'must be "module:name"' in refusal(env__factory='"odd_envs"')
@@ -200,6 +201,7 @@ def test_a_failed_process_is_replaced(troupe, make_config, tmp_path, fault, word
         **COUNTER,
         env__args=f'{{notes = "{tmp_path}", fault = "{fault}"}}',
         env__timeout_seconds=3,
+        env__trial="false",
         stop__env_steps=40,
     )
     done = troupe("train", config, "--out", tmp_path / "run", cwd=tmp_path)

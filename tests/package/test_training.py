@@ -27,6 +27,11 @@ def test_the_tutorial_runs():
     assert Path("corridor.mp4").stat().st_size > 1000
 
 
+def test_the_tutorial_of_0_2_runs():
+    program = (Path(__file__).parent.parent / "released/0.2/tutorial.py").read_text()
+    subprocess.run([sys.executable, "-c", program + "assert score > 0.9"], check=True)
+
+
 def test_the_readme_trains_and_acts():
     page = (Path(__file__).parent.parent.parent / "README.md").read_text()
     code = re.search(r"```python\n(.*?)```", page, re.DOTALL)[1]

@@ -70,7 +70,7 @@ std::unique_ptr<Config> make_config(const Settings& settings) {
 }
 
 std::unique_ptr<Config> make_config(const Script& script, const Settings& settings) {
-  auto config = make_config(Settings{"env.id=test:script", "workers.envs=1"} + settings);
+  auto config = make_config(Settings{"env.id=test:script", "workers.envs=1", "env.trial=false"} + settings);
   dynamic_cast<ScriptFactory&>(*config->env.factory).script = script;
   return config;
 }
@@ -81,6 +81,12 @@ Spec make_spec(const Settings& settings) {
 
 Spec make_spec(const Script& script, const Settings& settings) {
   return RunSpec::resolve(make_config(script, settings));
+}
+
+Spec make_default_spec(const Script& script, const Settings& settings) {
+  auto config = make_config(Settings{"env.id=test:script"} + settings);
+  dynamic_cast<ScriptFactory&>(*config->env.factory).script = script;
+  return RunSpec::resolve(std::move(config));
 }
 
 Loop::Loop(Spec given, const std::function<Batch()>& data_set)
@@ -123,6 +129,12 @@ Receipt Loop::gather() {
   for (size_t worker = 0; worker < samplers.size(); ++worker) shard.offer(sample(worker));
   ++rounds;
   return shard.admit().value();
+}
+
+LearnerState after_first_round(const Spec& spec) {
+  Loop loop(spec);
+  loop.round();
+  return loop.path.state();
 }
 
 std::vector<Fragment> sample_centrally(const RunSpec& spec, const Weights& weights,

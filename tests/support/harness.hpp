@@ -61,7 +61,10 @@ Script noise(size_t inputs, const Space& action, bool masked = false);
 std::unique_ptr<Config> make_config(const Settings& settings);
 std::unique_ptr<Config> make_config(const Script& script, const Settings& settings);
 Spec make_spec(const Settings& settings);
+/// With one environment for each worker, and no trial.
 Spec make_spec(const Script& script, const Settings& settings);
+/// With every default as it is, the trial's too.
+Spec make_default_spec(const Script& script, const Settings& settings);
 
 /// All of a draw's updates.
 Feedback learn(UpdatePath& path, const Draw& draw);
@@ -93,6 +96,9 @@ struct Loop {
   Weights weights;
   int64_t rounds = 0;
 };
+
+/// The first round is the only one whose updates see other normalisers than its samplers did.
+LearnerState after_first_round(const Spec& spec);
 
 struct TempDir {
   TempDir();

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "core/envs/built_in.hpp"
 #include "core/envs/canvas.hpp"
 #include "core/envs/classic/start_state.hpp"
 
@@ -112,7 +113,7 @@ class Acrobot final : public Env {
 };
 
 const bool registered =
-    register_env<Acrobot>("Acrobot-v1", "Swing the tip of a two-link chain above a line.");
+    register_built_in_env<Acrobot>("Acrobot-v1", "Swing the tip of a two-link chain above a line.");
 
 }  // namespace
 }  // namespace troupe

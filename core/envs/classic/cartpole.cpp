@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "core/envs/built_in.hpp"
 #include "core/envs/canvas.hpp"
 #include "core/envs/classic/start_state.hpp"
 
@@ -90,7 +91,7 @@ class CartPole final : public Env {
 };
 
 const bool registered =
-    register_env<CartPole>("CartPole-v1", "Balance a pole by pushing its cart left or right.");
+    register_built_in_env<CartPole>("CartPole-v1", "Balance a pole by pushing its cart left or right.");
 
 }  // namespace
 }  // namespace troupe

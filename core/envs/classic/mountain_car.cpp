@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/envs/built_in.hpp"
 #include "core/envs/canvas.hpp"
 #include "core/envs/classic/start_state.hpp"
 
@@ -91,10 +92,10 @@ struct ContinuousMountainCar final : Valley<float> {
   }
 };
 
-const bool registered =
-    register_env<MountainCar>("MountainCar-v0", "Rock a weak car out of a valley, with three gears.") &&
-    register_env<ContinuousMountainCar>("MountainCarContinuous-v0",
-                                        "Rock a weak car out of a valley, with a throttle.");
+const bool registered = register_built_in_env<MountainCar>(
+                            "MountainCar-v0", "Rock a weak car out of a valley, with three gears.") &&
+                        register_built_in_env<ContinuousMountainCar>(
+                            "MountainCarContinuous-v0", "Rock a weak car out of a valley, with a throttle.");
 
 }  // namespace
 }  // namespace troupe

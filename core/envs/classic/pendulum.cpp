@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "core/envs/built_in.hpp"
 #include "core/envs/canvas.hpp"
 #include "core/envs/classic/start_state.hpp"
 
@@ -74,8 +75,8 @@ class Pendulum final : public Env {
   double sine_ = 0;
 };
 
-const bool registered =
-    register_env<Pendulum>("Pendulum-v1", "Swing a pendulum up and hold it there with a weak motor.");
+const bool registered = register_built_in_env<Pendulum>(
+    "Pendulum-v1", "Swing a pendulum up and hold it there with a weak motor.");
 
 }  // namespace
 }  // namespace troupe

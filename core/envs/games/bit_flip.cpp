@@ -1,8 +1,7 @@
 // The task of Andrychowicz et al. (2017, section 3.1), which random play next to never solves.
 #include <algorithm>
 
-#include <troupe/env.hpp>
-
+#include "core/envs/built_in.hpp"
 #include "core/envs/canvas.hpp"
 
 namespace troupe {
@@ -86,7 +85,7 @@ class BitFlip final : public Env {
   double ended_ = 0, solved_ = 0;  ///< Since the last `log`.
 };
 
-const bool registered = offer_env<BitFlip>(
+const bool registered = register_built_in_env<BitFlip>(
     "BitFlip-v0", "Flip one bit a step until all match the goal. Each step that misses costs 1.");
 
 }  // namespace

@@ -3,8 +3,7 @@
 
 #include <algorithm>
 
-#include <troupe/env.hpp>
-
+#include "core/envs/built_in.hpp"
 #include "core/envs/canvas.hpp"
 
 namespace troupe {
@@ -63,7 +62,7 @@ class Catch final : public Env {
 };
 
 const bool registered =
-    register_env<Catch>("Catch-v0", "Catch a falling ball, from 11 x 11 pixels. Pays 1 or -1.");
+    register_built_in_env<Catch>("Catch-v0", "Catch a falling ball, from 11 x 11 pixels. Pays 1 or -1.");
 
 }  // namespace
 }  // namespace troupe

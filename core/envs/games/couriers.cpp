@@ -2,8 +2,7 @@
 // delivery, less the fuel for each step. Nobody sees the price of fuel, which is new in each episode.
 #include <algorithm>
 
-#include <troupe/env.hpp>
-
+#include "core/envs/built_in.hpp"
 #include "core/envs/canvas.hpp"
 
 namespace troupe {
@@ -83,7 +82,7 @@ class Couriers final : public Env {
   float price_ = 0;
 };
 
-const bool registered = offer_env<Couriers>(
+const bool registered = register_built_in_env<Couriers>(
     "Couriers-v0", "A team delivers parcels for shared pay, less a price of fuel that only the state has.");
 
 }  // namespace

@@ -4,8 +4,7 @@
 #include <algorithm>
 #include <array>
 
-#include <troupe/env.hpp>
-
+#include "core/envs/built_in.hpp"
 #include "core/envs/canvas.hpp"
 
 namespace troupe {
@@ -80,7 +79,7 @@ class TicTacToe final : public Env {
   size_t mover_ = 0;
 };
 
-const bool registered = register_env<TicTacToe>(
+const bool registered = register_built_in_env<TicTacToe>(
     "TicTacToe-v0", "Noughts and crosses for the agents cross and nought. Either may start. A win pays 1.");
 
 }  // namespace

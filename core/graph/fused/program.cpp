@@ -199,7 +199,7 @@ void FusedProgram::call(Id id, size_t first, size_t rows, size_t side, Tandem* t
     pass.images = {feed_.picked ? pixels : pixels + first * layout.bytes(),
                    feed_.picked ? feed_.picked + first : nullptr,
                    layout.images().empty() ? nullptr : &layout.images()[record_.inputs[input.index].image],
-                   layout.bytes()};
+                   layout.bytes(), layout.pixel_scale()};
   }
   pass.outputs = memory_.view(id, first);
   if (call.next_state) pass.next_state = memory_.view(*call.next_state, first);

@@ -217,7 +217,7 @@ class Convolution final : public Layer {
     for (size_t i = 0; i < rows; ++i) {
       const std::byte* stored = pixels(pass, first + i);
       pass.images.leaf ? pass.images.leaf->read(stored, scratch.image[i])
-                       : kernels::scale_pixels(stored, {scratch.image[i], spec_.inputs});
+                       : kernels::scale_pixels(stored, pass.images.scale, {scratch.image[i], spec_.inputs});
     }
     return scratch.image[0];
   }

@@ -40,6 +40,7 @@ struct Images {
   /// Where each is one leaf of an observation of `row_bytes`, and not all of it.
   const ImageLeaf* leaf = nullptr;
   size_t row_bytes = 0;
+  float scale = 1.0F / 255;  ///< Where it is all of it.
 };
 
 /// What one of `count` threads does of a layer's work. No result depends on how it is divided.

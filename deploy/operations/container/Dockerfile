@@ -1,4 +1,4 @@
-# From the repository's root: docker build -f deploy/operations/container/Dockerfile -t troupe:0.1.0 .
+# From the repository's root: docker build -f deploy/operations/container/Dockerfile -t troupe:0.3.0 .
 
 FROM debian:12-slim AS build
 ARG TROUPE_TORCH=pypi

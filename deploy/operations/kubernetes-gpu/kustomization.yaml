@@ -3,7 +3,7 @@ apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources: [../kubernetes/config.yaml, ../kubernetes/head.yaml, ../kubernetes/workers.yaml]
 images:
-  - {name: troupe, newTag: 0.1.0-cuda}
+  - {name: troupe, newTag: 0.3.0-cuda}
 patches:
   - target: {kind: Job, name: troupe-head}
     patch: |

@@ -49,7 +49,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: troupe
-          image: troupe:0.1.0
+          image: troupe:0.3.0
           args: [node, /etc/troupe/cluster.toml, --name=head, --out=/runs/run, --resume]
           env:
             - name: TROUPE_SECRET

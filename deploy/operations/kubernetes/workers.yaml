@@ -22,7 +22,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: troupe
-          image: troupe:0.1.0
+          image: troupe:0.3.0
           args: [node, /etc/troupe/cluster.toml, --name=$(POD_NAME)]
           env:
             - name: POD_NAME

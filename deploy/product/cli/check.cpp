@@ -4,6 +4,7 @@
 #include "core/envs/trial.hpp"
 #include "core/kernels/vector_math.hpp"
 #include "core/offline/loading.hpp"
+#include "core/run/env_trial.hpp"
 #include "core/run/inheritance.hpp"
 #include "core/run/memory_estimate.hpp"
 #include "core/run/preflight.hpp"
@@ -15,7 +16,9 @@ namespace troupe::cli {
 int check(const Arguments& arguments) {
   auto loaded = Config::load(arguments.path, arguments.overrides);
   if (loaded->lists_nodes()) loaded->spread();
-  const auto spec = inherit(RunSpec::resolve(std::move(loaded)), {}, print_log);
+  Trial trial;
+  const auto spec = after_trial(inherit(RunSpec::resolve(std::move(loaded)), {}, print_log, TrialRun::later),
+                                print_log, &trial);
   const Config& config = spec->config();
   // A cluster's nodes each check their own machine.
   config.nodes.clustered() ? check_run(*spec, print_log)
@@ -23,12 +26,15 @@ int check(const Arguments& arguments) {
   if (const auto& data = spec->plan.data_set(); data && (!data->paths.empty() || data->teacher.empty()))
     load_offline_data(*spec, print_log);
   load_first_weights(*spec, print_log);
-  constexpr size_t steps = 1000;
-  const Trial trial = config.env.is_external()
-                          ? Trial()
-                          : try_env(spec->env_maker(1), spec->env, config.env.id, steps,
-                                    static_cast<uint64_t>(config.seed), spec->curriculum);
-  if (!trial.objection.empty()) print_log(Severity::warning, trial.objection);
+  // It also plays those that a run would not.
+  const bool plays = config.env.trial && !config.env.is_external();
+  if (plays && !spec->wants_trial()) {
+    VectorEnv env(spec->env_maker(1), spec->env, 1, config.env.id);
+    env.follow(spec->curriculum);
+    trial = try_env(env, trial_steps, static_cast<uint64_t>(config.seed), config.env.action_scale);
+    if (!trial.objection.empty()) print_log(Severity::warning, trial.objection);
+  }
+  if (!trial.failure.empty()) throw Error(trial.failure);
 
   // As comments, so that the output is itself a config.
   std::string text = config.to_toml() + "\n";
@@ -36,9 +42,9 @@ int check(const Arguments& arguments) {
     std::ranges::replace_if(line, [](unsigned char c) { return c < 0x20; }, ' ');
     text += "# " + line + "\n";
   };
-  if (!config.env.is_external())
+  if (plays)
     note(fmt::format(
-        "{}: {} random steps, in which {} episodes ended{}", config.env.id, steps, trial.episodes,
+        "{}: {} random steps, in which {} episodes ended{}", config.env.id, trial.steps, trial.episodes,
         trial.episodes > 0 ? fmt::format(" with a mean return of {:.1f}", trial.mean_return) : ""));
   for (const PolicySpec& policy : spec->policies) {
     note(fmt::format("policy {}: observes {}, acts in {}{}, {} parameters", in_quotes(policy.name),

@@ -129,7 +129,7 @@ int cluster(const Arguments& arguments) {
   auto spec = resolve(arguments.path, arguments.overrides, Layout::nodes);
   const ChosenFolder folder(arguments);
   if (!arguments.resume) RunFolder::require_unused(folder.path());
-  spec = inherit(spec, arguments.resume ? folder.path() : fs::path(), print_log);
+  spec = inherit(spec, arguments.resume ? folder.path() : fs::path(), print_log, TrialRun::later);
   const Config& config = spec->config();
   const fs::path own_folder = nodes_folder(folder.path());
   create_folder(own_folder);

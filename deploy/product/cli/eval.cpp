@@ -2,8 +2,10 @@
 
 #include "core/checkpoint/saved_run.hpp"
 #include "core/rollout/evaluator.hpp"
+#include "core/run/preflight.hpp"
 #include "deploy/product/cli/commands.hpp"
 #include "deploy/product/cli/console.hpp"
+#include "deploy/product/cli/greedy_gap.hpp"
 #include "deploy/product/cli/video.hpp"
 
 namespace troupe::cli {
@@ -12,8 +14,9 @@ int eval(const Arguments& arguments) {
   const SavedRun run =
       open_saved_run(arguments.path, arguments.overrides, print_log, SavedRun::Use::playing, arguments.trust);
   if (!arguments.video.empty()) write_video(run, arguments);
-  Evaluator evaluator(*run.spec, arguments.seed.value_or(run.spec->config().seed), arguments.episodes,
-                      arguments.behaviour);
+  warn_of_environment(*run.spec, print_log);
+  const int64_t seed = arguments.seed.value_or(run.spec->config().seed);
+  Evaluator evaluator(*run.spec, seed, arguments.episodes, arguments.behaviour);
   evaluator.begin(run.weights, 0, arguments.episodes);
   evaluator.advance(infinity);
 
@@ -30,10 +33,14 @@ int eval(const Arguments& arguments) {
                                     evaluator.metrics()[run.spec->metric_prefix(p) + "evaluation_return"]));
   }
   const double successes = evaluator.metrics()["evaluation_success_rate"];
+  const std::optional<double> exploring = arguments.behaviour == Behaviour::greedy
+                                              ? check_greedy_gap(run, evaluator.episodes(), seed)
+                                              : std::nullopt;
   print_result(fmt::format(
-      R"({{"episodes":{},"episode_return":{},"success_rate":{},"policy_returns":{{{}}},"returns":[{}],"lengths":[{}]}})"
+      R"({{"episodes":{},"episode_return":{},{}"success_rate":{},"policy_returns":{{{}}},"returns":[{}],"lengths":[{}]}})"
       "\n",
       returns.size(), mean_return(evaluator.episodes()),
+      exploring ? fmt::format(R"("exploring_return":{},)", *exploring) : "",
       std::isnan(successes) ? "null" : fmt::format("{}", successes), fmt::join(by_policy, ","),
       fmt::join(returns, ","), fmt::join(lengths, ",")));
   return 0;

@@ -24,7 +24,7 @@ std::shared_ptr<const RunSpec> find_teacher(const RunSpec& spec) {
     const bool sets_the_scene = option.key == "seed" || option.key.starts_with("env.");
     // Beside a native environment, the student's interpreter serves only to read data.
     if (option.key == "env.python" && !config.env.is_python()) continue;
-    if (sets_the_scene && option.applies() && !option.text().empty())
+    if (sets_the_scene && option.applies() && !option.text().empty() && option.text() != "\"\"")
       shared.push_back(option.key + "=" + option.text());
   }
   auto teacher = resolve(offline->teacher, shared, Layout::one_process);

@@ -1,6 +1,7 @@
 #include "core/run/inheritance.hpp"
 #include "core/run/preflight.hpp"
 #include "deploy/product/cli/folders.hpp"
+#include "deploy/product/cli/greedy_gap.hpp"
 #include "deploy/product/cli/teacher.hpp"
 
 namespace troupe::cli {
@@ -14,6 +15,7 @@ int train(const Arguments& arguments) {
   const Teacher teacher(*spec);
   if (const int status = teacher.teach(spec, arguments, folder.path()); status != 0) return status;
   const Finish finish = watch_training(spec, folder.path(), arguments.resume);
+  if (finish.status == 0) check_greedy_gap(*spec, folder.path());
   print_outcome(*spec, finish.result, folder.path());
   return finish.status;
 }

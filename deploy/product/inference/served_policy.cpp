@@ -142,7 +142,7 @@ const kernels::Matrix& ServedPolicy::forward(const std::byte* observations, size
     fused::Pass& pass = scratch.passes[i];
     pass.rows = rows;
     pass.inputs = {inputs, {states, state_size(), 1}};
-    pass.images = {observations};
+    pass.images = {.pixels = observations, .scale = encoder_.layout().pixel_scale()};
     pass.outputs = spec.is_head() == last ? wanted : room(scratch.written, !last);
     pass.next_state = {scratch.next_states.data(), state_size(), 1};
     networks_[i].forward(pass, scratch.workspace);

@@ -41,8 +41,10 @@ const EnvSpec& PythonBatch::spec() {
   spec.steps_together = said.at("steps_together");
   spec.frames_per_second = said.at("frames_per_second");
   metric_names_ = said.at("metrics");
-  spec.notes = {
-      said.at("warnings"), {}, said.at("own_time_limit"), said.at("process_bytes"), said.at("judges_goals")};
+  spec.notes = {said.at("warnings"),       {},
+                said.at("own_time_limit"), said.at("process_bytes"),
+                said.at("judges_goals"),   said.at("objections"),
+                said.at("batched_copies"), said.at("autoreset")};
   for (const std::string& name : metric_names_) {
     if (name.starts_with("info/")) spec.notes.info_metrics.push_back(name.substr(name.find('/') + 1));
   }

@@ -72,6 +72,18 @@ class PythonAdapter final : public EnvAdapter {
     options.add("env.info_metrics", &info_metrics_,
                 "Keys of `info`, with dots for nested ones. The mean of each is reported as `info/KEY`.");
     options
+        .add("env.masks", &masks_,
+             "Whether `info` has action masks. With `info`, a step that has none allows every action. "
+             "Without it, "
+             "the first reset and the trial decide.")
+        .one_of({"info", "none"});
+    options
+        .add("env.autoreset", &autoreset_,
+             "Whether a vector environment resets a copy in the step after its episode's last, or in that "
+             "step "
+             "itself. Without it, what the environment declares, or else what it is found to do.")
+        .one_of({"next_step", "same_step"});
+    options
         .add("env.timeout_seconds", &timeout_seconds_,
              "A process that takes this long over one step of its batch is killed.")
         .above(0, 1e6);
@@ -79,12 +91,20 @@ class PythonAdapter final : public EnvAdapter {
 
   std::unique_ptr<Env> make() const override { return maker(1)(); }
 
-  EnvMaker maker(size_t count) const override {
+  EnvMaker maker(size_t count) const override { return processes(count, false); }
+  EnvMaker trial_maker(size_t count) const override { return processes(count, true); }
+
+  std::unique_ptr<FragmentSource> serve(const RunSpec& /*spec*/, const WorkerId& /*id*/) const override {
+    return nullptr;
+  }
+
+ private:
+  EnvMaker processes(size_t count, bool for_trial) const {
     const auto each = static_cast<size_t>(config->env.per_process.value_or(count));
     const auto all = std::make_shared<Batches>();
     for (size_t first = 0; first < count; first += each) {
       const size_t own = std::min(each, count - first);
-      all->emplace_back(*config, task(own),
+      all->emplace_back(*config, task(own, for_trial),
                         PythonBatch::Settings{own, config->env.schedule.json == "{}", timeout_seconds_});
     }
     return [all, each, made = std::make_shared<size_t>(0)] {
@@ -93,12 +113,7 @@ class PythonAdapter final : public EnvAdapter {
     };
   }
 
-  std::unique_ptr<FragmentSource> serve(const RunSpec& /*spec*/, const WorkerId& /*id*/) const override {
-    return nullptr;
-  }
-
- private:
-  std::string task(size_t count) const {
+  std::string task(size_t count, bool for_trial) const {
     const auto& env = config->env;
     const nlohmann::json settings{{"task", "step"},
                                   {"count", count},
@@ -108,6 +123,11 @@ class PythonAdapter final : public EnvAdapter {
                                   {"python_path", env.python_path},
                                   {"time_limit", env.time_limit.value_or(0)},
                                   {"state", config->algorithm && config->algorithm->has_central_critic()},
+                                  {"version", config->version},
+                                  {"trial", for_trial},
+                                  {"may_try", env.trial},
+                                  {"masks", masks_},
+                                  {"autoreset", autoreset_},
                                   {"drop", drop_},
                                   {"max_agents", most_agents_},
                                   {"info_metrics", info_metrics_}};
@@ -119,6 +139,8 @@ class PythonAdapter final : public EnvAdapter {
   FreeTable args_;
   FreeTable atari_{"false", "false"};
   FreeTable wrappers_{"[]", "[]"};
+  std::string masks_;
+  std::string autoreset_;
   std::vector<std::string> drop_;
   size_t most_agents_ = 16;
   std::vector<std::string> info_metrics_;

@@ -1,6 +1,7 @@
 """An agent's spaces, and its part of the record that goes to Troupe."""
 
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -14,10 +15,20 @@ from .spaces import MASK, BoxCodec, Row, action_codec, as_numbers, observation_c
 ACTING, WAITING, TERMINATED, TRUNCATED, ABSENT = range(5)
 # The keys of an episode's last `info` that are always metrics, with their names.
 ENDINGS = {"is_success": "success_rate", "game_return": "game_return"}
+LATE_MASK = f'its info has an {MASK} now, and had none at its first reset; set env.masks = "info"'
 
 
 def status_of(terminated: Any, truncated: Any) -> int:
     return TERMINATED if terminated else TRUNCATED if truncated else ACTING
+
+
+def one_reward(reward: Any) -> float:
+    if isinstance(reward, Mapping) or (isinstance(reward, list | tuple | np.ndarray) and np.size(reward) > 1):
+        raise Misfit(
+            f"the reward is {reward!r:.80}, and must be one number. For several agents, write a PettingZoo "
+            "ParallelEnv; for one agent or a team that acts as one, return the sum"
+        )
+    return float(as_numbers(reward, (), "the reward"))
 
 
 def has_mask(info: Any) -> bool:
@@ -78,13 +89,14 @@ class Agent:
         observations: spaces.Space[Any],
         actions: spaces.Space[Any],
         mask_in_info: bool,
-        drop: Sequence[str],
+        settings: Mapping[str, Any],
         kind: str = "",
     ) -> None:
         self.key, self.kind = key, kind
+        self.is_current = settings["version"] > 2
         whose = "" if key is None else f"{key}'s "
         self.action = action_codec(actions, whose + "action")
-        observations, self.dropped = without(observations, drop)
+        observations, self.dropped = without(observations, settings["drop"])
         self.mask_in_observation = False
         self.only_part: Any = None
         if self.action.choices and isinstance(observations, spaces.Dict) and MASK in observations.spaces:
@@ -93,12 +105,23 @@ class Agent:
             self.only_part, observations = rest[0] if len(rest) == 1 else (None, spaces.Dict(rest))
         path = () if self.only_part is None else (self.only_part,)
         self.field = whose + "observation"
-        self.observation = observation_codec(observations, self.field, path)
+        self.observation = observation_codec(observations, self.field, path, by_sides=self.is_current)
+        mask_in_info = settings["masks"] == "info" if settings["masks"] else mask_in_info
         self.mask_size = self.action.choices if self.mask_in_observation or mask_in_info else 0
+        self.may_lack_mask = settings["masks"] == "info" and not self.mask_in_observation
+        self.must_lack_mask = bool(
+            self.is_current and self.action.choices and not self.mask_size and not settings["masks"]
+        )
 
     def describe(self) -> dict[str, Any]:
+        def is_kept(character: str) -> bool:
+            """Letters, marks, numbers and symbols of any script."""
+            return (
+                self.is_current and not character.isascii() and unicodedata.category(character)[0] in "LMNS"
+            )
+
         def plain(name: Any) -> str:
-            return re.sub(r"[^A-Za-z0-9_-]", "_", str(name))
+            return re.sub(r"[^A-Za-z0-9_-]", lambda found: found[0] if is_kept(found[0]) else "_", str(name))
 
         return {
             "name": "agent" if self.key is None else plain(self.key),
@@ -129,15 +152,15 @@ class Slot:
 
     def pay(self, status: int, reward: Any = 0.0) -> None:
         if type(reward) is not float:
-            reward = float(as_numbers(reward, (), "the reward"))
+            reward = one_reward(reward)
         head: Any = self.head
         head[0], head[1], head[2] = reward, status, 0
 
     def show(self, status: int, reward: Any, observation: Any, info: Any) -> None:
         if type(reward) is not float:
-            reward = float(
-                reward if isinstance(reward, np.floating | int) else as_numbers(reward, (), "the reward")
-            )
+            reward = float(reward) if isinstance(reward, np.floating | int) else one_reward(reward)
+        if self.agent.must_lack_mask and status == ACTING and type(info) is dict and MASK in info:
+            raise Misfit(LATE_MASK)
         head: Any = self.head
         head[0], head[1], head[2] = reward, status, 1
         if self.tally.names:
@@ -154,6 +177,8 @@ class Slot:
         holder, name = (observation, agent.field) if agent.mask_in_observation else (info, "info")
         if has_mask(holder):
             agent.action.write_mask(holder[MASK], self.mask)
+        elif agent.may_lack_mask:
+            self.mask[:] = 1
         elif status == ACTING:
             raise Misfit(f"{name} has no {MASK!r}, and had one at first")
         else:

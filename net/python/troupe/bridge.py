@@ -49,9 +49,14 @@ def missing_package(error: BaseException | None) -> str | None:
     module = error.name.partition(".")[0]
     if module != error.name and module in sys.modules:
         return None
-    command = shlex.join([sys.executable, "-m", "pip", "install", PACKAGES.get(module, module)])
-    own = "" if module in PACKAGES else "put its folder in PYTHONPATH, or "
-    return f"Python has no module {module!r}; {own}install it with: {command}"
+    if module not in PACKAGES:
+        # A package of that name in an index would be a stranger's.
+        return (
+            f"Python has no module {module!r} in {sys.executable}; put its folder in env.python_path or "
+            "PYTHONPATH, or set env.python to an interpreter that has it"
+        )
+    command = shlex.join([sys.executable, "-m", "pip", "install", PACKAGES[module]])
+    return f"Python has no module {module!r}; install it with: {command}"
 
 
 def explain(error: BaseException) -> str:

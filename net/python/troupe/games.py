@@ -86,7 +86,7 @@ class SingleGame(Game):
     def discover(self) -> list[Agent]:
         env = self.env
         masked = has_mask(self.with_mask(unpacked(env.reset(), 2, "reset")[1]))
-        return [Agent(None, env.observation_space, env.action_space, masked, self.settings["drop"])]
+        return [Agent(None, env.observation_space, env.action_space, masked, self.settings)]
 
     def reset(self, seed: int | None, slots: Sequence[Slot]) -> None:
         observation, info = unpacked(self.env.reset(seed=seed), 2, "reset")
@@ -110,6 +110,7 @@ class SingleGame(Game):
             and to is not None
             and observation.dtype is to.dtype
             and observation.shape == to.shape
+            and not (type(info) is dict and MASK in info)
         ):
             head: Any = slot.head
             head[0], head[1], head[2] = reward, status, 1

@@ -57,6 +57,11 @@ class EnvPool(gymnasium.vector.VectorEnv[Any, Any, Any]):
             raise Misfit(f"Troupe sets EnvPool's {own[0]}; remove it from env.args")
         self.make_pool = functools.partial(envpool.make_gymnasium, name, num_envs=count, **arguments)
         self.pool, self.num_envs = self.make_pool(), count
+        if self.pool.config.get("max_num_players", 1) > 1:
+            raise Misfit(
+                f"EnvPool's {name} is a game of several players, whose rows come in no fixed order; use "
+                "PettingZoo's version of it"
+            )
         self.spec = gymnasium.envs.registration.EnvSpec(
             name, max_episode_steps=self.pool.config["max_episode_steps"]
         )

@@ -1,6 +1,6 @@
 """Gymnasium's spaces as Troupe stores them: a row of floats, or an image's bytes channel by channel."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -91,6 +91,7 @@ class BoxCodec(Codec):
     def __init__(self, space: spaces.Box, field: str) -> None:
         self.space, self.field, self.size = space, field, int(np.prod(space.shape))
         self.flat_shape = space.shape if len(space.shape) == 1 else None
+        self.watch: Callable[[Any], None] | None = None  # A trial's, which is shown each batch of values.
         self.description = {"kind": "box", "low": self.bounds(space.low), "high": self.bounds(space.high)}
 
     @property
@@ -113,9 +114,13 @@ class BoxCodec(Codec):
             row[:] = value
         else:
             row[:] = as_numbers(value, self.space.shape, self.field).ravel()
+        if self.watch:
+            self.watch([value])
 
     def write_rows(self, values: Row, rows: Row) -> None:
         rows[:] = as_numbers(values, (len(rows), *self.space.shape), self.field).reshape(len(rows), -1)
+        if self.watch:
+            self.watch(values)
 
     def read_rows(self, rows: Row) -> Any:
         return self.read(rows, (len(rows),))
@@ -130,9 +135,13 @@ class BoxCodec(Codec):
 class ImageCodec(Codec):
     dtype = np.uint8
 
-    def __init__(self, space: spaces.Box, field: str) -> None:
+    def __init__(self, space: spaces.Box, field: str, by_sides: bool) -> None:
+        """The channels are the fewer. `by_sides`, two equal sides say first where they are, as in
+        core/data/observation_layout.cpp."""
         self.shape, self.field, self.size = space.shape, field, int(np.prod(space.shape))
         self.channels_last = len(self.shape) == 3 and self.shape[2] <= self.shape[0]
+        if by_sides and len(self.shape) == 3 and self.shape[1] in (self.shape[0], self.shape[2]):
+            self.channels_last = self.shape[1] == self.shape[0]
         stored = (self.shape[2], *self.shape[:2]) if self.channels_last else (1, *self.shape)[-3:]
         self.description = {"kind": "image", "shape": list(stored)}
 
@@ -280,10 +289,12 @@ def codec_of(space: spaces.Space[Any], field: str, path: Path = None) -> Codec:
     )
 
 
-def observation_codec(space: spaces.Space[Any], field: str = "observation", path: Path = None) -> Codec:
+def observation_codec(
+    space: spaces.Space[Any], field: str = "observation", path: Path = None, by_sides: bool = False
+) -> Codec:
     field += "".join(f"[{key!r}]" for key in path or ())
     if isinstance(space, spaces.Box) and ImageCodec.suits(space):
-        return ImageCodec(space, field)
+        return ImageCodec(space, field, by_sides)
     return codec_of(space, field, path)
 
 

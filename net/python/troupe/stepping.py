@@ -4,7 +4,7 @@ import json
 import random
 import resource
 import socket
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,8 +12,9 @@ import numpy as np
 from . import framing
 from .agents import Agent, Slot, Tally
 from .errors import Misfit
-from .games import Game, SingleGame, layers
+from .games import Game, SingleGame
 from .goals import Judge
+from .inspection import GlobalGenerators, Precision, SharedContainers, check_distinct, remarks_on
 from .making import make
 from .spaces import Row
 from .vectors import Vector
@@ -22,11 +23,8 @@ from .zoo import ParallelGame, TurnGame
 
 STEP, STEP_AND_RENEW, RESET, SEEDED_RESET = range(4)
 GOALS_FOLLOW, FRAME_WANTED = (1).to_bytes(4, "little"), (2).to_bytes(4, "little")
-FORGETFUL = {
-    "NormalizeObservation": "model.normalize_observations = true",
-    "NormalizeReward": "algorithm.normalize_rewards = true, beside model.normalize_observations for "
-    "observations",
-}
+# A trial's requests. They are several, since state may come back to what it was.
+SHARING_CHECKED_AT = (3, 5, 8, 13, 21, 34, 55, 89, 144, 233, 377)
 
 
 def game_of(env: Any, settings: Mapping[str, Any]) -> Game:
@@ -41,19 +39,6 @@ def game_of(env: Any, settings: Mapping[str, Any]) -> Game:
 
 def is_vector(env: Any) -> bool:
     return hasattr(env, "num_envs") and hasattr(env, "single_action_space")
-
-
-def warnings_about(env: Any) -> list[str]:
-    inner = [*layers(env)]
-    inner += [layer for copy in getattr(inner[-1], "envs", [])[:1] for layer in layers(copy)]
-    names = {kind.__name__ for layer in inner for kind in type(layer).__mro__}
-    return [
-        f"the wrapper {name} keeps statistics for each process that no checkpoint has, so evaluation, "
-        "exports and a "
-        f"resume will differ from training; remove it, and set {remedy}"
-        for name, remedy in FORGETFUL.items()
-        if name in names
-    ]
 
 
 class Batch:
@@ -76,12 +61,21 @@ class Batch:
         self.envs = [first] + [
             make(settings, count) for _ in range((count - 1) // (first.num_envs if is_vector(first) else 1))
         ]
+        if settings["version"] > 2:
+            check_distinct(self.envs)
+        self.settings = settings
         self.vectors = [Vector(env, settings) for env in self.envs if is_vector(env)]
         self.games = [game_of(env, settings) for env in self.envs if not self.vectors]
         self.agents = (self.vectors or self.games)[0].discover()
         self.check(settings, self.agents)
         self.tally = Tally(settings["info_metrics"])
+        self.generators = GlobalGenerators() if settings["trial"] and self.games else None
+        self.shared = SharedContainers(*self.envs[:2]) if self.generators and count > 1 else None
+        self.trial_requests = 0
+        for agent in self.agents if settings["trial"] else []:
+            Precision(agent)
         for vector in self.vectors:
+            vector.mode = self.vectors[0].mode
             vector.prepare(self.agents[0], self.tally)
 
         ends = np.cumsum([4] + [agent.record_bytes() for agent in self.agents])
@@ -134,11 +128,22 @@ class Batch:
         self.renewed[:] = 0
         if self.vectors:
             return self.carry_out_together(self.orders[: len(given)])
-        games, slots = self.games, self.slots
+        heads = given.view(np.uint32)[:, :3].tolist()
+        if not self.generators:
+            return self.play(zip(heads, self.actions, strict=False), 0)
         row = 0
-        for (copy, command, seed), actions in zip(
-            given.view(np.uint32)[:, :3].tolist(), self.actions, strict=False
-        ):
+        for (copy, command, seed), actions in zip(heads, self.actions, strict=False):
+            with self.generators.of(copy, seed if command == SEEDED_RESET else None):
+                row = self.play([((copy, command, seed), actions)], row)
+        self.trial_requests += 1
+        if self.shared and self.trial_requests in SHARING_CHECKED_AT:
+            self.shared.check()
+        return row
+
+    def play(self, orders: Iterable[tuple[Sequence[int], Sequence[Row]]], row: int) -> int:
+        """Writes records from that row on, and returns the next."""
+        games, slots = self.games, self.slots
+        for (copy, command, seed), actions in orders:
             self.copy, game = copy, games[copy]
             if command >= RESET:
                 game.reset(self.seed(seed) if command == SEEDED_RESET else None, slots[row])
@@ -187,7 +192,9 @@ class Batch:
             "agents": [agent.describe() for agent in self.agents],
             "metrics": self.tally.metrics,
             "steps_together": bool(self.vectors),
-            "warnings": warnings_about(self.envs[0]),
+            **remarks_on(self.envs[0], self.settings),
+            "batched_copies": self.vectors[0].size if self.vectors else 1,
+            "autoreset": self.vectors[0].found_mode if self.vectors else "",
             "own_time_limit": limit if type(limit) is int else 0,
             "process_bytes": 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss,
             "frames_per_second": frames_per_second(self.envs[0]),

@@ -23,10 +23,13 @@ def keyed(assignments: Sequence[str], flag: str) -> list[tuple[str, str]]:
     return pairs
 
 
+def from_toml(text: str) -> Any:
+    return importlib.import_module("tomllib" if sys.version_info >= (3, 11) else "tomli").loads(text)
+
+
 def choices_in(key: str, text: str) -> list[Any]:
-    tomllib = importlib.import_module("tomllib" if sys.version_info >= (3, 11) else "tomli")
     try:
-        values = tomllib.loads(f"values = {text}")["values"]
+        values = from_toml(f"values = {text}")["values"]
         json.dumps(values, allow_nan=False)
     except (ValueError, TypeError):
         values = None
@@ -135,18 +138,22 @@ def run_search(
 
 
 def claim_folder(runner: Runner, first: Settings) -> None:
-    """What is in the folder counts as done, so it must have come from the same config."""
-    task, record = runner.task, runner.out / "sweep.json"
-    if record.exists():
-        runner.resolved(first)
-        first = (earlier := json.loads(record.read_text()))["first"]
-    own = {"first": first, "config": runner.resolved(first), "episodes": task["episodes"]}
-    if record.exists() and earlier != own:
+    """What is in the folder counts as done, so it must have come from the same config and defaults."""
+    episodes, record = runner.task["episodes"], runner.out / "sweep.json"
+    config = runner.resolved(first)
+    if not record.exists():
+        runner.out.mkdir(parents=True, exist_ok=True)
+        record.write_text(json.dumps({"first": first, "config": config, "episodes": episodes}))
+        return
+    earlier = json.loads(record.read_text())
+    if (version := from_toml(earlier["config"])["config_version"]) < from_toml(config)["config_version"]:
+        runner.common.append(f"--set=config_version={version}")
+    config = runner.resolved(earlier["first"])
+    is_same = config == earlier["config"] or config == runner.resolved_again(earlier["config"])
+    if earlier["episodes"] != episodes or not is_same:
         raise Refusal(
             f"{runner.out} holds a sweep of another config or number of episodes; choose another --out"
         )
-    runner.out.mkdir(parents=True, exist_ok=True)
-    record.write_text(json.dumps(own))
 
 
 def sweep(task: Mapping[str, Any]) -> dict[str, Any]:

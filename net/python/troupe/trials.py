@@ -7,6 +7,7 @@ import shutil
 import statistics
 import subprocess
 import sys
+import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -67,7 +68,17 @@ class Runner:
         return subprocess.run(command, stdout=subprocess.PIPE, stderr=log, text=True, start_new_session=True)
 
     def resolved(self, settings: Settings) -> str:
-        done = self.troupe("check", *self.common, *as_overrides(settings))
+        return self.checked(*self.common, *as_overrides(settings))
+
+    def resolved_again(self, config: str) -> str:
+        """One that an earlier release resolved, with the options that have come since."""
+        with tempfile.NamedTemporaryFile("w", suffix=".toml", encoding="utf-8") as file:
+            file.write(config)
+            file.flush()
+            return self.checked(file.name)
+
+    def checked(self, *words: str) -> str:
+        done = self.troupe("check", *words)
         if done.returncode != 0:
             raise Refusal(done.stderr.strip().removeprefix("troupe: "))
         return "".join(line for line in done.stdout.splitlines(keepends=True) if not line.startswith("#"))

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from gymnasium.vector.utils import batch_space, concatenate, create_empty_array, iterate
 
-from .agents import ACTING, ENDINGS, TERMINATED, TRUNCATED, WAITING, Agent, Slot, Tally, has_mask
+from .agents import ACTING, ENDINGS, LATE_MASK, TERMINATED, TRUNCATED, WAITING, Agent, Slot, Tally, has_mask
+from .autoreset import MODES, declared_mode, final_key, find_mode
 from .errors import Misfit
-from .games import layers, unpacked
+from .games import unpacked
 from .spaces import MASK, BoxCodec, DiscreteCodec, ImageCodec, Row
 
 
@@ -33,10 +34,9 @@ class Vector:
 
     def __init__(self, env: Any, settings: Mapping[str, Any]) -> None:
         self.env, self.settings, self.size = env, settings, int(env.num_envs)
-        modes = (getattr(layer, "metadata", {}).get("autoreset_mode") for layer in layers(env))
-        # Some classes share one dictionary of metadata among all their instances.
-        mode = getattr(env.unwrapped, "autoreset_mode", None) or next(filter(None, modes), "NextStep")
-        self.mode = getattr(mode, "value", mode)
+        self.mode = MODES.get(settings["autoreset"]) or declared_mode(env) or "NextStep"
+        self.found_mode = ""
+        self.gives_last = False  # Observation, where it resets in the same step.
         self.observations = batch_space(env.single_observation_space, self.size)
         self.live = np.zeros(self.size, bool)  # In an episode of Troupe's.
         self.asked = np.zeros(self.size, bool)  # For one.
@@ -49,9 +49,21 @@ class Vector:
     def discover(self) -> list[Agent]:
         env = self.env
         masked = has_mask(self.with_masks(unpacked(env.reset(), 2, "reset")[1], discovering=True))
-        return [
-            Agent(None, env.single_observation_space, env.single_action_space, masked, self.settings["drop"])
-        ]
+        self.agent = Agent(None, env.single_observation_space, env.single_action_space, masked, self.settings)
+        if not self.settings["autoreset"] and not declared_mode(env) and self.settings["may_try"]:
+            self.found_mode = find_mode(env, self.some_actions)
+            self.mode = MODES.get(self.found_mode, self.mode)
+        return [self.agent]
+
+    def some_actions(self, observations: Any, infos: Any, rng: np.random.Generator) -> Any:
+        """For all the copies: at random, or under masks the first that is allowed."""
+        if not self.agent.mask_size:
+            space = batch_space(self.env.single_action_space, self.size)
+            space.seed(int(rng.integers(1 << 30)))
+            return space.sample()
+        self.latest = observations, self.with_masks(infos)
+        self.actions = np.tile(self.agent.action.idle_row(None), (self.size, 1))
+        return self.next_actions()
 
     def with_masks(self, infos: Any, discovering: bool = False) -> Any:
         """Where the copies have the method `action_masks`."""
@@ -107,10 +119,9 @@ class Vector:
         self.live[indices], self.asked[indices] = statuses == ACTING, statuses == WAITING
         self.write(indices, statuses, np.where(live, rewards[indices], 0), last, records, slots)
 
-    def advance(self) -> tuple[Row, Row, tuple[Any, Any]]:
-        """Returns the rewards, the statuses, and the last observations and infos of the episodes that
-        ended."""
-        env, codec = self.env, self.agent.action
+    def next_actions(self) -> Any:
+        """As the environment takes them."""
+        codec = self.agent.action
         if self.agent.mask_size:
             for index in np.flatnonzero(~self.live).tolist():
                 holder = (
@@ -120,26 +131,37 @@ class Vector:
                 )
                 self.actions[index] = codec.idle_row(holder.get(MASK))
         if isinstance(codec, BoxCodec | DiscreteCodec):
-            actions = codec.read_rows(self.actions)
-        else:
-            space = env.single_action_space
-            empty: Any = create_empty_array(space, self.size)
-            actions = concatenate(space, [codec.read(row) for row in self.actions], empty)
+            return codec.read_rows(self.actions)
+        space = self.env.single_action_space
+        empty: Any = create_empty_array(space, self.size)
+        return concatenate(space, [codec.read(row) for row in self.actions], empty)
+
+    def advance(self) -> tuple[Row, Row, tuple[Any, Any]]:
+        """Returns the rewards, the statuses, and the last observations and infos of the episodes that
+        ended."""
+        env, actions = self.env, self.next_actions()
+        before = deepcopy(self.latest[0]) if self.mode == "SameStep" and not self.gives_last else None
         observations, rewards, terminated, truncated, infos = unpacked(env.step(actions), 5, "step")
         was_done, self.done = self.done, np.logical_or(terminated, truncated)
         self.fresh = was_done if self.mode == "NextStep" else self.done.copy()
-        last = observations, infos
+        last, key = (observations, infos), final_key(infos)
         if self.mode == "SameStep" and self.done.any():
-            if "final_obs" not in infos:
-                raise Misfit("its autoreset mode is SAME_STEP, and its info has no 'final_obs'")
-            last = infos["final_obs"], infos.get("final_info", infos)
+            self.gives_last = key is not None
+            # Where the last observation is lost, the one before it is the nearest that there is.
+            last = (
+                infos[key] if key else self.latest[0] if before is None else before,
+                infos.get("final_info", infos),
+            )
         elif self.mode == "Disabled" and self.done.any():
             # It may write the first observations over the last.
             last = np.array([*map(deepcopy, iterate(self.observations, observations)), None], object), infos
             observations, first = unpacked(env.reset(options={"reset_mask": self.done.copy()}), 2, "reset")
             infos = joined_infos([first if done else infos for done in self.done])
-        elif "final_obs" in infos and self.mode == "NextStep":
-            raise Misfit("its info has 'final_obs'; set its metadata['autoreset_mode'] to SAME_STEP")
+        elif self.mode == "NextStep" and (key or (was_done.any() and np.asarray(rewards)[was_done].any())):
+            sign = f"its info has {key!r}" if key else "it pays a reward in the step after an episode's last"
+            raise Misfit(f'{sign}, so it does not reset in the next step; set env.autoreset = "same_step"')
+        if self.agent.must_lack_mask and has_mask(infos):
+            raise Misfit(LATE_MASK)
         self.latest = observations, self.with_masks(infos)
         self.steps += 1
         out_of_time = self.steps == (self.settings["time_limit"] or -1)

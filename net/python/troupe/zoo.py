@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from .agents import ABSENT, ACTING, TERMINATED, WAITING, Agent, Slot, has_mask, status_of
+from .agents import ABSENT, ACTING, TERMINATED, WAITING, Agent, Slot, has_mask, one_reward, status_of
 from .errors import Misfit
 from .games import Game, unpacked
 from .spaces import MASK, Row, action_codec
@@ -55,19 +55,18 @@ class ZooGame(Game):
             if not env.agents or (self.listed and (True not in masks or seen.keys() >= set(self.listed))):
                 break
             infos = self.wander(infos)
-        drop = self.settings["drop"]
         if self.listed:
             # One that never acted is taken to have a mask if another has.
             masked = {key: seen[key][2] if key in seen else True in masks for key in self.listed}
             return [
-                Agent(key, env.observation_space(key), env.action_space(key), masked[key], drop)
+                Agent(key, env.observation_space(key), env.action_space(key), masked[key], self.settings)
                 for key in self.listed
             ]
         kinds = {kind_of(key): described for key, described in seen.items()}
         if not kinds:
             raise Misfit("it has neither possible_agents nor any agent after a reset")
         return [
-            Agent(f"{kind}{place}", *kinds[kind], drop, kind=kind.rstrip("_:/. -") or "agent")
+            Agent(f"{kind}{place}", *kinds[kind], self.settings, kind=kind.rstrip("_:/. -") or "agent")
             for kind in sorted(kinds)
             for place in range(self.settings["max_agents"])
         ]
@@ -162,7 +161,11 @@ class ParallelGame(ZooGame):
 
 
 class TurnGame(ZooGame):
-    """`last()` gives all that an agent earned since its last turn, though some was paid as it waited."""
+    """`last()` gives all that an agent earned since its last turn, though some was paid as it waited.
+
+    Between turns `_cumulative_rewards` may be stale, so a waiting agent is paid from `rewards`. And the step
+    that only removes an ended agent earns nothing, whatever it adds to the others' sums.
+    """
 
     def begin(self, seed: int | None) -> Mapping[Any, Any]:
         self.env.reset(seed=seed)
@@ -201,7 +204,8 @@ class TurnGame(ZooGame):
         env = self.env
         for slot in slots:
             slot.pay(ABSENT)
-        shown, status = set(), ABSENT
+        shown, status = set[Any](), ABSENT
+        just_earned, sums = dict(env.rewards), dict(env._cumulative_rewards)
         while env.agents and status != ACTING:
             self.seat(env.agents, slots)
             key = env.agent_selection
@@ -212,6 +216,8 @@ class TurnGame(ZooGame):
                 raise Misfit(
                     f"the agent {key!r} has its next turn straight after its end; let another move first"
                 )
+            if shown and key in sums:
+                reward = reward - (env._cumulative_rewards[key] - sums[key])
             slots[self.places[key]].show(status, reward - self.paid.pop(key, 0), observation, info)
             shown.add(key)
             if status != ACTING:
@@ -219,8 +225,8 @@ class TurnGame(ZooGame):
         for key in env.agents:
             if key in shown:
                 continue
-            earned = env._cumulative_rewards.get(key, 0)
-            due, self.paid[key] = float(earned - self.paid.get(key, 0)), earned
+            due = one_reward(just_earned.get(key, 0))
+            self.paid[key] = self.paid.get(key, 0) + due
             slot = slots[self.places[key]]
             # Under a time limit, even an agent that is waiting must have a current observation to end on.
             slot.show(WAITING, due, env.observe(key), None) if self.settings["time_limit"] else slot.pay(

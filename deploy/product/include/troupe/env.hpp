@@ -47,6 +47,9 @@ struct EnvSpec {
     int64_t own_time_limit = 0;  ///< One that it applies itself.
     double process_bytes = 0;
     bool judges_goals = false;
+    std::vector<std::string> objections = {};  ///< Why no new run should train on it.
+    size_t batched_copies = 1;                 ///< Those that a vector environment is made with.
+    std::string autoreset = {};                ///< A vector environment's way, if it had to be found out.
   } notes = {};
 
   size_t state_size = 0;          ///< The floats that `observe_state` writes.
@@ -172,19 +175,21 @@ class EnvFactory {
   virtual EnvMaker maker(size_t /*count*/) const {
     return [this] { return make(); };
   }
+  /// Troupe's own environments are tested, and so get no trial before a run.
+  virtual bool is_built_in() const { return false; }
 };
 
 namespace detail {
 
 template <class T>
-struct FactoryOf final : EnvFactory {
+struct FactoryOf : EnvFactory {
   void declare(Options& /*options*/) override {}
   std::unique_ptr<Env> make() const override { return std::make_unique<T>(); }
 };
 
 template <class T>
   requires requires { typename T::Args; }
-struct FactoryOf<T> final : EnvFactory {
+struct FactoryOf<T> : EnvFactory {
   void declare(Options& options) override { args.declare(options); }
   std::unique_ptr<Env> make() const override { return std::make_unique<T>(args); }
   typename T::Args args;
@@ -236,13 +241,6 @@ bool register_env(const std::string& id, const std::string& summary) {
   using Factory =
       std::conditional_t<std::is_base_of_v<BatchEnv, T>, detail::BatchFactoryOf<T>, detail::FactoryOf<T>>;
   return Registry<EnvFactory>::add<Factory>(id, summary);
-}
-
-/// For those built in since version 0.1, whose names a program may have given to environments of its own.
-template <class T>
-bool offer_env(const std::string& id, const std::string& summary) {
-  return Registry<EnvFactory>::add(
-      {id, summary, [] { return std::make_unique<detail::FactoryOf<T>>(); }, true});
 }
 
 }  // namespace troupe
