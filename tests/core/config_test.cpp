@@ -37,6 +37,59 @@ TEST_CASE("an unknown key gives its line and the nearest valid one") {
   CHECK_HAS(refusal(minimal, {"env.args.mass=2"}), "env.args.mass=2: ");
 }
 
+/// What follows "the nearest here is", or else the whole refusal.
+std::string nearest_here(const std::string& algorithm, const std::string& name) {
+  const std::string text = refusal(minimal, {"algorithm.name=" + algorithm, "algorithm." + name + "=1"});
+  const std::string lead = "the nearest here is ";
+  const size_t at = text.find(lead);
+  return at == std::string::npos ? text : text.substr(at + lead.size());
+}
+
+TEST_CASE("another library's name leads to what it means under the algorithm") {
+  for (const char* algorithm : {"dqn", "sac", "td3", "tqc"})
+    CHECK(nearest_here(algorithm, "n_steps") == R"("n_step")");
+  for (const char* algorithm : {"ppo", "a2c"})
+    CHECK(nearest_here(algorithm, "n_steps") == R"("fragment_steps")");
+  CHECK(nearest_here("dqn", "rollout_fragment_length") == R"("fragment_steps")");
+
+  CHECK(nearest_here("ppo", "ent_coef") == R"("entropy_weight")");
+  CHECK_HAS(nearest_here("sac", "ent_coef"), R"("initial_temperature": the temperature is always tuned)");
+  CHECK_HAS(nearest_here("sac", "alpha"), R"("initial_temperature": )");
+  CHECK_HAS(nearest_here("dqn", "alpha"), R"(did you mean "replay.alpha"?)");
+
+  CHECK(nearest_here("dqn", "train_batch_size") == R"("batch_size")");
+  CHECK(nearest_here("appo", "train_batch_size") == R"("batch_steps")");
+  CHECK_HAS(nearest_here("ppo", "train_batch_size"), R"("fragment_steps": set it to the batch)");
+
+  CHECK(nearest_here("sac", "critic_lr") == R"("critic_learning_rate")");
+  CHECK_HAS(nearest_here("iql", "critic_lr"), R"("learning_rate": one rate)");
+  CHECK(nearest_here("tqc", "top_quantiles_to_drop_per_net") == R"("dropped_quantiles")");
+}
+
+TEST_CASE("another library's name comes with the conversion, where its value does not carry over") {
+  CHECK(nearest_here("ppo", "vf_loss_coeff") == R"("value_weight")");
+  CHECK(nearest_here("impala", "vf_loss_coeff") == R"("value_weight": set it to vf_loss_coeff / 2)");
+
+  CHECK(nearest_here("dqn", "tau") == R"("target_tau")");
+  CHECK_HAS(nearest_here("sac", "tau"), "1 - (1 - tau)^updates_per_step");
+  CHECK_HAS(nearest_here("td3", "tau"), "1 - (1 - tau)^(updates_per_step / policy_delay)");
+  CHECK(nearest_here("dqn", "target_update_interval") == R"("target_period")");
+  CHECK_HAS(nearest_here("sac", "target_update_interval"), "env steps, not gradient steps");
+  CHECK_HAS(nearest_here("iql", "target_network_update_freq"), "divide by the batch size");
+
+  CHECK(nearest_here("ppo", "norm_reward") == R"("normalize_rewards")");
+  CHECK_HAS(nearest_here("sac", "norm_reward"), "root mean square");
+
+  CHECK_HAS(nearest_here("ppo", "log_std_init"), "log_std_init - ln((high - low) / 2)");
+  CHECK_HAS(nearest_here("ppo", "num_minibatches"), "fragment_steps / num_minibatches");
+  CHECK_HAS(nearest_here("ppo", "vf_clip_param"), "do not copy the value");
+  CHECK_HAS(nearest_here("ppo", "n_envs"), "divide by workers.count");
+  CHECK(nearest_here("ppo", "eval_freq") == R"("evaluation.every_env_steps": multiply by n_envs)");
+  CHECK_HAS(nearest_here("dqn", "train_freq"), "gradient_steps / (train_freq * n_envs)");
+  CHECK_HAS(nearest_here("dqn", "training_intensity"), "training_intensity / batch_size");
+  CHECK_HAS(nearest_here("cql", "min_q_weight"), "min_q_weight / 2, with normalize_rewards = false");
+}
+
 TEST_CASE("a key that would be ignored is refused") {
   CHECK_HAS(refusal(minimal + "n_step = 3\n"), R"(run.toml:5: "algorithm.n_step" would be ignored by ppo)");
   CHECK_HAS(refusal(minimal + "[replay]\nalpha = 0.5\n", {"algorithm.name=dqn"}),
