@@ -1,9 +1,9 @@
 #include <troupe/actors.hpp>
 
 #include "actors/embedding/handover.hpp"
-#include "core/checkpoint/saved_run.hpp"
 #include "core/envs/adapter.hpp"
 #include "core/offline/loading.hpp"
+#include "core/run/first_weights.hpp"
 #include "core/run/inheritance.hpp"
 #include "core/run/preflight.hpp"
 
@@ -29,7 +29,8 @@ class Slot {
 
 Run::Run(caf::actor_system& system, const std::shared_ptr<const RunSpec>& given,
          const Trainer::Options& options, const Hooks& hooks, Provisions provisions) {
-  const auto spec = inherit(given, options.start == Start::resume ? options.folder : fs::path(), options.log);
+  const fs::path resumed = options.start == Start::resume ? options.folder : fs::path();
+  const auto spec = provisions.has_inherited ? given : inherit(given, resumed, options.log);
   const NodeEntry& node = spec->config().nodes.head();
   check_machine(*spec, node);
   if (spec->plan.data_set()) provisions.data_set = load_offline_data(*spec, options.log);
@@ -55,10 +56,11 @@ Run::Run(caf::actor_system& system, const std::shared_ptr<const RunSpec>& given,
   ending_ = ending->future();
   stragglers_ = stragglers->future();
   const CourierActor courier = spawn_courier(system);
-  coordinator_ = spawn_coordinator(system, {spec, courier, {}}, folder, provisions,
-                                   {options.log, options.on_report, options.on_headline, hooks.on_status,
-                                    hooks.on_saved, [ending](const Ending& own) { ending->set(own); },
-                                    [spec, adapter] { return adapter ? adapter->end_run() : Metrics(); }});
+  coordinator_ = spawn_coordinator(
+      system, {spec, courier, {}}, folder, provisions,
+      {options.log, options.on_report, options.on_headline, hooks.on_status, hooks.on_saved,
+       [ending](const Ending& own) { ending->set(own); },
+       [spec, adapter] { return adapter ? adapter->end_run() : Metrics(); }, hooks.on_copied});
   manager_ =
       spawn_node_manager(system, spec, node.name, courier,
                          {options.log,

@@ -5,6 +5,7 @@ import os
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from scenarios import SCENARIOS, attempt
@@ -25,7 +26,13 @@ class Troupe:
 
     def __call__(self, *args, status=0, input=None, cwd=None, **settings):
         done = subprocess.run(
-            self.command(*args, **settings), input=input, cwd=cwd, capture_output=True, text=True, timeout=900
+            self.command(*args, **settings),
+            input=input,
+            cwd=cwd,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=900,
         )
         assert status in (None, done.returncode), done.stderr
         return done
@@ -56,6 +63,12 @@ class Troupe:
         return [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_state(tmp_path_factory):
+    """Which runs are trusted is kept apart from the user's own record."""
+    os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
+
+
 @pytest.fixture(scope="session")
 def troupe():
     return Troupe()
@@ -72,3 +85,39 @@ def trained(troupe, tmp_path_factory):
         return folder / name
 
     return run_of
+
+
+@pytest.fixture
+def library(tmp_path):
+    """A shared library of some lines of C."""
+
+    def build(name, source):
+        file = tmp_path / f"lib{name}.so"
+        subprocess.run(
+            ["cc", "-shared", "-fPIC", "-xc", "-", "-o", file], input=source, text=True, check=True
+        )
+        return file
+
+    return build
+
+
+@pytest.fixture
+def disk(library, tmp_path):
+    """With these `variables`, a program's disk is full while the file `full` exists. A first write still goes
+    in part, as on a real one."""
+    full = tmp_path / "disk is full"
+    source = f"""
+        #include <errno.h>
+        #include <sys/stat.h>
+        #include <sys/syscall.h>
+        #include <unistd.h>
+        ssize_t write(int file, const void* bytes, size_t count) {{
+          static int is_spent;
+          struct stat status;
+          if (file > 2 && fstat(file, &status) == 0 && S_ISREG(status.st_mode) && access("{full}", F_OK) == 0) {{
+            if (is_spent) return errno = ENOSPC, -1;
+            is_spent = 1, count = (count + 1) / 2;
+          }}
+          return syscall(SYS_write, file, bytes, count);
+        }}"""
+    return SimpleNamespace(full=full, variables={"LD_PRELOAD": str(library("disk", source))})

@@ -17,7 +17,8 @@ class BestKeeper {
   BestKeeper(const BestKeeper&) = delete;
   ~BestKeeper();
 
-  /// Does nothing while it is writing, nor within a second of the last write unless it is `urgent`.
+  /// Does nothing while it is writing, nor within a second of the last write unless it is `urgent`. What it
+  /// could not write it tries again, but an urgent attempt is not repeated at once.
   void save(BestPolicy& best, bool urgent);
   bool writing() const { return writing_; }
 
@@ -28,6 +29,8 @@ class BestKeeper {
   WriterActor writer_;
   Stopwatch since_written_;
   bool writing_ = false;
+  bool failing_ = false;
+  bool failed_urgently_ = false;
 };
 
 }  // namespace troupe

@@ -11,6 +11,8 @@ namespace troupe {
 namespace {
 
 constexpr int ticks_per_status = 5;
+/// How long the last checkpoint waits for room on a full disk.
+constexpr double full_disk_seconds = 60;
 
 Tally next_generation(const std::optional<Checkpoint>& restored) {
   if (!restored) return {};
@@ -79,6 +81,7 @@ class Coordinator {
         [this](const Evaluated& share) { on_evaluated(share); },
         [this](const Subscribe& request) { membership_.on_subscribe(request.subscriber); },
         [this](const SaveNow& request) { save_asked_ = request.serial; },
+        [this](const CopyWeights& request) { copy_asked_ = request.serial; },
         [this](Interrupt) { on_interrupt(); },
         [this](Reopen) { on_reopen(); },
         [this](const Hold& hold) { on_hold(hold.held); },
@@ -108,7 +111,8 @@ class Coordinator {
     }
     if (phase_ == Phase::stopping && !membership_.has_essential_nodes() && config_.nodes.clustered())
       return close();
-    if (phase_ == Phase::stopping && learning_.ready() && !cutter_.saving()) return drain();
+    if (phase_ == Phase::stopping && learning_.ready() && !cutter_.saving() && clock_.now() >= redrain_at_)
+      return drain();
     if (phase_ == Phase::draining && cutter_.writing()) phase_ = Phase::writing;
     best_keeper_.save(best_, phase_ == Phase::closing);
     if (phase_ == Phase::closing && membership_.disbanded() && !best_keeper_.writing()) end();
@@ -131,7 +135,7 @@ class Coordinator {
   void on_receipt(const Receipt& receipt) {
     progress_.add(receipt);
     if (!receipt.episodes.empty()) {
-      best_.on_episodes(progress_.window_return());
+      best_.on_episodes(receipt);
       advice_.on_episodes(progress_.window_return());
     }
     const std::vector<size_t> due = samplers_.settle(receipt);
@@ -151,6 +155,7 @@ class Coordinator {
     }
     if (ticks_++ % ticks_per_status == 0) {
       follow_folder();
+      catch_up();
       if (hooks_.on_status) show_status();
     }
     self_->delayed_send(self_, tick_period, Tick{});
@@ -168,9 +173,17 @@ class Coordinator {
       hooks_.log(Severity::warning, "the run's folder was renamed; it goes on in " + folder_path_.string());
   }
 
+  void catch_up() {
+    const std::string earlier = std::exchange(report_error_, folder_->catch_up());
+    if (earlier.empty() == report_error_.empty()) return;
+    earlier.empty()
+        ? hooks_.log(Severity::warning, "reports wait in memory, and training goes on: " + report_error_)
+        : hooks_.log(Severity::info, "the reports that waited have been written");
+  }
+
   void show_status() {
     RunStatus status{phase_ > Phase::training ? "" : membership_.awaited(phase_ == Phase::training),
-                     progress_.latest(), membership_.status(), saving_};
+                     progress_.latest(), membership_.status(), saving_, report_error_};
     status.checkpoint.age = tally_.seconds - safe_until_;
     if (status.state.empty())
       status.state = phase_ == Phase::starting   ? "starting"
@@ -201,8 +214,13 @@ class Coordinator {
       poll();
       if (best_.wants_candidate() && weights_wanted_ == 0) ask_for_weights();
     }
+    if (copy_asked_ > copy_begun_ && weights_wanted_ == 0) {
+      copy_begun_ = copy_asked_;
+      copying_ = true;
+      ask_for_weights();
+    }
     const int64_t every = config_.checkpoint.every_env_steps.value_or(INT64_MAX);
-    const bool save_due = save_asked_ > save_begun_ ||
+    const bool save_due = save_asked_ > save_begun_ || (saving_.failures > 0 && clock_.now() >= resave_at_) ||
                           tally_.seconds - saved_at_ >= config_.checkpoint.every_seconds ||
                           tally_.env_steps / every > saved_at_steps_ / every;
     if (save_due && !cutter_.saving()) {
@@ -239,7 +257,7 @@ class Coordinator {
       for (const auto& callbacks : callbacks_) guarded([&] { callbacks->on_train_result(draft); });
     });
     advice_.on_report(report);
-    guarded([&] { folder_->write(report); });
+    folder_->write(report);
     guarded([&] { hooks_.on_report(report); });
     membership_.subscriptions().report(report);
   }
@@ -259,6 +277,8 @@ class Coordinator {
   void on_weights(const Weights& weights) {
     if (weights.version.generation != tally_.generation) return;
     --weights_wanted_;
+    if (std::exchange(copying_, false))
+      return hooks_.on_copied ? hooks_.on_copied(copy_begun_, weights) : void();
     if (phase_ == Phase::closing) return;
     evaluators_ ? evaluators_->begin(weights) : best_.on_candidate(weights);
   }
@@ -267,7 +287,7 @@ class Coordinator {
     const auto evaluation = evaluators_ ? evaluators_->collect(share) : std::nullopt;
     if (!evaluation) return;
     progress_.set_evaluation(evaluation->metrics);
-    best_.on_evaluated(evaluation->weights, evaluation->metrics["evaluation_return"]);
+    best_.on_evaluated(evaluation->weights, evaluation->metrics);
     // If it stops the run, it is reported before the last evaluation takes its place.
     if (phase_ == Phase::training) keep_going() ? poll() : write_report();
     if (phase_ == Phase::evaluating && weights_wanted_ == 0) close();
@@ -288,7 +308,7 @@ class Coordinator {
     cutter_.complete(saved.state, tally_);
     if (phase_ == Phase::training && !held_) cutter_.resume_shards();
     if (phase_ != Phase::draining) return;
-    best_.on_last(saved.state, progress_.window_return());
+    best_.on_last(saved.state);
     result_.weights_hash = weights_hash(saved.state.weights);
     move_on();
   }
@@ -296,9 +316,11 @@ class Coordinator {
   void on_written(const CheckpointWritten& written) {
     cutter_.on_written();
     saved_at_ = tally_.seconds;
+    if (phase_ == Phase::writing && waits_for_room(written.error)) return;
     if (hooks_.on_saved) hooks_.on_saved(save_begun_, written.error);
     if (!written.error.empty()) {
       saving_ = {.failures = saving_.failures + 1, .error = written.error};
+      resave_at_ = clock_.now() + std::exp2(std::min<int64_t>(saving_.failures, 8));
       const std::string text =
           (folder_->folder()->deleted() ? "" : "no checkpoint was saved, and older ones are kept: ") +
           written.error;
@@ -312,6 +334,22 @@ class Coordinator {
     if (!evaluators_ || interrupted_ || ending_.roll_back || !result_.error.empty()) return close();
     phase_ = Phase::evaluating;
     evaluate();
+  }
+
+  /// Has the last checkpoint taken again in a moment, if the disk was full and has not been for long.
+  bool waits_for_room(const std::string& error) {
+    if (!tells_of_no_space(error)) return false;
+    if (!full_since_) {
+      full_since_ = clock_.now();
+      hooks_.log(Severity::warning, fmt::format("waiting up to {} s for room for the last checkpoint: {}",
+                                                full_disk_seconds, error));
+    }
+    if (clock_.now() - *full_since_ >= full_disk_seconds) return false;
+    saving_ = {.failures = saving_.failures + 1, .error = error};
+    phase_ = Phase::stopping;
+    redrain_at_ = clock_.now() + 1;
+    counted_until_.reset();
+    return true;
   }
 
   // Failures.
@@ -418,6 +456,8 @@ class Coordinator {
   void write_result() {
     if (hooks_.leftovers) progress_.add(hooks_.leftovers());
     progress_.has_news() ? write_report() : static_cast<void>(progress_.report(samplers_.ledger()));
+    if (const std::string error = folder_->catch_up(); !error.empty())
+      record_error("the last reports are lost: " + error);
     if (result_.error.empty() && !interrupted_) advice_.on_end();
     if (const std::string text = best_.regret(folder_->path()); !text.empty())
       hooks_.log(Severity::warning, text);
@@ -472,6 +512,10 @@ class Coordinator {
   double last_tick_ = 0;
   std::optional<double> counted_until_;
   CheckpointStatus saving_;
+  std::string report_error_;
+  double resave_at_ = 0;   ///< When a failed checkpoint is tried again,
+  double redrain_at_ = 0;  ///< and when the last one is.
+  std::optional<double> full_since_;
   double cut_at_ = 0;
   double safe_until_;  ///< The seconds of the last good checkpoint.
   double saved_at_;
@@ -481,6 +525,9 @@ class Coordinator {
   int64_t ticks_ = 0;
   int64_t save_asked_ = 0;
   int64_t save_begun_ = 0;
+  int64_t copy_asked_ = 0;
+  int64_t copy_begun_ = 0;
+  bool copying_ = false;  ///< Whether the next weights are for the host.
   int weights_wanted_ = 0;
   bool polling_ = false;
   bool interrupted_ = false;

@@ -24,6 +24,8 @@ struct CoordinatorHooks {
   std::function<void(const Ending&)> on_end;
   /// What the run's own node has left uncounted at the end; it may be empty.
   std::function<Metrics()> leftovers = {};
+  /// The answer to `CopyWeights`; it may be empty.
+  std::function<void(int64_t serial, const Weights&)> on_copied = {};
 };
 
 /// Runs a training: it has the nodes that enlist start the other actors, issues credit, writes

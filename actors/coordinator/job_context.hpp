@@ -11,7 +11,8 @@ struct Provisions {
   std::optional<Checkpoint> checkpoint;
   std::vector<Batch> first_weights;
   Batch data_set;
-  bool held = false;  ///< Whether it starts paused.
+  bool held = false;           ///< Whether it starts paused.
+  bool has_inherited = false;  ///< Whether the spec has all that it takes from earlier runs.
 };
 
 /// What the coordinator lends to the parts that manage actors for it.

@@ -6,6 +6,7 @@
 #include "actors/embedding/steering.hpp"
 #include "core/checkpoint/saved_run.hpp"
 #include "core/rollout/served_sampler.hpp"
+#include "core/run/first_weights.hpp"
 
 namespace troupe {
 namespace {
@@ -57,6 +58,7 @@ class Driver::State {
 
   const RunSpec& spec() const { return *spec_; }
   const Weights& weights() const { return weights_; }
+  int64_t dropped() const { return handover_ ? handover_->dropped_steps() : 0; }
   size_t queued() const { return handover_ ? handover_->queued() : 0; }
 
   void join(std::shared_ptr<Handover> handover) {
@@ -70,6 +72,7 @@ class Driver::State {
 
   void load(const fs::path& run) {
     if (handover_) fail<UsageError>("this driver takes its weights from a trainer; load them into that");
+    if (fs::is_regular_file(run)) return load_export(run);
     const SavedRun saved = open_saved_run(run, {}, ignore, SavedRun::Use::policies);
     if (!have_same_kinds(*saved.spec, *spec_) ||
         ServedSampler::signature(*saved.spec) != ServedSampler::signature(*spec_))
@@ -192,6 +195,14 @@ class Driver::State {
 
   ServedSampler& sampler() { return *sampler_; }
 
+  void load_export(const fs::path& file) {
+    const std::vector<Batch> loaded = load_export_over(*spec_, file, weights_);
+    for (size_t p = 0; p < loaded.size(); ++p) {
+      if (!loaded[p].empty()) weights_.policies[p] = loaded[p];
+    }
+    sampler().load(weights_);
+  }
+
   void take(const Handover::Supply& supply) {
     if (supply.spec != spec_ || signature_.empty()) follow(supply);
     serial_ = supply.serial;
@@ -304,6 +315,10 @@ void Driver::flush() {
 
 size_t Driver::queued() const {
   return state_->queued();
+}
+
+int64_t Driver::dropped() const {
+  return state_->dropped();
 }
 
 int64_t Driver::updates() const {

@@ -88,6 +88,8 @@ void Handover::give(Fragment fragment, const std::string& signature, bool may_wa
   // A short one waits beyond the capacity, so that it never pushes out a full one.
   if (queue_.size() <= settings.capacity || joins_the_last() || keeps_all()) return;
   const auto loser = settings.when_full == "drop_newest" ? queue_.end() - 1 : queue_.begin();
+  overflowed_steps_ += loser->env_steps;
+  if (!paused_) dropped_.metrics.sum("env_steps_dropped_full", static_cast<double>(loser->env_steps));
   drop(*loser);
   queue_.erase(loser);
 }
@@ -95,6 +97,11 @@ void Handover::give(Fragment fragment, const std::string& signature, bool may_wa
 size_t Handover::queued() {
   const std::scoped_lock lock(mutex_);
   return std::min(queue_.size(), supply_.settings.capacity);
+}
+
+int64_t Handover::dropped_steps() {
+  const std::scoped_lock lock(mutex_);
+  return overflowed_steps_;
 }
 
 void Handover::count_worker(int change) {

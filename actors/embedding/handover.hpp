@@ -56,6 +56,8 @@ class Handover {
   /// A short one is joined to the next. `signature` is that of the spec that it was sampled under.
   void give(Fragment fragment, const std::string& signature, bool may_wait);
   size_t queued();
+  /// Those that the queue had no room for.
+  int64_t dropped_steps();
 
   // For the worker. While there is none, no driver waits.
 
@@ -78,7 +80,8 @@ class Handover {
   std::string signature_;
   int64_t full_steps_ = 0;
   std::deque<Fragment> queue_;  ///< Only the last may be short.
-  Fragment dropped_;            ///< Only what is still to be counted of those that were dropped.
+  int64_t overflowed_steps_ = 0;
+  Fragment dropped_;  ///< Only what is still to be counted of those that were dropped.
   std::set<size_t> drivers_;
   Stopwatch since_driver_left_;
   int workers_ = 0;

@@ -5,11 +5,15 @@
 #include "core/envs/adapter.hpp"
 #include "core/export/exporting.hpp"
 #include "core/run/changes.hpp"
+#include "core/run/first_weights.hpp"
 #include "core/run/inheritance.hpp"
 #include "core/run/preflight.hpp"
 
 namespace troupe {
 namespace {
+
+/// A run whose folder has this file is paused.
+constexpr const char* pause_file = "paused";
 
 auto duration_of(double seconds) {
   return std::chrono::duration<double>(std::clamp(seconds, 0.0, 1e9));
@@ -50,6 +54,13 @@ Steering::Steering(const std::shared_ptr<const RunSpec>& given, const NodeEntry&
                                     options_.log)
                           : given} {
   running_ = specs_.back();
+  held_ = coordinates_ && options_.start == Start::resume && RunFolder::holds_run(options_.folder) &&
+          fs::exists(options_.folder / pause_file);
+  if (held_) {
+    options_.log(Severity::warning,
+                 fmt::format("the run is paused, as it was; call resume(), or remove {} and start it again",
+                             (options_.folder / pause_file).string()));
+  }
   if (given->config().env.adapter == EnvAdapter::host) handover_ = Handover::at(place_);
 }
 
@@ -97,7 +108,7 @@ NodeManagerActor Steering::start(caf::actor_system& system, std::function<void(c
   std::unique_lock lock(mutex_);
   const std::shared_ptr<const RunSpec> newest = specs_.back();
   const int64_t reopenings = reopenings_asked_;
-  Provisions provisions{{}, new_weights_, {}, held_};
+  Provisions provisions{{}, new_weights_, {}, held_, /*has_inherited=*/true};
   run_ended_ = false;
   lock.unlock();
 
@@ -116,10 +127,17 @@ NodeManagerActor Steering::start(caf::actor_system& system, std::function<void(c
       if (serial > self->saves_done_) self->saves_done_ = serial, self->save_error_ = error;
     });
   };
-  const Run run(
-      system, newest, options_for_run(),
-      {std::move(on_status), on_saved, [self] { self->tell([&] { self->run_ended_ = true; }); }, {}, place_},
-      std::move(provisions));
+  const auto on_copied = [self](int64_t serial, const Weights& weights) {
+    self->tell([&] { self->copies_done_ = serial, self->copy_ = weights; });
+  };
+  const Run run(system, newest, options_for_run(),
+                {std::move(on_status),
+                 on_saved,
+                 [self] { self->tell([&] { self->run_ended_ = true; }); },
+                 {},
+                 place_,
+                 on_copied},
+                std::move(provisions));
 
   // Whatever the host asked for while there was no run to ask.
   tell([&] {
@@ -132,6 +150,7 @@ NodeManagerActor Steering::start(caf::actor_system& system, std::function<void(c
       if (const auto alive = caf::actor_cast<Subscriber>(subscriber)) send(Subscribe{alive});
     }
     if (saves_asked_ > saves_done_) send(SaveNow{saves_asked_});
+    if (copies_asked_ > copies_done_) send(CopyWeights{copies_asked_});
     if (reopenings_asked_ > reopenings) send(Reopen{});
     if (interrupted_) send(Interrupt{});
   });
@@ -193,6 +212,26 @@ void Steering::hold(bool held) {
     send(Hold{held_ = held});
     if (handover_) handover_->set_paused(held);
   });
+  const fs::path file = folder() / pause_file;
+  if (!held) {
+    fs::remove(file);
+  } else if (!result(0)) {
+    create_folder(folder());
+    replace_file(file, "");
+  }
+}
+
+Weights Steering::current_weights(double seconds) {
+  require_coordinator();
+  std::unique_lock lock(mutex_);
+  const int64_t serial = ++copies_asked_;
+  send(CopyWeights{serial});
+  if (!changed_.wait_for(lock, duration_of(seconds), [&] { return copies_done_ >= serial || result_; }))
+    fail("the learner has not given its weights within {} s", seconds);
+  if (copies_done_ >= serial) return copy_;
+  if (const std::string& error = result_.value().error; !error.empty()) fail("the run has failed: {}", error);
+  lock.unlock();
+  return open_own_run(spec(), folder(), log()).weights;
 }
 
 void Steering::reopen(const std::function<void()>& prepare, double seconds) {
@@ -213,7 +252,7 @@ void Steering::change(std::span<const std::string> settings, double seconds) {
   require_coordinator();
   const std::scoped_lock lock(one_change_);
   const std::shared_ptr<const RunSpec> before = spec();
-  const std::shared_ptr<const RunSpec> after = with_changes(before, settings);
+  const std::shared_ptr<const RunSpec> after = with_changes(before, for_every_policy(*before, settings));
   check_machine(*after, after->config().nodes.head());
   reopen([&] { specs_.push_back(after); }, seconds);
 }
@@ -222,8 +261,11 @@ void Steering::load_weights(const fs::path& run, double seconds) {
   require_coordinator();
   const std::scoped_lock lock(one_change_);
   const Stopwatch spent;
-  const std::vector<Batch> weights = load_weights_from(*spec(), run, log());
-  reopen([&] { new_weights_ = weights, weights_asked_at_ = reopenings_asked_ + 1; }, seconds);
+  const std::vector<Batch> weights = fs::is_regular_file(run)
+                                         ? load_export_over(*spec(), run, current_weights(seconds))
+                                         : load_weights_from(*spec(), run, log());
+  reopen([&] { new_weights_ = weights, weights_asked_at_ = reopenings_asked_ + 1; },
+         seconds - spent.seconds());
   checkpoint(seconds - spent.seconds());
 }
 
@@ -232,9 +274,9 @@ void Steering::export_policy(const fs::path& file, double seconds, const std::st
     fail<UsageError>("an exported policy's name must end in .safetensors or .onnx, and {} does not",
                      file.string());
   const size_t index = spec()->policy_named(policy);
-  checkpoint(seconds);
-  const SavedRun saved = open_saved_run(folder(), {}, log(), SavedRun::Use::policies);
-  write_policy(saved, index, file, file.extension() == ".onnx");
+  const SavedRun now{
+      spec(), current_weights(seconds), {}, fs::weakly_canonical(folder()), spec()->config().to_toml()};
+  write_policy(now, index, file, file.extension() == ".onnx");
 }
 
 void Steering::interrupt() {

@@ -71,6 +71,7 @@ class Steering : public std::enable_shared_from_this<Steering> {
   void remember(const Report& report);
   Trainer::Options options_for_run();
   void require_coordinator() const;
+  Weights current_weights(double seconds);
   void reopen(const std::function<void()>& prepare, double seconds);
 
   Trainer::Options options_;
@@ -94,6 +95,9 @@ class Steering : public std::enable_shared_from_this<Steering> {
   int64_t saves_asked_ = 0;
   int64_t saves_done_ = 0;
   std::string save_error_;
+  int64_t copies_asked_ = 0;
+  int64_t copies_done_ = 0;
+  Weights copy_;
   int64_t reopenings_asked_ = 0;
   int64_t reopenings_done_ = 0;
   std::vector<Batch> new_weights_;  ///< Kept until a checkpoint has them.

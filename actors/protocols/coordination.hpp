@@ -91,6 +91,12 @@ struct SaveNow {
   auto fields() { return std::tie(serial); }
 };
 
+/// Pass the learner's whole weights to the host, and save nothing.
+struct CopyWeights {
+  int64_t serial = 0;
+  auto fields() { return std::tie(serial); }
+};
+
 /// Save a checkpoint and end the run.
 struct Interrupt {};
 
@@ -109,7 +115,7 @@ using CoordinatorActor =
                      Takes<LimitReached>, Takes<ShardSaved>, Takes<LearnerSaved>, Takes<CheckpointWritten>,
                      Takes<Weights>, Takes<Evaluated>, Takes<Subscribe>, Takes<SaveNow>, Takes<Interrupt>,
                      Takes<Reopen>, Takes<Hold>, Takes<Tick>, Takes<LinkLost>, Takes<Drained>, Takes<Halted>,
-                     Takes<Recalled>>;
+                     Takes<Recalled>, Takes<CopyWeights>>;
 
 /// The answer to `Greet`.
 struct Greeting {

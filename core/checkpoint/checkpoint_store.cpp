@@ -82,4 +82,20 @@ std::vector<fs::path> CheckpointStore::numbered() const {
   return all;
 }
 
+bool is_best_folder(const fs::path& path) {
+  std::error_code missing;
+  const fs::path whole = fs::canonical(path, missing);
+  const std::string name = whole.filename().string();
+  return name.substr(0, name.find('-')) == best_folder_name && fs::exists(whole / "checkpoints", missing) &&
+         !fs::exists(whole / "metrics.jsonl", missing);
+}
+
+fs::path run_around(const fs::path& place) {
+  fs::path folder = fs::weakly_canonical(fs::absolute(place));
+  if (folder.parent_path().filename() == "checkpoints" && is_checkpoint(folder))
+    folder = folder.parent_path().parent_path();
+  const bool is_within = is_best_folder(folder) && fs::exists(folder.parent_path() / "metrics.jsonl");
+  return is_within ? folder.parent_path() : folder;
+}
+
 }  // namespace troupe

@@ -40,4 +40,12 @@ class CheckpointStore {
   fs::path folder_;
 };
 
+/// The folder in a run that has its best policy. Earlier ones are `best-1`, `best-2` and so on.
+constexpr const char* best_folder_name = "best";
+/// Whether it is one of those.
+bool is_best_folder(const fs::path& path);
+
+/// The run that a checkpoint or a best policy is in, in full; or else the folder itself.
+fs::path run_around(const fs::path& place);
+
 }  // namespace troupe

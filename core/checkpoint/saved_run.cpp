@@ -1,54 +1,36 @@
 #include "core/checkpoint/saved_run.hpp"
 
-#include <sstream>
-
 #include <fmt/format.h>
 
 #include "core/checkpoint/checkpoint_store.hpp"
+#include "core/checkpoint/same_spaces.hpp"
+#include "core/checkpoint/trust.hpp"
 #include "core/envs/adapter.hpp"
 #include "core/envs/spec_json.hpp"
 #include "core/learning/torch_encoder.hpp"
 #include "core/model/transfer.hpp"
+#include "core/options/document.hpp"
 
 namespace troupe {
 namespace {
 
-/// A resolved config for its policies alone. The program that opens it may know neither its environment
-/// nor its callbacks, and the spaces come from the checkpoint.
-std::string without_environment(const std::string& config) {
-  std::istringstream lines(config);
-  std::string kept;
-  std::string table;
-  std::string scale;
-  for (std::string line; std::getline(lines, line);) {
-    if (line.starts_with('[')) table = line;
-    if (table == "[env]" && line.starts_with("action_scale ")) scale = line + "\n";
-    if (!table.starts_with("[env") && !(table.empty() && line.starts_with("callbacks "))) kept += line;
-    kept += '\n';
-  }
-  return fmt::format("{}[env]\nid = \"{}\"\n{}", kept, EnvAdapter::host, scale);
+/// For the policies alone. The program that opens them may not know their environment, and the spaces come
+/// from the checkpoint.
+void leave_out_environment(Document& config) {
+  const std::string scale = config.value("env.action_scale"), origin = config.origin("env.action_scale");
+  config.erase("env");
+  config.set(fmt::format("env.id={}", EnvAdapter::host), origin);
+  if (!scale.empty()) config.set("env.action_scale=" + scale, origin);
 }
 
-std::string bounds_of(const Space& action, size_t i) {
-  return fmt::format("[{}, {}]", action.low()[i] + action.starts()[i], action.high()[i] + action.starts()[i]);
-}
-
-/// A model gives actions as shares of their range, so under other bounds they would mean something else.
-void check_same_action(const AgentSpec& own, const AgentSpec& saved) {
-  for (size_t i = 0; i < std::min(own.action.size(), saved.action.size()); ++i) {
-    if (bounds_of(own.action, i) == bounds_of(saved.action, i)) continue;
-    fail("number {} of the action had the bounds {} when it was trained, and has {} now", i,
-         bounds_of(saved.action, i), bounds_of(own.action, i));
-  }
-}
-
-void check_same_meaning(const Config& config, const std::string& saved_text) {
-  for (const char* key : keys_that_give_weights_meaning) {
+void check_same_meaning(const Config& config, const Document& saved) {
+  for (const std::string key : keys_that_give_weights_meaning) {
     if (!config.overridden(key)) continue;
-    const auto saved = Config::parse(saved_text, "config.toml");
-    const Option* earlier = saved->options().find(key);
-    if (earlier && earlier->text() != config.options().find(key)->text())
-      config.refuse(key, "the weights were trained with {} = {}; remove this setting", key, earlier->text());
+    Config earlier(config.algorithm_name, "");
+    saved.read(*earlier.options().find(key));
+    if (const std::string text = earlier.options().find(key)->text();
+        text != config.options().find(key)->text())
+      config.refuse(key, "the weights were trained with {} = {}; remove this setting", key, text);
   }
   for (const Config::PolicyEntry& policy : config.policies) {
     for (const char* key : keys_that_give_weights_meaning) {
@@ -59,12 +41,35 @@ void check_same_meaning(const Config& config, const std::string& saved_text) {
   }
 }
 
-/// `key` is the setting that names the path, if one does.
+CheckpointStore::Search find_checkpoint(const fs::path& path, Load load, const Log& log) {
+  CheckpointStore::Search search;
+  if (is_checkpoint(path)) {
+    try {
+      search = {read_checkpoint(path, load), path, {}};
+    } catch (const Error& error) {
+      fail<UsageError>("cannot open the checkpoint {}: {}", path.string(), error.what());
+    }
+  } else {
+    search = CheckpointStore(path).newest_whole(load);
+  }
+  for (const auto& [folder, reason] : search.skipped) {
+    log(Severity::warning, fmt::format("skipping the checkpoint {}: {}", folder.string(), reason));
+  }
+  if (!search.checkpoint) {
+    std::error_code ignored;
+    fail<UsageError>("{} {}; give a run folder or one of its checkpoints", path.string(),
+                     fs::exists(path, ignored) ? "holds no whole checkpoint" : "does not exist");
+  }
+  return search;
+}
+
+}  // namespace
+
 Batch take_policy(const RunSpec& spec, size_t index, const std::string& path, const std::string& key,
                   const Log& log) {
   const PolicySpec& own = spec.policies[index];
   try {
-    const SavedRun saved = open_saved_run(path, {}, log, SavedRun::Use::policies);
+    const SavedRun saved = open_saved_run(path, {}, log, SavedRun::Use::policies, spec.config().trusts_runs);
     const size_t found = !key.empty()
                              ? source_of(spec, index, *saved.spec)
                              : saved.spec->policy_named(saved.spec->policies.size() > 1 ? own.name : "");
@@ -77,13 +82,9 @@ Batch take_policy(const RunSpec& spec, size_t index, const std::string& path, co
       fail("its encoder is code, from {}; set model.torch to a callable that makes the same module",
            in_quotes(torch));
     Transfer transfer(theirs.model, own.model, own.agent.action);
-    check_same_action(own.agent, theirs.agent);
-    if (own.agent.action.continuous_size() > 0 &&
-        own.agent.action.action_scale() != theirs.agent.action.action_scale())
-      fail("it was trained with another env.action_scale; leave that to follow it");
-    if (own.agent.observation.pixel_ranges() != theirs.agent.observation.pixel_ranges())
-      fail("it was trained with another model.pixel_low or model.pixel_high; leave those to follow it");
-    if (!own.frozen && own.normalizes && filter.empty())
+    check_same_meanings(own.agent, theirs.agent);
+    check_same_scales(own.agent, theirs.agent);
+    if (!own.frozen && own.normalizes && filter.empty() && (!theirs.normalizes || theirs.frozen))
       fail("it was trained on raw observations; set model.normalize_observations = false");
 
     std::vector<float> parameters = own.model.initial_parameters(
@@ -107,13 +108,6 @@ Batch take_policy(const RunSpec& spec, size_t index, const std::string& path, co
   }
 }
 
-Batch take_policy(const RunSpec& spec, size_t index, const Log& log) {
-  const auto [path, key] = spec.origin_of(index);
-  return take_policy(spec, index, path, key, log);
-}
-
-}  // namespace
-
 size_t source_of(const RunSpec& spec, size_t policy, const RunSpec& saved) {
   const auto& entries = spec.config().policies;
   const std::string named = policy < entries.size() ? entries[policy].from_policy : "";
@@ -128,77 +122,52 @@ size_t source_of(const RunSpec& spec, size_t policy, const RunSpec& saved) {
        spec.policies[policy].name, quoted_list(names));
 }
 
-void check_same_actions(const EnvSpec& env, const std::string& saved_spaces) {
-  if (saved_spaces.empty()) return;
-  for (const AgentSpec& saved : env_spec_from_json(saved_spaces).agents) {
-    const auto own = std::ranges::find(env.agents, saved.name, &AgentSpec::name);
-    if (own != env.agents.end()) check_same_action(*own, saved);
-  }
-}
-
 SavedRun open_saved_run(const fs::path& path, std::span<const std::string> overrides, const Log& log,
                         SavedRun::Use use, bool trusted) {
-  const Load load = use == SavedRun::Use::settings ? Load::settings : Load::weights;
-  CheckpointStore::Search search;
-  if (is_checkpoint(path)) {
-    try {
-      search = {read_checkpoint(path, load), path, {}};
-    } catch (const Error& error) {
-      fail<UsageError>("cannot open the checkpoint {}: {}", path.string(), error.what());
-    }
-  } else {
-    search = CheckpointStore(path).newest_whole(load);
-  }
-  for (const auto& [folder, reason] : search.skipped) {
-    log(Severity::warning, fmt::format("skipping the checkpoint {}: {}", folder.string(), reason));
-  }
-  if (!search.checkpoint) {
-    std::error_code ignored;
-    fail<UsageError>("{} {}; give a run folder or one of its checkpoints", path.string(),
-                     fs::exists(path, ignored) ? "holds no whole checkpoint" : "does not exist");
-  }
-  const Checkpoint& saved = *search.checkpoint;
+  const CheckpointStore::Search search =
+      find_checkpoint(path, use == SavedRun::Use::settings ? Load::settings : Load::weights, log);
+  const Checkpoint& saved = search.checkpoint.value();
+  const std::string name = (search.folder / "config.toml").string();
+  const Document as_saved(saved.config, name, {});
+  Trust trust(search.folder, as_saved, saved.encoders);
+  if (trusted) trust.grant(log);
+
   std::optional<EnvSpec> known;
   if (use != SavedRun::Use::playing && !saved.spaces.empty()) known = env_spec_from_json(saved.spaces);
-  const std::string text = known ? without_environment(saved.config) : saved.config;
-  auto config = Config::parse(text, (search.folder / "config.toml").string(), overrides);
-  check_same_meaning(*config, text);
+  auto document = std::make_unique<Document>(saved.config, name, std::span<const std::string>());
+  if (known) leave_out_environment(*document);
+  // Only training calls them.
+  document->erase("callbacks");
+  for (const std::string& assignment : overrides) document->set(assignment);
+  // Without spaces, the environment is made and asked.
+  trust.screen(*document, known ? Trust::Need::policies : Trust::Need::playing, log);
+  auto config = Config::from(std::move(document));
+  check_same_meaning(*config, as_saved);
   config->already_tried = true;
+  config->trusts_runs = trusted;
+  if (trust.allows_python()) config->code_folders = {trust.run_folder()};
   config->model.encoders_were_saved = !config->overridden("model.torch");
-  if (config->model.encoders_were_saved) config->model.encoders = encoders_in(saved.encoders, trusted);
-  // Without spaces the environment is made and asked, which must not run somebody else's Python.
-  if (use != SavedRun::Use::playing && !known && config->env.adapter == EnvAdapter::python)
-    fail<UsageError>("the checkpoint {} has no spaces.json, and names Python code", search.folder.string());
+  if (config->model.encoders_were_saved)
+    config->model.encoders = encoders_in(saved.encoders, trust.allows_encoders());
   auto spec = RunSpec::resolve(std::move(config), std::move(known));
-  SavedRun run{spec, {}, saved.tally.window};
+  SavedRun run{spec, {}, saved.tally.window, trust.run_folder(), saved.config};
   if (use == SavedRun::Use::settings) return run;
   try {
-    check_same_actions(spec->env, saved.spaces);
-    run.weights = unpack_weights(*spec, search.checkpoint->learner);
+    check_same_spaces(spec->env, saved.spaces);
+    run.weights = unpack_weights(*spec, saved.learner);
   } catch (const Error& error) {
     fail<UsageError>("the weights in {} do not suit the config: {}", search.folder.string(), error.what());
   }
   for (size_t p = 0; p < spec->policies.size(); ++p) {
-    if (spec->config().overridden(spec->origin_of(p).second))
-      run.weights.policies[p] = take_policy(*spec, p, log);
+    if (const auto [origin, key] = spec->origin_of(p); spec->config().overridden(key))
+      run.weights.policies[p] = take_policy(*spec, p, origin, key, log);
   }
   return run;
 }
 
-std::vector<Batch> load_weights_from(const RunSpec& spec, const fs::path& path, const Log& log) {
-  std::vector<Batch> weights(spec.policies.size());
-  for (size_t p = 0; p < weights.size(); ++p) {
-    if (!spec.policies[p].frozen) weights[p] = take_policy(spec, p, path.string(), "", log);
-  }
-  return weights;
-}
-
-std::vector<Batch> load_first_weights(const RunSpec& spec, const Log& log) {
-  std::vector<Batch> weights(spec.policies.size());
-  for (size_t p = 0; p < weights.size(); ++p) {
-    if (!spec.origin_of(p).first.empty()) weights[p] = take_policy(spec, p, log);
-  }
-  return weights;
+SavedRun open_own_run(const std::shared_ptr<const RunSpec>& spec, const fs::path& folder, const Log& log) {
+  const Checkpoint saved = find_checkpoint(folder, Load::weights, log).checkpoint.value();
+  return {spec, unpack_weights(*spec, saved.learner), saved.tally.window, run_around(folder), saved.config};
 }
 
 }  // namespace troupe

@@ -17,6 +17,8 @@ struct SavedRun {
   std::shared_ptr<const RunSpec> spec;
   Weights weights;                              ///< The whole models.
   std::vector<Episode> training_episodes = {};  ///< The last of them.
+  fs::path folder = {};                         ///< The run's.
+  std::string config = {};                      ///< As it was saved, with its environment.
 };
 
 /// Under another value of one of these, the same weights would fit and mean something else.
@@ -25,22 +27,20 @@ inline constexpr std::array keys_that_give_weights_meaning{
     "model.atom_spacing", "model.pixel_low",    "model.pixel_high", "env.action_scale"};
 
 /// Opens one checkpoint, or the newest whole one in a run folder. `overrides` change its config, and a `from`
-/// among them replaces the weights that it is for. Unless it is `trusted`, a policy with a saved module
-/// throws when it is made to act.
+/// among them replaces the weights that it is for. `trusted` vouches for its code, for good.
+/// Without `Trust`, a policy with a saved module throws when it is made to act.
 SavedRun open_saved_run(const fs::path& path, std::span<const std::string> overrides, const Log& log,
                         SavedRun::Use use = SavedRun::Use::playing, bool trusted = false);
+
+/// The newest weights of the run that this process has trained with `spec`.
+SavedRun open_own_run(const std::shared_ptr<const RunSpec>& spec, const fs::path& folder, const Log& log);
 
 /// Which of a saved run's policies gives one of this run's its first weights. Throws `Error`.
 size_t source_of(const RunSpec& spec, size_t policy, const RunSpec& saved);
 
-/// For each policy, the weights that its `from` names, or an empty batch. Throws `UsageError`.
-std::vector<Batch> load_first_weights(const RunSpec& spec, const Log& log);
-
-/// For each policy that is not frozen, those of the saved run's policy of its name, or of its only one.
-/// Throws `UsageError`.
-std::vector<Batch> load_weights_from(const RunSpec& spec, const fs::path& path, const Log& log);
-
-/// Throws `Error`, naming both, if an action has other bounds than in a checkpoint's `spaces`.
-void check_same_actions(const EnvSpec& env, const std::string& saved_spaces);
+/// The weights that a saved run gives one of this run's policies. `key` is the setting that names the path,
+/// if one does. Throws `UsageError`.
+Batch take_policy(const RunSpec& spec, size_t index, const std::string& path, const std::string& key,
+                  const Log& log);
 
 }  // namespace troupe

@@ -80,8 +80,8 @@ std::string choose_env(const Document& document) {
   }
 }
 
-/// Whether Troupe 0.1 resolved it: that wrote all these keys, and no version.
-bool is_complete_without_version(const Document& document) {
+/// Whether a run resolved it: every release writes all these keys.
+bool is_resolved(const Document& document) {
   constexpr std::array always{"seed",
                               "model.hidden",
                               "model.activation",
@@ -90,8 +90,7 @@ bool is_complete_without_version(const Document& document) {
                               "learners.timeout_seconds",
                               "checkpoint.keep",
                               "report.every_seconds"};
-  return document.value("config_version").empty() &&
-         std::ranges::none_of(always, [&](const char* key) { return document.value(key).empty(); });
+  return std::ranges::none_of(always, [&](const char* key) { return document.value(key).empty(); });
 }
 
 std::vector<std::string> policy_names(const Document& document) {
@@ -120,23 +119,22 @@ std::vector<std::string> policy_names(const Document& document) {
 }  // namespace
 
 std::unique_ptr<Config> Config::load(const fs::path& file, std::span<const std::string> overrides) {
-  std::string text;
-  try {
-    text = read_text(file, Document::size_limit);
-  } catch (const Error& error) {
-    throw UsageError(error.what());
-  }
-  return parse(text, file.string(), overrides);
+  auto document = Document::load(file);
+  for (const std::string& assignment : overrides) document->set(assignment);
+  return from(std::move(document));
 }
 
 std::unique_ptr<Config> Config::parse(std::string_view text, const std::string& name,
                                       std::span<const std::string> overrides) {
-  auto document = std::make_unique<Document>(text, name, overrides);
+  return from(std::make_unique<Document>(text, name, overrides));
+}
+
+std::unique_ptr<Config> Config::from(std::unique_ptr<Document> document, Unused unused) {
   load_plugins(*document);
   const std::string env_id = choose_env(*document);
   const std::string algorithm_name = registered_name<Algorithm>(*document, "algorithm.name");
   auto config = std::make_unique<Config>(algorithm_name, env_id, policy_names(*document));
-  config->read(std::move(document));
+  config->read(std::move(document), unused);
   config->env.id = env_id;
   config->algorithm_name = algorithm_name;
   config->as_read_ = config->texts();
@@ -180,15 +178,27 @@ bool Config::EnvSettings::is_external() const {
   return !adapter.empty() && !is_python();
 }
 
-void Config::read(std::unique_ptr<Document> document) {
+void Config::read(std::unique_ptr<Document> document, Unused unused) {
   document_ = std::move(document);
   evaluation.enabled = evaluation.enabled || document_->has_table("evaluation") ||
                        !document_->value("stop.evaluation_return").empty() ||
                        !document_->value("stop.no_improvement").empty();
   league.enabled = document_->has_table("league");
   nodes_text_ = document_->print(nodes_key);
-  if (is_complete_without_version(*document_)) version = 1;
+  complete_ = is_resolved(*document_);
+  if (complete_ && document_->value("config_version").empty()) version = 1;
   for (const Option& option : options_) document_->read(option);
+  for (const Option& option : options_) {
+    if (unused == Unused::refused || option.applies() || document_->overridden(option.key)) continue;
+    document_->erase(option.key);
+    if (option.key != "env.id") assign(option.key, defaults_.at(option.key));
+  }
+  for (const std::string& key : document_->cleared()) {
+    const auto within = [&](const Option& option) { return option.key.starts_with(key + "."); };
+    if (!option_for(key) && key != nodes_key && !key.starts_with("policies") &&
+        std::ranges::none_of(options_, within))
+      refuse_unknown(key);
+  }
   read_derived();
   for (const std::string& key : document_->keys()) {
     const Option* option = option_for(key);
@@ -270,6 +280,7 @@ void Config::adopt(const std::string& key, const std::string& text) {
 }
 
 void Config::change(const std::string& key, const std::string& text) {
+  if (const auto own = policy_key(key)) return change_for_policy(own->first, own->second, text);
   const Option* option = options_.find(key);
   if (!option) refuse_unknown(key);
   if (!option->applies())
@@ -311,19 +322,56 @@ void Config::assign(const std::string& key, const std::string& text, const std::
   std::visit([]<class T>(T* field) { *field = T(); }, option->field);
 }
 
-std::unique_ptr<Config> Config::copy() const {
-  auto copy = parse(to_toml(), origin(""));
+std::unique_ptr<Config> Config::copy(std::span<const std::string> overrides) const {
+  auto copy = parse(to_toml(), origin(""), overrides);
   if (document_) copy->document_->take_origins(*document_);
   for (const Option& option : options_) {
     if (!given(option.key)) copy->not_given_.insert(option.key);
   }
-  copy->model.encoders = model.encoders;
-  copy->model.encoders_were_saved = model.encoders_were_saved;
+  copy->take_context(*this);
+  copy->complete_ = complete_;
+  copy->kept_ = kept_;
   copy->changed_ = changed_;
   copy->chosen_ = chosen_;
   copy->adopted_ = adopted_;
-  if (nodes.clustered()) copy->spread();
   return copy;
+}
+
+void Config::take_context(const Config& other) {
+  model.encoders = other.model.encoders;
+  model.encoders_were_saved = other.model.encoders_were_saved;
+  trusts_runs = other.trusts_runs;
+  code_folders = other.code_folders;
+  if (other.nodes.clustered()) spread();
+}
+
+void Config::lay_over(Document& earlier) const {
+  for (const std::string& key : document_ ? document_->cleared() : std::vector<std::string>())
+    earlier.erase(key);
+  earlier.erase(nodes_key);
+  if (lists_nodes())
+    earlier.set(fmt::format("{}={}", nodes_key, Document(nodes_text_, "", {}).value(nodes_key)),
+                origin(nodes_key));
+  for (const PolicyEntry& policy : policies) {
+    const std::string key = "policies." + policy.name + ".frozen";
+    if (earlier.value(key).empty()) earlier.set(key + "=false", origin(key));
+  }
+  if (evaluation.enabled) earlier.set("evaluation={}", origin("evaluation"));
+  if (league.enabled) earlier.set("league={}", origin("league"));
+  for (const Option& option : options_) {
+    if (option.applies() && given(option.key))
+      earlier.set(option.key + "=" + option.text(), origin(option.key));
+  }
+}
+
+std::unique_ptr<Config> Config::resumed_as(std::unique_ptr<Document> both) const {
+  auto resumed = from(std::move(both), Unused::dropped_unless_overridden);
+  resumed->take_context(*this);
+  resumed->already_tried = resumed->complete_ = true;
+  for (const Option& option : resumed->options_) {
+    if (resumed->given(option.key) && !given(option.key)) resumed->kept_.insert(option.key);
+  }
+  return resumed;
 }
 
 const Option* Config::option_for(const std::string& key) const {
@@ -377,6 +425,8 @@ std::string Config::to_toml() const {
     if (derived_.contains(option.key) && option.applies() && !unset(option))
       derived += fmt::format("{} = {}\n", toml_key(option.key), option.text());
   }
+  if (!plugins.empty())
+    derived += fmt::format("from_plugins = [{}]\n", quoted_list(keys_from_plugins(*this)));
   if (!derived.empty()) text += "\n[derived]\n" + derived;
   return lists_nodes() ? text + "\n" + nodes_text_ : text;
 }

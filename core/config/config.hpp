@@ -34,6 +34,9 @@ class Config {
   static std::unique_ptr<Config> load(const fs::path& file, std::span<const std::string> overrides = {});
   static std::unique_ptr<Config> parse(std::string_view text, const std::string& name,
                                        std::span<const std::string> overrides = {});
+  /// What becomes of a setting that has no effect.
+  enum class Unused : uint8_t { refused, dropped_unless_overridden };
+  static std::unique_ptr<Config> from(std::unique_ptr<Document> document, Unused unused = Unused::refused);
 
   /// The defaults that go with an algorithm. Either name may be empty, to leave its options out.
   Config(std::string_view algorithm_name, std::string_view env_id,
@@ -61,8 +64,20 @@ class Config {
   /// Takes the value of another run or node. With an earlier `config_version`, all that was chosen is undone.
   void adopt(const std::string& key, const std::string& text);
 
-  /// Replaces a value while a run goes on, whoever gave it. Throws `UsageError`.
+  /// Whether it is a resolved config, and so leaves nothing to an earlier run.
+  bool is_complete() const { return complete_; }
+  /// Writes what was given here over an earlier run's config, and takes out of that what was cleared here.
+  void lay_over(Document& earlier) const;
+  /// The config that such a document gives. Its earlier settings that have no effect any more are left out.
+  std::unique_ptr<Config> resumed_as(std::unique_ptr<Document> both) const;
+  /// Whether an earlier run's config gave it, and this run's did not.
+  bool was_kept(const std::string& key) const { return kept_.contains(key); }
+
+  /// Replaces a value while a run goes on, whoever gave it. The key may be a policy's own, such as
+  /// `policies.a.algorithm.gamma`, if that policy is listed. Throws `UsageError`.
   void change(const std::string& key, const std::string& text);
+  /// The text of such a key, or nothing if there is no such setting.
+  std::optional<std::string> text_of(const std::string& key) const;
   /// The keys that were so replaced, each with its text before the first time.
   const std::map<std::string, std::string>& changed() const { return changed_; }
   /// Whether the option is there, and has the value that it is declared with.
@@ -71,8 +86,8 @@ class Config {
   /// Holds what a program wrote into the fields to the rules for a file. Throws `UsageError`.
   void check();
 
-  /// With the same values, each given or derived as it is here.
-  std::unique_ptr<Config> copy() const;
+  /// With the same values, each given or derived as it is here, but for the overrides.
+  std::unique_ptr<Config> copy(std::span<const std::string> overrides = {}) const;
 
   /// A copy with a policy's own settings in place of the run's; null if it has none. Throws `UsageError`.
   std::unique_ptr<Config> of_policy(size_t entry) const;
@@ -99,6 +114,9 @@ class Config {
   int64_t version = newest_version;
   int64_t seed = 1;
   bool already_tried = false;  ///< Whether it is a saved run's, whose environment needs no trial.
+  bool trusts_runs = false;    ///< Whether the user vouches for the code of the runs that it names.
+  /// Where the callables that it names as pickled may be taken from.
+  std::vector<fs::path> code_folders;
   std::vector<std::string> plugins;
   std::vector<std::string> callbacks;
 
@@ -116,6 +134,7 @@ class Config {
     bool trial = true;
     std::optional<double> action_scale;
     std::string seeding;
+    std::string revision;
     std::unique_ptr<EnvFactory> factory;
     std::string adapter;  ///< The name of the `EnvAdapter` that the factory is, if it is one.
 
@@ -221,6 +240,7 @@ class Config {
   struct {
     std::string secret_file;
     std::string tls;
+    bool encrypt = true;
     std::string http;
     double timeout_seconds = 15;
     double gather_seconds = 30;
@@ -238,7 +258,11 @@ class Config {
   void declare_env_options();
   void declare_league_options();
   void declare_cluster_options();
-  void read(std::unique_ptr<Document> document);
+  void read(std::unique_ptr<Document> document, Unused unused);
+  void take_context(const Config& other);
+  /// For `policies.NAME.algorithm.KEY`: that policy's entry, and `algorithm.KEY`.
+  std::optional<std::pair<size_t, std::string>> policy_key(const std::string& key) const;
+  void change_for_policy(size_t entry, const std::string& key, const std::string& text);
   void read_derived();
   void assign(const std::string& key, const std::string& text, const std::string& source = "a derived value");
   std::map<std::string, std::string> texts() const;
@@ -249,6 +273,8 @@ class Config {
   Options options_;
   std::unique_ptr<Document> document_;
   std::string nodes_text_;
+  bool complete_ = false;
+  std::set<std::string> kept_;
   std::map<std::string, std::string> defaults_, as_read_;
   std::map<std::string, std::string> changed_;
   std::set<std::string> derived_;

@@ -41,16 +41,14 @@ void Config::declare_options() {
         "deviations.");
   o.add("model.images", &model.images,
         "The observation's leaves that get convolutions, such as `arm.camera`; `\"\"` is the whole of it. "
-        "Without it, "
-        "those that look like images.")
+        "Without it, those that look like images.")
       .or_empty();
   o.add("model.pixel_low", &model.pixel_low,
         "For each of `model.images`, the pixel value that the model sees as 0. Without it, 0.")
       .within(-1e37, 1e37);
   o.add("model.pixel_high", &model.pixel_high,
         "Likewise the value that it sees as 1. Without it, the largest bound, unless the trial finds the "
-        "pixels "
-        "far inside their bounds.")
+        "pixels far inside their bounds.")
       .within(-1e37, 1e37);
   o.add("model.conv_channels", &model.conv_channels,
         "For images: the channels of each convolution. Without these three, they are chosen by the image's "
@@ -61,8 +59,7 @@ void Config::declare_options() {
   o.add("model.custom", &model.custom, "A registered libtorch model, which comes before the hidden layers.");
   o.add("model.torch", &model.torch,
         "A Python callable, as `module:name`, that takes the observation space and returns a "
-        "`torch.nn.Module`. "
-        "That is the encoder, before the hidden layers.");
+        "`torch.nn.Module`. That is the encoder, before the hidden layers.");
   o.add("model.from", &model.from,
         "A run or checkpoint, of any algorithm, that gives every policy its first weights and its "
         "observation normaliser. Options under `[model]` that are not given follow it.")
@@ -89,8 +86,7 @@ void Config::declare_options() {
              .within(1, 1024));
   o.add("workers.envs", &workers.envs,
         "Environments that each worker steps together. Without it, the algorithm's usual number is divided "
-        "among "
-        "the workers. With external simulators, it only sizes a fragment.")
+        "among the workers. With external simulators, it only sizes a fragment.")
       .within(1, 65536);
   online(o.add(
       "workers.sample_async", &workers.sample_async,
@@ -196,9 +192,7 @@ void Config::declare_env_options() {
   };
   o.add("env.id", &env.id,
         "A built-in or registered environment, `gymnasium:ID`, `envpool:ID`, `external` or `host`. Required, "
-        "unless there "
-        "is a "
-        "factory.")
+        "unless there is a factory.")
       .condition_holds = [this] { return env.callable.empty(); };
   o.add("env.factory", &env.callable,
         "`module:name`, a Python callable that returns a Gymnasium or PettingZoo environment.");
@@ -235,10 +229,12 @@ void Config::declare_env_options() {
                 "What the trial found, if seeds do not decide the episodes. It "
                 "only adds a warning to `train` and `eval`.")
               .one_of({"never_repeats", "always_repeats"}));
+  o.add("env.revision", &env.revision,
+        "Any label. Give a resumed run another if the environment's code has changed, so that its scores "
+        "start afresh.");
   o.add("env.action_scale", &env.action_scale,
         "The size of a useful continuous action, where the bounds only mean \"no limit\". A model sees this "
-        "as "
-        "1 in every number whose bounds are wider.")
+        "as 1 in every number whose bounds are wider.")
       .within(1e-30, 1e30);
   o.add("env.per_process", &env.per_process,
         "Environments in one Python process. Without it, all of a worker's, unless they share state.")
@@ -278,6 +274,8 @@ void Config::declare_cluster_options() {
   add("cluster.tls", &cluster.tls,
       "A folder with `ca.crt`, and this node's `tls.crt` and `tls.key`. With it, every link uses mutual TLS.")
       .as_path();
+  add("cluster.encrypt", &cluster.encrypt,
+      "Without `tls`, encrypt the links between different addresses all the same.");
   add("cluster.http", &cluster.http, "`HOST:PORT` where the coordinator serves `/metrics` and `/healthz`.");
   add("cluster.timeout_seconds", &cluster.timeout_seconds,
       "A node that is silent for this long counts as lost.")

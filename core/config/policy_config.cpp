@@ -19,6 +19,31 @@ constexpr std::array keys_of_the_run{"algorithm.name",         "algorithm.fragme
 
 }  // namespace
 
+std::optional<std::pair<size_t, std::string>> Config::policy_key(const std::string& key) const {
+  for (size_t entry = 0; entry < policies.size(); ++entry) {
+    const std::string prefix = "policies." + policies[entry].name + ".";
+    if (key.starts_with(prefix + "algorithm.")) return std::pair(entry, key.substr(prefix.size()));
+  }
+  return std::nullopt;
+}
+
+std::optional<std::string> Config::text_of(const std::string& key) const {
+  const auto of_one = policy_key(key);
+  const std::unique_ptr<Config> own = of_one ? of_policy(of_one->first) : nullptr;
+  const Option* option = (own ? own->options_ : options_).find(of_one ? of_one->second : key);
+  return option && option->applies() ? std::optional(option->text()) : std::nullopt;
+}
+
+void Config::change_for_policy(size_t entry, const std::string& key, const std::string& text) {
+  FreeTable& table = policies[entry].algorithm;
+  const std::string whole = "policies." + policies[entry].name + "." + key;
+  const std::string before = text_of(whole).value_or("");
+  Document own("algorithm = " + table.toml, "the change", {});
+  own.set(key + "=" + text, "the change");
+  own.read(Option("algorithm", &table, ""));
+  changed_.try_emplace(whole, before);
+}
+
 std::unique_ptr<Config> Config::of_policy(size_t entry) const {
   const PolicyEntry& policy = policies.at(entry);
   const std::string prefix = "policies." + policy.name + ".";

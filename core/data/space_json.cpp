@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
 #include "core/support/error.hpp"
@@ -25,12 +26,51 @@ void flatten(const json& value, const std::string& field, std::vector<float>& in
   }
 }
 
+/// The lengths of the first list at each depth.
+Shape nesting_of(const json& value) {
+  Shape shape;
+  for (const json* inner = &value; inner->is_array() && !inner->empty(); inner = &inner->front())
+    shape.push_back(inner->size());
+  return shape;
+}
+
+Shape squeezed(Shape shape) {
+  std::erase(shape, 1);
+  return shape;
+}
+
+/// A leaf's numbers in its stored order. An image may come with its channels last, as may each of its frames.
+std::vector<float> read_leaf(const json& value, const Space& space, const std::string& field) {
+  std::vector<float> numbers = numbers_from_json(value, space.size(), field);
+  const bool is_image = space.kind() == Space::Kind::image || space.is_declared_image();
+  const Shape& own = space.kind() == Space::Kind::image ? space.image_shape() : space.shape();
+  const Shape given = nesting_of(value);
+  const size_t depth = given.size();
+  const auto has_sides_at = [&](size_t first) {
+    return given[first] == own[1] && given[first + 1] == own[2];
+  };
+  if (is_image && depth >= 3 && !has_sides_at(depth - 2) && has_sides_at(depth - 3)) {
+    const size_t channels = given.back(), area = own[1] * own[2];
+    std::vector<float> planes(numbers.size());
+    for (size_t i = 0; i < numbers.size(); ++i) {
+      const size_t frame = i / (area * channels), pixel = i / channels % area;
+      planes[(frame * channels + i % channels) * area + pixel] = numbers[i];
+    }
+    return planes;
+  }
+  if (squeezed(given) != squeezed(own) && std::ranges::is_permutation(squeezed(given), squeezed(own))) {
+    fail("{} is nested as [{}], and the policy takes [{}]", in_quotes(field), fmt::join(given, ", "),
+         fmt::join(own, ", "));
+  }
+  return numbers;
+}
+
 void read_parts(const json& value, const Space& space, const std::string& field, std::vector<float>& into) {
   const bool by_parts = space.kind() == Space::Kind::dict
                             ? value.is_object()
                             : value.is_array() && value.size() == space.parts().size();
   if (space.parts().empty() || !by_parts) {
-    std::ranges::copy(numbers_from_json(value, space.size(), field), std::back_inserter(into));
+    std::ranges::copy(read_leaf(value, space, field), std::back_inserter(into));
     return;
   }
   for (size_t i = 0; i < space.parts().size(); ++i) {

@@ -1,8 +1,60 @@
 #include "core/export/exporting.hpp"
 
+#include <boost/algorithm/string/replace.hpp>
+#include <nlohmann/json.hpp>
+
 #include "core/export/onnx.hpp"
+#include "core/options/document.hpp"
+#include "core/support/json.hpp"
 
 namespace troupe {
+namespace {
+
+using nlohmann::json;
+
+/// Their arguments stay out, as do all the environment's, since an export is passed around.
+json wrappers_of(const std::string& config) {
+  const Document saved(config, "config.toml", {});
+  FreeTable wrappers{"[]", "[]"};
+  saved.read(Option("env.wrappers", &wrappers, "").or_instead(Option::Instead::list));
+  auto names = json::array();
+  if (saved.has_table("env.atari") || saved.value("env.atari") == "true")
+    names.push_back("gymnasium.wrappers:AtariPreprocessing");
+  // An argument may be infinite, which JSON lacks.
+  std::string text = wrappers.json;
+  for (const char* word : {"Infinity", "NaN"}) boost::replace_all(text, word, "0");
+  for (const json& one : parse_json(text)) names.push_back(one.is_object() ? one.value("name", json()) : one);
+  return names;
+}
+
+Metadata notes_on(const SavedRun& run, size_t policy) {
+  const Config& config = run.spec->config(policy);
+  json settings = json::object();
+  for (const Option& option : config.options()) {
+    if (shapes_an_export(option) && option.applies() && !option.text().empty())
+      settings[option.key] = option.text();
+  }
+  Metadata notes{{"run", with_escaped_bytes(run.folder.string())},
+                 {"env_steps", std::to_string(run.weights.clock.env_steps)},
+                 {"updates", std::to_string(run.weights.clock.updates)},
+                 {"algorithm", config.algorithm_name},
+                 {"settings", json_text(settings)}};
+  if (const json wrappers = wrappers_of(run.config); !wrappers.empty())
+    notes["wrappers"] = json_text(wrappers);
+  if (const Array* unit = run.weights.policies[policy].find("reward_unit"))
+    notes["reward_unit"] = fmt::format("{}", unit->value<double>());
+  return notes;
+}
+
+}  // namespace
+
+bool shapes_an_export(const Option& option) {
+  constexpr std::array others{"env.action_scale", "algorithm.dueling", "algorithm.normalize_rewards"};
+  constexpr std::array free{"model.torch",   "model.initial_log_std", "model.sequence_length",
+                            "model.burn_in", "model.central_critic",  "model.critic_hidden"};
+  if (!option.key.starts_with("model.")) return std::ranges::count(others, option.key) > 0;
+  return !option.forget && !option.is_path && std::ranges::count(free, option.key) == 0;
+}
 
 void write_policy(const SavedRun& run, size_t policy, const fs::path& file, bool as_onnx) {
   if (!run.spec->config().model.torch.empty()) {
@@ -10,8 +62,9 @@ void write_policy(const SavedRun& run, size_t policy, const fs::path& file, bool
         "the encoder of model.torch is code, which no exported policy holds; use the run itself, with "
         "troupe.load or troupe act");
   }
-  const ExportedPolicy exported =
-      ExportedPolicy::of(run.spec->policies[policy], run.weights.policies[policy]);
+  local_path(file);
+  ExportedPolicy exported = ExportedPolicy::of(run.spec->policies[policy], run.weights.policies[policy]);
+  exported.notes = notes_on(run, policy);
   if (file.has_parent_path()) create_folder(file.parent_path());
   as_onnx ? replace_file(file, to_onnx(exported)) : exported.write(file);
 }

@@ -7,4 +7,7 @@ namespace troupe {
 /// One of a run's policies, as ONNX or safetensors, in place of any such file. Throws `UsageError`.
 void write_policy(const SavedRun& run, size_t policy, const fs::path& file, bool as_onnx);
 
+/// Whether an export notes the setting, for a run that starts from it to follow.
+bool shapes_an_export(const Option& option);
+
 }  // namespace troupe

@@ -1,12 +1,25 @@
 #include "core/export/onnx.hpp"
 
+#include <nlohmann/json.hpp>
+
+#include "core/envs/spec_json.hpp"
 #include "core/export/onnx_graph.hpp"
 #include "core/model/encoder.hpp"
+#include "core/support/json.hpp"
 
 namespace troupe {
 namespace {
 
 using Value = OnnxGraph::Value;
+
+/// Where each leaf of an observation lies in a row of the input.
+void list_parts(const Space& space, const std::string& name, size_t start, nlohmann::ordered_json& parts) {
+  if (space.parts().empty()) parts.push_back({{"name", name}, {"start", start}, {"size", space.size()}});
+  for (const auto& [key, part] : space.parts()) {
+    list_parts(part, name.empty() ? key : fmt::format("{}.{}", name, key), start, parts);
+    start += part.size();
+  }
+}
 
 class Builder {
  public:
@@ -20,7 +33,14 @@ class Builder {
       outputs = run(network, outputs);
     if (!policy_.rule.atoms.empty()) outputs = expected_values(outputs);
     act(outputs, policy_.agent.action);
-    return graph_.model({{"policy", policy_.agent.name}});
+    Metadata notes = policy_.notes;
+    auto parts = nlohmann::ordered_json::array();
+    list_parts(observation, "", 0, parts);
+    notes.insert({{"policy", policy_.agent.name},
+                  {"obs_parts", json_text(parts)},
+                  {"observation", json_text(space_to_json(observation))},
+                  {"action", json_text(space_to_json(policy_.agent.action))}});
+    return graph_.model(notes);
   }
 
  private:

@@ -54,6 +54,8 @@ ExportedPolicy parse(const Array& bytes) {
   policy.networks = networks_from_json(
       is_format1 ? networks_of_format1(description, policy.tensors) : description.at("networks"),
       policy.agent.observation);
+  for (const char* key : {"format", "troupe", "policy", "xxh128"}) metadata.erase(key);
+  policy.notes = std::move(metadata);
   return policy;
 }
 
@@ -147,12 +149,13 @@ void ExportedPolicy::write(const fs::path& path) const {
                           fits_format1(networks, keys, tensors);
   if (!is_format1) (keys = common)["networks"] = networks_to_json(networks);
   const std::string description = json_text(keys);
-  const Metadata metadata{{"format", std::to_string(is_format1   ? 1
-                                                    : is_format3 ? 3
-                                                                 : 2)},
-                          {"troupe", std::string(version())},
-                          {"policy", description},
-                          {"xxh128", checksum_of(tensors, description)}};
+  Metadata metadata{{"format", std::to_string(is_format1   ? 1
+                                              : is_format3 ? 3
+                                                           : 2)},
+                    {"troupe", std::string(version())},
+                    {"policy", description},
+                    {"xxh128", checksum_of(tensors, description)}};
+  metadata.insert(notes.begin(), notes.end());
   replace_file(path, [&](File& file) {
     write_safetensors(tensors, [&](std::span<const std::byte> bytes) { file.write(bytes); }, metadata);
   });

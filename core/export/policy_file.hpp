@@ -3,6 +3,7 @@
 // An exported policy as safetensors. docs/export.md describes the format.
 
 #include "core/algorithm/policy_spec.hpp"
+#include "core/data/safetensors.hpp"
 #include "core/support/files.hpp"
 
 namespace troupe {
@@ -18,6 +19,8 @@ struct ExportedPolicy {
   std::vector<NetworkSpec> networks;
   /// Their tensors by name, and the observation normaliser's moments under `filter/`.
   Batch tensors;
+  /// Where it came from, and what a trainer needs to know of it. They do not bear on its actions.
+  Metadata notes = {};
 
   /// `weights` is the policy's part of `Weights`. Throws `UsageError` if its algorithm has no greedy rule.
   static ExportedPolicy of(const PolicySpec& policy, const Batch& weights);

@@ -26,12 +26,20 @@ std::shared_ptr<const RunSpec> RunSpec::revise(std::shared_ptr<const RunSpec> ea
     const Option* masks = one.options().find("env.masks");
     return std::tuple(one.algorithm->has_central_critic(), one.version > 2, masks ? masks->text() : "");
   };
-  const bool ask_again = config->env.is_python() && asked(*config) != asked(earlier->config());
+  const bool is_another = std::ranges::any_of(config->options(), [&](const Option& option) {
+    constexpr std::array keys{"env.args",        "env.wrappers",     "env.atari",  "env.drop",
+                              "env.max_agents",  "env.info_metrics", "env.copies", "env.frame_stack",
+                              "env.observation", "env.action",       "env.kinds",  "env.masked"};
+    const bool shapes_it = std::ranges::count(keys, option.key) > 0 || option.key.starts_with("env.args.");
+    return shapes_it && config->text_of(option.key) != earlier->config().text_of(option.key);
+  });
+  const bool ask_again =
+      is_another || (config->env.is_python() && asked(*config) != asked(earlier->config()));
   spec->batched_trial = earlier->batched_trial;
   spec->tried = earlier->tried;
   spec->settle(std::move(config), ask_again ? std::nullopt : std::optional(earlier->env));
   // An adapter holds nothing but its config.
-  if (spec->config().env.adapter.empty()) spec->factory_owner_ = std::move(earlier);
+  if (spec->config().env.adapter.empty() && !is_another) spec->factory_owner_ = std::move(earlier);
   return spec;
 }
 

@@ -20,7 +20,7 @@ class RunSpec {
                                                 std::optional<EnvSpec> known = {});
 
   /// From a changed copy of `earlier`'s config. The environment stays the same, with whatever a program set
-  /// in its factory.
+  /// in its factory, unless the settings that make it differ.
   static std::shared_ptr<const RunSpec> revise(std::shared_ptr<const RunSpec> earlier,
                                                std::unique_ptr<Config> config);
   /// The same spec, marked as `tried`.

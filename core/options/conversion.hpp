@@ -51,7 +51,7 @@ struct Conversion {
     field = node.as_string()->get();
     const bool looked_up = option.is_program && field.find('/') == std::string::npos;
     if (option.is_path && !looked_up && !field.empty())
-      field = fs::absolute(base / field).lexically_normal().string();
+      field = fs::absolute(base / local_path(with_raw_bytes(field))).lexically_normal().string();
     for (const std::string& choice : option.choices) {
       if (!equal_ignoring_case(choice, field)) continue;
       field = choice;

@@ -5,7 +5,6 @@
 #include <ranges>
 #include <sstream>
 
-#include <nlohmann/json.hpp>
 #include <toml++/toml.h>
 
 #include "core/options/conversion.hpp"
@@ -99,15 +98,6 @@ void check_key_parts(std::string_view text, const std::string& name) {
   }
 }
 
-bool is_utf8(const std::string& text) {
-  try {
-    nlohmann::json(text).dump();
-  } catch (const nlohmann::json::type_error&) {
-    return false;
-  }
-  return true;
-}
-
 std::string_view trimmed(std::string_view text) {
   const size_t first = text.find_first_not_of(" \t");
   return first == std::string_view::npos ? "" : text.substr(first, text.find_last_not_of(" \t") - first + 1);
@@ -120,6 +110,7 @@ struct Document::Contents {
   std::deque<toml::table> roots;
   std::vector<Given> values;
   std::vector<Given> tables;
+  std::vector<std::string> cleared;
 
   /// Records the node and all below it. An override passes its own origin down.
   void take(Given given, size_t depth) {
@@ -132,8 +123,9 @@ struct Document::Contents {
       fail<UsageError>("{}: there are more keys than the limit of {}", name, most_keys);
     const toml::table* table = given.node->as_table();
     if (!table) {
-      if (given.overridden) std::erase_if(values, [&](const Given& old) { return old.key == given.key; });
-      values.push_back(std::move(given));
+      // An override keeps the key's place, which is the order of the policies.
+      const auto old = given.overridden ? std::ranges::find(values, given.key, &Given::key) : values.end();
+      (old == values.end() ? values.emplace_back() : *old) = std::move(given);
       return;
     }
     if (depth > 0) tables.push_back(given);
@@ -146,17 +138,30 @@ struct Document::Contents {
     }
   }
 
-  void take_override(std::string_view assignment) {
+  void erase(std::string_view key) {
+    for (auto* list : {&values, &tables}) {
+      std::erase_if(*list, [&](const Given& given) {
+        return given.key.starts_with(key) && (given.key.size() == key.size() || given.key[key.size()] == '.');
+      });
+    }
+  }
+
+  void take_override(std::string_view assignment, std::string origin) {
     const size_t equals = assignment.find('=');
     const std::string key(trimmed(assignment.substr(0, equals)));
-    const std::string origin =
-        fmt::format("--set {}", assignment.substr(0, std::min<size_t>(assignment.find('\n'), 80)));
+    if (origin.empty())
+      origin = fmt::format("--set {}", assignment.substr(0, std::min<size_t>(assignment.find('\n'), 80)));
     if (equals == std::string_view::npos || key.empty()) {
       fail<UsageError>("{}: write it as key=value, such as --set algorithm.gamma=0.98", origin);
     }
     if (assignment.size() > size_limit)
       fail<UsageError>("{}: it is larger than the limit of {}", origin, byte_size(size_limit));
-    const std::string value(trimmed(assignment.substr(equals + 1)));
+    const std::string value = with_escaped_bytes(trimmed(assignment.substr(equals + 1)));
+    if (value.empty()) {
+      erase(key);
+      cleared.push_back(key);
+      return;
+    }
     // Other values hold no key, and may be bare text with any number of dots.
     if (value.find_first_of("{\n") != std::string::npos) check_key_parts(value, origin);
     toml::table& root = roots.emplace_back();
@@ -212,7 +217,29 @@ Document::Document(std::string_view text, std::string name, std::span<const std:
   contents_->take({"", &contents_->roots.front(), "", "", false, {}}, 0);
   std::ranges::stable_sort(contents_->values, {},
                            [](const Given& given) { return given.node->source().begin.line; });
-  for (const std::string& assignment : overrides) contents_->take_override(assignment);
+  for (const std::string& assignment : overrides) set(assignment);
+}
+
+std::unique_ptr<Document> Document::load(const fs::path& file) {
+  std::string text;
+  try {
+    text = read_text(file, size_limit);
+  } catch (const Error& error) {
+    throw UsageError(error.what());
+  }
+  return std::make_unique<Document>(text, file.string(), std::span<const std::string>());
+}
+
+void Document::set(std::string_view assignment, const std::string& origin) {
+  contents_->take_override(assignment, origin);
+}
+
+void Document::erase(std::string_view key) {
+  contents_->erase(key);
+}
+
+const std::vector<std::string>& Document::cleared() const {
+  return contents_->cleared;
 }
 
 Document::Document() : contents_(std::make_unique<Contents>()) {}
@@ -292,13 +319,8 @@ void Document::read(const Option& option) const {
                     std::holds_alternative<std::string*>(option.field);
   const toml::node& node = bare ? as_text : *given->node;
   const fs::path base = given->overridden ? "" : fs::path(contents_->name).parent_path();
-  if (std::visit([&](auto* field) { return Conversion{option, base}.into(node, *field); }, option.field)) {
-    // TOML has no way to write other bytes, so the run's own config could not be read again.
-    if (!is_utf8(option.text()))
-      fail<UsageError>("{}: {} would be {}, which is not UTF-8; rename it", given->origin,
-                       in_quotes(option.key), option.text());
+  if (std::visit([&](auto* field) { return Conversion{option, base}.into(node, *field); }, option.field))
     return;
-  }
 
   std::string remedy;
   if (node.is_string() && !option.choices.empty()) {

@@ -20,6 +20,16 @@ class Document {
   Document(std::string_view text, std::string name, std::span<const std::string> overrides);
   ~Document();
 
+  /// Reads a file. Throws `UsageError`.
+  static std::unique_ptr<Document> load(const fs::path& file);
+
+  /// One more override. With nothing after the `=`, it takes the key away. `origin` is in place of `--set`.
+  void set(std::string_view assignment, const std::string& origin = "");
+  /// Takes away a key or a table.
+  void erase(std::string_view key);
+  /// The keys that overrides took away.
+  const std::vector<std::string>& cleared() const;
+
   /// The keys that have values, in the order in which they were given.
   std::vector<std::string> keys() const;
   /// Whether the table was given, even empty.

@@ -22,7 +22,7 @@ std::string to_toml(double value) {
   return digits.find_first_of(".en") == std::string::npos ? digits + ".0" : digits;
 }
 std::string to_toml(const std::string& value) {
-  return in_quotes(value);
+  return in_quotes(with_escaped_bytes(value));
 }
 std::string to_toml(const FreeTable& table) {
   return table.toml;

@@ -57,8 +57,7 @@ std::string with_checksum(const std::string& bytes) {
 
 }  // namespace
 
-EventFile::EventFile(const fs::path& folder, int64_t first_step)
-    : file_(unused_name(folder), File::Mode::append) {
+EventFile::EventFile(const fs::path& folder, int64_t first_step) : file_(unused_name(folder)) {
   write_record(make_event(0, [](auto& writer) { writer.add_string(event::file_version, "brain.Event:2"); }));
   write_record(make_event(first_step, [](auto& writer) {
     protozero::pbf_writer(writer, event::session_log).add_enum(session_log::status, session_log::start);
@@ -78,7 +77,7 @@ void EventFile::write(const Report& report, int64_t step) {
 }
 
 void EventFile::write_record(const std::string& event) {
-  file_.write(with_checksum(raw<uint64_t>(event.size())) + with_checksum(event));
+  file_.add(with_checksum(raw<uint64_t>(event.size())) + with_checksum(event));
 }
 
 }  // namespace troupe

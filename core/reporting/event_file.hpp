@@ -3,7 +3,7 @@
 #include <cstdint>
 
 #include "core/reporting/report.hpp"
-#include "core/support/files.hpp"
+#include "core/support/journal.hpp"
 
 namespace troupe {
 
@@ -14,11 +14,12 @@ class EventFile {
   EventFile(const fs::path& folder, int64_t first_step);
 
   void write(const Report& report, int64_t step);
+  const std::string& catch_up() { return file_.catch_up(); }
 
  private:
   void write_record(const std::string& event);
 
-  File file_;
+  Journal file_;
 };
 
 }  // namespace troupe

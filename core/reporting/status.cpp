@@ -11,6 +11,7 @@ std::string RunStatus::to_json() const {
   Json all{{"state", state}, {"metrics", Json::parse(metrics.to_json())}, {"nodes", Json::array()}};
   all["checkpoint"] = {
       {"age", checkpoint.age}, {"failures", checkpoint.failures}, {"error", checkpoint.error}};
+  if (!report_error.empty()) all["report_error"] = report_error;
   for (const NodeStatus& node : nodes) {
     Json actors = Json::array();
     for (const ActorStatus& actor : node.actors) {

@@ -49,6 +49,7 @@ struct RunStatus {
   Report metrics;     ///< The latest value of each.
   std::vector<NodeStatus> nodes;
   CheckpointStatus checkpoint = {};
+  std::string report_error = {};  ///< Why reports are waiting to be written, if they are.
 
   std::string to_json() const;
 };

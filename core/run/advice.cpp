@@ -120,6 +120,18 @@ void Advice::diagnose(const Report& report, size_t index) {
 }
 
 void Advice::look_for_drops(const Report& report) {
+  // It is said again each time that the share which is learnt from halves.
+  const double unlearnt = report["env_steps_dropped_full"];
+  if (const double learnt = report["env_steps"] / (report["env_steps"] + unlearnt);
+      learnt < learnt_share_told_) {
+    learnt_share_told_ = learnt / 2;
+    log_(
+        Severity::warning,
+        fmt::format(
+            "{:.0f}% of the drivers' steps were dropped, since they come faster than the learner takes them; "
+            "{}lower the updates for each step, or step less often",
+            100 * (1 - learnt), spec_.config().nodes.clustered() ? "" : "set env.when_full = \"wait\", "));
+  }
   const double stale = report["credit_dropped_stale"];
   const double share = stale / (stale + report["credit_accepted"]);
   if (!lasted("stale", stale >= 100 && share > 0.1, 0)) return;

@@ -40,6 +40,7 @@ class Advice {
   const RunSpec& spec_;
   const Tally& tally_;
   Log log_;
+  double learnt_share_told_ = 0.9;
   bool gaps_told_ = false;
   bool untrained_;  ///< At this process's start.
   int64_t reported_at_;

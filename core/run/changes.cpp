@@ -4,6 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "core/options/document.hpp"
 #include "core/rollout/served_sampler.hpp"
 #include "core/support/json.hpp"
 
@@ -33,16 +34,60 @@ std::string trimmed(std::string text) {
   return text.erase(text.find_last_not_of(" \t") + 1).erase(0, text.find_first_not_of(" \t"));
 }
 
+std::string key_of(const std::string& setting) {
+  return trimmed(setting.substr(0, setting.find('=')));
+}
+
+std::string table_of(const PolicySpec& policy) {
+  return "policies." + policy.name + ".";
+}
+
+/// The policy that the key is for alone, or null.
+const PolicySpec* owner_of(const RunSpec& spec, const std::string& key) {
+  const auto found = std::ranges::find_if(
+      spec.policies, [&](const PolicySpec& policy) { return key.starts_with(table_of(policy)); });
+  return found == spec.policies.end() ? nullptr : &*found;
+}
+
+/// Listed policies come first, so those before a named one are listed too, and all keep their places.
+std::unique_ptr<Config> with_named_policies(const RunSpec& spec, std::span<const std::string> settings) {
+  std::vector<std::string> tables;
+  size_t listed = spec.config().policies.size();
+  for (const std::string& setting : settings) {
+    const PolicySpec* owner = owner_of(spec, setting);
+    for (; owner && spec.policies.data() + listed <= owner; ++listed)
+      tables.push_back(table_of(spec.policies[listed]) + "frozen=false");
+  }
+  return spec.config().copy(tables);
+}
+
 }  // namespace
 
+std::vector<std::string> for_every_policy(const RunSpec& spec, std::span<const std::string> settings) {
+  std::vector<std::string> all(settings.begin(), settings.end());
+  for (size_t p = 0; p < spec.config().policies.size(); ++p) {
+    const Document own("algorithm = " + spec.config().policies[p].algorithm.toml, "", {});
+    const std::string table = table_of(spec.policies[p]);
+    for (const std::string& setting : settings) {
+      const std::string key = key_of(setting);
+      if (!own.value(key).empty() && std::ranges::count(settings, table + key, key_of) == 0)
+        all.push_back(table + trimmed(setting));
+    }
+  }
+  return all;
+}
+
 Spec with_changes(const Spec& spec, std::span<const std::string> settings) {
-  std::unique_ptr<Config> config = spec->config().copy();
+  std::unique_ptr<Config> config = with_named_policies(*spec, settings);
   for (const std::string& setting : settings) {
     const size_t equals = setting.find('=');
     if (equals == std::string::npos)
       fail<UsageError>("a change must be KEY=VALUE, not {}", in_quotes(setting));
-    const std::string key = trimmed(setting.substr(0, equals));
-    if (const Option* option = config->options().find(key); option && !may_change(*option)) {
+    const std::string key = key_of(setting);
+    const PolicySpec* owner = owner_of(*spec, key);
+    const Option* option = config->options().find(key.substr(owner ? table_of(*owner).size() : 0));
+    if (!option) option = config->options().find(key);
+    if (option && !may_change(*option)) {
       fail<UsageError>(
           "{} cannot change while the run goes on; numbers and schedules can, under [algorithm], [replay], "
           "[stop], [report] and [checkpoint]",
@@ -63,8 +108,8 @@ Spec with_changes(const Spec& spec, std::span<const std::string> settings) {
 void record_changes(const fs::path& folder, const Config& before, const Config& after, int64_t env_steps) {
   std::string lines = fs::exists(folder / changes_file) ? read_text(folder / changes_file, file_limit) : "";
   for (const auto& [key, first] : after.changed()) {
-    const std::string now = after.options().find(key)->text();
-    if (before.changed().contains(key) && before.options().find(key)->text() == now) continue;
+    const std::string now = after.text_of(key).value_or("");
+    if (before.changed().contains(key) && before.text_of(key) == now) continue;
     lines += json_text(nlohmann::ordered_json{
         {"env_steps", env_steps}, {"key", key}, {"value", now}, {"configured", first}});
     lines += '\n';
@@ -86,12 +131,13 @@ Spec with_recorded_changes(const Spec& spec, const fs::path& folder, const Log& 
   const Config& config = spec->config();
   std::vector<std::string> settings;
   for (const auto& [key, change] : last) {
-    const Option* option = config.options().find(key);
-    if (!option || !option->applies() || config.changed().contains(key)) continue;
+    const PolicySpec* owner = owner_of(*spec, key);
+    const Config& own = owner ? spec->config(static_cast<size_t>(owner - spec->policies.data())) : config;
+    const std::string own_key = key.substr(owner ? table_of(*owner).size() : 0);
+    const std::optional<std::string> text = own.text_of(own_key);
+    if (!text || config.changed().contains(key)) continue;
     const auto value = change["value"].get<std::string>();
-    if (config.given(key) && option->text() != change["configured"].get<std::string>() &&
-        option->text() != value)
-      continue;
+    if (own.given(own_key) && text != change["configured"].get<std::string>() && text != value) continue;
     settings.push_back(fmt::format("{}={}", key, value));
     log(Severity::info, fmt::format("setting {} = {}, as in {}", key, value, changes_file));
   }

@@ -11,6 +11,10 @@ namespace troupe {
 std::shared_ptr<const RunSpec> with_changes(const std::shared_ptr<const RunSpec>& spec,
                                             std::span<const std::string> settings);
 
+/// A change of a setting is for every policy, so this adds one for each that has a value of its own, unless
+/// the settings name that.
+std::vector<std::string> for_every_policy(const RunSpec& spec, std::span<const std::string> settings);
+
 /// Of the changes that `after` has and `before` has not.
 void record_changes(const fs::path& folder, const Config& before, const Config& after, int64_t env_steps);
 

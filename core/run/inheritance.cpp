@@ -7,6 +7,8 @@
 #include "core/model/transfer.hpp"
 #include "core/run/changes.hpp"
 #include "core/run/env_trial.hpp"
+#include "core/run/first_weights.hpp"
+#include "core/run/resuming.hpp"
 
 namespace troupe {
 namespace {
@@ -46,7 +48,6 @@ Spec from_checkpoint(const Spec& spec, const CheckpointStore::Search& search, co
   add_model(settings, *saved, whose);
   for (const char* key : keys_of_the_trial) add_setting(settings, *saved, key, whose);
   add_setting(settings, *saved, rewards_key, whose);
-  settings.push_back({"checkpoint.keep", std::to_string(saved->checkpoint.keep), whose});
   for (const Option& option : saved->options()) {
     if (option.key.starts_with("policies.") && option.key.ends_with(".model"))
       settings.push_back({option.key, option.text(), whose});
@@ -115,16 +116,24 @@ Spec with_own_model(const Spec& spec, size_t policy, const RunSpec& origin, cons
 
 Spec from_origins(const Spec& spec, const Log& log) {
   std::map<size_t, Spec> origins;
+  std::vector<Setting> settings;
+  bool from_export = false;
   try {
     for (size_t p = 0; p < spec->policies.size(); ++p) {
-      if (const std::string path = spec->origin_of(p).first; !path.empty())
+      const std::string path = spec->origin_of(p).first;
+      if (fs::is_regular_file(path)) {
+        for (const auto& [key, text] : settings_of_export(path))
+          settings.push_back({key, text, "as in " + path});
+        from_export = from_export || !spec->policies[p].frozen;
+      } else if (!path.empty()) {
+        const Log silence = [](Severity, const std::string&) {};
         origins[p] =
-            open_saved_run(path, {}, [](Severity, const std::string&) {}, SavedRun::Use::settings).spec;
+            open_saved_run(path, {}, silence, SavedRun::Use::settings, spec->config().trusts_runs).spec;
+      }
     }
   } catch (const Error&) {
     return spec;  // Loading its weights says why.
   }
-  std::vector<Setting> settings;
   for (const auto& [p, theirs] : origins) {
     const Config& config = spec->policies.size() > 1 ? theirs->config() : config_in_origin(*spec, p, *theirs);
     const std::string whose = "as in " + spec->origin_of(p).first;
@@ -145,13 +154,16 @@ Spec from_origins(const Spec& spec, const Log& log) {
   }
   Spec own = adopt(spec, std::move(settings), log);
   for (const auto& [p, theirs] : origins) own = with_own_model(own, p, *theirs, log);
+  const auto warmed_up = [&] {
+    return adopt(own, {{warmup_key, std::to_string(warmup_steps(*own)), "for the fresh critic"}}, log);
+  };
+  if (from_export) return warmed_up();
   for (const auto& [p, theirs] : origins) {
     const PolicySpec& policy = own->policies[p];
     try {
       const Transfer transfer(theirs->policies[source_of(*own, p, *theirs)].model, policy.model,
                               policy.agent.action);
-      if (transfer.critic_is_fresh && !policy.frozen)
-        return adopt(own, {{warmup_key, std::to_string(warmup_steps(*own)), "for the fresh critic"}}, log);
+      if (transfer.critic_is_fresh && !policy.frozen) return warmed_up();
     } catch (const Error&) {
       return own;
     }
@@ -163,8 +175,7 @@ Spec from_origins(const Spec& spec, const Log& log) {
 
 std::unique_ptr<Config> saved_config(const Checkpoint& checkpoint, const fs::path& folder,
                                      const Config& own) {
-  const std::vector<std::string> plugins(own.plugins.empty() ? 0 : 1,
-                                         "plugins=" + own.options().find("plugins")->text());
+  const std::array plugins{"plugins=" + own.options().find("plugins")->text()};
   return Config::parse(checkpoint.config, (folder / "config.toml").string(), plugins);
 }
 
@@ -194,8 +205,11 @@ Spec adopt(Spec spec, std::vector<Setting> settings, const Log& log) {
 
 Spec inherit(const Spec& spec, const fs::path& resumed, const Log& log, TrialRun trial) {
   if (!resumed.empty()) {
-    if (const auto search = CheckpointStore(resumed).newest_whole(Load::settings); search.checkpoint)
-      return with_recorded_changes(from_checkpoint(spec, search, log), resumed, log);
+    if (const auto search = CheckpointStore(resumed).newest_whole(Load::settings); search.checkpoint) {
+      std::unique_ptr<Config> whole = with_kept_settings(spec->config(), resumed, log);
+      const Spec kept = whole ? RunSpec::revise(spec, std::move(whole)) : spec;
+      return with_recorded_changes(from_checkpoint(kept, search, log), resumed, log);
+    }
   }
   const Spec own =
       trial == TrialRun::now ? after_trial(from_origins(spec, log), log) : from_origins(spec, log);

@@ -24,9 +24,9 @@ enum class TrialRun : uint8_t { now, later };
 
 /// The spec with the settings that earlier runs fix, wherever the user gave none.
 ///
-/// From the newest checkpoint in `resumed`, a run folder that may be empty, those are the version of the
-/// defaults, the model, what the trial decided and `checkpoint.keep`. Without one, they are the model of the
-/// runs that `from` names and a warm-up for a fresh critic, and the environment gets its trial.
+/// From the newest checkpoint in `resumed`, a run folder that may be empty, those are all its settings.
+/// Without one, they are the model of the runs that `from` names and a warm-up for a fresh critic, and the
+/// environment gets its trial.
 std::shared_ptr<const RunSpec> inherit(const std::shared_ptr<const RunSpec>& spec, const fs::path& resumed,
                                        const Log& log, TrialRun trial = TrialRun::now);
 

@@ -1,7 +1,12 @@
 #include "core/run/run_folder.hpp"
 
+#include "core/checkpoint/same_spaces.hpp"
 #include "core/checkpoint/saved_run.hpp"
+#include "core/checkpoint/trust.hpp"
+#include "core/config/pickles.hpp"
 #include "core/data/trajectory.hpp"
+#include "core/learning/torch_encoder.hpp"
+#include "core/options/document.hpp"
 #include "core/replay/saved_shard.hpp"
 #include "core/reporting/rewind.hpp"
 #include "core/run/best_policy.hpp"
@@ -74,9 +79,18 @@ void check_replay(const RunSpec& spec, const Checkpoint& checkpoint, const Log& 
   }
 }
 
-void check_resumable(const RunSpec& spec, const Checkpoint& checkpoint, const fs::path& folder,
-                     const Log& log) {
+/// So that no stop rule is met by what was scored on another task.
+void forget_scores(Tally& tally) {
+  tally.window.clear();
+  std::erase_if(tally.latest, [](const auto& entry) {
+    const std::string leaf = entry.first.substr(entry.first.rfind('/') + 1);
+    return leaf.starts_with("evaluation") || leaf.ends_with("_return") || leaf == "success_rate";
+  });
+}
+
+void prepare_to_resume(const RunSpec& spec, Checkpoint& checkpoint, const fs::path& folder, const Log& log) {
   const auto saved = saved_config(checkpoint, folder, spec.config());
+  if (!have_same_task(spec.config(), *saved)) forget_scores(checkpoint.tally);
   check_settings(spec.config(), *saved, folder, log);
   for (size_t p = 0; p < spec.policies.size(); ++p) {
     const auto entry = std::ranges::find(saved->policies, spec.policies[p].name, &Config::PolicyEntry::name);
@@ -86,7 +100,7 @@ void check_resumable(const RunSpec& spec, const Checkpoint& checkpoint, const fs
     check_settings(spec.config(p), own ? *own : *saved, folder, [](Severity, const std::string&) {});
   }
   try {
-    check_same_actions(spec.env, checkpoint.spaces);
+    check_same_spaces(spec.env, checkpoint.spaces);
     unpack_weights(spec, checkpoint.learner);
     if (spec.league)
       League(spec).restore(checkpoint.learner.optimiser.section(spec.config().league.policy + "/league"));
@@ -98,6 +112,7 @@ void check_resumable(const RunSpec& spec, const Checkpoint& checkpoint, const fs
 }
 
 std::shared_ptr<const Folder> open_folder(const fs::path& path) {
+  local_path(path);
   try {
     create_folder(path);
   } catch (const Error& error) {
@@ -118,15 +133,19 @@ RunFolder::RunFolder(const fs::path& path, const RunSpec& spec, Start start, con
   lock(lock_.emplace(path, File::Mode::read));
   const bool resuming = start == Start::resume && holds_run(path);
   if (!resuming) require_unused(path);
-  if (is_best(path)) {
+  if (is_best_folder(path)) {
     fail<UsageError>("{0} holds only a policy; train from it with model.from = {1} and another --out",
                      path.string(), in_quotes(path.string()));
   }
   // First, since it marks the folder as a run. Over NFS, only a file's lock is seen by other machines.
-  lock(metrics_.emplace(path / metrics_name, File::Mode::append));
+  lock(metrics_.emplace(path / metrics_name).file());
   if (resuming) find_checkpoint(spec, log);
+  if (resuming) find_best(spec, log);
 
-  replace_file(path / config_name, spec.config().to_toml());
+  const std::string config = spec.config().to_toml();
+  keep_pickles(spec.config(), path);
+  replace_file(path / config_name, config);
+  Trust(path, Document(config, config_name, {}), encoder_files(spec.config().model.encoders)).grant(log);
   rewind_metrics(path / metrics_name, checkpoint_ ? checkpoint_->tally.seconds : -1);
   fs::remove(path / result_name);
   events_.emplace(path, checkpoint_ ? checkpoint_->tally.env_steps + 1 : 0);
@@ -142,13 +161,6 @@ RunFolder::RunFolder(const fs::path& path, const RunSpec& spec, Start start, con
 RunFolder::~RunFolder() {
   std::error_code ignored;
   if (!marker_.empty()) fs::remove(marker_, ignored);
-}
-
-bool RunFolder::is_best(const fs::path& path) {
-  std::error_code missing;
-  const fs::path whole = fs::canonical(path, missing);
-  return whole.filename() == BestPolicy::folder_name && fs::exists(whole / "checkpoints", missing) &&
-         !fs::exists(whole / metrics_name, missing);
 }
 
 bool RunFolder::holds_run(const fs::path& path) {
@@ -167,8 +179,13 @@ void RunFolder::require_unused(const fs::path& path) {
 }
 
 void RunFolder::write(const Report& report) {
-  metrics_.value().write(report.to_json() + "\n");
+  metrics_.value().add(report.to_json() + "\n");
   events_.value().write(report, static_cast<int64_t>(report["env_steps"]));
+}
+
+std::string RunFolder::catch_up() {
+  const std::string &of_metrics = metrics_.value().catch_up(), &of_events = events_.value().catch_up();
+  return of_metrics.empty() ? of_events : of_metrics;
 }
 
 void RunFolder::write(const Result& result) const {
@@ -184,15 +201,34 @@ void RunFolder::find_checkpoint(const RunSpec& spec, const Log& log) {
     fail<UsageError>("every checkpoint in {} is damaged; restore one from a copy, or choose another --out",
                      path().string());
   }
-  if (search.checkpoint) check_resumable(spec, *search.checkpoint, search.folder, log);
+  if (search.checkpoint) prepare_to_resume(spec, *search.checkpoint, search.folder, log);
   for (const auto& skipped : search.skipped) CheckpointStore::set_aside(skipped.folder);
   log(Severity::info, search.checkpoint
                           ? fmt::format("resuming from {} at {} env steps", search.folder.string(),
                                         with_commas(search.checkpoint->tally.env_steps))
                           : fmt::format("nothing to resume in {}; starting fresh", path().string()));
   checkpoint_ = std::move(search.checkpoint);
-  if (auto best = CheckpointStore(path() / BestPolicy::folder_name).newest_whole(Load::weights).checkpoint)
-    best_ = std::move(best->tally);
+}
+
+void RunFolder::find_best(const RunSpec& spec, const Log& log) {
+  const fs::path best = path() / best_folder_name;
+  CheckpointStore::Search search = CheckpointStore(best).newest_whole(Load::weights);
+  if (!search.checkpoint) return;
+  // A run that starts afresh may have another model, too.
+  if (checkpoint_ &&
+      BestPolicy::is_comparable(spec, *saved_config(*search.checkpoint, search.folder, spec.config()),
+                                search.checkpoint->tally)) {
+    best_ = std::move(search.checkpoint);
+    return;
+  }
+  fs::path aside;
+  for (int serial = 1; aside.empty() || fs::exists(aside); ++serial)
+    aside = fmt::format("{}-{}", best.string(), serial);
+  rename_durably(best, aside);
+  log(Severity::info,
+      fmt::format("the task or the way of scoring it has changed, so the best policy is chosen "
+                  "afresh; the earlier one is in {}",
+                  aside.string()));
 }
 
 }  // namespace troupe

@@ -24,8 +24,6 @@ class RunFolder {
   ~RunFolder();
 
   static bool holds_run(const fs::path& path);
-  /// Whether it is the folder `best` of a run.
-  static bool is_best(const fs::path& path);
   /// Throws `UsageError` if the folder holds a run, or files that one would replace.
   static void require_unused(const fs::path& path);
 
@@ -35,22 +33,26 @@ class RunFolder {
   /// The checkpoint to go on from, if there is one. It is handed over, so only the first call has it.
   std::optional<Checkpoint> take_checkpoint() { return std::exchange(checkpoint_, std::nullopt); }
 
-  /// That of the best policy that a resumed run had saved.
-  const std::optional<Tally>& best() const { return best_; }
+  /// The best policy that a resumed run had saved, if its score still counts.
+  const std::optional<Checkpoint>& best() const { return best_; }
 
+  /// One that the disk will not take waits in memory.
   void write(const Report& report);
+  /// Writes the reports that wait. Returns why it could not, or nothing.
+  std::string catch_up();
   void write(const Result& result) const;
 
   RestartLog restarts;
 
  private:
   void find_checkpoint(const RunSpec& spec, const Log& log);
+  void find_best(const RunSpec& spec, const Log& log);
 
   fs::path marker_;  ///< A file that only a cluster's coordinator that dies leaves behind.
   std::optional<File> lock_;
   std::optional<Checkpoint> checkpoint_;
-  std::optional<Tally> best_;
-  std::optional<File> metrics_;
+  std::optional<Checkpoint> best_;
+  std::optional<Journal> metrics_;
   std::optional<EventFile> events_;
 };
 

@@ -1,5 +1,6 @@
 #include "core/support/files.hpp"
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <system_error>
@@ -43,11 +44,13 @@ size_t File::read(std::span<std::byte> into) {
 }
 
 void File::write(std::span<const std::byte> bytes) {
-  while (!bytes.empty()) {
-    const ssize_t count = ::write(descriptor_, bytes.data(), bytes.size());
-    if (count < 0 && errno != EINTR) fail_to("write");
-    if (count > 0) bytes = bytes.subspan(static_cast<size_t>(count));
-  }
+  while (!bytes.empty()) bytes = bytes.subspan(write_some(bytes));
+}
+
+size_t File::write_some(std::span<const std::byte> bytes) {
+  const ssize_t count = ::write(descriptor_, bytes.data(), bytes.size());
+  if (count < 0 && errno != EINTR) fail_to("write");
+  return static_cast<size_t>(std::max<ssize_t>(count, 0));
 }
 
 void File::sync() {
@@ -103,6 +106,26 @@ void create_folder(const fs::path& path) {
   std::error_code error;
   fs::create_directories(path, error);
   if (error) fail("cannot create the folder {}: {}", path.string(), error.message());
+}
+
+fs::path local_path(const fs::path& typed) {
+  if (typed.empty()) return typed;
+  const std::string first = typed.begin()->string();
+  // Python's paths have lost the second slash.
+  const auto in_scheme = [](unsigned char c) { return std::isalnum(c) != 0 || c == '+' || c == '-'; };
+  if (first.size() > 2 && first.ends_with(':') && typed.string().size() > first.size() &&
+      std::ranges::all_of(first.substr(0, first.size() - 1), in_scheme)) {
+    fail<UsageError>("{} is a URL, and Troupe takes only local paths; give a folder where it is mounted",
+                     typed.string());
+  }
+  const char* home = std::getenv("HOME");
+  return first == "~" && home ? fs::path(home + typed.string().substr(1)) : typed;
+}
+
+bool tells_of_no_space(std::string_view error) {
+  return std::ranges::any_of(std::array{ENOSPC, EDQUOT}, [&](int code) {
+    return error.ends_with(std::generic_category().message(code));
+  });
 }
 
 void rename_durably(const fs::path& from, const fs::path& to) {

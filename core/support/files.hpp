@@ -36,6 +36,8 @@ class File {
   size_t read(std::span<std::byte> into);
   void write(std::span<const std::byte> bytes);
   void write(std::string_view text) { write(std::as_bytes(std::span(text))); }
+  /// Returns how many of the bytes it wrote, and has written none if it throws.
+  size_t write_some(std::span<const std::byte> bytes);
   /// Returns once the contents are on the disk. A folder opened for reading can be synced too.
   void sync();
   /// Takes an exclusive lock that lasts until the file is closed. False if someone else has it.
@@ -56,6 +58,12 @@ void replace_file(const fs::path& path, const std::function<void(File&)>& write)
 void replace_file(const fs::path& path, std::string_view contents);
 
 void create_folder(const fs::path& path);
+
+/// A path as a user typed it, with `~` for the home folder. Throws `UsageError` if it is a URL.
+fs::path local_path(const fs::path& typed);
+
+/// Whether a failure's text tells of a full disk or a spent quota, which may soon pass.
+bool tells_of_no_space(std::string_view error);
 
 /// Renames, and returns once the new name is on the disk.
 void rename_durably(const fs::path& from, const fs::path& to);

@@ -32,6 +32,7 @@ class Registry {
     std::function<std::unique_ptr<Base>()> make;
     /// Another entry of the same name takes its place, whichever is added first.
     bool yields = false;
+    bool is_from_plugin = false;
   };
 
   /// Returns true, so that a file can register itself by initialising a constant.
@@ -41,6 +42,7 @@ class Registry {
   }
 
   static bool add(Entry entry) {
+    entry.is_from_plugin = detail::name_clash() != nullptr;
     const Entry* taken = find(entry.name);
     if (taken && entry.yields) return false;
     if (taken && taken->yields) entries().erase(std::string(std::exchange(taken, nullptr)->name));

@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include <boost/locale/utf.hpp>
 #include <fmt/format.h>
 
 namespace troupe {
@@ -29,7 +30,42 @@ size_t edit_distance(std::string_view a, std::string_view b) {
   return costs.back();
 }
 
+using Utf8 = boost::locale::utf::utf_traits<char>;
+constexpr uint32_t first_escape = 0x10ff00;
+
+/// Calls `take` with each character's bytes and its number, which is 0 for a byte that is not UTF-8.
+template <class Take>
+void for_each_character(std::string_view text, Take take) {
+  for (const char *at = text.data(), *end = at + text.size(); at != end;) {
+    const char* next = at;
+    const uint32_t number = Utf8::decode(next, end);
+    const bool sound = boost::locale::utf::is_valid_codepoint(number);
+    take(std::string_view(at, sound ? next : at + 1), sound ? number : 0);
+    at = sound ? next : at + 1;
+  }
+}
+
 }  // namespace
+
+std::string with_escaped_bytes(std::string_view text) {
+  std::string out;
+  for_each_character(text, [&](std::string_view bytes, uint32_t number) {
+    if (number > 0 || bytes[0] == 0) {
+      out += bytes;
+    } else {
+      Utf8::encode(first_escape + static_cast<unsigned char>(bytes[0]), std::back_inserter(out));
+    }
+  });
+  return out;
+}
+
+std::string with_raw_bytes(std::string_view text) {
+  std::string out;
+  for_each_character(text, [&](std::string_view bytes, uint32_t number) {
+    number >= first_escape + 0x80 ? out += static_cast<char>(number - first_escape) : out += bytes;
+  });
+  return out;
+}
 
 bool equal_ignoring_case(std::string_view a, std::string_view b) {
   return std::ranges::equal(a, b, same_letter);

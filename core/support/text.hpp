@@ -21,6 +21,11 @@ std::string suggestion(std::string_view word, std::span<const std::string> candi
 /// `text` in double quotes, escaped so that it is one line and a valid TOML string.
 std::string in_quotes(std::string_view text);
 
+/// A file's name may be any bytes, and TOML and JSON hold only UTF-8. So each other byte is written as the
+/// private character U+10FF00 plus its value, and `with_raw_bytes` takes that back.
+std::string with_escaped_bytes(std::string_view text);
+std::string with_raw_bytes(std::string_view text);
+
 /// `"a", "b", "c"`.
 std::string quoted_list(std::span<const std::string> items);
 

@@ -22,6 +22,10 @@ bool lists(const SharedSettings& settings, const char* list, const std::string& 
   return found != settings.end() && found->second.find(" " + key + " ") != std::string::npos;
 }
 
+bool names_code(const std::string& key) {
+  return key == "env.wrappers" || key == "model.torch";
+}
+
 bool is_shared(const Option& option, const RunSpec& spec) {
   if (option.key == "cluster.timeout_seconds" || option.key == "stop.updates") return true;
   if (option.key == "stop.env_steps") return spec.plan.steps_per_update() > 0;
@@ -77,9 +81,15 @@ std::string derived_settings(const RunSpec& spec) {
   const Config& config = spec.config();
   std::string lines = fmt::format("config_version {}\n", config.version);
   for (const Option& option : config.options()) {
-    const bool was_changed = config.changed().contains(option.key);
-    if (is_shared(option, spec) && (was_changed || !config.given(option.key)))
-      lines += (was_changed ? "!" : "") + option.key + " " + option.text() + "\n";
+    const bool is_open =
+        !config.given(option.key) || (config.was_kept(option.key) && !names_code(option.key));
+    if (is_shared(option, spec) && is_open && !config.changed().contains(option.key))
+      lines += option.key + " " + option.text() + "\n";
+  }
+  for (const auto& [key, before] : config.changed()) {
+    const Option* option = config.options().find(key);
+    if (!option || is_shared(*option, spec))
+      lines += "!" + key + " " + config.text_of(key).value_or("") + "\n";
   }
   return lines;
 }

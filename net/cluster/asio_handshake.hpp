@@ -12,6 +12,19 @@ namespace troupe::net {
 std::unique_ptr<asio::ssl::context> load_tls(const fs::path& folder, std::string_view key = "cluster.tls",
                                              bool mutual = true);
 
+/// How a node's links are protected.
+struct Protection {
+  /// With a folder of certificates, every link uses them. Otherwise, if it should `encrypt`, those between
+  /// two addresses do so.
+  Protection(const fs::path& tls_folder, bool encrypt);
+
+  bool has_certificates;
+  bool encrypts;
+  /// Without certificates, on a key that nobody vouches for: the proofs of the secret are bound to its
+  /// sessions.
+  std::unique_ptr<asio::ssl::context> context;
+};
+
 /// A connection, through TLS once that has begun.
 class Channel {
  public:
@@ -19,8 +32,8 @@ class Channel {
 
   /// Each returns once the other side has proved that it knows the secret. They throw `Refusal` where
   /// trying again would not help.
-  awaitable<void> open_as_caller(const Secret& secret, asio::ssl::context* context, std::string host);
-  awaitable<void> open_as_listener(const Secret& secret, asio::ssl::context* context);
+  awaitable<void> open_as_caller(const Secret& secret, const Protection& protection, std::string host);
+  awaitable<void> open_as_listener(const Secret& secret, const Protection& protection);
 
   awaitable<void> send(nlohmann::json message);
   awaitable<nlohmann::json> receive();
@@ -32,6 +45,9 @@ class Channel {
 
  private:
   awaitable<std::string> read_opening();
+  std::string own_opening(const Protection& protection) const;
+  /// What only the two ends of a session without certificates know.
+  std::string binding(const Protection& protection);
 };
 
 }  // namespace troupe::net

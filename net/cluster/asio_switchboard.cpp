@@ -79,9 +79,9 @@ awaitable<void> relay(std::shared_ptr<Tunnel> tunnel, From& from, To& to) {
 
 class Switchboard::Lines {
  public:
-  Lines(Secret secret, const fs::path& tls_folder, double timeout_seconds, Log log)
+  Lines(Secret secret, const fs::path& tls_folder, bool encrypt, double timeout_seconds, Log log)
       : secret_(std::move(secret)),
-        tls_(tls_folder.empty() ? nullptr : load_tls(tls_folder)),
+        protection_(tls_folder, encrypt),
         timeout_seconds_(timeout_seconds),
         log_(std::move(log)) {}
 
@@ -108,7 +108,7 @@ class Switchboard::Lines {
     const std::string caller = visit->socket.remote_endpoint(gone).address().to_string();
     const auto channel = std::make_shared<Channel>(std::move(visit));
     try {
-      co_await channel->open_as_listener(secret_, tls_.get());
+      co_await channel->open_as_listener(secret_, protection_);
       const nlohmann::json said = co_await channel->receive();
       const auto hello = said.get<Hello>();
       const Reply reply = operator_.decide(hello);
@@ -141,7 +141,7 @@ class Switchboard::Lines {
       // On loopback, a port that nobody listens on can be given to the very socket that dials it.
       if (visit->socket.local_endpoint() == visit->socket.remote_endpoint()) fail("Connection refused");
       prepare(visit->socket);
-      co_await channel->open_as_caller(secret_, tls_.get(), address.host);
+      co_await channel->open_as_caller(secret_, protection_, address.host);
       co_await channel->send(hello);
       const nlohmann::json said = co_await channel->receive();
       const auto reply = said.get<Reply>();
@@ -172,7 +172,7 @@ class Switchboard::Lines {
   }
 
   Secret secret_;
-  std::unique_ptr<asio::ssl::context> tls_;
+  Protection protection_;
   double timeout_seconds_;
   Log log_;
   Operator operator_;
@@ -182,8 +182,10 @@ class Switchboard::Lines {
   Reactor reactor_;  ///< Last, so that its coroutines end before what they use.
 };
 
-Switchboard::Switchboard(Secret secret, const fs::path& tls_folder, double timeout_seconds, Log log)
-    : lines_(std::make_unique<Lines>(std::move(secret), tls_folder, timeout_seconds, std::move(log))) {}
+Switchboard::Switchboard(Secret secret, const fs::path& tls_folder, bool encrypt, double timeout_seconds,
+                         Log log)
+    : lines_(
+          std::make_unique<Lines>(std::move(secret), tls_folder, encrypt, timeout_seconds, std::move(log))) {}
 
 Switchboard::~Switchboard() = default;
 

@@ -36,7 +36,8 @@ class Node::Sessions {
         settings_(shared_settings(*spec_)),
         log_(steering_->log()),
         board_(config_.cluster.stall_seconds),
-        switchboard_(secret, config_.cluster.tls, config_.cluster.timeout_seconds, log_) {
+        switchboard_(secret, config_.cluster.tls, config_.cluster.encrypt, config_.cluster.timeout_seconds,
+                     log_) {
     check_machine(*spec_, node_, log_);
     if (node_.bind) {
       switchboard_.listen(*node_.bind, {[this](const Hello& hello) { return decide(hello); },
@@ -321,7 +322,8 @@ bool Node::responsive() const {
 }
 
 std::string ask_status(const Config& config, const NodeEntry& node, const Secret& secret) {
-  Switchboard switchboard(secret, config.cluster.tls, config.cluster.timeout_seconds, {});
+  Switchboard switchboard(secret, config.cluster.tls, config.cluster.encrypt, config.cluster.timeout_seconds,
+                          {});
   return switchboard.call(node.address.value(), {"status", "", node.name, {}}).answer;
 }
 

@@ -48,7 +48,7 @@ class Switchboard {
   };
 
   /// `tls_folder` may be empty. `log` is called on the switchboard's own thread, as is the operator.
-  Switchboard(Secret secret, const fs::path& tls_folder, double timeout_seconds, Log log);
+  Switchboard(Secret secret, const fs::path& tls_folder, bool encrypt, double timeout_seconds, Log log);
   ~Switchboard();
 
   void listen(const Address& address, Operator answering);

@@ -119,6 +119,8 @@ Page StatusBoard::page(std::string_view path) const {
   if (path == "/metrics") return {200, prometheus_text(status, healthy)};
   if (path != "/healthz") return {404, "there are /metrics and /healthz\n"};
   if (healthy) return {200, "ok\n"};
+  if (!status.report_error.empty() && status.checkpoint.failures <= tolerated_failures)
+    return {503, fmt::format("reports are not being saved: {}\n", status.report_error)};
   if (const CheckpointStatus& saving = status.checkpoint; saving.failures > tolerated_failures) {
     return {503, fmt::format("{} checkpoints have failed, and {:.0f} s of training are not saved: {}\n",
                              saving.failures, saving.age, saving.error)};
@@ -130,7 +132,8 @@ StatusBoard::Snapshot StatusBoard::snapshot() const {
   const std::scoped_lock lock(mutex_);
   const double idle_seconds = since_progress_.seconds();
   const bool moves = status_.state == "paused" || (has_progressed_ && idle_seconds <= stall_seconds_);
-  return {status_, idle_seconds, moves && status_.checkpoint.failures <= tolerated_failures};
+  return {status_, idle_seconds,
+          moves && status_.report_error.empty() && status_.checkpoint.failures <= tolerated_failures};
 }
 
 }  // namespace troupe::net

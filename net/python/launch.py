@@ -42,6 +42,9 @@ def start_sweeper() -> None:
 if __name__ == "__main__":
     if sys.version_info[:2] < (3, 10):  # noqa: UP036
         sys.exit("Troupe needs Python 3.10 or later, and this is " + sys.version.split()[0])
+    # A scheduler may warn every process of a job. Troupe ends this one once it has saved.
+    for number in (signal.SIGUSR1, signal.SIGUSR2, signal.SIGXCPU):
+        signal.signal(number, lambda *_: None)
     start_sweeper()
     connection = socket.socket(fileno=3)
     connection.set_inheritable(False)

@@ -57,7 +57,8 @@ TEST_CASE("fewer shards take over all that was saved") {
   CHECK(newest(dir).replay.size() == 2);
   CHECK(newest(dir).learner.clock.env_steps == steps);
   const Report after =
-      train(make_spec(dqn + Settings{"stop.env_steps=1000"}), dir.path, Start::resume).result.metrics;
+      train(make_spec(dqn + Settings{"stop.env_steps=1000", "replay.shards=1"}), dir.path, Start::resume)
+          .result.metrics;
   CHECK(after["replay_size"] == after["env_steps"]);
 }
 
@@ -68,7 +69,7 @@ TEST_CASE("a resume says what has changed, and never loses saved steps silently"
   const Settings sharded{"workers.sample_async=true", "workers.count=2", "replay.shards=2"};
   train(make_spec(settings + sharded), dir.path, Start::resume);
   for (const Batch& shard : newest(dir).replay) CHECK(shard["agent/reward"].rows() == 300);
-  train(make_spec(settings), dir.path, Start::resume);
+  train(make_spec(settings + Settings{"replay.shards=1"}), dir.path, Start::resume);
   CHECK(train(make_spec(settings + Settings{"replay.capacity=500"}), dir.path, Start::resume).warnings ==
         Settings{"replay.capacity was 600 and is now 500",
                  "the oldest 100 saved steps do not fit in replay.capacity"});

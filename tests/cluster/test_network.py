@@ -3,6 +3,7 @@
 import os
 import random
 import socket
+import socketserver
 import struct
 import threading
 from contextlib import ExitStack, suppress
@@ -196,3 +197,38 @@ def test_a_node_listens_where_bind_says(make_cluster):
     connect(bind).close()
     with pytest.raises(ConnectionRefusedError):
         connect(cluster.addresses["sampler"])
+
+
+@pytest.mark.parametrize(("encrypt", "is_readable"), [("true", False), ("false", True)])
+def test_a_link_between_two_addresses_cannot_be_read_on_its_way(make_cluster, encrypt, is_readable):
+    cluster, seen = make_cluster(stop__env_steps=1000), bytearray()
+
+    def pass_on(source, sink):
+        with suppress(OSError):
+            while data := source.recv(1 << 16):
+                seen.extend(data)
+                sink.sendall(data)
+        with suppress(OSError):
+            sink.shutdown(socket.SHUT_WR)
+
+    class Relay(socketserver.BaseRequestHandler):
+        def handle(self):
+            with suppress(OSError), connect(cluster.addresses["head"]) as head:
+                back = threading.Thread(target=pass_on, args=(head, self.request))
+                back.start()
+                pass_on(self.request, head)
+                back.join()
+
+    with socketserver.ThreadingTCPServer(("127.0.0.2", 0), Relay) as relay:
+        relay.daemon_threads = True
+        threading.Thread(target=relay.serve_forever).start()
+        try:
+            direct = f'address = "{cluster.addresses["head"]}"'
+            around = f'address = "127.0.0.2:{relay.server_address[1]}"\nbind = "{cluster.addresses["head"]}"'
+            cluster.config.write_text(cluster.config.read_text().replace(direct, around))
+            for name in ["head", "sampler"]:
+                cluster.start(name, f"--set=cluster.encrypt={encrypt}")
+            assert cluster.exit_status("head") == 0
+        finally:
+            relay.shutdown()
+    assert len(seen) > 10_000 and (b"algorithm.gamma" in seen) == is_readable

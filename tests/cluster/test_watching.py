@@ -144,3 +144,28 @@ def test_the_progress_line_shows_a_stall(make_cluster):
     cluster.wait("it trains", lambda: re.findall(r"\| [1-9][\d,.]*\w? steps/s", cluster.log("train"))[1:])
     (cluster.folder / f"{cluster.pid('train')}.worker.hang").touch()
     cluster.wait("the rate is 0", lambda: "| 0 steps/s" in cluster.log("train").splitlines()[-1], 30)
+
+
+@pytest.mark.unsanitized
+def test_a_full_disk_is_unhealthy_until_saving_has_caught_up(make_cluster, disk):
+    cluster = make_cluster(slow=True, report__every_env_steps=10, checkpoint__every_env_steps=100)
+    cluster.start("head", **disk.variables)
+    cluster.start("sampler")
+    cluster.wait("it is saved", cluster.saved_steps)
+    disk.full.touch()
+    cluster.wait("it says why", lambda: "No space left" in cluster.get("/healthz")[1])
+    assert cluster.get("/healthz")[0] == 503
+    cluster.wait_for_steps(300)
+    steps = cluster.sample("env_steps")
+    disk.full.unlink()
+    cluster.wait("it is healthy again", lambda: cluster.get("/healthz")[0] == 200)
+    cluster.wait("it is saved again", lambda: cluster.saved_steps() >= steps)
+
+
+def test_a_schedulers_warning_saves_a_cluster(make_cluster):
+    cluster = make_cluster(slow=True)
+    cluster.supervise()
+    cluster.wait_for_steps(100)
+    cluster.processes["cluster"].send_signal(signal.SIGUSR1)
+    assert cluster.exit_status("cluster") == 128 + signal.SIGUSR1
+    assert cluster.saved_steps() >= 100

@@ -19,10 +19,13 @@ std::string repeated(const std::string& text, size_t times) {
   return all;
 }
 
-TEST_CASE("a path that a checkpoint's config could not hold is refused") {
-  CHECK_HAS(refusal(minimal, {"policies.p.agents=agent", "policies.p.from=caf\xe9"}), "which is not UTF-8");
-  CHECK_HAS(error_of([] { Config::parse(minimal + "[policies.p]\nfrom = 'old'\n", "caf\xe9/run.toml"); }),
-            "which is not UTF-8");
+TEST_CASE("a path that is not UTF-8 reads back from the resolved config") {
+  const auto again = [](const Config& config) {
+    return Config::parse(config.to_toml(), "/again.toml")->model.from;
+  };
+  CHECK(again(*Config::parse(minimal, "run.toml", Settings{"model.from=/caf\xe9/\xc3\xa9"})) ==
+        "/caf\xe9/\xc3\xa9");
+  CHECK(again(*Config::parse("model.from = 'old'\n" + minimal, "/caf\xe9/run.toml")) == "/caf\xe9/old");
 }
 
 TEST_CASE("an unknown key gives its line and the nearest valid one") {

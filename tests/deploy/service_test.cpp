@@ -250,6 +250,107 @@ TEST_CASE("weights are loaded into a run, exported from it, and played by a driv
   CHECK(std::ranges::count(played, 1) % 50 != 0);
 }
 
+const Settings two_kinds{"env.id=host",
+                         "algorithm.name=a2c",
+                         "workers.envs=1",
+                         "report.every_env_steps=1",
+                         "env.kinds.a={observation={kind='box',size=1},action={kind='discrete',n=2}}",
+                         "env.kinds.b={observation={kind='box',size=1},action={kind='discrete',n=2}}"};
+
+TEST_CASE("a pause outlasts a restart") {
+  const TempDir dir;
+  const Settings settings = hosted + Settings{"algorithm.name=a2c"};
+  Trainer(make_spec(settings), {.folder = dir.path}).pause(patience);
+  const Floats paused = weights_in(dir.path);
+  {
+    Trainer trainer(make_spec(settings), {.folder = dir.path, .start = Start::resume});
+    Driver driver(trainer);
+    for (int i = 0; i < 5000; ++i) tick(driver);
+    trainer.checkpoint(patience);
+    CHECK(weights_in(dir.path) == paused);
+    trainer.resume();
+  }
+  Trainer trainer(make_spec(settings), {.folder = dir.path, .start = Start::resume});
+  Driver driver(trainer);
+  feed(driver, trainer);
+}
+
+TEST_CASE("a host's resume keeps the settings that it does not repeat, the environment's too") {
+  const TempDir dir;
+  const Settings short_config{"env.id=Pendulum-v1", "algorithm.name=ppo", "algorithm.learning_rate=0"};
+  const Settings more{"env.args.g=0", "evaluation.episodes=2", "stop.updates=1",
+                      "model.normalize_observations=false"};
+  const double first = train(make_spec(short_config + more), dir.path).result.metrics["evaluation_return"];
+  const Run resumed = train(make_spec(short_config + Settings{"stop.updates=2"}), dir.path, Start::resume);
+  CHECK(resumed.result.metrics["evaluation_return"] == first);
+}
+
+TEST_CASE("a change is for every policy, or for the one that it names") {
+  const TempDir dir;
+  const Settings settings = two_kinds + Settings{"policies.a.algorithm.gamma=0.5"};
+  const auto gammas = [](const Trainer& trainer) {
+    return Settings{trainer.spec()->config(0).text_of("algorithm.gamma").value(),
+                    trainer.spec()->config(1).text_of("algorithm.gamma").value()};
+  };
+  {
+    Trainer trainer(make_spec(settings), {.folder = dir.path});
+    trainer.change({"algorithm.gamma=0.6"}, patience);
+    CHECK(gammas(trainer) == Settings{"0.6", "0.6"});
+    trainer.change({"policies.b.algorithm.gamma=0.7"}, patience);
+    CHECK(gammas(trainer) == Settings{"0.6", "0.7"});
+    trainer.change({"policies.b.algorithm.gamma=0.9", "algorithm.gamma=0.8"}, patience);
+    CHECK(gammas(trainer) == Settings{"0.8", "0.9"});
+    for (const char* wrong :
+         {"policies.b.algorithm.gamma=2", "policies.c.algorithm.gamma=1", "policies.b.model.hidden=[1]"})
+      CHECK_THROWS_AS(trainer.change({wrong}, patience), UsageError);
+  }
+  CHECK(gammas(Trainer(make_spec(settings), {.folder = dir.path, .start = Start::resume})) ==
+        Settings{"0.8", "0.9"});
+}
+
+TEST_CASE(
+    "an export saves no checkpoint, and loads back; so does a checkpoint with a kind that had no data") {
+  const TempDir dir;
+  const fs::path file = dir.path / "a.safetensors", first = dir.path / "checkpoints/000001";
+  Trainer trainer(make_spec(two_kinds + Settings{"checkpoint.keep=9", "checkpoint.every_seconds=inf"}),
+                  {.folder = dir.path});
+  Driver driver(trainer);
+  driver.begin(0, "a", {std::array{0.5F}});
+  driver.act();
+  feed(driver, trainer);
+  trainer.pause(patience);
+  for (int i = 0; i < 3; ++i) trainer.export_policy(file, patience, "a");
+  CHECK(std::distance(fs::directory_iterator(dir.path / "checkpoints"), {}) == 1);
+  const auto acting = [&](const fs::path& run) {
+    Floats weights = weights_in(run);
+    weights.resize(trainer.spec()->policies[0].model.acting_size());
+    return weights;
+  };
+  const Floats exported = acting(dir.path);
+
+  trainer.resume();
+  repeat_until([&] { return trainer.checkpoint(patience), acting(dir.path) != exported; },
+               [&] { feed(driver, trainer); });
+  trainer.pause(patience);
+  trainer.load_weights(file, patience);
+  CHECK(acting(dir.path) == exported);
+  trainer.load_weights(first, patience);
+  CHECK(weights_in(dir.path) == weights_in(first));
+}
+
+TEST_CASE("a driver that outruns its learner is told, and so is the log") {
+  const TempDir dir;
+  std::atomic<bool> told = false;
+  const auto listen = [&](Severity, const std::string& text) {
+    told = told || text.find("of the drivers' steps were dropped") != std::string::npos;
+  };
+  Trainer trainer(make_spec(hosted + Settings{"algorithm.name=ppo", "algorithm.epochs=200", "env.queue=1"}),
+                  {.folder = dir.path, .log = listen});
+  Driver driver(trainer);
+  repeat_until([&] { return told.load(); }, [&] { tick(driver); });
+  CHECK(driver.dropped() > 0);
+}
+
 TEST_CASE("a worker node in the host takes changes from the coordinator, and outlasts it") {
   const TempDir dir;
   replace_file(dir.path / "secret", "a secret that only the tests know");

@@ -3,12 +3,14 @@
 import json
 import subprocess
 import sys
+import tomllib
 
 import numpy as np
 import onnx
 import onnxruntime
 import pytest
 from safetensors import safe_open
+from safetensors.numpy import load_file
 
 NESTED = {"env__id": "", "env__factory": "odd_envs:Bandit", "env__python": sys.executable}
 # Each has an example, changes to it, and the bounds and shape of an observation.
@@ -105,4 +107,36 @@ def test_the_safetensors_file_describes_itself_and_nothing_is_replaced(troupe, t
     assert (
         '"learner", "opponent"'
         in troupe("export", trained("tictactoe_ppo"), "-o", tmp_path / "x.onnx", status=2).stderr
+    )
+
+
+@pytest.mark.parametrize("name", ["cartpole_dqn", "pendulum_sac", "pendulum_ppo"])
+def test_an_export_says_where_it_is_from_and_starts_a_run(troupe, tmp_path, name):
+    result = troupe.train(name, tmp_path / "run", stop__updates=30, model__hidden="[7]")
+    for ending in ["safetensors", "onnx"]:
+        troupe("export", tmp_path / "run", "-o", tmp_path / f"policy.{ending}")
+    with safe_open(tmp_path / "policy.safetensors", "numpy") as file:
+        notes = file.metadata()
+    assert (notes["run"], int(notes["updates"])) == (str(tmp_path / "run"), result["updates"])
+    in_onnx = onnxruntime.InferenceSession(tmp_path / "policy.onnx").get_modelmeta().custom_metadata_map
+    assert in_onnx["env_steps"] == notes["env_steps"] == str(result["env_steps"])
+
+    saved = tomllib.loads((tmp_path / "run/config.toml").read_text())
+    config = tmp_path / "next.toml"
+    config.write_text(
+        f'env.id = "{saved["env"]["id"]}"\nalgorithm.name = "{saved["algorithm"]["name"]}"\nseed = 9'
+    )
+    still = {
+        "algorithm__learning_rate": 0,
+        "stop__updates": 1,
+        "model__from": tmp_path / "policy.safetensors",
+    }
+    troupe("train", config, "--out", tmp_path / "next", **still)
+    troupe("export", tmp_path / "next", "-o", tmp_path / "next.safetensors")
+    now, then = (load_file(tmp_path / f"{one}.safetensors") for one in ["next", "policy"])
+    assert all((now[key] == then[key]).all() for key in then if not key.startswith("filter/"))
+    assert now["filter/count"] > then["filter/count"]
+    assert (
+        "its networks are not this run's"
+        in troupe("check", config, **still, model__hidden="[8]", status=2).stderr
     )

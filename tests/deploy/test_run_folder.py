@@ -32,7 +32,7 @@ def contents(run):
 
 
 @contextmanager
-def start_endless(troupe, run, *args, **settings):
+def start_endless(troupe, run, *args, variables=None, **settings):
     command = troupe.command(
         "train",
         troupe.example("cartpole_dqn"),
@@ -43,7 +43,9 @@ def start_endless(troupe, run, *args, **settings):
         stop__env_steps="1e9",
         **settings,
     )
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, env=os.environ | (variables or {})
+    ) as process:
         try:
             yield process
         finally:
@@ -97,7 +99,9 @@ def test_without_out_each_run_gets_a_folder_and_resume_finds_the_latest(troupe, 
     assert [[report["env_steps"] for report in troupe.metrics(run)] for run in runs] == [[1024], [2048, 3072]]
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize(
+    "number", [signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2, signal.SIGXCPU]
+)
 def test_a_signal_saves_a_checkpoint(troupe, tmp_path, number):
     with start_endless(troupe, tmp_path, report__every_env_steps=2000) as process:
         wait_for(
@@ -308,3 +312,47 @@ def test_a_derived_limit_on_lag_follows_the_workers_of_a_resume(troupe, tmp_path
     result = json.loads(troupe(*resuming, **more, stop__env_steps=100_000).stdout)
     assert limit() == 128
     assert result.get("credit_dropped_stale", 0) < 0.1 * result["credit_accepted"]
+
+
+def read_until(process, text):
+    assert any(text in line for line in process.stderr), f"it never said {text}"
+
+
+@pytest.mark.unsanitized
+def test_a_disk_that_is_full_for_a_while_costs_nothing(troupe, disk, tmp_path):
+    run = tmp_path / "run"
+    settings = {"report__every_env_steps": 500, "checkpoint__every_env_steps": 5000}
+    with start_endless(troupe, run, variables=disk.variables, **settings) as process:
+        wait_for(process, lambda: checkpoints(run))
+        disk.full.touch()
+        read_until(process, "reports wait in memory, and training goes on: cannot write")
+        before = checkpoints(run)[-1]
+        process.terminate()
+        read_until(process, "for room for the last checkpoint")
+        disk.full.unlink()
+        result = json.loads(process.communicate()[0])
+    assert (process.returncode, result["stopped_by"]) == (143, "signal")
+    assert saved_steps(checkpoints(run)[-1]) == result["env_steps"] > saved_steps(before)
+    steps = [report["env_steps"] for report in troupe.metrics(run)]
+    assert steps[-1] == result["env_steps"] and steps == sorted(steps)
+    assert [step for step, _ in scalars(run, "updates")] == steps
+    assert troupe("eval", run / "best", "--episodes=1").stdout
+
+
+@pytest.mark.parametrize("url", ["s3://bucket/run", "gs://bucket", "s3:/bucket/run"])
+def test_a_url_is_not_taken_for_a_folder(troupe, trained, tmp_path, url):
+    run = trained("cartpole_ppo")
+    for words in [
+        ["train", troupe.example("cartpole_ppo"), "--out", url],
+        ["export", run, "-o", f"{url}/policy.onnx"],
+        ["record", run, "-o", f"{url}/data"],
+        ["eval", run, "--video", f"{url}/film.mp4"],
+    ]:
+        assert "is a URL" in troupe(*words, cwd=tmp_path, status=2).stderr
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_tilde_is_the_home_folder(troupe, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    troupe("train", troupe.example("cartpole_ppo"), "--out=~/run", cwd=tmp_path, stop__updates=1)
+    assert [path.name for path in tmp_path.iterdir()] == ["home"] and checkpoints(tmp_path / "home/run")

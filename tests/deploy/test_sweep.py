@@ -1,7 +1,9 @@
 """`troupe sweep`, on runs of a moment."""
 
 import json
+import subprocess
 import sys
+import time
 from statistics import fmean, stdev
 
 import pytest
@@ -96,3 +98,36 @@ def test_a_search_stops_poor_trials_early_and_resumes(sweep, tmp_path, shared):
 def test_a_sweep_that_cannot_run_is_refused(sweep, tmp_path, words, text):
     assert text in sweep(*words, status=2)
     assert not (tmp_path / "a sweep").exists()
+
+
+def test_scores_from_other_data_or_code_are_not_ranked(troupe, sweep, trained, tmp_path):
+    data, code = tmp_path / "data.safetensors", tmp_path / "mine.py"
+    troupe("record", trained("cartpole_ppo"), "--episodes=1", "-o", data)
+    code.write_text("import gymnasium\ndef make(): return gymnasium.make('CartPole-v1')\n")
+    (tmp_path / "my run.toml").write_text(
+        'env.factory = "mine:make"\nalgorithm.name = "bc"\nstop.updates = 1\nevaluation.episodes = 1\n'
+        'offline.path = "data.safetensors"'
+    )
+    words = ["--vary=model.hidden=[[4]]", "--seeds=1"]
+    first, original = sweep(*words), data.read_bytes()
+    troupe("record", trained("cartpole_ppo"), "--episodes=1", "--actions=random", "-o", data, "--force")
+    assert f"before {data} was changed" in sweep(*words, status=2)
+    data.write_bytes(original)
+    assert sweep(*words) == first
+    code.write_text(code.read_text().replace("v1", "v0"))
+    assert f"before {code} was changed" in sweep(*words, status=2)
+
+
+def test_a_second_sweep_in_a_folder_is_refused(troupe, sweep, tmp_path):
+    words = ["--vary=algorithm.gamma=[0.9]", "--seeds=1", "--set=stop.env_steps=1e12"]
+    command = troupe.command(
+        "sweep", tmp_path / "my run.toml", "--out", tmp_path / "a sweep", "--episodes=10", *words
+    )
+    with subprocess.Popen(command) as first:
+        try:
+            while not list(tmp_path.glob("a sweep/*/seed-1/metrics.jsonl")):
+                assert first.poll() is None
+                time.sleep(0.05)
+            assert "another sweep is running" in sweep(*words, status=2)
+        finally:
+            first.terminate()

@@ -62,5 +62,5 @@ def test_an_environment_that_draws_nothing_is_named(troupe, trained_on, tmp_path
         tmp_path / "film.mp4",
         status=1,
     )
-    assert "render() must return a uint8 array" in done.stderr
+    assert "render() must return an array" in done.stderr
     assert list(tmp_path.glob("film*")) == []

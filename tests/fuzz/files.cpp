@@ -116,13 +116,8 @@ void run_config(Parts parts) {
   if (!Document(parts[0], "fuzz.toml", overrides).value("plugins").empty()) return;
   auto config = Config::parse(parts[0], "fuzz.toml", overrides);
   if (config->lists_nodes()) config->spread();
-  // A TOML file cannot hold what is not UTF-8, though an argument can.
-  const auto ascii = [](const std::string& text) {
-    return std::ranges::all_of(text, [](unsigned char c) { return c < 128; });
-  };
   const auto spec = RunSpec::resolve(std::move(config));
   estimate_memory(*spec, spec->config().nodes.head());
-  if (!std::ranges::all_of(overrides, ascii)) return;
   must_not_refuse([&] {
     const std::string resolved = spec->config().to_toml();
     if (Config::parse(resolved, "again.toml")->to_toml() != resolved)

@@ -8,6 +8,7 @@ import pytest
 def elsewhere(monkeypatch, tmp_path):
     (tmp_path / "my work").mkdir()
     monkeypatch.chdir(tmp_path / "my work")
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
     monkeypatch.delenv("TROUPE_PYTHON", raising=False)
 
 

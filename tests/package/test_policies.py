@@ -1,3 +1,5 @@
+import shutil
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -131,3 +133,50 @@ def test_masks_by_parts_and_a_batch_of_one_grey_image():
     masks = (np.array([[0, 0, 1], [1, 0, 0]]), np.array([[1, 0], [0, 1]]))
     assert policy.predict(images, action_masks=masks)[0].tolist() == [[2, 0], [0, 1]]
     assert policy.predict(images[:1], episode_start=np.ones(1, bool))[0].shape == (1, 2)
+
+
+def test_a_masked_policy_needs_a_mask():
+    taxi = max(name for name in gym.registry if name.startswith("Taxi-"))
+    policy = troupe.load(troupe.train(taxi, steps=10).folder)
+    with pytest.raises(ValueError, match='action_masks="all"'):
+        policy.predict(3)
+    assert policy.predict(3, action_masks="all") == policy.predict(3, action_masks=[1] * 6)
+
+    class Silent(gym.Wrapper):
+        def reset(self, **options):
+            return self.env.reset(**options)[0], {}
+
+        def step(self, action):
+            return *self.env.step(action)[:4], {}
+
+    assert troupe.evaluate(policy, gym.make(taxi), 1)["episode_return"] >= -200
+    with pytest.raises(ValueError, match="this environment gives none"):
+        troupe.evaluate(policy, Silent(gym.make(taxi)), 1)
+
+
+@pytest.mark.parametrize("memory", [{"env.frame_stack": 2}, {"model.lstm": 4}])
+def test_a_policy_that_remembers_needs_its_state(memory):
+    policy, seen = troupe.load(troupe.train("CartPole-v1", steps=10, settings=memory).folder), np.zeros(4)
+    policy.predict(seen)
+    for options in [{}, {"episode_start": False}]:
+        with pytest.raises(ValueError, match="needs the state"):
+            policy.predict(seen, **options)
+    policy.predict(seen, policy.predict(seen, episode_start=True)[1])
+    assert policy.predict(seen)[1] is not None
+
+
+def test_the_runs_wrappers_and_time_limit_apply(command):
+    halving = {"name": "gymnasium.wrappers:ClipReward", "args": {"max_reward": 0.5}}
+    run = troupe.train(
+        "gymnasium:CartPole-v1", steps=10, settings={"env.wrappers": [halving], "env.time_limit": 4}
+    )
+    by_hand = gym.wrappers.ClipReward(gym.make("CartPole-v1"), max_reward=0.5)
+    assert troupe.evaluate(troupe.load(run.folder), gym.make("CartPole-v1"), 1)["returns"] == [2]
+    with pytest.warns(UserWarning, match="trained behind gymnasium.wrappers:ClipReward"):
+        troupe.load(run.folder).predict(np.zeros(4))
+
+    command("export", run.folder, "-o", "policy.safetensors")
+    for other in [shutil.copytree(run.folder, "copy"), "policy.safetensors"]:
+        with pytest.raises(ValueError, match="the environment lacks gymnasium.wrappers:ClipReward"):
+            troupe.evaluate(troupe.load(other), gym.make("CartPole-v1"), 1)
+        assert troupe.evaluate(troupe.load(other), by_hand, 1, max_episode_steps=4)["returns"] == [2]

@@ -1,12 +1,16 @@
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
 import time
+import tomllib
+import venv
 from pathlib import Path
 
+import cloudpickle
 import gymnasium as gym
 import pytest
 import troupe
@@ -53,7 +57,7 @@ def test_a_callback_sees_each_report_and_can_stop_the_run():
         "CartPole-v1", steps=10**9, out="run", callback=lambda report: seen.append(report) or len(seen) < 3
     )
     assert seen == run.metrics[:3]
-    assert run.result["stopped_by"] == "signal"
+    assert run.result["stopped_by"] == "callback"
     stopped_at = run.result["env_steps"]
 
     seen.clear()
@@ -62,7 +66,7 @@ def test_a_callback_sees_each_report_and_can_stop_the_run():
     assert run.result["mean_env_steps_per_second"] == run.result["env_steps"] / run.result["seconds"]
 
 
-def test_ctrl_c_returns_the_run_with_a_checkpoint():
+def test_ctrl_c_saves_a_checkpoint_and_is_raised():
     def press(report):
         if not pressed:
             pressed.append(report)
@@ -70,7 +74,9 @@ def test_ctrl_c_returns_the_run_with_a_checkpoint():
 
     pressed = []
     signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job ignores it.
-    run = troupe.train("CartPole-v1", steps=10**9, callback=press)
+    with pytest.raises(KeyboardInterrupt):
+        troupe.train("CartPole-v1", steps=10**9, out="run", callback=press)
+    run = troupe.Run("run")
     assert run.result["stopped_by"] == "signal"
     assert troupe.load(run.folder).predict([0, 0, 0, 0])[0] in (0, 1)
 
@@ -130,12 +136,17 @@ def test_saved_code_runs_only_when_it_is_trusted(command):
         Path("ran").touch()
         return gym.make("CartPole-v1")
 
-    troupe.train(make, steps=2000, out="first").folder.rename("moved")
+    shutil.copytree(troupe.train(make, steps=2000, out="first").folder, "moved")
+    command("eval", "first", "--episodes=1")
     Path("ran").unlink()
     troupe.load("moved").predict([0, 0, 0, 0])
     command("export", "moved", "-o", "policy.onnx")
     command("act", "moved", input='{"obs": [0, 0, 0, 0]}')
     assert "if you trust whoever made it, add --trust" in command("eval", "moved", status=2).stderr
+    with pytest.raises(ValueError, match="trust=True"):
+        troupe.train(out="moved", resume=True)
+    Path("first/environment.pickle").write_bytes(cloudpickle.dumps(lambda: make()))
+    command("eval", "first", status=2)
     assert not Path("ran").exists()
     for run in ["moved", "moved/best", max(Path("moved").glob("checkpoints/*"))]:
         assert json.loads(command("eval", run, "--trust", "--episodes=2").stdout)["episodes"] == 2
@@ -174,3 +185,79 @@ def test_a_sweep_does_not_take_another_callables_runs_for_its_own():
     with pytest.raises(ValueError, match="may differ"):
         troupe.sweep(lambda: gym.make("Acrobot-v1"), **options)
     assert troupe.sweep(lambda: gym.make("CartPole-v1"), **options, resume=True) == first
+
+
+def test_a_run_that_somebody_else_stops_is_not_returned_as_finished():
+    def warn(report):
+        for child in Path(f"/proc/self/task/{os.getpid()}/children").read_text().split():
+            os.kill(int(child), signal.SIGUSR1)
+
+    with pytest.raises(troupe.TrainingError, match="stopped by SIGUSR1"):
+        troupe.train("CartPole-v1", steps=10**9, out="run", callback=warn)
+    troupe.load("run")
+
+
+def test_a_resume_needs_only_the_folder_and_the_steps():
+    settings = {"algorithm.gamma": 0.5, "env.args": {"length": 7}, "evaluation.episodes": 1}
+    troupe.train(
+        lambda length: gym.make("CartPole-v1", max_episode_steps=length),
+        "dqn",
+        steps=500,
+        out="run",
+        settings=settings,
+    )
+    result = troupe.train(out="run", resume=True, steps=1000).result
+    assert result["env_steps"] >= 1000 and result["evaluation_return"] == 7
+    troupe.train(out="run", resume=True, steps=1500, settings={"evaluation": None})
+    config = tomllib.loads(Path("run/config.toml").read_text())
+    assert (config["algorithm"]["name"], config["algorithm"]["gamma"], "evaluation" in config) == (
+        "dqn",
+        0.5,
+        False,
+    )
+
+
+def test_another_callable_is_another_task():
+    def maker(length):
+        return lambda: gym.make("CartPole-v1", max_episode_steps=length)
+
+    options = {"out": "run", "resume": True, "settings": {"evaluation.episodes": 1, "env.time_limit": 100}}
+    assert troupe.train(maker(6), steps=100, **options).result["best_return"] == 6
+    troupe.train(maker(6), steps=2000, **options)
+    assert not Path("run/best-1").exists()
+    assert troupe.train(maker(3), steps=4000, **options).result["best_return"] == 3
+    assert Path("run/best-1").exists()
+
+
+def test_the_users_own_files_in_the_folder_are_left_alone(command):
+    own = [Path("out", name) for name in ["encoder.pickle", "environment.pickle"]]
+    Path("out").mkdir()
+    for file in own:
+        file.write_text("mine")
+    troupe.train(lambda: gym.make("CartPole-v1"), steps=100, out="out")
+    troupe.train(lambda: gym.make("CartPole-v1"), steps=2000, out="out", resume=True)
+    command("eval", "out", "--episodes=1")
+    assert [file.read_text() for file in own] == ["mine", "mine"]
+
+
+def test_a_url_is_refused():
+    for out in ["s3://bucket/run", Path("s3://bucket/run")]:
+        with pytest.raises(ValueError, match="is a URL"):
+            troupe.train("CartPole-v1", steps=100, out=out)
+    assert list(Path().iterdir()) == []
+
+
+def test_another_interpreter_has_its_own_packages_and_the_callers_modules(monkeypatch):
+    venv.create("other", symlinks=True)
+    (packages,) = Path("other").glob("lib/*/site-packages")
+    (packages / "shared.pth").write_text(str(Path(gym.__file__).parent.parent))
+    (packages / "cloudpickle.py").write_text("IS_THE_OTHERS = True")
+    Path("my code").mkdir()
+    Path("my code/mine.py").write_text(
+        "import cloudpickle, gymnasium\nassert cloudpickle.IS_THE_OTHERS\n"
+        "def make(): return gymnasium.make('CartPole-v1')"
+    )
+    monkeypatch.syspath_prepend("my code")
+    assert troupe.train(
+        steps=100, settings={"env.factory": "mine:make", "env.python": "other/bin/python"}
+    ).result["updates"]

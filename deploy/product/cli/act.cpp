@@ -34,7 +34,7 @@ std::string action_json(std::span<const float> values, const Space& space) {
 
 class Server {
  public:
-  explicit Server(SavedRun run) : run_(std::move(run)) {
+  explicit Server(SavedRun run) : run_(std::move(run)), last_began_(run_.spec->policies.size()) {
     for (size_t p = 0; p < run_.spec->policies.size(); ++p) {
       policies_.push_back(run_.spec->algorithm(p).make_policy({run_.spec->policies[p]}));
       layouts_.emplace_back(run_.spec->policies[p].agent.observation);
@@ -56,6 +56,13 @@ class Server {
     layouts_[index].pack(value_from_json(request["obs"], agent.observation, "obs").bytes().data(),
                          decisions.observations.data());
     if (given("mask")) read_mask(request, agent.action, decisions);
+    if (agent.masked && !given("mask")) {
+      fail(
+          R"(the policy was trained with action masks; give a "mask" with a flag for each choice, or "mask": "all")");
+    }
+    if (!decisions.states.empty() && !request.contains("state") && last_began_[index]) {
+      fail(R"(the policy is recurrent; give the last reply's "state", or "state": null to start an episode)");
+    }
     if (given("state"))
       decisions.states = numbers_from_json(request["state"], decisions.states.size(), "state");
 
@@ -69,6 +76,7 @@ class Server {
         fail("the model's {} is not finite for this observation", name);
       reply += fmt::format(",\"{}\":{}", name, as_json(array.view<float>(), !array.shape().empty()));
     }
+    last_began_[index] = !given("state");
     return reply + "}";
   }
 
@@ -86,13 +94,15 @@ class Server {
 
   static void read_mask(const json& request, const Space& action, Decisions& decisions) {
     if (action.total_choices() == 0) fail("continuous actions cannot have a \"mask\"");
-    decisions.masks.clear();
+    decisions.masks.assign(request["mask"] == "all" ? action.total_choices() : 0, 1);
+    if (!decisions.masks.empty()) return;
     for (const float flag : numbers_from_json(request["mask"], action.total_choices(), "mask"))
       decisions.masks.push_back(flag != 0 ? 1 : 0);
     if (!action.leaves_a_choice(decisions.masks)) fail("the \"mask\" allows no action");
   }
 
   SavedRun run_;
+  std::vector<bool> last_began_;  ///< For each policy: whether its last request came without a state.
   std::vector<ObservationLayout> layouts_;
   std::vector<std::unique_ptr<Policy>> policies_;
 };

@@ -1,20 +1,20 @@
 #include <fmt/format.h>
 
-#include "core/checkpoint/saved_run.hpp"
 #include "core/envs/trial.hpp"
 #include "core/kernels/vector_math.hpp"
 #include "core/offline/loading.hpp"
 #include "core/run/env_trial.hpp"
+#include "core/run/first_weights.hpp"
 #include "core/run/inheritance.hpp"
 #include "core/run/memory_estimate.hpp"
 #include "core/run/preflight.hpp"
-#include "deploy/product/cli/commands.hpp"
+#include "deploy/product/cli/configs.hpp"
 #include "deploy/product/cli/console.hpp"
 
 namespace troupe::cli {
 
 int check(const Arguments& arguments) {
-  auto loaded = Config::load(arguments.path, arguments.overrides);
+  auto loaded = load_config(arguments);
   if (loaded->lists_nodes()) loaded->spread();
   Trial trial;
   const auto spec = after_trial(inherit(RunSpec::resolve(std::move(loaded)), {}, print_log, TrialRun::later),

@@ -59,7 +59,7 @@ class Cluster {
   }
 
   void on_signal(int signal) {
-    if (signal != SIGINT && signal != SIGTERM && signal != SIGHUP) return;
+    if (std::ranges::count(stopping_signals, signal) == 0) return;
     if (!since_signal_) {
       since_signal_.emplace();
       if (!status_) stop(128 + signal, signal);
@@ -126,7 +126,7 @@ int cluster(const Arguments& arguments) {
   ignore_write_signals();
   // If it were ignored, no node's exit status could be read.
   std::signal(SIGCHLD, SIG_DFL);
-  auto spec = resolve(arguments.path, arguments.overrides, Layout::nodes);
+  auto spec = resolve(arguments, Layout::nodes);
   const ChosenFolder folder(arguments);
   if (!arguments.resume) RunFolder::require_unused(folder.path());
   spec = inherit(spec, arguments.resume ? folder.path() : fs::path(), print_log, TrialRun::later);
@@ -144,6 +144,9 @@ int cluster(const Arguments& arguments) {
   replace_file(nodes_config(folder.path()), config.to_toml());
   Arguments shared;
   shared.resume = arguments.resume;
+  shared.trust = arguments.trust;
+  shared.own_config = true;
+  shared.code_folders.assign(config.code_folders.begin(), config.code_folders.end());
   return Cluster(shared, config, run).run();
 }
 

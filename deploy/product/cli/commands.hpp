@@ -34,6 +34,8 @@ struct Arguments {
   std::vector<std::string> metrics;
   std::string video;
   bool trust = false;
+  std::vector<std::string> code_folders;
+  bool own_config = false;  ///< Whether the process that started this one has written or screened it.
   int parent = 0;
 
   struct {

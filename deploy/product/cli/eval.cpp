@@ -26,6 +26,13 @@ int eval(const Arguments& arguments) {
     returns.push_back(episode.total_return);
     lengths.push_back(episode.length);
   }
+  const int64_t most_steps = run.spec->config().evaluation.max_episode_steps;
+  if (const auto cut = std::ranges::count(lengths, most_steps);
+      cut > 0 && most_steps != run.spec->env.time_limit) {
+    print_log(Severity::warning, fmt::format("{} episodes were ended by evaluation.max_episode_steps, and "
+                                             "count with the return that they had by then",
+                                             cut));
+  }
   std::vector<std::string> by_policy;
   by_policy.reserve(run.spec->policies.size());
   for (size_t p = 0; p < run.spec->policies.size(); ++p) {

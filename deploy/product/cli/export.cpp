@@ -12,8 +12,8 @@ int export_policy(const Arguments& arguments) {
   if (format != "onnx" && format != "safetensors")
     fail<UsageError>("give --format onnx or --format safetensors, or a file that ends in one of those");
   require_replaceable(file, arguments);
-  const SavedRun run =
-      open_saved_run(arguments.path, arguments.overrides, print_log, SavedRun::Use::policies);
+  const SavedRun run = open_saved_run(arguments.path, arguments.overrides, print_log, SavedRun::Use::policies,
+                                      arguments.trust);
   const size_t index = run.spec->policy_named(arguments.policy);
   write_policy(run, index, file, format == "onnx");
   print_log(Severity::info,

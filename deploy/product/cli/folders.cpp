@@ -37,6 +37,10 @@ fs::path latest_folder(const fs::path& config) {
   return latest;
 }
 
+fs::path existing_folder(const Arguments& arguments) {
+  return arguments.out.empty() ? latest_folder(arguments.path) : fs::path(arguments.out);
+}
+
 ChosenFolder::ChosenFolder(const Arguments& arguments)
     : path_(arguments.out), by_default_(arguments.out.empty()) {
   if (path_.empty() && arguments.resume) path_ = latest_folder(arguments.path);

@@ -9,6 +9,9 @@ namespace troupe::cli {
 /// The config's newest `runs/CONFIG-DATE-TIME`; empty if there is none.
 fs::path latest_folder(const fs::path& config);
 
+/// `--out`, or else that.
+fs::path existing_folder(const Arguments& arguments);
+
 /// The folder that a command trains in: `--out`, or else a new default one, or for a resume the latest.
 /// A default folder is given up again if the run is refused before anything is written there.
 class ChosenFolder {

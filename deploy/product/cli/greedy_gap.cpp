@@ -49,12 +49,13 @@ std::optional<double> check_greedy_gap(const SavedRun& run, std::span<const Epis
   return mean_return(explored);
 }
 
-void check_greedy_gap(const RunSpec& spec, const fs::path& folder) {
+void check_greedy_gap(const std::shared_ptr<const RunSpec>& trained, const fs::path& folder) {
+  const RunSpec& spec = *trained;
   constexpr size_t episodes = 8;
   constexpr int64_t longest_checked = 1000;
   if (!spec.wants_trial() || spec.env.steps_together || spec.league || !spec.plan.samples()) return;
   try {
-    const SavedRun run = open_saved_run(folder, {}, print_log, SavedRun::Use::playing, /*trusted=*/true);
+    const SavedRun run = open_own_run(trained, folder, print_log);
     if (run.training_episodes.size() < fewest_training_episodes) return;
     const int64_t longest = std::ranges::max(run.training_episodes, {}, &Episode::length).length;
     if (longest > longest_checked) return;

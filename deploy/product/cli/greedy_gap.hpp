@@ -13,6 +13,6 @@ std::optional<double> check_greedy_gap(const SavedRun& run, std::span<const Epis
 
 /// The same on a few short episodes, for a run that has just ended. An environment that gets no trial, or is
 /// costly to make, is left alone.
-void check_greedy_gap(const RunSpec& spec, const fs::path& folder);
+void check_greedy_gap(const std::shared_ptr<const RunSpec>& trained, const fs::path& folder);
 
 }  // namespace troupe::cli

@@ -31,6 +31,7 @@ class CommandLine {
     CLI::App& train =
         add_with_config("train", "Train from a config, with every actor in this process", cli::train);
     add_folder_options(train);
+    train.get_option("CONFIG")->required(false);
     train.footer(
         "Example:  troupe train examples/cartpole_ppo.toml --set seed=2 --set workers.count=2\n"
         "Ctrl-C saves a checkpoint and stops; a second Ctrl-C stops at once. The result is printed as JSON.");
@@ -85,7 +86,8 @@ class CommandLine {
 
     add_with_run("act", "Answer observations on standard input with the greedy action", cli::act)
         .footer(
-            "Each line in is a JSON object with \"obs\", and optionally \"policy\", \"mask\" and \"state\".\n"
+            "Each line in is a JSON object with \"obs\", and where needed \"policy\", \"mask\" and "
+            "\"state\".\n"
             "Each line out has \"action\", and \"value\", \"q\" or \"state\" where the model has them; or "
             "\"error\".\n"
             "Example:  echo '{\"obs\": [0, 0, 0.1, 0]}' | troupe act runs/cartpole");
@@ -152,7 +154,8 @@ class CommandLine {
     }
     if (!chosen_) fail<UsageError>("no command was given; see `troupe --help`");
     if (arguments_.parent != 0) end_with(arguments_.parent);
-    if (arguments_.trust) trust_folder();
+    for (std::string* path : {&arguments_.path, &arguments_.out, &arguments_.video, &arguments_.log})
+      *path = local_path(*path).string();
     return chosen_(arguments_);
   }
 
@@ -203,15 +206,6 @@ class CommandLine {
     if (getppid() != parent) fail("the process that started this one has ended");
   }
 
-  /// net/python/troupe/pickled.py reads it.
-  void trust_folder() const {
-    const std::string& run = !arguments_.runs.empty() ? arguments_.runs[0]
-                             : writes_a_run_          ? arguments_.out
-                                                      : arguments_.path;
-    if (run.empty()) fail<UsageError>("--trust needs --out");
-    setenv("TROUPE_TRUSTED", fs::absolute(run).c_str(), 1);
-  }
-
   CLI::App& add_with_path(CLI::App& command, const std::string& name, const std::string& help) {
     command.add_option(name, arguments_.path, help)->required()->type_name("");
     return add_overrides(command);
@@ -220,20 +214,25 @@ class CommandLine {
   CLI::App& add_overrides(CLI::App& command) {
     command
         .add_option("--set", arguments_.overrides,
-                    "Change a setting; repeatable. Bare strings need no quotes")
+                    "Change a setting; repeatable. Bare strings need no quotes, and no value takes it away")
         ->type_name("KEY=VALUE")
         ->allow_extra_args(false);
     command.add_flag("--trust", arguments_.trust,
-                     "Run code that is saved in the run's folder: a pickled callable, or a PyTorch encoder");
+                     "Run the code that a run's folder names or holds, though you did not start it there. It "
+                     "is remembered");
+    command.add_option("--code", arguments_.code_folders, "Where the caller has put pickled callables")
+        ->group("")
+        ->allow_extra_args(false);
+    command.add_flag("--own-config", arguments_.own_config, "The caller has written or screened the config")
+        ->group("");
     command.add_option("--parent", arguments_.parent, "Stop, as on SIGTERM, when this process ends")
         ->group("");
     return command;
   }
 
   CLI::App& add_with_config(const std::string& name, const std::string& summary, Command command) {
-    return add_with_path(
-        *add(name, summary, command).preparse_callback([this](size_t) { writes_a_run_ = true; }), "CONFIG",
-        "A TOML file; `troupe list` shows its options");
+    return add_with_path(add(name, summary, command), "CONFIG",
+                         "A TOML file; `troupe list` shows its options");
   }
 
   CLI::App& add_with_run(const std::string& name, const std::string& summary, Command command) {
@@ -245,7 +244,8 @@ class CommandLine {
     command.add_option("--out", arguments_.out, "The run folder (default: runs/CONFIG-DATE-TIME)")
         ->type_name("DIR");
     command.add_flag("--resume", arguments_.resume,
-                     "Go on from the newest whole checkpoint in --out, or else in this config's latest run");
+                     "Go on from the newest whole checkpoint in --out, or else in this config's latest run, "
+                     "with all the settings that are not given anew");
   }
 
   void add_episode_options(CLI::App& command, const std::string& usual = "greedy") {
@@ -269,7 +269,6 @@ class CommandLine {
   Arguments arguments_;
   std::vector<std::string> names_;
   Command chosen_ = nullptr;
-  bool writes_a_run_ = false;
 };
 
 }  // namespace

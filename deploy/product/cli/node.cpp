@@ -64,10 +64,9 @@ int node(const Arguments& arguments) {
   label_log(arguments.name);
   ignore_write_signals();
   std::optional<Heartbeat> while_preparing(std::in_place);
-  auto spec = resolve(arguments.path, arguments.overrides, Layout::nodes, arguments.name);
+  auto spec = resolve(arguments, Layout::nodes);
   if (!arguments.log.empty()) log_to_file(arguments.log, spec->config());
-  const net::Secret secret = require_secret(
-      spec->config(), arguments.out.empty() ? latest_folder(arguments.path) : fs::path(arguments.out));
+  const net::Secret secret = require_secret(spec->config(), existing_folder(arguments));
   const Nodes& nodes = spec->config().nodes;
   if (!nodes.lists(arguments.name)) {
     print_log(Severity::info, fmt::format("joining as a worker node, since [[nodes]] has only {}",

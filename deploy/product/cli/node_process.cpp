@@ -28,6 +28,9 @@ std::vector<std::string> node_command(const Arguments& arguments) {
   if (!arguments.out.empty()) words.push_back("--out=" + arguments.out);
   if (!arguments.log.empty()) words.push_back("--log=" + arguments.log);
   if (arguments.resume) words.emplace_back("--resume");
+  if (arguments.trust) words.emplace_back("--trust");
+  if (arguments.own_config) words.emplace_back("--own-config");
+  for (const std::string& folder : arguments.code_folders) words.push_back("--code=" + folder);
   words.push_back(fs::absolute(arguments.path).string());
   return words;
 }

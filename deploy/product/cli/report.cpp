@@ -16,8 +16,8 @@ int write_report(const Arguments& arguments) {
       std::ranges::transform(sweeps.emplace_back(*sweep).runs, std::back_inserter(runs),
                              report::History::read);
     } else {
-      runs.push_back(report::History::read(RunFolder::is_best(folder) ? fs::canonical(folder).parent_path()
-                                                                      : fs::path(folder)));
+      runs.push_back(report::History::read(is_best_folder(folder) ? fs::canonical(folder).parent_path()
+                                                                  : fs::path(folder)));
     }
   }
   if (file.has_parent_path()) create_folder(file.parent_path());

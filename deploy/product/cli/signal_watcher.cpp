@@ -17,7 +17,7 @@ constexpr int wake_up = SIGURG;
 HeldSignals::HeldSignals() {
   sigemptyset(&held_);
   sigaddset(&held_, wake_up);
-  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
+  for (const int signal : stopping_signals) {
     struct sigaction action{};
     sigaction(signal, nullptr, &action);
     if (signal != SIGHUP || action.sa_handler != SIG_IGN) sigaddset(&held_, signal);

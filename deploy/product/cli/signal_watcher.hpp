@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <csignal>
 #include <functional>
@@ -10,8 +11,11 @@ namespace troupe::cli {
 /// `timeout` and some shells signal both the process and its group, which is one request, not two.
 constexpr double repeat_seconds = 0.25;
 
-/// Holds back SIGINT, SIGTERM and SIGHUP from this thread and from every thread that it starts
-/// later, so that a `SignalWatcher` gets them. Under `nohup`, SIGHUP stays ignored.
+/// Each saves a checkpoint and stops. Schedulers send the last three as a warning of the end.
+constexpr std::array stopping_signals{SIGINT, SIGTERM, SIGHUP, SIGUSR1, SIGUSR2, SIGXCPU};
+
+/// Holds those back from this thread and from every thread that it starts later, so that a `SignalWatcher`
+/// gets them. Under `nohup`, SIGHUP stays ignored.
 class HeldSignals {
  public:
   HeldSignals();

@@ -1,5 +1,7 @@
 #include <nlohmann/json.hpp>
 
+#include "core/envs/adapter.hpp"
+#include "core/options/document.hpp"
 #include "core/support/text.hpp"
 #include "deploy/product/cli/folders.hpp"
 #include "deploy/product/cli/training.hpp"
@@ -61,12 +63,14 @@ std::string describe(const json& status) {
            memory(actor), ""});
     }
   }
+  const std::string error = printable(status.value("report_error", ""));
+  const std::string unwritten = error.empty() ? "" : "reports are NOT being saved: " + error + "\n";
   return fmt::format("{} | {} | {} steps | {} updates | return {}\n{}\n{}",
                      printable(status.at("state").get<std::string>()),
                      std::isnan(number(metrics, "seconds")) ? "-" : duration(number(metrics, "seconds")),
                      count(number(metrics, "env_steps")), count(number(metrics, "updates")),
                      std::isnan(episode_return) ? "-" : fmt::format("{:.1f}", episode_return),
-                     describe_checkpoint(status.at("checkpoint")), aligned(rows));
+                     describe_checkpoint(status.at("checkpoint")) + unwritten, aligned(rows));
 }
 
 }  // namespace
@@ -74,7 +78,15 @@ std::string describe(const json& status) {
 int status(const Arguments& arguments) {
   const fs::path given = arguments.path;
   const bool is_run = fs::is_directory(given);
-  const auto config = Config::load(is_run ? given / "config.toml" : given, arguments.overrides);
+  auto document = Document::load(is_run ? given / "config.toml" : given);
+  for (const std::string& assignment : arguments.overrides) document->set(assignment);
+  // Only the cluster is asked about, so no plug-in is needed to read the rest.
+  for (const std::string& key : document->keys()) {
+    if (key != "nodes" && !key.starts_with("cluster.")) document->erase(key.substr(0, key.find('.')));
+  }
+  document->set("algorithm.name=ppo");
+  document->set(fmt::format("env.id={}", EnvAdapter::host));
+  const auto config = Config::from(std::move(document));
   config->spread();
   const net::Secret secret = require_secret(*config, is_run ? given : latest_folder(given));
   const NodeEntry& head = config->nodes.head();

@@ -1,5 +1,6 @@
 #include <nlohmann/json.hpp>
 
+#include "core/config/pickles.hpp"
 #include "core/support/json.hpp"
 #include "core/support/machine.hpp"
 #include "deploy/product/cli/commands.hpp"
@@ -15,27 +16,33 @@ int sweep(const Arguments& arguments) {
   if (given.vary.empty() && given.search.empty())
     fail<UsageError>("give --vary or --search; see `troupe sweep --help`");
   if (given.search.empty() != (given.trials == 0)) fail<UsageError>("--search and --trials go together");
-  const auto config = Config::load(arguments.path, arguments.overrides);
+  const auto config = load_config(arguments);
   const auto& stop = config->stop;
   if (!stop.env_steps && !stop.updates && !stop.seconds)
     config->refuse("stop", "a trial must end; set stop.env_steps, stop.updates or stop.seconds");
 
+  auto sources = nlohmann::json::object();
+  for (const Pickle& pickle : pickles) {
+    if (config->text_of(pickle.key) == in_quotes(pickle.reference()))
+      sources[pickle.name] = pickle.source(*config).string();
+  }
   net::PythonProcess python(
-      *config, json_text(nlohmann::json{{"task", "sweep"},
-                                        {"program", fs::read_symlink("/proc/self/exe").string()},
-                                        {"config", arguments.path},
-                                        {"overrides", arguments.overrides},
-                                        {"out", arguments.out},
-                                        {"vary", given.vary},
-                                        {"search", given.search},
-                                        {"identity", config->algorithm_name + " " + config->env.id},
-                                        {"encoder", config->model.torch},
-                                        {"seeds", given.seeds},
-                                        {"first_seed", config->seed},
-                                        {"trials", given.trials},
-                                        {"jobs", given.jobs > 0 ? given.jobs : cpu_limit()},
-                                        {"storage", given.storage},
-                                        {"episodes", arguments.episodes}}));
+      *config, net::task_text(nlohmann::json{{"task", "sweep"},
+                                             {"program", fs::read_symlink("/proc/self/exe").string()},
+                                             {"config", arguments.path},
+                                             {"overrides", arguments.overrides},
+                                             {"out", arguments.out},
+                                             {"vary", given.vary},
+                                             {"search", given.search},
+                                             {"identity", config->algorithm_name + " " + config->env.id},
+                                             {"trust", arguments.trust},
+                                             {"pickles", sources},
+                                             {"seeds", given.seeds},
+                                             {"first_seed", config->seed},
+                                             {"trials", given.trials},
+                                             {"jobs", given.jobs > 0 ? given.jobs : cpu_limit()},
+                                             {"storage", given.storage},
+                                             {"episodes", arguments.episodes}}));
   const nlohmann::json answer = parse_json(net::as_text(python.receive(infinity)));
   if (answer.contains("refusal")) throw UsageError(answer["refusal"].get<std::string>());
   print_result(json_text(answer["ranking"]) + "\n");

@@ -27,18 +27,15 @@ std::shared_ptr<const RunSpec> find_teacher(const RunSpec& spec) {
     if (sets_the_scene && option.applies() && !option.text().empty() && option.text() != "\"\"")
       shared.push_back(option.key + "=" + option.text());
   }
-  auto teacher = resolve(offline->teacher, shared, Layout::one_process);
+  auto own_config = Config::load(offline->teacher, shared);
+  own_config->code_folders = config.code_folders;
+  auto teacher = RunSpec::resolve(std::move(own_config));
   if (teacher->policies.size() != 1) config.refuse("offline.teacher", "the teacher must have one policy");
   return teacher;
 }
 
-void record_teacher(const fs::path& run, const RunSpec& teaching, const RunSpec& student,
-                    const fs::path& file) {
+void record_teacher(const SavedRun& teacher, const RunSpec& student, const fs::path& file) {
   const OfflinePlan& offline = student.plan.offline.value();
-  // Any encoder is made anew, so that no code in the folder need be trusted.
-  const std::string& encoder = teaching.config().model.torch;
-  const std::vector<std::string> overrides(encoder.empty() ? 0 : 1, "model.torch=" + in_quotes(encoder));
-  const SavedRun teacher = open_saved_run(run, overrides, print_log);
   std::vector<Batch> tables;
   for (const auto& [behaviour, steps] :
        {std::pair{Behaviour::random, offline.random_steps}, {Behaviour::greedy, offline.teacher_steps}}) {
@@ -64,14 +61,14 @@ int Teacher::teach(std::shared_ptr<const RunSpec>& student, const Arguments& arg
           "the run in {} did not make its own data; give its offline.path, or choose another --out",
           folder.string());
     }
-    if (const int status = watch_training(spec_, folder / "teacher", arguments.resume).status; status != 0)
-      return status;
-    record_teacher(folder / "teacher", *spec_, *student, data);
+    const Finish finish = watch_training(spec_, folder / "teacher", arguments.resume);
+    if (finish.status != 0) return finish.status;
+    record_teacher(open_own_run(finish.spec, folder / "teacher", print_log), *student, data);
   }
-  std::vector<std::string> overrides = arguments.overrides;
-  overrides.push_back("offline.path=" + in_quotes(data.string()));
-  student = resolve(arguments.path, overrides,
-                    student->config().nodes.clustered() ? Layout::nodes : Layout::one_process);
+  Arguments with_data = arguments;
+  with_data.out = folder.string();
+  with_data.overrides.push_back("offline.path=" + in_quotes(data.string()));
+  student = resolve(with_data, student->config().nodes.clustered() ? Layout::nodes : Layout::one_process);
   return 0;
 }
 

@@ -2,7 +2,6 @@
 
 #include <unistd.h>
 
-#include "core/envs/adapter.hpp"
 #include "deploy/product/cli/folders.hpp"
 #include "deploy/product/cli/signal_watcher.hpp"
 
@@ -21,19 +20,6 @@ std::string shell_word(const std::string& text) {
 }
 
 }  // namespace
-
-std::shared_ptr<const RunSpec> resolve(const fs::path& config, std::span<const std::string> overrides,
-                                       Layout layout, const std::string& node) {
-  auto loaded = Config::load(config, overrides);
-  if (layout == Layout::nodes) loaded->spread();
-  if (loaded->env.adapter == EnvAdapter::host && (node.empty() || loaded->nodes[node].has(Role::worker))) {
-    loaded->refuse(
-        "env.id",
-        "a \"host\" run gets its steps from a Driver, in a program that embeds Troupe; the command "
-        "runs only its nodes that are not workers");
-  }
-  return RunSpec::resolve(std::move(loaded));
-}
 
 void ignore_write_signals() {
   std::signal(SIGPIPE, SIG_IGN);
@@ -84,10 +70,8 @@ void print_outcome(const RunSpec& spec, const Result& result, const fs::path& fo
   const std::string run = shell_word(folder.string());
   text += fmt::format("\nAll of the result is in {}. Next:\n", printable((folder / "result.json").string()));
   const Config& config = spec.config();
-  const bool has_code = !config.model.torch.empty() || config.env.callable.starts_with("troupe.pickled:");
-  const char* trust = has_code ? " --trust" : "";
-  if (spec.league) text += fmt::format("  troupe match {} random{}\n", run, trust);
-  if (!config.env.is_external()) text += fmt::format("  troupe eval {} --video run.mp4{}\n", run, trust);
+  if (spec.league) text += fmt::format("  troupe match {} random\n", run);
+  if (!config.env.is_external()) text += fmt::format("  troupe eval {} --video run.mp4\n", run);
   text += fmt::format("  troupe report {}\n", run);
   if (!spec.policies[0].model.has_custom_layers()) {
     text += fmt::format("  troupe export {}{} -o policy.onnx\n", run,
@@ -108,7 +92,7 @@ Finish watch_training(const std::shared_ptr<const RunSpec>& spec, const fs::path
   });
   const Result& result = trainer.wait();
   conclude(result, folder, display);
-  return {watcher.exit_status(), result};
+  return {watcher.exit_status(), result, trainer.spec()};
 }
 
 net::Secret require_secret(const Config& config, const fs::path& run_folder) {

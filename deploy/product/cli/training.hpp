@@ -4,16 +4,11 @@
 
 #include <troupe/trainer.hpp>
 
-#include "deploy/product/cli/commands.hpp"
+#include "deploy/product/cli/configs.hpp"
 #include "deploy/product/cli/console.hpp"
 #include "net/secret.hpp"
 
 namespace troupe::cli {
-
-enum class Layout : uint8_t { one_process, nodes };
-
-std::shared_ptr<const RunSpec> resolve(const fs::path& config, std::span<const std::string> overrides,
-                                       Layout layout, const std::string& node = "");
 
 /// A closed pipe or a limit on file size becomes a failed write, and not the end of the run.
 void ignore_write_signals();
@@ -27,6 +22,7 @@ void conclude(const Result& result, const fs::path& folder, ProgressDisplay& dis
 struct Finish {
   int status = 0;
   Result result;
+  std::shared_ptr<const RunSpec> spec;  ///< With all that the run decided.
 };
 
 /// Trains in this process with progress on the screen, until the run ends or a signal ends it.

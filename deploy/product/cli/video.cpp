@@ -3,7 +3,6 @@
 #include <nlohmann/json.hpp>
 
 #include "core/rollout/player.hpp"
-#include "core/support/json.hpp"
 #include "deploy/product/cli/console.hpp"
 #include "deploy/product/cli/folders.hpp"
 #include "net/python/bridge/python_process.hpp"
@@ -33,10 +32,10 @@ size_t film(const SavedRun& run, const Arguments& arguments, const fs::path& fil
     if (frames++ == 0) {
       shape = frame.shape();
       encoder.emplace(config,
-                      json_text(nlohmann::json{{"task", "video"},
-                                               {"path", file.string()},
-                                               {"shape", shape},
-                                               {"frames_per_second", run.spec->env.frames_per_second}}));
+                      net::task_text(nlohmann::json{{"task", "video"},
+                                                    {"path", file.string()},
+                                                    {"shape", shape},
+                                                    {"frames_per_second", run.spec->env.frames_per_second}}));
       encoder->receive(encoding_seconds);
     }
     if (frame.shape() != shape || frame.type() != DType::u8 || shape.size() != 3 || shape[2] != 3)

@@ -2,6 +2,8 @@
 // net/python/troupe/runtime/_native.pyi.
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
@@ -40,9 +42,11 @@ std::span<T> numbers_of(const std::optional<Rows<T>>& array, size_t rows, size_t
 
 class LoadedPolicy {
  public:
-  LoadedPolicy(const std::string& path, const std::string& name, uint64_t seed, bool trusted) : rng_(seed) {
+  LoadedPolicy(const fs::path& path, const std::string& name, uint64_t seed, bool trusted) : rng_(seed) {
     if (fs::is_regular_file(path)) {
-      agent_ = exported_.emplace(ExportedPolicy::read(path)).agent();
+      const ExportedPolicy read = ExportedPolicy::read(path);
+      notes_ = read.notes;
+      agent_ = exported_.emplace(read).agent();
       state_size_ = exported_->state_size();
       return;
     }
@@ -58,6 +62,12 @@ class LoadedPolicy {
     layout_.emplace(spec.agent.observation);
     policy_for(/*explore=*/false);
   }
+
+  /// An export's; none for a run.
+  const Metadata& notes() const { return notes_; }
+  /// A run's, as it was saved; empty for an export.
+  const std::string& config() const { return run_.config; }
+  bool may_run_code() const { return run_.spec && !run_.spec->config().code_folders.empty(); }
 
   std::string spaces() const { return env_spec_to_json({{agent_}}); }
   size_t state_size() const { return state_size_; }
@@ -144,6 +154,7 @@ class LoadedPolicy {
   }
 
   AgentSpec agent_;
+  Metadata notes_;
   size_t state_size_ = 0;
 
   SavedRun run_;
@@ -169,7 +180,10 @@ NB_MODULE(_native, module) {
   namespace nb = nanobind;
   const nb::exception<troupe::Error> error(module, "Error", PyExc_ValueError);
   nb::class_<LoadedPolicy>(module, "Policy")
-      .def(nb::init<const std::string&, const std::string&, uint64_t, bool>())
+      .def(nb::init<const std::filesystem::path&, const std::string&, uint64_t, bool>())
+      .def("notes", &LoadedPolicy::notes)
+      .def("config", &LoadedPolicy::config)
+      .def("may_run_code", &LoadedPolicy::may_run_code)
       .def("spaces", &LoadedPolicy::spaces)
       .def("state_size", &LoadedPolicy::state_size)
       .def("act", &LoadedPolicy::act, nb::arg(), nb::arg().noconvert(), nb::arg().none(),

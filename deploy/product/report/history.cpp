@@ -3,14 +3,15 @@
 #include <algorithm>
 #include <cmath>
 #include <fstream>
-#include <set>
 
 #include <nlohmann/json.hpp>
 
+#include "core/config/pickles.hpp"
 #include "core/options/document.hpp"
 #include "core/support/checksum.hpp"
 #include "core/support/json.hpp"
 #include "core/support/machine.hpp"
+#include "core/support/text.hpp"
 
 namespace troupe::report {
 namespace {
@@ -30,10 +31,12 @@ std::map<std::string, std::string> read_settings(const fs::path& file) {
       settings[key] = document.value(key);
   }
   // Every pickled callable has one name in a config.
-  for (const char* name : {"environment.pickle", "encoder.pickle"}) {
-    if (const fs::path code = file.parent_path() / name; fs::exists(code))
-      settings[name] =
+  for (const Pickle& pickle : pickles) {
+    const fs::path code = pickle.in(file.parent_path());
+    if (document.value(pickle.key) == in_quotes(pickle.reference()) && fs::exists(code)) {
+      settings[fmt::format("{}.pickle", pickle.name)] =
           Checksum().add(read_text(code, static_cast<size_t>(memory_limit() / 4))).hex().substr(0, 8);
+    }
   }
   return settings;
 }
@@ -129,21 +132,23 @@ double History::last(const std::string& metric) const {
 
 std::vector<Experiment> group_by_settings(std::vector<History> runs) {
   std::vector<Experiment> experiments;
-  std::set<std::string> keys;
+  std::map<std::map<std::string, std::string>, size_t> places;
   for (History& run : runs) {
-    for (const auto& [key, value] : run.settings) keys.insert(key);
-    auto same = std::ranges::find_if(
-        experiments, [&](const Experiment& one) { return one.runs.front().settings == run.settings; });
-    (same == experiments.end() ? experiments.emplace_back() : *same).runs.push_back(std::move(run));
+    const auto [place, is_new] = places.try_emplace(run.settings, experiments.size());
+    (is_new ? experiments.emplace_back() : experiments[place->second]).runs.push_back(std::move(run));
+  }
+  // Under each title: how many experiments there are, and how many of those have each setting's value.
+  std::map<std::string, size_t> sizes;
+  std::map<std::array<std::string, 3>, size_t> counts;
+  for (Experiment& experiment : experiments) {
+    ++sizes[experiment.name = title_of(experiment)];
+    for (const auto& [key, value] : experiment.runs.front().settings) ++counts[{experiment.name, key, value}];
   }
   for (Experiment& experiment : experiments) {
-    experiment.name = title_of(experiment);
-    for (const std::string& key : keys) {
+    const std::string title = experiment.name;
+    for (const auto& [key, value] : experiment.runs.front().settings) {
       const std::string own = setting(experiment, key);
-      const auto differs = [&](const Experiment& other) {
-        return title_of(other) == title_of(experiment) && setting(other, key) != own;
-      };
-      if (!own.empty() && std::ranges::any_of(experiments, differs))
+      if (!own.empty() && counts[{title, key, value}] < sizes[title])
         experiment.name += fmt::format(", {} = {}", key, own);
     }
   }

@@ -1,15 +1,22 @@
+#include <nlohmann/json.hpp>
 #include <unistd.h>
 
+#include "core/support/json.hpp"
 #include "core/support/process.hpp"
+#include "core/support/text.hpp"
 #include "net/asio.hpp"
 #include "net/python/bridge/python_process.hpp"
 #include "net/python/bridge/python_sources.hpp"
+#include "net/secret.hpp"
 
 namespace troupe::net {
 namespace {
 
 /// For its environments' `close` to run in, once its socket is closed.
 constexpr double exit_seconds = 2;
+
+/// As Python's `-P` does from 3.11 on. The folder may be somebody else's run, with a `json.py` in it.
+constexpr const char* without_current_folder = "import sys; sys.path[:] = filter(None, sys.path)\n";
 
 std::string interpreter(const Config& config) {
   const char* preferred = std::getenv("TROUPE_PYTHON");
@@ -23,10 +30,23 @@ std::map<std::string, std::string> defaults_for_python() {
        {"OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "PYTHONUNBUFFERED", "PYGAME_HIDE_SUPPORT_PROMPT"}) {
     if (!std::getenv(name)) variables[name] = "1";
   }
+  // An environment has no use for it, and its libraries may log their surroundings.
+  if (std::getenv(Secret::variable)) variables[Secret::variable] = "";
   return variables;
 }
 
+void escape_bytes(nlohmann::json& value) {
+  if (value.is_string()) value = with_escaped_bytes(value.get<std::string>());
+  if (!value.is_structured()) return;
+  for (nlohmann::json& item : value) escape_bytes(item);
+}
+
 }  // namespace
+
+std::string task_text(nlohmann::json task) {
+  escape_bytes(task);
+  return json_text(task);
+}
 
 struct PythonProcess::Link {
   /// Runs one read or write to its end.
@@ -64,10 +84,11 @@ PythonProcess::PythonProcess(const Config& config, std::string_view task) : link
   const std::string& program = link_->program = interpreter(config);
   auto [own_end, its_end] = Descriptor::socket_pair();
   try {
-    link_->process.emplace(Process::Launch{program,
-                                           {program, "-c", python_launcher()},
-                                           defaults_for_python(),
-                                           {STDERR_FILENO, STDERR_FILENO, its_end.get()}});
+    link_->process.emplace(
+        Process::Launch{program,
+                        {program, "-c", without_current_folder + std::string(python_launcher())},
+                        defaults_for_python(),
+                        {STDERR_FILENO, STDERR_FILENO, its_end.get()}});
   } catch (const Error& error) {
     fail("{}; set env.python or TROUPE_PYTHON to a Python interpreter", error.what());
   }

@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "core/config/pickles.hpp"
 #include "core/learning/torch_encoder.hpp"
 #include "core/support/json.hpp"
 #include "core/support/registry.hpp"
@@ -25,11 +26,13 @@ void receive_into(PythonProcess& process, std::span<std::byte> rest) {
 class PythonCompiler final : public EncoderCompiler {
  public:
   TorchEncoder compile(const Config& config, const std::string& inputs) const override {
-    PythonProcess process(config, json_text(nlohmann::json{{"task", "encoder"},
-                                                           {"callable", config.model.torch},
-                                                           {"python_path", config.env.python_path},
-                                                           {"seed", config.seed},
-                                                           {"inputs", inputs}}));
+    PythonProcess process(config,
+                          task_text(nlohmann::json{{"task", "encoder"},
+                                                   {"callable", config.model.torch},
+                                                   {"pickle", pickled_encoder.source(config).string()},
+                                                   {"python_path", config.env.python_path},
+                                                   {"seed", config.seed},
+                                                   {"inputs", inputs}}));
     const nlohmann::json answer = parse_json(as_text(process.receive(compile_seconds)));
     TorchEncoder encoder{json_text(answer.at("description")),
                          Array(DType::u8, {answer.at("code_bytes").get<size_t>()}),

@@ -5,9 +5,9 @@
 #include <nlohmann/json.hpp>
 
 #include "core/algorithm/algorithm.hpp"
+#include "core/config/pickles.hpp"
 #include "core/envs/adapter.hpp"
 #include "core/rollout/fragment_source.hpp"
-#include "core/support/json.hpp"
 #include "net/python/bridge/python_batch.hpp"
 
 namespace troupe::net {
@@ -55,8 +55,7 @@ class PythonAdapter final : public EnvAdapter {
     options
         .add("env.atari", &atari_,
              "Gymnasium's `AtariPreprocessing`: up to 30 no-ops at first, 4 frames a step, and 84 x 84 in "
-             "grey. A "
-             "table may also turn on `episodic_life` and `fire_reset`.")
+             "grey. A table may also turn on `episodic_life` and `fire_reset`.")
         .or_instead(Option::Instead::flag)
         .or_empty();
     options
@@ -74,14 +73,12 @@ class PythonAdapter final : public EnvAdapter {
     options
         .add("env.masks", &masks_,
              "Whether `info` has action masks. With `info`, a step that has none allows every action. "
-             "Without it, "
-             "the first reset and the trial decide.")
+             "Without it, the first reset and the trial decide.")
         .one_of({"info", "none"});
     options
         .add("env.autoreset", &autoreset_,
              "Whether a vector environment resets a copy in the step after its episode's last, or in that "
-             "step "
-             "itself. Without it, what the environment declares, or else what it is found to do.")
+             "step itself. Without it, what the environment declares, or else what it is found to do.")
         .one_of({"next_step", "same_step"});
     options
         .add("env.timeout_seconds", &timeout_seconds_,
@@ -120,6 +117,7 @@ class PythonAdapter final : public EnvAdapter {
                                   {"id", env.callable.empty() ? env.id.substr(env.id.find(':') + 1) : ""},
                                   {"envpool", env.callable.empty() && env.id.starts_with(envpool_prefix)},
                                   {"factory", env.callable},
+                                  {"pickle", pickled_environment.source(*config).string()},
                                   {"python_path", env.python_path},
                                   {"time_limit", env.time_limit.value_or(0)},
                                   {"state", config->algorithm && config->algorithm->has_central_critic()},
@@ -133,7 +131,7 @@ class PythonAdapter final : public EnvAdapter {
                                   {"info_metrics", info_metrics_}};
     // These go in as text, since they may have infinities.
     return fmt::format(R"({{"args":{},"wrappers":{},"atari":{},"scheduled":{},{})", args_.json,
-                       wrappers_.json, atari_.json, env.schedule.json, json_text(settings).substr(1));
+                       wrappers_.json, atari_.json, env.schedule.json, task_text(settings).substr(1));
   }
 
   FreeTable args_;

@@ -3,6 +3,8 @@
 #include <memory>
 #include <span>
 
+#include <nlohmann/json_fwd.hpp>
+
 #include "core/config/config.hpp"
 
 namespace troupe::net {
@@ -31,6 +33,9 @@ class PythonProcess {
   struct Link;
   std::unique_ptr<Link> link_;
 };
+
+/// A task as text, with the bytes of files' names that are not UTF-8 escaped.
+std::string task_text(nlohmann::json task);
 
 inline std::string_view as_text(std::span<const std::byte> bytes) {
   return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};

@@ -15,6 +15,8 @@ from .spaces import MASK, BoxCodec, Row, action_codec, as_numbers, observation_c
 ACTING, WAITING, TERMINATED, TRUNCATED, ABSENT = range(5)
 # The keys of an episode's last `info` that are always metrics, with their names.
 ENDINGS = {"is_success": "success_rate", "game_return": "game_return"}
+# Gymnasium-Robotics' mazes, Meta-World and ManiSkill say this instead.
+SUCCESS = "success"
 LATE_MASK = f'its info has an {MASK} now, and had none at its first reset; set env.masks = "info"'
 
 
@@ -29,6 +31,14 @@ def one_reward(reward: Any) -> float:
             "ParallelEnv; for one agent or a team that acts as one, return the sum"
         )
     return float(as_numbers(reward, (), "the reward"))
+
+
+def success_in(info: Mapping[str, Any]) -> Any:
+    """None if it does not say. Other environments use the second word for things that are no flag."""
+    other = np.asarray(
+        info.get(SUCCESS) if isinstance(info.get(SUCCESS), int | float | np.generic | np.ndarray) else None
+    )
+    return info.get("is_success", other if other.size == 1 and other.dtype.kind in "biuf" else None)
 
 
 def has_mask(info: Any) -> bool:
@@ -48,7 +58,8 @@ class Tally:
 
     def end(self, info: Any) -> None:
         if info:
-            self.take(info, list(ENDINGS), self.totals[len(self.names) :])
+            endings = {**info, "is_success": success_in(info)} if isinstance(info, Mapping) else info
+            self.take(endings, list(ENDINGS), self.totals[len(self.names) :])
 
     @staticmethod
     def take(info: Any, names: Sequence[str], totals: Row) -> None:

@@ -12,13 +12,14 @@ import sys
 import traceback
 from typing import Any
 
-from . import framing
+from . import framing, paths
 from .errors import Misfit
 
 PACKAGES = {
     "PIL": "pillow",
     "Box2D": "gymnasium[box2d]",
     "ale_py": "ale-py",
+    "cloudpickle": "cloudpickle",
     "cv2": "opencv-python-headless",
     "envpool": "envpool",
     "gymnasium": "gymnasium",
@@ -75,8 +76,8 @@ def main(connection: socket.socket) -> None:
     """A failure is answered with FAILED, the number of the copy that was at work, and the text."""
     batch: Any = None
     try:
-        task = json.loads(framing.receive(connection))
-        sys.path[:0] = task.get("python_path", [])
+        task = json.loads(paths.with_raw_bytes(bytes(framing.receive(connection)).decode()))
+        paths.set_up(task)
         if task["task"] == "read":
             from .tables import send_table
 
@@ -92,7 +93,7 @@ def main(connection: socket.socket) -> None:
         elif task["task"] == "sweep":
             from .sweeping import sweep
 
-            framing.send(connection, framing.OK, json.dumps(sweep(task)).encode())
+            framing.send(connection, framing.OK, paths.as_json(sweep(task)).encode())
         else:
             from .stepping import Batch
 

@@ -136,7 +136,7 @@ def send_encoder(connection: socket.socket, task: Mapping[str, Any]) -> None:
     """Sends a description, and then in pieces the archive and the tensors' values."""
     inputs = Inputs(json.loads(task["inputs"]))
     make = (
-        pickled.trusted(pickled.ENCODER_FILE)
+        pickled.load("encoder", task["pickle"])
         if task["callable"] == pickled.ENCODER
         else named(task["callable"])
     )

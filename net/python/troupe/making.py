@@ -102,7 +102,7 @@ def make(settings: Mapping[str, Any], count: int) -> Any:
     """Only EnvPool is told how many copies are wanted."""
     arguments, atari = dict(settings["args"]), settings["atari"] is not False
     if settings["factory"] == pickled.FACTORY:
-        env = pickled.environment(**arguments)
+        env = pickled.load("environment", settings["pickle"])(**arguments)
     elif settings["factory"]:
         env = named(settings["factory"])(**arguments)
     elif settings["envpool"]:

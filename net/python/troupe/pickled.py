@@ -1,36 +1,38 @@
-"""The callables that `troupe.train` was given. They run only from a trusted folder."""
+"""The callables that `troupe.train` was given. Troupe names a file only from a folder that is trusted."""
 
-import os
 import pickle
+import re
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from .errors import Misfit
 
-FACTORY, FILE = "troupe.pickled:environment", "environment.pickle"
-ENCODER, ENCODER_FILE = "troupe.pickled:encoder", "encoder.pickle"
-KEYS = {FILE: "env.factory", ENCODER_FILE: "model.torch"}
+FACTORY, ENCODER = "troupe.pickled:environment", "troupe.pickled:encoder"
+KEYS = {"environment": "env.factory", "encoder": "model.torch"}
+
+
+def spare_file_in(folder: Path, name: str) -> Path:
+    """For a folder where the usual name is taken by a file of the user's."""
+    return folder / f"{name}.troupe.pickle"
+
+
+def file_in(folder: Path, name: str) -> Path:
+    """As in core/config/pickles.cpp."""
+    spare = spare_file_in(folder, name)
+    return spare if spare.exists() else folder / f"{name}.pickle"
+
+
+def essence(code: bytes) -> bytes:
+    """Without the ids that cloudpickle gives classes anew in each process."""
+    return re.sub(rb"\x8c [0-9a-f]{32}", b"", code)
 
 
 @cache
-def trusted(file: str) -> Any:
-    if not (given := os.environ.get("TROUPE_TRUSTED")):
+def load(name: str, file: str) -> Any:
+    if not file:
         raise Misfit(
-            f"this run's {Path(file).stem} is Python code, which is kept in its {file}; if you trust whoever "
-            "made it, add --trust"
+            f"the {name} is a callable that was given to troupe.train, and no trusted folder has its "
+            f"{name}.pickle; add --trust, or give another with --set {KEYS[name]}=module:name"
         )
-    folder = Path(given).resolve()
-    if folder.parent.name == "checkpoints":
-        folder = folder.parent.parent
-    if folder.name == "best" and not (folder / file).exists():
-        folder = folder.parent
-    if not (folder / file).exists():
-        raise Misfit(
-            f"{given} has no {file}; give another {Path(file).stem} with --set {KEYS[file]}=module:name"
-        )
-    return pickle.loads((folder / file).read_bytes())
-
-
-def environment(**arguments: Any) -> Any:
-    return trusted(FILE)(**arguments)
+    return pickle.loads(Path(file).read_bytes())

@@ -5,12 +5,13 @@ import itertools
 import json
 import math
 import re
-import sys
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from .trials import Refusal, Runner, Settings
+from . import paths
+from .sweep_folder import check_inputs, claim_folder
+from .trials import Refusal, Runner, from_toml, write_whole
 
 MOST_SETTINGS = 100_000
 Entry = dict[str, Any]
@@ -21,10 +22,6 @@ def keyed(assignments: Sequence[str], flag: str) -> list[tuple[str, str]]:
     if any(key == "seed" for key, _ in pairs):
         raise Refusal(f"{flag} cannot take the seed; give --seeds N")
     return pairs
-
-
-def from_toml(text: str) -> Any:
-    return importlib.import_module("tomllib" if sys.version_info >= (3, 11) else "tomli").loads(text)
 
 
 def choices_in(key: str, text: str) -> list[Any]:
@@ -137,25 +134,6 @@ def run_search(
     return [trial.user_attrs["entry"] for trial in study.get_trials(states=ended)]
 
 
-def claim_folder(runner: Runner, first: Settings) -> None:
-    """What is in the folder counts as done, so it must have come from the same config and defaults."""
-    episodes, record = runner.task["episodes"], runner.out / "sweep.json"
-    config = runner.resolved(first)
-    if not record.exists():
-        runner.out.mkdir(parents=True, exist_ok=True)
-        record.write_text(json.dumps({"first": first, "config": config, "episodes": episodes}))
-        return
-    earlier = json.loads(record.read_text())
-    if (version := from_toml(earlier["config"])["config_version"]) < from_toml(config)["config_version"]:
-        runner.common.append(f"--set=config_version={version}")
-    config = runner.resolved(earlier["first"])
-    is_same = config == earlier["config"] or config == runner.resolved_again(earlier["config"])
-    if earlier["episodes"] != episodes or not is_same:
-        raise Refusal(
-            f"{runner.out} holds a sweep of another config or number of episodes; choose another --out"
-        )
-
-
 def sweep(task: Mapping[str, Any]) -> dict[str, Any]:
     runner = Runner(task)
     try:
@@ -166,8 +144,9 @@ def sweep(task: Mapping[str, Any]) -> dict[str, Any]:
         first = {key: values[0] for key, values in choices.items()} | {
             key: low for key, (_, low, _) in ranges.items()
         }
-        claim_folder(runner, first)
-        entries = run_search(runner, choices, ranges) if ranges else run_grid(runner, choices)
+        with claim_folder(runner, first, choices):
+            entries = run_search(runner, choices, ranges) if ranges else run_grid(runner, choices)
+            check_inputs(runner.out, [])
         entries.sort(
             key=lambda one: (
                 one["return"] is None,
@@ -175,9 +154,9 @@ def sweep(task: Mapping[str, Any]) -> dict[str, Any]:
                 -(one["return"] or 0),
             )
         )
-        (runner.out / "ranking.json").write_text(json.dumps(entries, indent=1))
+        write_whole(runner.out / "ranking.json", paths.as_json(entries, indent=1))
         if entries[0]["runs"]:
-            (runner.out / "best.toml").write_text(runner.resolved(entries[0]["settings"]))
+            write_whole(runner.out / "best.toml", runner.resolved(entries[0]["settings"]))
     except Refusal as refusal:
         return {"refusal": str(refusal)}
     return {"ranking": entries}

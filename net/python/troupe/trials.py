@@ -1,18 +1,17 @@
 """The runs of a sweep, each of which is a `troupe train` and a `troupe eval`."""
 
 import hashlib
+import importlib
 import json
 import os
-import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
+import uuid
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
-
-from . import pickled
 
 Settings = Mapping[str, Any]
 EVALUATION_SEED = 1_000_000
@@ -40,8 +39,16 @@ def as_toml(value: Any) -> str:
     return str(value).lower()
 
 
+def write_whole(file: Path, contents: str | bytes) -> None:
+    """A reader sees all of it or none."""
+    partial = file.with_name(f"{file.name}.{uuid.uuid4().hex}.partial")
+    partial.write_bytes(contents.encode() if isinstance(contents, str) else contents)
+    partial.replace(file)
+
+
 def as_overrides(settings: Settings) -> list[str]:
-    return [f"--set={key}={as_toml(value)}" for key, value in settings.items()]
+    """None takes a setting away."""
+    return [f"--set={key}={'' if value is None else as_toml(value)}" for key, value in settings.items()]
 
 
 def summary(returns: Sequence[float]) -> dict[str, float | None]:
@@ -55,6 +62,10 @@ def summary(returns: Sequence[float]) -> dict[str, float | None]:
     return {"return": mean, "low": mean - margin, "high": mean + margin}
 
 
+def from_toml(text: str) -> Any:
+    return importlib.import_module("tomllib" if sys.version_info >= (3, 11) else "tomli").loads(text)
+
+
 class Runner:
     """A run's folder is named after its settings and seed, so a second sweep finds what was done."""
 
@@ -62,10 +73,19 @@ class Runner:
         self.task, self.out = task, Path(task["out"])
         self.seeds = range(task["first_seed"], task["first_seed"] + task["seeds"])
         self.common = [task["config"], *(f"--set={one}" for one in task["overrides"])]
+        self.code = [f"--code={Path(file).parent}" for file in task["pickles"].values() if file]
+        self.code += ["--trust"] if task["trust"] else []
 
     def troupe(self, *words: object, log: Any = subprocess.PIPE) -> "subprocess.CompletedProcess[str]":
         command = [self.task["program"], *map(str, words), f"--parent={os.getpid()}"]
-        return subprocess.run(command, stdout=subprocess.PIPE, stderr=log, text=True, start_new_session=True)
+        return subprocess.run(
+            command,
+            stdout=subprocess.PIPE,
+            stderr=log,
+            encoding="utf-8",
+            errors="replace",
+            start_new_session=True,
+        )
 
     def resolved(self, settings: Settings) -> str:
         return self.checked(*self.common, *as_overrides(settings))
@@ -78,13 +98,13 @@ class Runner:
             return self.checked(file.name)
 
     def checked(self, *words: str) -> str:
-        done = self.troupe("check", *words)
+        done = self.troupe("check", *words, *self.code)
         if done.returncode != 0:
             raise Refusal(done.stderr.strip().removeprefix("troupe: "))
         return "".join(line for line in done.stdout.splitlines(keepends=True) if not line.startswith("#"))
 
     def folder(self, settings: Settings, seed: int) -> Path:
-        name = hashlib.sha256(as_toml(dict(sorted(settings.items()))).encode()).hexdigest()[:10]
+        name = hashlib.sha256(os.fsencode(as_toml(dict(sorted(settings.items()))))).hexdigest()[:10]
         return self.out / name / f"seed-{seed}"
 
     def score(self, settings: Settings, seed: int) -> float | None:
@@ -93,23 +113,18 @@ class Runner:
         kept, log_file = folder / "evaluation.json", folder / "log.txt"
         if not kept.exists():
             folder.mkdir(parents=True, exist_ok=True)
-            for file in pickled.KEYS:
-                if (self.out / file).exists():
-                    shutil.copy(self.out / file, folder)
             overrides = as_overrides({**settings, "seed": seed})
             with log_file.open("a") as log:
-                done = self.troupe("train", *self.common, *overrides, "--out", folder, "--resume", log=log)
+                done = self.troupe(
+                    "train", *self.common, *self.code, *overrides, "--out", folder, "--resume", log=log
+                )
                 if done.returncode == 0:
                     options = [f"--episodes={self.task['episodes']}", f"--seed={EVALUATION_SEED}"]
-                    # Made anew, so that no code in the folder need be trusted.
-                    if encoder := settings.get("model.torch", self.task["encoder"]):
-                        options += as_overrides({"model.torch": encoder})
-                    done = self.troupe("eval", folder, *options, log=log)
+                    done = self.troupe("eval", folder, *options, "--trust", log=log)
             if done.returncode != 0:
                 print(f"warning: {as_toml(settings)} failed on seed {seed}; see {log_file}", file=sys.stderr)
                 return None
-            kept.with_suffix(".partial").write_text(done.stdout)
-            kept.with_suffix(".partial").replace(kept)
+            write_whole(kept, done.stdout)
         score = float(json.loads(kept.read_text())["episode_return"])
         print(f"{as_toml(settings)}, seed {seed}: return {score:.4g}", file=sys.stderr)
         return score

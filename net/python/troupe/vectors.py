@@ -7,7 +7,19 @@ from typing import Any
 import numpy as np
 from gymnasium.vector.utils import batch_space, concatenate, create_empty_array, iterate
 
-from .agents import ACTING, ENDINGS, LATE_MASK, TERMINATED, TRUNCATED, WAITING, Agent, Slot, Tally, has_mask
+from .agents import (
+    ACTING,
+    ENDINGS,
+    LATE_MASK,
+    SUCCESS,
+    TERMINATED,
+    TRUNCATED,
+    WAITING,
+    Agent,
+    Slot,
+    Tally,
+    has_mask,
+)
 from .autoreset import MODES, declared_mode, final_key, find_mode
 from .errors import Misfit
 from .games import unpacked
@@ -192,7 +204,7 @@ class Vector:
             index = indices[row]
             ended = self.done[index] and statuses[row] > WAITING
             observation = self.one(last[0], index) if ended else observations[index]
-            wanted = self.by_copy or any(key in last[1] for key in ENDINGS)
+            wanted = self.by_copy or any(key in last[1] for key in [*ENDINGS, SUCCESS])
             info = info_of(last[1] if ended else infos, index) if wanted else {}
             slots[row].show(int(statuses[row]), float(rewards[row]), observation, info)
 

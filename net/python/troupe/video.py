@@ -10,6 +10,8 @@ import numpy as np
 from . import framing
 from .errors import Misfit
 
+SMALL_SIDE = 64
+
 
 def frames_per_second(env: Any) -> float:
     metadata = getattr(env, "metadata", None)
@@ -25,12 +27,27 @@ def frame_of(env: Any) -> Any:
         frame = env.render()
     except NotImplementedError:
         frame = None
-    if np.ndim(frame) != 3 or np.shape(frame)[2] not in (3, 4) or np.asarray(frame).dtype != np.uint8:
+    pixels = np.asarray(frame)
+    pixels = pixels[:, :, None] if pixels.ndim == 2 else pixels
+    if (
+        pixels.ndim != 3
+        or pixels.shape[2] not in (1, 3, 4)
+        or pixels.dtype.kind not in "biuf"
+        or not pixels.size
+    ):
         raise Misfit(
-            'with render_mode "rgb_array", the environment\'s render() must return a uint8 array of '
-            f"height x width x 3, and it gave {frame!r:.80}"
+            'with render_mode "rgb_array", the environment\'s render() must return an array of height x width, '
+            f"with 3 colours or none, and it gave {frame!r:.80}"
         )
-    return np.asarray(frame)[:, :, :3]
+    # Floats run to 1, as Matplotlib's do, unless they show that they run to 255.
+    if pixels.dtype.kind in "bf" and pixels.max() < 2:
+        pixels = pixels * 255.0
+    if pixels.dtype != np.uint8:
+        pixels = np.rint(np.nan_to_num(pixels)).clip(0, 255).astype(np.uint8)
+    pixels = pixels.repeat(3, axis=2) if pixels.shape[2] == 1 else pixels[:, :, :3]
+    # A player would blur a board of a few cells.
+    scale = -(-4 * SMALL_SIDE // max(pixels.shape[:2])) if max(pixels.shape[:2]) < SMALL_SIDE else 1
+    return pixels.repeat(scale, axis=0).repeat(scale, axis=1)
 
 
 def write_video(connection: socket.socket, task: Mapping[str, Any]) -> None:

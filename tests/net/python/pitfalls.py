@@ -288,3 +288,29 @@ def arcade(**options):
     from ale_py.vector_env import AtariVectorEnv
 
     return AtariVectorEnv("space_invaders", 1, max_num_frames_per_episode=200, **options)
+
+
+class Keyed(Quiz):
+    """Gymnasium sorts a Dict's keys, so the name decides whether the sign comes before the noise."""
+
+    def __init__(self, name="cue"):
+        self.name, self.observation_space = name, Dict({name: Box(0, 1, (3,)), "noise": Box(0, 1, (3,))})
+
+    def observe(self):
+        return {self.name: super().observe(), "noise": self.np_random.random(3, np.float32)}
+
+
+class Picture(Quiz):
+    observation_space = Box(0, 255, (8, 10, 3), np.uint8)
+
+    def observe(self):
+        return np.full((8, 10, 3), 255 * super().observe(), np.uint8)
+
+    def render(self):
+        return self.observe() / 255
+
+
+class Maze(Quiz):
+    def step(self, action):
+        *rest, _ = super().step(action)
+        return *rest, {"success": np.True_}

@@ -89,6 +89,7 @@ struct RunHooks {
   std::function<void()> on_end;
   decltype(Workplace::on_update) on_update = {};
   std::string place = {};  ///< Where drivers meet the run, if that is not by the name of its folder.
+  std::function<void(int64_t serial, const Weights&)> on_copied = {};
 };
 
 /// A coordinator and the manager of its own node, in an actor system that somebody else owns.

@@ -50,7 +50,8 @@ class Driver {
   /// Feeds this trainer from its next weights on, and until then acts as before. It does not wait. Entities
   /// then explore, unless they are told otherwise. Throws `UsageError` if its kinds or spaces are others.
   void join(Trainer& trainer);
-  /// For a driver that only acts. Open episodes go on. Throws `UsageError` unless the weights fit.
+  /// For a driver that only acts: a run, a checkpoint, or one policy as safetensors. Open episodes go on.
+  /// Throws `UsageError` unless the weights fit.
   void load_weights(const std::filesystem::path& run);
 
   /// Begins an episode for an entity of one of `env.kinds`. Throws as `observe` does, or if it has one open.
@@ -71,6 +72,8 @@ class Driver {
   void flush();
   /// The fragments that wait for the learner, of at most `env.queue`.
   size_t queued() const;
+  /// The steps of the run's drivers in this process that were not learnt from, since its queue was full.
+  int64_t dropped() const;
   /// The learner's updates behind the weights in use.
   int64_t updates() const;
 

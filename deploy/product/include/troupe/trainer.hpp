@@ -67,14 +67,17 @@ class Trainer {
   /// Returns once a checkpoint that began after this call, or the run's last, is on the disk.
   void checkpoint(double seconds);
   /// Returns once learning has stopped, at a checkpoint. Drivers go on acting, and their steps are dropped.
+  /// A run that is stopped while paused is paused when it is resumed.
   void pause(double seconds);
   void resume();
-  /// Each setting is `key=value`, for a number or a schedule. The run saves a checkpoint, and goes on from
-  /// that with new actors. Throws `UsageError`, and changes nothing, if a setting is wrong.
+  /// Each setting is `key=value`, for a number or a schedule: of every policy, or as
+  /// `policies.NAME.algorithm.KEY` of one. The run saves a checkpoint, and goes on from that with new actors.
+  /// Throws `UsageError`, and changes nothing, if a setting is wrong.
   void change(const std::vector<std::string>& settings, double seconds);
-  /// Goes on in the same way, with the weights and normalisers of a run or checkpoint.
+  /// Goes on in the same way, with the weights and normalisers of a run, a checkpoint or a policy that was
+  /// exported as safetensors.
   void load_weights(const fs::path& run, double seconds);
-  /// Saves a checkpoint, and writes its policy as `.safetensors` or `.onnx`. Readers never see a part of it.
+  /// Writes the policy as it is now, as `.safetensors` or `.onnx`. Readers never see a part of it.
   void export_policy(const fs::path& file, double seconds, const std::string& policy = "");
 
   /// Asks the run to save a checkpoint and end.

@@ -10,8 +10,10 @@ from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
 
+from .. import paths
+
 PROGRAM = Path(__file__).parent / "bin" / "troupe"
-BAD_USAGE, INTERRUPTED = 2, 128 + signal.SIGTERM
+BAD_USAGE, SIGNALLED = 2, 128
 
 
 class TrainingError(RuntimeError):
@@ -50,7 +52,7 @@ def call(
     watch: Callable[[], bool] = lambda: True,
     shown: Callable[[str], object] = lambda line: None,
 ) -> str | None:
-    """Runs the program, and returns what it printed: nothing if it was stopped before a result.
+    """Runs the program, and returns what it printed: nothing if `watch` stopped it first.
 
     It is stopped as by Ctrl-C when `watch` returns False or anything is raised, and is waited for. `shown`
     gets each line of its log.
@@ -59,7 +61,7 @@ def call(
         **os.environ,
         **torch_variables(),
         "TROUPE_PYTHON": sys.executable,
-        "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
+        paths.CALLER: paths.describe_caller(),
     }
     command = [str(PROGRAM), *map(str, words), f"--parent={os.getpid()}"]
     with tempfile.TemporaryDirectory() as scratch:
@@ -81,11 +83,16 @@ def call(
                     with suppress(subprocess.TimeoutExpired):
                         process.wait(0.02)
             finally:
+                stopped_here = process.poll() is None
                 stop(process)
             for line in lines:
                 shown(line.rstrip("\n"))
-        if process.returncode in (0, INTERRUPTED, -signal.SIGTERM):
+        status = process.returncode
+        if status == 0 or (stopped_here and status in (SIGNALLED + signal.SIGTERM, -signal.SIGTERM)):
             return result.read_text() or None
+        if status < 0 or status > SIGNALLED:
+            name = signal.Signals(abs(status) % SIGNALLED).name
+            raise TrainingError(f"troupe was stopped by {name} before it had finished; it can be resumed")
         reason = (
             ("\n" + log.read_text(errors="replace"))
             .rpartition("\ntroupe: ")[2]

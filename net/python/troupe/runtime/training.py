@@ -1,6 +1,7 @@
 """Training and sweeps, which the `troupe` program carries out."""
 
 import functools
+import hashlib
 import json
 import operator
 import os
@@ -11,7 +12,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,7 @@ import gymnasium
 from tqdm.auto import tqdm
 
 from .. import pickled
-from ..trials import as_overrides, as_toml
+from ..trials import as_overrides, as_toml, write_whole
 from . import _native
 from .command import call
 
@@ -42,7 +43,9 @@ class Run:
     """A run folder. `troupe.load` takes its last policy from `folder`, or `folder / "best"`."""
 
     folder: Path
-    _trusted: bool = field(default=False, repr=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "folder", Path(self.folder))
 
     @property
     def result(self) -> Report:
@@ -61,9 +64,9 @@ class Run:
     def video(self, file: FilePath, episodes: int = 1, *, trust: bool = False) -> Path:
         """Films up to three episodes of the last policy, as .mp4 or .gif, in place of any such file.
 
-        Code that is saved in the folder needs `trust`, unless `train` has just returned this run.
+        A run that names code needs `trust` once, unless you started it.
         """
-        flags = ["--trust"] if trust or self._trusted else []
+        flags = ["--trust"] if trust else []
         call("eval", self.folder, f"--video={os.fspath(file)}", f"--episodes={episodes}", "--force", *flags)
         return Path(file)
 
@@ -119,64 +122,67 @@ def new_folder(name: str) -> Path:
     )
 
 
-def saved_code(folder: Path) -> dict[str, bytes]:
-    return {file: (folder / file).read_bytes() for file in pickled.KEYS if (folder / file).exists()}
+def folder_for(out: FilePath | None, name: str) -> Path:
+    if out is not None and re.match(r"[A-Za-z][\w+-]+:/", os.fspath(out)):
+        raise ValueError(
+            f"{out} is a URL, and Troupe takes only local paths; give a folder where it is mounted"
+        )
+    return new_folder(name) if out is None else Path(out).expanduser()
 
 
-def keep_code(folder: Path, code: Mapping[str, bytes]) -> None:
-    """In place of all that is there, so that trusting the folder trusts nothing else."""
-    folder.mkdir(parents=True, exist_ok=True)
-    for file in pickled.KEYS:
-        (folder / file).write_bytes(code[file]) if file in code else (folder / file).unlink(missing_ok=True)
+def differs_from_kept(folder: Path, name: str, code: bytes) -> bool:
+    kept = pickled.file_in(folder, name)
+    return kept.exists() and pickled.essence(kept.read_bytes()) != pickled.essence(code)
 
 
-@contextmanager
-def prepared(
-    env: Environment | None,
-    algorithm: str | None,
-    steps: int | None,
-    config: FilePath | None,
-    settings: Mapping[str, Any] | None,
-    folder: Path,
-    has_begun: Callable[[], bool],
-) -> Iterator[list[str]]:
-    """The program's arguments for a config. A callable is saved in the folder, which is then trusted."""
-    if env is None and config is None:
-        raise TypeError("give an environment or a config")
-    given = {"algorithm.name": algorithm, "stop.env_steps": steps}
-    env = None if env is None else name_or_callable(env)
-    earlier, code = saved_code(folder), {}
+def settings_and_code(
+    env: Environment | None, algorithm: str | None, steps: int | None, settings: Mapping[str, Any] | None
+) -> tuple[dict[str, Any], dict[str, bytes]]:
+    """Callables are pickled, under the names of `pickled.KEYS`."""
+    given: dict[str, Any] = {"algorithm.name": algorithm, "stop.env_steps": steps}
+    env, code = None if env is None else name_or_callable(env), {}
     if isinstance(env, str):
         given |= {"env.id": env, "env.factory": ""}
     elif env is not None:
         given |= {"env.id": "", "env.factory": pickled.FACTORY}
-        code[pickled.FILE] = cloudpickle.dumps(with_registrations(env))
+        code["environment"] = cloudpickle.dumps(with_registrations(env))
     chosen = {key: value for key, value in given.items() if value is not None} | dict(settings or {})
     if callable(encoder := in_this_process(chosen.get("model.torch"))):
-        chosen["model.torch"], code[pickled.ENCODER_FILE] = pickled.ENCODER, cloudpickle.dumps(encoder)
-    if code:
-        keep_code(folder, code)
+        chosen["model.torch"], code["encoder"] = pickled.ENCODER, cloudpickle.dumps(encoder)
+    return chosen, code
+
+
+@contextmanager
+def prepared(
+    chosen: Mapping[str, Any],
+    code: Mapping[str, bytes],
+    config: FilePath | None,
+    folder: Path,
+    goes_on: bool = False,
+) -> Iterator[list[str]]:
+    """The program's arguments. It copies the code into the folder once that is its own."""
+    if config is None and not goes_on and not {"env.id", "env.factory", "offline.path"} & chosen.keys():
+        raise TypeError("give an environment or a config, or the folder of a run to resume")
     with tempfile.TemporaryDirectory() as scratch:
-        if config is None:
+        for name, contents in code.items():
+            pickled.file_in(Path(scratch), name).write_bytes(contents)
+        if config is None and not goes_on:
             # Without restarts, the environment's first exception is raised at once.
             config = Path(scratch, "settings.toml")
             text = 'algorithm.name = "ppo"\nworkers.max_restarts = 0\n'
-            if steps and steps < SHORT_RUN:
+            if (steps := chosen.get("stop.env_steps")) and steps < SHORT_RUN:
                 text += f"report.every_env_steps = {max(int(steps) // 50, 1)}\n"
             config.write_text(text)
-            if code or encoder:
-                chosen.setdefault("env.python_path", ".")
+            if code or chosen.get("model.torch"):
+                chosen = {"env.python_path": ".", **chosen}
         try:
             yield [
-                os.fspath(config),
+                *([os.fspath(config)] if config else []),
                 *as_overrides(chosen),
                 f"--out={folder}",
-                *(["--trust"] if code else []),
+                f"--code={scratch}",
             ]
         except BaseException:
-            # If nothing was trained, the folder goes back to how it was.
-            if code and not has_begun():
-                keep_code(folder, earlier)
             with suppress(OSError):
                 folder.rmdir()
             raise
@@ -190,9 +196,6 @@ class Follower:
         self.read_to: int | None = None
         self.resumed_at = -1
         self.going = True
-
-    def has_begun(self) -> bool:
-        return self.read_to is not None
 
     def on_log(self, line: str) -> None:
         if not re.match(OWN_NEWS, line):
@@ -229,33 +232,47 @@ def train(
     resume: bool = False,
     callback: Callable[[Report], object] | None = None,
     progress: bool = True,
+    trust: bool = False,
 ) -> Run:
     """Trains a policy, by default with PPO, and returns its run.
 
     `env` is an id, or a callable that makes a Gymnasium or PettingZoo environment. `settings` are options by
-    their dotted keys, and go over any `config` file; `model.torch` may be a callable.
-    `callback` gets each report, and stops the run by
-    returning False. So does Ctrl-C. Either way a checkpoint is saved, and the run is returned.
+    their dotted keys, and go over any `config` file; None takes one away, and `model.torch` may be a callable.
+    `callback` gets each report, and stops the run by returning False.
 
-    Raises ValueError for a wrong setting, and TrainingError if the run fails.
+    With `resume`, the run in `out` goes on with all that is not given anew. If it names code, and you did not
+    start it, it needs `trust` once.
+
+    Raises ValueError for a wrong setting, and TrainingError if the run fails. Ctrl-C saves a checkpoint, and
+    raises KeyboardInterrupt.
     """
     if resume and out is None:
         raise TypeError("resume needs out, the folder of the run")
-    folder = new_folder(algorithm or "run") if out is None else Path(out)
-    if not resume and (folder / "metrics.jsonl").exists():
+    chosen, code = settings_and_code(env, algorithm, steps, settings)
+    folder = folder_for(out, algorithm or "run")
+    holds_run = (folder / "metrics.jsonl").exists()
+    if holds_run and not resume:
         raise ValueError(f"{folder} already holds a run; pass resume=True to go on with it, or another out")
+    if holds_run and "environment" in code and differs_from_kept(folder, "environment", code["environment"]):
+        chosen.setdefault(
+            "env.revision", hashlib.sha256(pickled.essence(code["environment"])).hexdigest()[:12]
+        )
+    flags = [flag for flag, wanted in {"--resume": resume, "--trust": trust}.items() if wanted]
+    goes_on = holds_run and (folder / "config.toml").exists()
     with tqdm(total=steps, unit="step", unit_scale=True, disable=not progress) as bar:
         follower = Follower(folder / "metrics.jsonl", bar, callback)
-        with prepared(env, algorithm, steps, config, settings, folder, follower.has_begun) as words:
+        with prepared(chosen, code, config, folder, goes_on) as words:
             try:
-                call(
-                    "train", *words, *(["--resume"] if resume else []), watch=follower, shown=follower.on_log
-                )
-            except KeyboardInterrupt:
-                if not follower.has_begun() or not (folder / "result.json").exists():
-                    raise
+                call("train", *words, *flags, watch=follower, shown=follower.on_log)
+            except KeyboardInterrupt as interrupt:
+                if follower.read_to is not None:
+                    interrupt.add_note(f"To go on: troupe.train(out={os.fspath(folder)!r}, resume=True)")
+                raise
+        run = Run(folder)
+        if not follower.going and (result := run.result)["stopped_by"] == "signal":
+            write_whole(folder / "result.json", json.dumps(result | {"stopped_by": "callback"}) + "\n")
         follower()
-    return Run(folder, "--trust" in words or not resume)
+    return run
 
 
 def sweep(
@@ -282,20 +299,13 @@ def sweep(
     options = [f"--vary={key}={as_toml(list(values))}" for key, values in (vary or {}).items()]
     options += [f"--search={key}={text}" for key, text in (search or {}).items()]
     options += [f"--seeds={seeds}", *([f"--trials={trials}"] if trials else [])]
-    folder = new_folder("sweep") if out is None else Path(out)
-    earlier = saved_code(folder)
-    with prepared(
-        env,
-        algorithm,
-        steps,
-        config,
-        settings,
-        folder,
-        lambda: not earlier and (folder / "sweep.json").exists(),
-    ) as words:
-        if earlier and earlier != saved_code(folder) and not resume:
-            raise ValueError(
-                f"{folder} holds a sweep of a callable that may differ; choose another out, or if it is the "
-                "same, pass resume=True"
-            )
+    chosen, code = settings_and_code(env, algorithm, steps, settings)
+    folder = folder_for(out, "sweep")
+    has_begun = (folder / "sweep.json").exists()
+    if has_begun and not resume and any(differs_from_kept(folder, *one) for one in code.items()):
+        raise ValueError(
+            f"{folder} holds a sweep of a callable that may differ; choose another out, or if it is the "
+            "same, pass resume=True"
+        )
+    with prepared(chosen, code, config, folder) as words:
         return list(json.loads(call("sweep", *words, *options, shown=print) or "[]"))
