@@ -12,9 +12,13 @@ struct Recording {
   /// It ends with whichever is reached first. The last episode is truncated to give exactly `steps`.
   size_t episodes = SIZE_MAX;
   size_t steps = SIZE_MAX;
+  /// With one, its environment is given the same seeds and actions, and the table has what that shows and
+  /// pays.
+  const RunSpec* student = nullptr;
 };
 
-/// Plays episodes one after another, and returns a data set's table.
+/// Plays episodes one after another, and returns a data set's table. Random play needs no weights.
+/// Throws `Error` if a student's episodes go otherwise than the run's.
 Batch record_episodes(const SavedRun& run, const Recording& recording);
 
 }  // namespace troupe
