@@ -9,6 +9,7 @@ class Bc final : public Imitation {
  public:
   Bc() {
     model_.has_value = false;
+    offline_.needs_outcomes = false;
     optimiser_ = {.learning_rate = Schedule(1e-3), .max_gradient_norm = 10};
   }
 

@@ -6,14 +6,25 @@ namespace {
 std::vector<Option*> declare_reading(Options& o, OfflinePlan& plan) {
   std::vector<Option*> declared;
   declared.push_back(&o.add("offline.columns", &plan.columns,
-                            "What another library's file calls a column, such as `{ reward = \"r\" }`."));
+                            "What the file calls a column, or several that make one, such as "
+                            "`{ obs = [\"x\", \"y\"], reward = \"r\" }`. `\"\"` says that there is none."));
   declared.push_back(&o.add("offline.clip_actions", &plan.clip_actions,
                             "Continuous actions beyond their bounds are clipped, not refused."));
   declared.push_back(&o.add("offline.actions", &plan.actions,
                             "Whether continuous actions are in the environment's units, or have their bounds "
-                            "at -1 and 1 as RLlib "
-                            "stores them. Without it the first, with a warning if they look like the second.")
+                            "at -1 and 1 as RLlib stores them. Without it the first, and a file that could "
+                            "well be the second is refused.")
                           .one_of({"env", "normalized"}));
+  declared.push_back(
+      &o.add("offline.layout", &plan.layout,
+             "Which action and reward share a row with an observation: those that followed it (`steps`, or "
+             "`final_row` if an episode's last row is only an observation), both that led to it "
+             "(`action_before`), or only the reward that did (`reward_before`). Without it, what the file "
+             "shows.")
+           .one_of({"steps", "final_row", "action_before", "reward_before"}));
+  declared.push_back(&o.add("offline.decimal", &plan.decimal,
+                            "A CSV file's decimal mark. Without it, what the file's numbers show.")
+                          .one_of({"point", "comma"}));
   return declared;
 }
 

@@ -52,6 +52,10 @@ struct OfflinePlan {
   size_t teacher_steps = 20'000;
   size_t random_steps = 0;
   std::string actions = {};  ///< `env`, `normalized`, or not said.
+  std::string layout = {};
+  std::string decimal = {};
+  /// Whether the algorithm learns from rewards and from what an action led to, and not only from the action.
+  bool needs_outcomes = true;
 
   /// Under an algorithm that samples, the data set's part of each batch.
   double share = 0.25;

@@ -162,6 +162,12 @@ SavedRun open_saved_run(const fs::path& path, std::span<const std::string> overr
   if (use != SavedRun::Use::playing && !saved.spaces.empty()) known = env_spec_from_json(saved.spaces);
   const std::string text = known ? without_environment(saved.config) : saved.config;
   auto config = Config::parse(text, (search.folder / "config.toml").string(), overrides);
+  if (use == SavedRun::Use::playing && config->env.adapter == EnvAdapter::none) {
+    fail<UsageError>(
+        "{} was trained on a data set alone, and this command plays episodes; give an environment "
+        "with --set env.id=ID or --set env.factory=module:name",
+        path.string());
+  }
   check_same_meaning(*config, text);
   config->already_tried = true;
   config->model.encoders_were_saved = !config->overridden("model.torch");

@@ -67,9 +67,10 @@ std::string choose_env(const Document& document) {
     if (id.size() > start.size() && equal_ignoring_case(id.substr(0, start.size()), start))
       return std::string(start) + id.substr(start.size());
   }
-  for (const char* name : {EnvAdapter::external, EnvAdapter::host}) {
+  for (const char* name : {EnvAdapter::external, EnvAdapter::host, EnvAdapter::none}) {
     if (equal_ignoring_case(id, name)) return name;
   }
+  if (id.empty() && !document.value("offline.path").empty()) return EnvAdapter::none;
   try {
     return registered_name<EnvFactory>(document, "env.id");
   } catch (const UsageError& error) {
@@ -78,6 +79,12 @@ std::string choose_env(const Document& document) {
                      error.what() + std::string(std::string_view(error.what()).ends_with('?') ? "" : "."),
                      prefix, plain ? id : "ID");
   }
+}
+
+/// Whether the key states a space for want of an environment, which an override now gives.
+bool is_replaced_space(const Document& document, const std::string& key) {
+  return (document.overridden("env.id") || document.overridden("env.factory")) &&
+         (key.starts_with("env.observation.") || key.starts_with("env.action.") || key == "env.masked");
 }
 
 /// Whether Troupe 0.1 resolved it: that wrote all these keys, and no version.
@@ -149,7 +156,9 @@ Config::Config(std::string_view algorithm_name, std::string_view env_id,
   env.id = env_id;
   if (const auto* entry = Registry<EnvFactory>::find(env_id)) env.factory = entry->make();
   if (!env.factory && !env_id.empty()) {
-    env.adapter = env_id == EnvAdapter::external || env_id == EnvAdapter::host ? env_id : EnvAdapter::python;
+    const bool is_adapter =
+        env_id == EnvAdapter::external || env_id == EnvAdapter::host || env_id == EnvAdapter::none;
+    env.adapter = is_adapter ? env_id : EnvAdapter::python;
     const auto* entry = Registry<EnvAdapter>::find(env.adapter);
     if (!entry) fail<UsageError>("this program was built without {} environments", env.adapter);
     std::unique_ptr<EnvAdapter> adapter = entry->make();
@@ -159,7 +168,7 @@ Config::Config(std::string_view algorithm_name, std::string_view env_id,
   if (const auto* entry = Registry<Algorithm>::find(algorithm_name)) algorithm = entry->make();
   if (algorithm && algorithm->offline()) {
     // There are no training episodes, so evaluation is the only measure. The clock counts updates.
-    evaluation.enabled = true;
+    evaluation.enabled = env.adapter != EnvAdapter::none;
     evaluation.every_env_steps = 5000;
     report.every_env_steps = 1000;
   }
@@ -192,6 +201,7 @@ void Config::read(std::unique_ptr<Document> document) {
   read_derived();
   for (const std::string& key : document_->keys()) {
     const Option* option = option_for(key);
+    if (!option && algorithm->offline() && is_replaced_space(*document_, key)) continue;
     if (!option && key != nodes_key && !key.starts_with(derived_prefix)) refuse_unknown(key);
     // An `env.id` beside a factory is empty, which is how an override takes a file's away.
     if (option && !option->applies() && key != "env.id") {

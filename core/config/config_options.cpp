@@ -4,6 +4,7 @@
 
 #include "core/algorithm/algorithm.hpp"
 #include "core/config/config.hpp"
+#include "core/envs/adapter.hpp"
 
 namespace troupe {
 
@@ -196,10 +197,8 @@ void Config::declare_env_options() {
   };
   o.add("env.id", &env.id,
         "A built-in or registered environment, `gymnasium:ID`, `envpool:ID`, `external` or `host`. Required, "
-        "unless there "
-        "is a "
-        "factory.")
-      .condition_holds = [this] { return env.callable.empty(); };
+        "unless there is a factory, or an offline algorithm has a data set.")
+      .condition_holds = [this] { return env.callable.empty() && env.adapter != EnvAdapter::none; };
   o.add("env.factory", &env.callable,
         "`module:name`, a Python callable that returns a Gymnasium or PettingZoo environment.");
   o.add("env.python", &env.python, "The interpreter. Without it, `TROUPE_PYTHON`, or else `python3`.")
@@ -221,9 +220,11 @@ void Config::declare_env_options() {
   stepped(
       o.add("env.frame_stack", &env.frame_stack, "An agent observes this many of its latest observations.")
           .within(1, 64));
-  stepped(o.add("env.time_limit", &env.time_limit,
-                "Steps after which an episode is truncated. Without it, the environment's own limit applies.")
-              .within(1, 2e9));
+  o.add("env.time_limit", &env.time_limit,
+        "Steps after which an episode is truncated. Without it, the environment's own limit applies.")
+      .within(1, 2e9)
+      .only_with("an environment that Troupe steps, or none",
+                 [this] { return !env.is_external() || env.adapter == EnvAdapter::none; });
   stepped(o.add(
       "env.schedule", &env.schedule,
       "A curriculum: numbers or schedules, by name, which are set on an environment before each episode."));

@@ -38,7 +38,25 @@ class Absentee final : public Env {
   std::vector<AgentSpec> agents_;
 };
 
+Space described_space(const Config& config, const json& description, const std::string& key) {
+  if (description.empty())
+    config.refuse("env", "{} is missing; write it as {{ kind = \"discrete\", n = 2 }}", in_quotes(key));
+  try {
+    return space_from_json(description, in_quotes(key));
+  } catch (const Error& error) {
+    config.refuse(key, "{}", error.what());
+  }
+}
+
 }  // namespace
+
+Space stated_space(const Config& config, const FreeTable& table, const std::string& key) {
+  return described_space(config, without_infinities(table), key);
+}
+
+std::unique_ptr<Env> unplayable_env(std::vector<AgentSpec> agents) {
+  return std::make_unique<Absentee>(std::move(agents));
+}
 
 void DescribedAdapter::declare(Options& options) {
   options.add("env.observation", &observation_, "The observation space. Required without `kinds`.");
@@ -76,18 +94,12 @@ std::unique_ptr<Env> DescribedAdapter::make() const {
     config->refuse("env.id", "another program's episodes are each one entity's, so there can be no {}",
                    config->league.enabled ? "[league]" : "central critic");
   }
-  return std::make_unique<Absentee>(agents());
+  return unplayable_env(agents());
 }
 
 std::vector<AgentSpec> DescribedAdapter::agents() const {
   const auto space = [&](const json& description, const std::string& key) {
-    if (description.empty())
-      config->refuse("env", "{} is missing; write it as {{ kind = \"discrete\", n = 2 }}", in_quotes(key));
-    try {
-      return space_from_json(description, in_quotes(key));
-    } catch (const Error& error) {
-      config->refuse(key, "{}", error.what());
-    }
+    return described_space(*config, description, key);
   };
   const json kinds = without_infinities(kinds_);
   if (kinds.empty()) {

@@ -4,6 +4,12 @@
 
 namespace troupe {
 
+/// The space that the option `key` states. Throws `UsageError`.
+Space stated_space(const Config& config, const FreeTable& table, const std::string& key);
+
+/// It has the spaces, and throws if it is played.
+std::unique_ptr<Env> unplayable_env(std::vector<AgentSpec> agents);
+
 /// For episodes that somebody else plays, so that the config has to describe their spaces.
 class DescribedAdapter : public EnvAdapter {
  public:

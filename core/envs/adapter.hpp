@@ -15,6 +15,7 @@ class EnvAdapter : public EnvFactory {
   static constexpr const char* python = "python";
   static constexpr const char* external = "external";
   static constexpr const char* host = "host";
+  static constexpr const char* none = "none";  ///< That of an offline run whose config names no environment.
   static constexpr std::string_view gymnasium_prefix = "gymnasium:";
   static constexpr std::string_view envpool_prefix = "envpool:";
 

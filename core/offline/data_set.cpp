@@ -96,16 +96,21 @@ Array model_actions(const StepTable& table, size_t rows, const Space& space, con
       data.highest_action[i] = std::max(data.highest_action[i], action[i]);
     }
     space.remove_starts(action);
-    bool clipped = false;
+    bool clipped = false, within_one = true;
     for (size_t i = 0; i < action.size(); ++i) {
       if (space.choices()[i] > 0) continue;
+      within_one = within_one && std::abs(action[i]) <= 1;
       const float given =
           reading.normalized_actions ? declared.centre(i) + declared.reach(i) * action[i] : action[i];
       const bool clips = reading.normalized_actions || reading.bad_actions == BadActions::clipped;
       action[i] = clips ? std::clamp(given, space.low()[i], space.high()[i]) : given;
+      if (const float most = reading.most_scales * space.reach(i);
+          most > 0 && action[i] >= space.low()[i] && action[i] <= space.high()[i])
+        action[i] = std::clamp(action[i], space.centre(i) - most, space.centre(i) + most);
       clipped = clipped || action[i] != given;
     }
     data.clipped_actions += clipped ? 1 : 0;
+    data.unit_actions += within_one ? 1 : 0;
     if (const std::string objection = space.objection(action); !objection.empty()) {
       fail("row {} of the column {} {}{}", file_row(table, row), name, objection,
            space.first_unusable(action) < action.size()
@@ -139,7 +144,7 @@ DataSet to_data_set(const StepTable& table, const AgentSpec& agent, const Readin
   Batch before = seen(column::observation, column::mask);
   Batch after = has_next ? seen(column::next_observation, column::next_mask) : before;
   // Gym's one flag was also set at a time limit.
-  const bool flags_any_end = file_name(table, column::terminated).starts_with("\"done");
+  const bool flags_any_end = equal_ignoring_case(file_name(table, column::terminated).substr(0, 5), "\"done");
   DataSet data;
   const Array actions = model_actions(table, rows, agent.action, before.find(column::mask), reading, data);
   const Array rewards = convert<float>(table, column::reward, rows, 1);
@@ -147,6 +152,9 @@ DataSet to_data_set(const StepTable& table, const AgentSpec& agent, const Readin
   const bool has_truncations = table.columns.find(column::truncated) || table.names.empty();
   const Array truncated =
       has_truncations ? convert<uint8_t>(table, column::truncated, rows, 1) : Array::zeros(DType::u8, {rows});
+  const Array cuts = table.columns.find("cut") && !table.names.empty()
+                         ? convert<uint8_t>(table, "cut", rows, 1)
+                         : Array::zeros(DType::u8, {rows});
   for (Batch* batch : {&before, &after}) {
     batch->add(column::action, actions);
     batch->add(column::reward, rewards);
@@ -168,7 +176,8 @@ DataSet to_data_set(const StepTable& table, const AgentSpec& agent, const Readin
         ++length == reading.time_limit && (flagged ? flags_any_end : !has_truncations && !has_next);
     const bool terminal = flagged && !out_of_time;
     data.cut_at_time_limit += out_of_time ? 1 : 0;
-    const bool ends = terminal || out_of_time || truncated.view<uint8_t>()[row] != 0 || row + 1 == rows;
+    const bool ends = terminal || out_of_time || truncated.view<uint8_t>()[row] != 0 ||
+                      cuts.view<uint8_t>()[row] != 0 || row + 1 == rows;
     const Array& next = after[column::observation];
     const bool jumps =
         has_next && !ends &&
@@ -182,7 +191,7 @@ DataSet to_data_set(const StepTable& table, const AgentSpec& agent, const Readin
       data.mean_return += std::exchange(episode_return, 0);
     }
     // What a terminal step led to does not matter. Any other last step needs its next observation.
-    const bool usable = has_next || terminal || !ends;
+    const bool usable = has_next || terminal || !ends || !reading.needs_outcomes;
     if (!usable) data.dropped.push_back(file_row(table, row));
     if (usable) {
       ++data.steps;

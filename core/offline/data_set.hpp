@@ -24,6 +24,7 @@ struct DataSet {
   double highest_return = -infinity;
   std::vector<float> lowest_action, highest_action;  ///< For each of its numbers, as the file has them.
   size_t clipped_actions = 0;
+  size_t unit_actions = 0;       ///< Those whose continuous numbers all lie within -1 and 1 in the file.
   size_t cut_at_time_limit = 0;  ///< Episodes.
 };
 
@@ -35,6 +36,10 @@ struct Reading {
   bool normalized_actions = false;
   /// Ends the episodes of another library's table that marks no truncation and has no next observations.
   int64_t time_limit = 0;
+  /// Without, a step is kept though the file does not hold what it led to.
+  bool needs_outcomes = true;
+  /// Continuous actions are clipped at this many times their scale.
+  float most_scales = INFINITY;
 };
 
 /// Throws `Error`, naming the column and row, if the table does not suit the agent.

@@ -1,10 +1,13 @@
 #include "core/offline/loading.hpp"
 
 #include <fmt/format.h>
+#include <nlohmann/json.hpp>
 
 #include "core/data/safetensors.hpp"
 #include "core/data/trajectory.hpp"
+#include "core/offline/action_units.hpp"
 #include "core/offline/data_set.hpp"
+#include "core/support/json.hpp"
 #include "core/support/machine.hpp"
 
 namespace troupe {
@@ -27,13 +30,59 @@ Batch read_own_format(const fs::path& path) {
   return table;
 }
 
-StepTable read_table(const fs::path& path, const RunSpec& spec) {
+/// Null for Troupe's own format.
+std::unique_ptr<TableReader> reader_for(const fs::path& path) {
   std::error_code unreadable;
   for (const std::string& name : Registry<TableReader>::names()) {
-    const auto reader = Registry<TableReader>::find(name)->make();
-    if (fs::exists(path, unreadable) && reader->takes(path)) return reader->read(path, spec);
+    auto reader = Registry<TableReader>::find(name)->make();
+    if (fs::exists(path, unreadable) && reader->takes(path)) return reader;
   }
-  return {read_own_format(path), {}};
+  for (const char* extension : {".xlsx", ".xls", ".ods"}) {
+    if (equal_ignoring_case(path.extension().string(), extension))
+      fail("it is a workbook; save its sheet as CSV");
+  }
+  return nullptr;
+}
+
+/// A folder that has only files in Troupe's own format stands for them. Its reader searches any other.
+std::vector<std::string> sources_in(const std::string& path) {
+  std::vector<std::string> own;
+  std::error_code error;
+  for (fs::recursive_directory_iterator entry(path, error), end; !error && entry != end;
+       entry.increment(error)) {
+    const fs::path& file = entry->path();
+    if (file.filename().string().starts_with('.')) {
+      entry.disable_recursion_pending();
+    } else if (equal_ignoring_case(file.extension().string(), ".safetensors")) {
+      own.push_back(file.string());
+    } else if (std::error_code ignored;
+               !entry->is_directory(ignored) && file.extension() != ".txt" &&
+               std::ranges::any_of(Registry<TableReader>::names(), [&](const std::string& name) {
+                 return Registry<TableReader>::find(name)->make()->takes(file);
+               })) {
+      return {path};
+    }
+  }
+  if (error || own.empty()) return {path};
+  std::ranges::sort(own);
+  return own;
+}
+
+std::vector<std::string> sources_of(const Config& config, const OfflinePlan& plan) {
+  if (plan.paths.empty())
+    config.refuse("offline", "\"offline.path\" is missing; `troupe record` writes a data set");
+  std::vector<std::string> sources;
+  for (const std::string& path : plan.paths) std::ranges::copy(sources_in(path), std::back_inserter(sources));
+  return sources;
+}
+
+StepTable read_table(const fs::path& path, const RunSpec& spec) {
+  if (const auto reader = reader_for(path)) return reader->read(path, spec);
+  Batch table = read_own_format(path);
+  const std::string& layout = spec.plan.data_set().value().layout;
+  if (!layout.empty() && layout != "steps" && !table.find(column::next_observation))
+    fail("Troupe's own format has a row for each step; save it as .npz for offline.layout to apply");
+  return {std::move(table), {}};
 }
 
 /// What a table's steps take in a trajectory. Columns of bytes become floats, so it can far exceed the file.
@@ -76,18 +125,16 @@ void describe(const std::string& path, const DataSet& data, const Log& log) {
             path, data.cut_at_time_limit));
   }
   if (data.clipped_actions > 0)
-    log(Severity::warning, fmt::format("{}: clipped {} actions to their bounds", path, data.clipped_actions));
+    log(Severity::warning, fmt::format("{}: clipped {} actions to their range", path, data.clipped_actions));
 }
 
-bool looks_normalized(const DataSet& data, const Space& action) {
-  bool wider = false;
-  for (size_t i = 0; i < action.size(); ++i) {
-    if (action.choices()[i] > 0) continue;
-    if (data.lowest_action[i] < -1 || data.highest_action[i] > 1) return false;
-    wider = wider || (std::isfinite(action.high()[i] - action.low()[i]) &&
-                      std::max(-action.low()[i], action.high()[i]) > 1);
-  }
-  return wider;
+/// Where the trial has chosen the scale, far larger actions do nothing more, and one would outweigh many
+/// others.
+float most_scales(const RunSpec& spec) {
+  const Config& config = spec.config();
+  return config.env.action_scale && !config.given("env.action_scale") && spec.origin_of(0).first.empty()
+             ? 3
+             : INFINITY;
 }
 
 void clip_rewards(Batch& trajectory, float limit) {
@@ -98,31 +145,43 @@ void clip_rewards(Batch& trajectory, float limit) {
 
 }  // namespace
 
+std::string spaces_in_data(const Config& config, const OfflinePlan& plan) {
+  const std::string path = sources_of(config, plan).front();
+  try {
+    if (const auto reader = reader_for(path)) return reader->spaces(path, config, plan);
+    const Batch table = read_own_format(path);
+    const Array* seen = table.find(column::observation);
+    if (!seen) fail("it has no column \"obs\"");
+    return json_text(nlohmann::json{
+        {"observation", {{"kind", "box"}, {"size", seen->row_bytes() / size_of(seen->type())}}},
+        {"masked", table.find(column::mask) != nullptr}});
+  } catch (const Error& error) {
+    config.refuse("offline.path", "cannot use the data set {}: {}", path, error.what());
+  }
+}
+
 Batch load_offline_data(const RunSpec& spec, const Log& log) {
   const OfflinePlan& plan = spec.plan.data_set().value();
-  if (plan.paths.empty())
-    spec.config().refuse("offline", "\"offline.path\" is missing; `troupe record` writes a data set");
   std::vector<Batch> trajectories;
   const AgentSpec& agent = spec.policies[0].agent;
   // The replay table takes as much again.
   double bytes_left = memory_limit() / 2;
-  for (const std::string& path : plan.paths) {
+  for (const std::string& path : sources_of(spec.config(), plan)) {
     try {
       const StepTable table = read_table(path, spec);
+      for (const std::string& note : table.notes) log(Severity::info, fmt::format("{}: {}", path, note));
       bytes_left -= step_memory(table, agent);
       if (bytes_left < 0)
         fail("with it, the steps take more than the limit of half of this machine's memory");
       DataSet data = to_data_set(
           table, agent,
           {plan.clip_actions ? BadActions::clipped : BadActions::refused, plan.actions == "normalized",
-           spec.env.time_limit > 0 ? spec.env.time_limit : spec.env.notes.own_time_limit});
+           spec.env.time_limit > 0 ? spec.env.time_limit : spec.env.notes.own_time_limit, plan.needs_outcomes,
+           most_scales(spec)});
       describe(path, data, log);
-      if (plan.actions.empty() && !table.names.empty() && looks_normalized(data, agent.action)) {
-        log(Severity::warning,
-            fmt::format("{}: all its actions lie within -1 and 1, and their bounds are wider. If they are "
-                        "scaled to that "
-                        "range, as RLlib's are, set offline.actions = \"normalized\"; if not, \"env\"",
-                        path));
+      if (plan.actions.empty() && !table.names.empty()) {
+        const std::string doubt = check_action_units(table, data, agent.action, spec.config().version > 2);
+        if (!doubt.empty()) log(Severity::warning, fmt::format("{}: {}", path, doubt));
       }
       clip_rewards(data.trajectory, static_cast<float>(spec.env.reward_limit));
       trajectories.push_back(std::move(data.trajectory));

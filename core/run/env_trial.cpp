@@ -4,6 +4,7 @@
 
 #include "core/data/observation_layout.hpp"
 #include "core/envs/probes.hpp"
+#include "core/offline/action_units.hpp"
 #include "core/run/inheritance.hpp"
 
 namespace troupe {
@@ -179,11 +180,13 @@ class Examiner {
 
   void choose_action_scale(const std::optional<ActionScale>& probed) {
     const double reach = doubtful_reach(spec_->env);
-    if (config().given("env.action_scale") || reach == 0) return;
+    if (config().given("env.action_scale")) return;
+    if ((learns_unbounded_actions(*spec_) && follow_data_set(infinity)) || reach == 0) return;
     const ActionScale found = probed.value_or(ActionScale{ActionScale::Finding::unclear});
     const bool saturates = found.finding == ActionScale::Finding::saturates;
     const double size = saturates ? found.size : 1;
     if (found.finding == ActionScale::Finding::bounds) return set("env.action_scale", "", "");
+    if (!saturates && follow_data_set(reach)) return;
     const bool chosen = (saturates || reach >= limitless_reach) && !narrows_sound_bounds(size);
     if (chosen && saturates)
       return set("env.action_scale", fmt::format("{:.1f}", size),
@@ -199,6 +202,17 @@ class Examiner {
                   "the action's bounds of {:g} are taken for the size of useful actions; if they only mean "
                   "\"no limit\", set env.action_scale to that size",
                   reach));
+  }
+
+  /// Returns whether recorded actions have settled their scale. Demonstrations do not narrow what may be
+  /// explored.
+  bool follow_data_set(double reach) {
+    const auto& data = spec_->plan.data_set();
+    if (!data || data->paths.empty() || (spec_->plan.samples() && reach < limitless_reach)) return false;
+    const double size = std::max(2 * largest_recorded_action(*spec_), spec_->plan.samples() ? 1.0 : 0.0);
+    if (size > 0 && size < reach / 4 && !narrows_sound_bounds(size))
+      set("env.action_scale", fmt::format("{:.2e}", size), "which is twice the data set's largest action");
+    return true;
   }
 
   /// Whether a scale would also narrow a number whose bounds are not in doubt.
@@ -259,7 +273,8 @@ class Examiner {
 Spec after_trial(Spec spec, const Log& log, Trial* played) {
   const Config& config = spec->config();
   if (spec->tried || config.version < 3) return spec;
-  if (!spec->wants_trial() && spec->env.notes.objections.empty() && doubtful_reach(spec->env) == 0)
+  if (!spec->wants_trial() && spec->env.notes.objections.empty() && doubtful_reach(spec->env) == 0 &&
+      !learns_unbounded_actions(*spec))
     return spec;
   return RunSpec::marked_as_tried(Examiner(std::move(spec), log).run(played));
 }

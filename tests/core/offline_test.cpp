@@ -54,12 +54,14 @@ TEST_CASE("without next observations, steps whose outcome is unknown are dropped
   CHECK(values(kept, column::observation) == Floats{0, 1, 2, 100});
   CHECK(values(kept, column::discount) == Floats{1, 1, 0, 1});
   CHECK(values(kept, column::next_observation).back() == 101);
+  CHECK(values(transitions(to_data_set({table}, agent, {.needs_outcomes = false})), column::observation) ==
+        Floats{0, 1, 2, 100, 101, 200});
 
   const TempDir dir;
   write_data_set(dir.path / "data", table, "any");
   const Run run = train(
       make_spec({.play = [](const Moment&) {}, .time_limit = 1, .agents = {agent}},
-                {"algorithm.name=bc", "stop.updates=3", "offline.path=" + (dir.path / "data").string()}));
+                {"algorithm.name=iql", "stop.updates=3", "offline.path=" + (dir.path / "data").string()}));
   CHECK_HAS(run.warnings.at(0), "dropped 2 steps");
   CHECK(run.result.metrics["updates"] == 3);
 }

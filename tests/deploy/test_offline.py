@@ -55,7 +55,7 @@ def test_bc_learns_from_a_file_written_by_numpy_beside_its_config(troupe, tmp_pa
         'offline.path = "expert.safetensors"\nstop.updates = 3000\n'
     )
     done = troupe("train", "my data é/bc.toml", "--out", "run", cwd=tmp_path)
-    assert "1990 steps in 10 episodes" in done.stderr and "dropped 10 steps" in done.stderr
+    assert "2000 steps in 10 episodes" in done.stderr and "dropped" not in done.stderr
     assert json.loads(done.stdout)["evaluation_return"] >= 450
     (folder / "expert.safetensors").unlink()
     assert troupe.act(tmp_path / "run", {"obs": [0, 0, 0.1, 0.5]}) == [{"action": 1}]

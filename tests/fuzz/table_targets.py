@@ -92,6 +92,14 @@ def episode(finalized: bool) -> bytes:
     return bytes(msgpack.packb(state))
 
 
+def as_csv(separator: str, decimal: str, title: str = "") -> str:
+    rows = [[*step["obs"], *list(step.values())[1:]] for step in SINGLE_STEPS]
+    cells = [["obs/0", "obs/1", "obs/2", *list(STEPS)[1:]], *rows]
+    return title + "\r\n".join(
+        separator.join(str(cell).replace(".", decimal) for cell in row) for row in cells
+    )
+
+
 RECORDS = [
     lines({"type": "SampleBatch", **LISTS}),
     lines({"type": "MultiAgentBatch", "policy_batches": {"only": LISTS}}),
@@ -100,6 +108,7 @@ RECORDS = [
 TARGETS = {
     "npz": Target(".npz", [written(lambda file: np.savez(file, **STEPS))]),
     "hdf5": Target(".h5", [written(write_hdf5)]),
+    "csv": Target(".csv", [as_csv(",", ".").encode(), as_csv(";", ",", "Export\r\n").encode("utf-16")]),
     "json_lines": Target(".json", RECORDS),
     # The rows vary, and not the bytes: pyarrow itself aborts on some damaged footers.
     "parquet": Target(".parquet", RECORDS, lambda text: parquet(list(map(json.loads, text.splitlines())))),

@@ -86,7 +86,7 @@ def test_every_format_gives_the_same_steps(learn, tmp_path):
     batches = {name: [column[:4].tolist(), column[4:].tolist()] for name, column in named(RLLIB).items()}
     pq.write_table(pa.table(batches), tmp_path / "batches.parquet")
     for path in ["table é.npz", "d4rl.HDF5", "plain.parquet", "rllib", "batches.parquet"]:
-        done = learn(path)
+        done = learn(path, **({"offline__actions": "env"} if path == "rllib" else {}))
         assert SUMMARY in done.stderr
         assert json.loads(done.stdout)["weights_hash"] == expected, path
 

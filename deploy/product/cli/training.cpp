@@ -54,9 +54,11 @@ void announce(const RunSpec& spec, const Trainer::Options& options) {
   const auto& stop = config.stop;
   const bool endless = !stop.episode_return && !stop.env_steps && !stop.updates && !stop.seconds &&
                        !stop.evaluation_return && !stop.no_improvement;
-  options.log(Severity::info, fmt::format("training {} on {} ({} backend) in {}{}", config.algorithm_name,
-                                          config.env.id, config.model.backend, options.folder.string(),
-                                          endless ? "; no [stop] rule, so Ctrl-C ends it" : ""));
+  options.log(Severity::info,
+              fmt::format("training {} on {} ({} backend) in {}{}", config.algorithm_name,
+                          config.env.adapter == EnvAdapter::none ? "its data set" : config.env.id,
+                          config.model.backend, options.folder.string(),
+                          endless ? "; no [stop] rule, so Ctrl-C ends it" : ""));
 }
 
 void conclude(const Result& result, const fs::path& folder, ProgressDisplay& display) {

@@ -46,8 +46,8 @@ std::string setting(const Experiment& experiment, const std::string& key) {
 }
 
 std::string title_of(const Experiment& experiment) {
-  return fmt::format("{} on {}{}", setting(experiment, "algorithm.name"), setting(experiment, "env.id"),
-                     setting(experiment, "env.factory"));
+  const std::string env = setting(experiment, "env.id") + setting(experiment, "env.factory");
+  return fmt::format("{} on {}", setting(experiment, "algorithm.name"), env.empty() ? "a data set" : env);
 }
 
 }  // namespace

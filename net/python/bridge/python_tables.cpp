@@ -1,4 +1,4 @@
-// Minari, HDF5, NumPy and Parquet data sets, read by the libraries that wrote them.
+// Data sets in other formats than Troupe's own, read by Python's libraries.
 
 #include <nlohmann/json.hpp>
 
@@ -16,30 +16,44 @@ using nlohmann::json;
 /// Nothing is heard from it until the whole file is read.
 constexpr double read_seconds = 3600;
 
+std::string task_text(json task, const fs::path& path, const Config& config, const OfflinePlan& plan) {
+  task.update({{"path", path.string()},
+               {"most_bytes", memory_limit() / 4},
+               {"layout", plan.layout},
+               {"decimal", plan.decimal},
+               {"needs_outcomes", plan.needs_outcomes},
+               {"version", config.version}});
+  return fmt::format("{{\"columns\":{},{}", plan.columns.json, json_text(task).substr(1));
+}
+
 class PythonTables final : public TableReader {
  public:
   bool takes(const fs::path& path) const override {
-    const auto is = [&](const char* extension) {
-      return equal_ignoring_case(path.extension().string(), extension);
-    };
-    return fs::is_directory(path) || is(".npz") || is(".h5") || is(".hdf5") || is(".parquet") || is(".pq") ||
-           is(".json") || is(".jsonl");
+    constexpr std::array extensions{".npz",   ".h5",     ".hdf5", ".parquet", ".pq", ".json",
+                                    ".jsonl", ".ndjson", ".csv",  ".tsv",     ".txt"};
+    return fs::is_directory(path) || std::ranges::any_of(extensions, [&](const char* extension) {
+             return equal_ignoring_case(path.extension().string(), extension);
+           });
+  }
+
+  std::string spaces(const fs::path& path, const Config& config, const OfflinePlan& plan) const override {
+    PythonProcess process(config, task_text({{"task", "find_spaces"}}, path, config, plan));
+    return std::string(as_text(process.receive(read_seconds)));
   }
 
   StepTable read(const fs::path& path, const RunSpec& spec) const override {
     const AgentSpec& agent = spec.policies.at(0).agent;
     double bytes_left = memory_limit() / 4;
     const json task{{"task", "read"},
-                    {"path", path.string()},
                     {"observation", space_to_json(agent.observation)},
                     {"action", space_to_json(spec.env.agents[spec.policies[0].agents[0]].action)},
-                    {"masked", agent.masked},
-                    {"most_bytes", bytes_left}};
-    PythonProcess process(spec.config(),
-                          fmt::format("{{\"columns\":{},{}", spec.plan.data_set().value().columns.json,
-                                      json_text(task).substr(1)));
+                    {"masked", agent.masked}};
+    PythonProcess process(spec.config(), task_text(task, path, spec.config(), spec.plan.data_set().value()));
+    const json header = json::parse(as_text(process.receive(read_seconds)));
     StepTable table;
-    for (const json& column : json::parse(as_text(process.receive(read_seconds)))) {
+    header.at("writer").get_to(table.writer);
+    header.at("notes").get_to(table.notes);
+    for (const json& column : header.at("columns")) {
       const DType type = column.at("dtype") == "U8"    ? DType::u8
                          : column.at("dtype") == "F32" ? DType::f32
                                                        : DType::f64;
@@ -60,7 +74,7 @@ class PythonTables final : public TableReader {
 };
 
 const bool reader_registered =
-    Registry<TableReader>::add<PythonTables>("python", "Minari, HDF5, NumPy and Parquet.");
+    Registry<TableReader>::add<PythonTables>("python", "Minari, HDF5, NumPy, Parquet, JSON Lines and CSV.");
 
 }  // namespace
 }  // namespace troupe::net

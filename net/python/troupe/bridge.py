@@ -81,6 +81,10 @@ def main(connection: socket.socket) -> None:
             from .tables import send_table
 
             send_table(connection, task)
+        elif task["task"] == "find_spaces":
+            from .data_spaces import send_spaces
+
+            send_spaces(connection, task)
         elif task["task"] == "encoder":
             from .encoders import send_encoder
 

@@ -1,11 +1,12 @@
 """What every data set is read into: columns. Each is an array with a row for each step, or a dict of such."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from .errors import Misfit
+from .errors import Misfit, NoSteps
 
 # A list with more items than this is not taken for a Tuple's parts.
 MOST_PARTS = 256
@@ -33,13 +34,30 @@ class Ragged(Misfit):
         super().__init__(f'the rows of the column "{name}" are not all of one shape')
 
 
+@dataclass(eq=False)
 class Columns(Mapping[str, Any]):
     """Reads a column only when it is asked for. Names with a slash are the parts of a nested one."""
 
-    def __init__(
-        self, names: Sequence[str], read: Callable[[str], Any], file_starts: Sequence[int] = (0,)
-    ) -> None:
-        self.names, self.read, self.file_starts = names, read, file_starts
+    names: Sequence[str]
+    read: Callable[[str], Any]
+    file_starts: Sequence[int] = (0,)
+    headings: Sequence[str] = ()
+    """All that the file has, for a refusal to list."""
+    dates: Sequence[str] = ()
+    """Those that hold times, whatever they are called."""
+    falling: str = ""
+    """A first column that falls in every row."""
+    read_label: Callable[[str], Any] | None = None
+    """For a column that may hold texts, if `read` would refuse them."""
+    row_numbers: Any = None
+    """What the user's own tools call each row, unless they count from 0."""
+    has_nulls: bool = False
+    """Whether NaN stands for a cell without a value."""
+    spaces: tuple[Any, Any] | None = None
+    """Gymnasium's, for the observation and the action."""
+
+    def __post_init__(self) -> None:
+        self.headings = self.headings or list(self)
 
     def __iter__(self) -> Iterator[str]:
         return iter(dict.fromkeys(name.partition("/")[0] for name in self.names))
@@ -115,8 +133,31 @@ def stacked(rows: Sequence[Any], name: str) -> Any:
         if kinds != {list} or len(set(map(len, rows))) > 1 or len(rows[0]) > MOST_PARTS:
             raise Ragged(name) from None
         return stacked_parts(dict(enumerate(zip(*rows, strict=True))), name)
-    is_image = array.ndim > 2 and ((array >= 0) & (array <= 255) & (array == np.floor(array))).all()
+    return as_pixels(array)
+
+
+def as_pixels(array: Any) -> Any:
+    """JSON has no bytes, so an image comes as doubles."""
+    is_image = (
+        array.ndim > 2
+        and array.dtype.kind == "f"
+        and ((array >= 0) & (array <= 255) & (array == np.floor(array))).all()
+    )
     return array.astype(np.uint8) if is_image else array
+
+
+def with_nulls(present: Any, nulls: Any, name: str, budget: Budget) -> Any:
+    """A column with NaN in the rows that have no value. Some layouts have no use for those."""
+
+    def spread(array: Any) -> Any:
+        if array.dtype.kind not in "biuf":
+            raise Misfit(f'the column "{name}" has no value in row {nulls.argmax()}')
+        budget.require(8 * len(nulls) * array[0].size)
+        whole = np.full((len(nulls), *array.shape[1:]), np.nan)
+        whole[~nulls] = array
+        return whole
+
+    return each_array(present, spread)
 
 
 def stacked_parts(parts: Mapping[Any, Sequence[Any]], name: str) -> dict[str, Any]:
@@ -153,7 +194,7 @@ class Gathered:
 
     def columns(self, unread: Sequence[str] = ()) -> Columns:
         if not self.pieces and not unread:
-            raise Misfit("it holds no step")
+            raise NoSteps("it holds no step")
         names = dict.fromkeys(name for piece in self.pieces for name in piece)
 
         def read(name: str) -> Any:

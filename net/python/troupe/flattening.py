@@ -47,15 +47,17 @@ def numbers_of(column: Any, name: str) -> NDArray[Any]:
     return array
 
 
-def from_one_hot(flags: NDArray[Any], name: str, space: Space) -> NDArray[Any]:
+def from_one_hot(flags: NDArray[Any], name: str, space: Space, may_be_blank: bool) -> NDArray[Any]:
+    """A row without any flag becomes NaN, if it `may_be_blank`."""
+    blank = ((flags == 0) | (flags != flags)).all(1) & may_be_blank
     groups = np.split(flags, np.cumsum(choices_of(space))[:-1], axis=1)
     for group in groups:
-        if (bad := np.flatnonzero(((group == 1).sum(1) != 1) | ((group != 0).sum(1) != 1))).size:
+        if (bad := np.flatnonzero((((group == 1).sum(1) != 1) | ((group != 0).sum(1) != 1)) & ~blank)).size:
             raise Misfit(
                 f'the column "{name}" is as wide as its space one-hot, and row {bad[0]} is not one-hot'
             )
     choices: NDArray[Any] = np.stack([group.argmax(1) for group in groups], 1) + space.get("start", 0)
-    return choices
+    return np.where(blank[:, None], np.nan, choices) if blank.any() else choices
 
 
 def frames_of(column: Any, name: str, count: int) -> dict[str, Any]:
@@ -69,8 +71,8 @@ def frames_of(column: Any, name: str, count: int) -> dict[str, Any]:
 class Flattener:
     """With `sorted_keys`, a Dict that is already flat has its parts in sorted order, as RLlib's have."""
 
-    def __init__(self, budget: Budget, sorted_keys: bool) -> None:
-        self.budget, self.sorted_keys = budget, sorted_keys
+    def __init__(self, budget: Budget, sorted_keys: bool, may_be_blank: bool = False) -> None:
+        self.budget, self.sorted_keys, self.may_be_blank = budget, sorted_keys, may_be_blank
 
     def side_by_side(self, pieces: Sequence[NDArray[Any]], name: str) -> NDArray[Any]:
         if len({len(piece) for piece in pieces}) != 1:
@@ -127,7 +129,7 @@ class Flattener:
         one_hot = width_of(space) != rows.shape[1] == width_of(space, one_hot=True)
         if parts and (one_hot or (self.sorted_keys and rows.shape[1] == width_of(space))):
             return self.nested(self.split(rows, space, one_hot), name, space)
-        return from_one_hot(rows, name, space) if one_hot else rows
+        return from_one_hot(rows, name, space, self.may_be_blank) if one_hot else rows
 
     def mask(self, column: Any, name: str, action: Space) -> NDArray[Any]:
         """A flag for each choice. A part that has no mask is free."""

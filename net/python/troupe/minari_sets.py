@@ -148,4 +148,6 @@ def open_minari(folders: Sequence[Path], budget: Budget) -> Columns:
     for folder in folders[1:]:
         if gather_set(folder, gathered) != spaces:
             raise Misfit(f"the Minari data sets {folders[0]} and {folder} have different spaces")
-    return gathered.columns()
+    columns = gathered.columns()
+    columns.spaces = spaces
+    return columns

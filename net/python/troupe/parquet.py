@@ -4,14 +4,14 @@ import itertools
 import json
 import math
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from .columns import MOST_PARTS, Budget, Columns, Ragged, joined, size_of
+from .columns import MOST_PARTS, Budget, Columns, Ragged, joined, size_of, with_nulls
 from .errors import Misfit, refusing
 from .pickles import is_compressed, unpickled_shape
 from .rllib import ITEM_BYTES, Batches, open_episodes, unpacked_rows
@@ -122,13 +122,14 @@ def from_lists(array: Any, field: Any, name: str, batched: bool, budget: Budget)
 def from_arrow(array: Any, field: Any, name: str, batched: bool, budget: Budget) -> Any:
     """In a `batched` table, each cell holds many steps."""
     import pyarrow
-    import pyarrow.compute
 
     types = pyarrow.types
     array = getattr(array, "storage", array)
     if array.null_count:
-        row = pyarrow.compute.index(array.is_null(), True).as_py()
-        raise Misfit(f'the column "{name}" has no value in row {row}')
+        nulls = array.is_null().to_numpy(zero_copy_only=False)
+        if batched or nulls.all():
+            raise Misfit(f'the column "{name}" has no value in row {nulls.argmax()}')
+        return with_nulls(from_arrow(array.drop_null(), field, name, False, budget), nulls, name, budget)
     if types.is_list(array.type) or types.is_large_list(array.type) or types.is_fixed_size_list(array.type):
         return from_lists(array, field, name, batched, budget)
     # This refuses those of Ray's types that hold no plain numbers.
@@ -183,7 +184,7 @@ def without_rewritten(files: Sequence[File], budget: Budget) -> list[File]:
     return [file for group in kept for file in group]
 
 
-def open_policy_batches(files: Sequence[File], wanted: Collection[str], budget: Budget) -> Columns:
+def open_policy_batches(files: Sequence[File], wanted: Container[str], budget: Budget) -> Columns:
     batches = Batches(wanted, budget)
     for file in files:
         budget.require(least_size(file.metadata) * ITEM_BYTES / 8)
@@ -192,7 +193,7 @@ def open_policy_batches(files: Sequence[File], wanted: Collection[str], budget: 
     return batches.columns()
 
 
-def open_parquet(paths: Sequence[Path], wanted: Collection[str], budget: Budget) -> Columns:
+def open_parquet(paths: Sequence[Path], wanted: Container[str], budget: Budget) -> Columns:
     files = [file for file in map(File, paths) if file.metadata.num_rows > 0]
     if not files:
         raise Misfit("it holds no row")
@@ -202,9 +203,14 @@ def open_parquet(paths: Sequence[Path], wanted: Collection[str], budget: Budget)
     if "policy_batches" in schema.names:
         return open_policy_batches(files, wanted, budget)
     batched = "rewards" in schema.names and schema.field("rewards").type.num_fields > 0
-    starts = [0]
-    if not batched:
+    if batched:
+        lengths = [len(read_column([file], "rewards", True, Budget(budget.left))) for file in files[:-1]]
+    else:
         files = without_rewritten(files, budget)
-        starts += itertools.accumulate(file.metadata.num_rows for file in files[:-1])
+        lengths = [file.metadata.num_rows for file in files[:-1]]
+    starts = [0, *itertools.accumulate(lengths)]
     names = [field.name for field in schema if str(field.type) != "null"]
-    return Columns(names, lambda name: read_column(files, name, batched, budget), starts)
+    dates = [field.name for field in schema if str(field.type).startswith("timestamp")]
+    return Columns(
+        names, lambda name: read_column(files, name, batched, budget), starts, dates=dates, has_nulls=True
+    )

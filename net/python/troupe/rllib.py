@@ -1,9 +1,7 @@
-"""RLlib's records: batches as lines of JSON, and episodes packed with msgpack."""
+"""RLlib's records: batches, and episodes packed with msgpack."""
 
-import codecs
 import hashlib
-import json
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -46,10 +44,16 @@ def batch_column(value: Any, name: str, rows: int | None, budget: Budget) -> Any
     return stacked(value, name)
 
 
+def is_step(record: Any) -> bool:
+    if not isinstance(record, dict) or (kind := record.get("type")) == "MultiAgentBatch":
+        return False
+    return kind != "SampleBatch" or isinstance(record.get("rewards"), int | float)
+
+
 class Batches:
     """Takes a SampleBatch, a MultiAgentBatch or a single step at a time, and keeps the `wanted` columns."""
 
-    def __init__(self, wanted: Collection[str], budget: Budget) -> None:
+    def __init__(self, wanted: Container[str], budget: Budget) -> None:
         self.wanted, self.budget = wanted, budget
         self.gathered = Gathered(budget)
         self.names: list[str] = []
@@ -67,13 +71,11 @@ class Batches:
             raise Misfit(f"it holds the steps of several policies ({listed}), and an offline run trains one")
         return {"type": "SampleBatch", **next(iter(batches.values()), {})}
 
-    def add(self, record: Any) -> None:
-        if not isinstance(record, dict):
-            raise Misfit("it is not a JSON object, as a batch or a step is")
+    def add(self, record: dict[str, Any]) -> None:
         if record.get("type") == "MultiAgentBatch":
             record = self.only_policy(record)
         rewards = record.get("rewards")
-        batched = record.get("type") == "SampleBatch" and not isinstance(rewards, int | float)
+        batched = not is_step(record)
         rows = len(rewards) if isinstance(rewards, list) else None
         given = {name: value for name, value in record.items() if value is not None}
         if not self.gathered.rows:
@@ -82,39 +84,12 @@ class Batches:
             {
                 name: batch_column(value if batched else [value], name, rows if batched else 1, self.budget)
                 for name, value in given.items()
-                if name.partition("/")[0] in self.wanted
+                if name in self.wanted
             }
         )
 
     def columns(self) -> Columns:
         return self.gathered.columns(self.names)
-
-
-def lines_of(path: Path, budget: Budget) -> Iterator[bytes]:
-    with path.open("rb") as file:
-        # A line that is cut short here is past the budget.
-        while line := file.readline(int(min(budget.left, 2**62)) + 1):
-            containers = line.count(b"[") + line.count(b"{")
-            budget.require(len(line) + CONTAINER_BYTES * containers + ITEM_BYTES * line.count(b","))
-            yield line.removeprefix(codecs.BOM_UTF8)
-
-
-def open_json(files: Sequence[Path], wanted: Collection[str], budget: Budget) -> Columns:
-    batches = Batches(wanted, budget)
-    for path in files:
-        batches.gathered.start_file()
-        for number, line in enumerate(lines_of(path, budget), 1):
-            try:
-                if line.strip():
-                    batches.add(json.loads(line.decode()))
-            except Misfit as error:
-                raise Misfit(f"line {number} of {path.name}: {error}") from None
-            except (ValueError, RecursionError) as error:
-                raise Misfit(
-                    f"line {number} of {path.name} is not JSON ({getattr(error, 'msg', error)}); "
-                    "each line must hold one whole batch or step"
-                ) from None
-    return batches.columns()
 
 
 def decoded(value: Any) -> Any:

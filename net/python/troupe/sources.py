@@ -1,20 +1,24 @@
 """Opens another library's data set, by its suffix or by what its folder holds."""
 
 import zipfile
-from collections.abc import Collection
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from .columns import Budget, Columns
-from .errors import Misfit, refusing
+from .errors import Misfit, NoSteps, refusing
+from .json_lines import open_json
 from .minari_sets import find_sets, metadata_of, open_minari
+from .naming import Naming, Source
 from .parquet import open_parquet
-from .rllib import open_json
 
-JSON = (".json", ".jsonl")
-PARQUET = (".parquet", ".pq")
+PARQUET, JSON = (".parquet", ".pq"), (".json", ".jsonl", ".ndjson")
+CSV, NPZ, HDF5 = (".csv", ".tsv"), (".npz",), (".h5", ".hdf5")
+
+# A table, and the names of its columns by role.
+Found = tuple[Columns, dict[str, Source]]
 
 
 def open_hdf5(path: Path, budget: Budget) -> Columns:
@@ -62,28 +66,89 @@ def open_npz(path: Path, budget: Budget) -> Columns:
     return Columns(list(members), read)
 
 
-def open_folder(folder: Path, wanted: Collection[str], budget: Budget) -> Columns:
-    if sets := find_sets(folder):
-        return open_minari(sets, budget)
-    # Hidden files are other programs' notes, such as the ._NAME that macOS puts beside each file.
-    files = sorted(
-        path
-        for path in folder.rglob("*")
-        if path.is_file() and not any(part.startswith(".") for part in path.relative_to(folder).parts)
-    )
-    for suffixes, opener in ((PARQUET, open_parquet), (JSON, open_json)):
-        if chosen := [path for path in files if path.suffix.lower() in suffixes]:
-            return opener(chosen, wanted, budget)
-    raise Misfit("the folder holds no Minari data set, and no .parquet, .json or .jsonl file")
+class Sources:
+    """A format that cannot be read a column at a time keeps only the columns that `naming` wants."""
 
+    def __init__(self, naming: Naming, budget: Budget, decimal: str) -> None:
+        self.naming, self.budget, self.decimal = naming, budget, decimal
+        self.notes: list[str] = []
+        self.file = ""
+        """In a folder, the one that is being read."""
 
-def open_columns(path: Path, wanted: Collection[str], budget: Budget) -> Columns:
-    """A format that cannot be read a column at a time keeps only the `wanted` ones."""
-    if path.is_dir():
-        return open_folder(path, wanted, budget)
-    suffix = path.suffix.lower()
-    if suffix == ".npz":
-        return open_npz(path, budget)
-    if suffix in (".h5", ".hdf5"):
-        return open_hdf5(path, budget)
-    return (open_json if suffix in JSON else open_parquet)([path], wanted, budget)
+    def named(self, columns: Columns) -> Found:
+        return columns, self.naming.find(columns)
+
+    def open_file(self, path: Path) -> Columns:
+        suffix = path.suffix.lower()
+        if suffix in NPZ + HDF5:
+            return (open_npz if suffix in NPZ else open_hdf5)(path, self.budget)
+        if suffix in JSON + PARQUET:
+            return (open_json if suffix in JSON else open_parquet)([path], self.naming, self.budget)
+        from .csv_files import open_csv
+
+        return open_csv(path, self.naming, self.budget, self.decimal)
+
+    def of_one_format(self, files: list[Path], suffixes: tuple[str, ...]) -> Iterator[Found]:
+        """Raises `NoSteps` only if that is so of them all."""
+        # RLlib's episodes go on from one such file to the next.
+        together: dict[tuple[str, ...], Callable[..., Columns]] = {PARQUET: open_parquet, JSON: open_json}
+        if suffixes in together:
+            yield self.named(together[suffixes](files, self.naming, self.budget))
+            return
+        strays: list[tuple[str, NoSteps]] = []
+        for path in files:
+            self.file = path.name
+            try:
+                found = self.named(self.open_file(path))
+            except NoSteps as error:
+                strays.append((path.name, error))
+            else:
+                yield found
+        if strays:
+            self.file, cause = strays[0]
+            raise cause if len(strays) == len(files) else Misfit(str(cause))
+        self.file = ""
+
+    def in_folder(self, folder: Path) -> Iterator[Found]:
+        if sets := find_sets(folder):
+            yield self.named(open_minari(sets, self.budget))
+            return
+        # Hidden files are other programs' notes, such as the ._NAME that macOS puts beside each file.
+        files = sorted(
+            path
+            for path in folder.rglob("*")
+            if path.is_file() and not any(part.startswith(".") for part in path.relative_to(folder).parts)
+        )
+        stems: set[Path] = set()
+        refusals = []
+        for suffixes in PARQUET, JSON, CSV, NPZ, HDF5:
+            own = [path for path in files if path.suffix.lower() in suffixes]
+            chosen = [path for path in own if path.with_suffix("") not in stems]
+            if copies := [path for path in own if path.with_suffix("") in stems]:
+                self.pass_over(copies, "a file of the same name has been read")
+            try:
+                if chosen:
+                    yield from self.of_one_format(chosen, suffixes)
+                    stems.update(path.with_suffix("") for path in chosen)
+            except NoSteps as error:
+                refusals.append(f"{self.file}: {error}" if self.file else str(error))
+                self.pass_over(chosen, str(error))
+                self.file = ""
+        if not stems:
+            raise Misfit(
+                ". Also, ".join(refusals)
+                or "the folder holds no Minari data set, and no Parquet, JSON, CSV, NumPy, HDF5 or "
+                "safetensors file"
+            )
+        if own := [path for path in files if path.suffix.lower() == ".safetensors"]:
+            self.pass_over(own, "beside other formats, it must be listed in offline.path")
+
+    def pass_over(self, files: list[Path], reason: str) -> None:
+        more = f" and {len(files) - 1} more" if len(files) > 1 else ""
+        self.notes.append(f"left out {files[0].name}{more}: {reason}")
+
+    def at(self, path: Path) -> Iterator[Found]:
+        if path.is_dir():
+            yield from self.in_folder(path)
+        else:
+            yield self.named(self.open_file(path))
