@@ -82,7 +82,10 @@ def test_such_a_run_is_checked_resumed_and_played_once_there_is_an_environment(t
 
 
 def test_what_needs_an_environment_or_a_space_says_so(troupe, make_config):
-    save("log.npz", STEPS)
+    config = make_config("bc", env__action=UNIT, offline__path=f'"{save("log.npz", STEPS)}"', stop__updates=1)
+    assert (
+        "needs an environment" in troupe("sweep", config, "--vary=seed=[1]", "--out=sweep", status=2).stderr
+    )
     for name, settings, cause in [
         ("bc", {}, '"env.action" is missing'),
         ("bc", {"env__action": UNIT, "stop__no_improvement": 3}, "evaluation needs an environment"),

@@ -1,5 +1,6 @@
 #include <nlohmann/json.hpp>
 
+#include "core/envs/adapter.hpp"
 #include "core/support/json.hpp"
 #include "core/support/machine.hpp"
 #include "deploy/product/cli/commands.hpp"
@@ -19,6 +20,9 @@ int sweep(const Arguments& arguments) {
   const auto& stop = config->stop;
   if (!stop.env_steps && !stop.updates && !stop.seconds)
     config->refuse("stop", "a trial must end; set stop.env_steps, stop.updates or stop.seconds");
+  if (config->env.adapter == EnvAdapter::none)
+    config->refuse("env",
+                   "a sweep ranks its trials by their returns, which needs an environment; give env.id");
 
   net::PythonProcess python(
       *config, json_text(nlohmann::json{{"task", "sweep"},

@@ -38,6 +38,7 @@ OUTCOMES = ["reward", "terminated"]
 MASKS = ["mask", "next_mask"]
 FLAGS = ["terminated", "truncated", "first", "last"]
 LABELS = ["episode", "agent", "time"]
+OTHER_WAYS = {"terminated": ', or set that to "" if no episode terminates'}
 CODE_PAGES = [f"cp{number}" for number in (*range(1250, 1259), 874, 932, 936, 949, 950)]
 
 # A column's name, a list of those that lie side by side, or a table of parts.
@@ -142,7 +143,7 @@ class Naming:
         needed = ["obs", "action", *(OUTCOMES if self.needs_outcomes else [])]
         for role in needed:
             if role not in found and (role != "terminated" or role not in self.given):
-                more = {"terminated": ', or "" if no episode terminates'}.get(role, "")
+                more = OTHER_WAYS.get(role, "")
                 raise refusal(
                     role,
                     f'it has no column "{role}": name its own in offline.columns.{role}{more}',
@@ -153,4 +154,5 @@ class Naming:
 
 def refusal(role: str, text: str, headings: Iterable[str]) -> Misfit:
     has = ", ".join(f'"{name:.100}"' for name in list(headings)[:40])
-    return (NoSteps if role in ("obs", "action") else Misfit)(f"{text}; it has {has}")
+    hint = '. Several are named as a list, such as ["x", "y"]' if role in ("obs", "action") else ""
+    return (NoSteps if hint else Misfit)(f"{text}; it has {has}{hint}")
