@@ -142,6 +142,12 @@ SavedRun open_saved_run(const fs::path& path, std::span<const std::string> overr
   // Without spaces, the environment is made and asked.
   trust.screen(*document, known ? Trust::Need::policies : Trust::Need::playing, log);
   auto config = Config::from(std::move(document));
+  if (use == SavedRun::Use::playing && config->env.adapter == EnvAdapter::none) {
+    fail<UsageError>(
+        "{} was trained on a data set alone, and this command plays episodes; give an environment "
+        "with --set env.id=ID or --set env.factory=module:name",
+        path.string());
+  }
   check_same_meaning(*config, as_saved);
   config->already_tried = true;
   config->trusts_runs = trusted;

@@ -4,6 +4,7 @@
 
 #include "core/checkpoint/checkpoint_store.hpp"
 #include "core/checkpoint/trust.hpp"
+#include "core/envs/adapter.hpp"
 #include "core/options/document.hpp"
 
 namespace troupe {
@@ -15,7 +16,8 @@ bool has_same_kind(const Document& saved, const Config& own) {
     saved.read(Option(key, &value, ""));
     return value;
   };
-  return text("algorithm.name") == own.algorithm_name && text("env.id") + text("env.factory") == own.env.id;
+  const std::string env = text("env.id") + text("env.factory");
+  return text("algorithm.name") == own.algorithm_name && (env.empty() ? EnvAdapter::none : env) == own.env.id;
 }
 
 void tell_what_is_kept(const Config& own, const Config& resumed, const Log& log) {
@@ -57,6 +59,10 @@ std::unique_ptr<Config> with_kept_settings(const Config& own, const fs::path& fo
   Trust trust(folder, *both, search.checkpoint->encoders);
   if (own.trusts_runs) trust.grant(log);
   own.lay_over(*both);
+  // A teacher's data set has moved with the run.
+  if (const fs::path data = folder / "data.safetensors";
+      !both->value("offline.teacher").empty() && !both->overridden("offline.path") && fs::exists(data))
+    both->set("offline.path=" + in_quotes(data.string()));
   drop_spent_budgets(*both, search.checkpoint->tally);
   trust.screen(*both, Trust::Need::resuming, log);
   std::unique_ptr<Config> resumed = own.resumed_as(std::move(both));

@@ -1,6 +1,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/config/pickles.hpp"
+#include "core/envs/adapter.hpp"
 #include "core/support/json.hpp"
 #include "core/support/machine.hpp"
 #include "deploy/product/cli/commands.hpp"
@@ -20,6 +21,9 @@ int sweep(const Arguments& arguments) {
   const auto& stop = config->stop;
   if (!stop.env_steps && !stop.updates && !stop.seconds)
     config->refuse("stop", "a trial must end; set stop.env_steps, stop.updates or stop.seconds");
+  if (config->env.adapter == EnvAdapter::none)
+    config->refuse("env",
+                   "a sweep ranks its trials by their returns, which needs an environment; give env.id");
 
   auto sources = nlohmann::json::object();
   for (const Pickle& pickle : pickles) {
