@@ -114,7 +114,8 @@ def disk(library, tmp_path):
         ssize_t write(int file, const void* bytes, size_t count) {{
           static int is_spent;
           struct stat status;
-          if (file > 2 && fstat(file, &status) == 0 && S_ISREG(status.st_mode) && access("{full}", F_OK) == 0) {{
+          int is_regular = file > 2 && fstat(file, &status) == 0 && S_ISREG(status.st_mode);
+          if (is_regular && access("{full}", F_OK) == 0) {{
             if (is_spent) return errno = ENOSPC, -1;
             is_spent = 1, count = (count + 1) / 2;
           }}

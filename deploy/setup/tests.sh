@@ -12,7 +12,7 @@ run_tests() {
   need_promtool
   need_pytorch
   ctest --test-dir "$build" --output-on-failure --no-tests=error -j 2 || status=$?
-  TROUPE_BIN=$build/bin PROMTOOL=$promtool PYTORCH_PYTHON=$pytorch/bin/python "$python_tools/bin/python" -m pytest -q \
+  TROUPE_BIN=$build/bin PROMTOOL=$promtool PYTORCH_PYTHON=$pytorch/bin/python "$python_tools/bin/python" -m pytest -q -n 2 --dist worksteal \
     -c "$root/pyproject.toml" "$root/tests" "$@" || status=$?
   return "$status"
 }

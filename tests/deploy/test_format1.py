@@ -34,8 +34,13 @@ def test_a_checkpoint_without_spaces_acts_but_runs_no_python(troupe, tmp_path):
     (old / "manifest.json").write_text(json.dumps(manifest))
     request = {"obs": [0, 0, 1, 1]}
     assert troupe.act(old, request) == troupe.act(STORED / "dqn", request)
-    done = troupe("act", old, input="", status=2, env__id="gymnasium:CartPole-v1")
-    assert "has no spaces.json, and names Python code" in done.stderr
+    python = shutil.copytree(
+        max(STORED.parent.parent.glob("released/flattened/checkpoints/*")), tmp_path / "python"
+    )
+    manifest = json.loads((python / "manifest.json").read_text())
+    del manifest["files"]["spaces.json"]
+    (python / "manifest.json").write_text(json.dumps(manifest))
+    assert "add --trust" in troupe("act", python, input="", status=2).stderr
 
 
 @pytest.mark.parametrize(("name", "more_steps"), [("ppo", 2048), ("sac", 16), ("dqn", 16)])

@@ -25,6 +25,7 @@ def run(troupe, name, *args, env=None, input=None, status=0, **settings):
         settings["offline__path"] = RELEASED / "runs/data.safetensors"
     if name == "sac_conv" and args[0] == "train":
         settings |= {"env__python_path": RELEASED, "env__python": sys.executable}
+        args += ("--trust",)
     command = troupe.command(*args, **settings)
     if name not in BUILT_IN:
         command[0] = troupe.bin / "released_troupe"
@@ -157,14 +158,14 @@ def test_a_run_that_flattened_an_image_keeps_its_model_and_its_data_suits_the_ne
         troupe.act(folder, *requests), (folder / "replies.jsonl").read_text().splitlines(), strict=True
     ):
         assert reply["q"] == pytest.approx(json.loads(line)["q"], rel=1e-4)
-    assert json.loads(troupe("eval", folder, "--episodes", 1, **env).stdout)["episodes"] == 1
+    assert json.loads(troupe("eval", folder, "--episodes", 1, "--trust", **env).stdout)["episodes"] == 1
 
     assert "image.camera" in troupe("check", config, **env).stdout
     named = {"policies__agent__agents": "agent", "policies__agent__from": folder}
     assert "q: 217 ->" in troupe("check", config, **env, **named).stdout
     troupe("train", config, "--out", tmp_path / "next", **env, **named)
     for updates, given in [(3, config), (4, RELEASED / "flattened/config.toml")]:
-        done = troupe("train", given, "--out", folder, "--resume", stop__updates=updates, **env)
+        done = troupe("train", given, "--out", folder, "--resume", "--trust", stop__updates=updates, **env)
         assert "resuming from" in done.stderr
         assert json.loads(done.stdout)["replay_size"] > 16
 

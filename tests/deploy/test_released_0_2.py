@@ -50,7 +50,7 @@ def run(troupe, folder, *args, input=None, **settings):
         python = os.environ["PYTORCH_PYTHON"] if "model.torch" in saved else sys.executable
         settings |= {"env__python_path": RELEASED, "env__python": python}
     command = troupe.command(*args, **settings)
-    if "model.torch" in saved and args[0] != "train":
+    if "model.torch" in saved or ("env.python_path" in saved and args[0] in ("train", "eval")):
         command.append("--trust")
     if "model.custom" in saved:
         command[0] = troupe.bin / "released_0_2_troupe"

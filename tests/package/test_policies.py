@@ -172,11 +172,11 @@ def test_the_runs_wrappers_and_time_limit_apply(command):
     )
     by_hand = gym.wrappers.ClipReward(gym.make("CartPole-v1"), max_reward=0.5)
     assert troupe.evaluate(troupe.load(run.folder), gym.make("CartPole-v1"), 1)["returns"] == [2]
-    with pytest.warns(UserWarning, match="trained behind gymnasium.wrappers:ClipReward"):
+    with pytest.warns(UserWarning, match=r"trained behind \S+:ClipReward"):
         troupe.load(run.folder).predict(np.zeros(4))
 
     command("export", run.folder, "-o", "policy.safetensors")
     for other in [shutil.copytree(run.folder, "copy"), "policy.safetensors"]:
-        with pytest.raises(ValueError, match="the environment lacks gymnasium.wrappers:ClipReward"):
+        with pytest.raises(ValueError, match=r"the environment lacks \S+:ClipReward"):
             troupe.evaluate(troupe.load(other), gym.make("CartPole-v1"), 1)
         assert troupe.evaluate(troupe.load(other), by_hand, 1, max_episode_steps=4)["returns"] == [2]

@@ -16,7 +16,7 @@ using nlohmann::json;
 /// Nothing is heard from it until the whole file is read.
 constexpr double read_seconds = 3600;
 
-std::string task_text(json task, const fs::path& path, const Config& config, const OfflinePlan& plan) {
+std::string reading_task(json task, const fs::path& path, const Config& config, const OfflinePlan& plan) {
   task.update({{"path", path.string()},
                {"most_bytes", memory_limit() / 4},
                {"layout", plan.layout},
@@ -37,7 +37,7 @@ class PythonTables final : public TableReader {
   }
 
   std::string spaces(const fs::path& path, const Config& config, const OfflinePlan& plan) const override {
-    PythonProcess process(config, task_text({{"task", "find_spaces"}}, path, config, plan));
+    PythonProcess process(config, reading_task({{"task", "find_spaces"}}, path, config, plan));
     return std::string(as_text(process.receive(read_seconds)));
   }
 
@@ -48,7 +48,8 @@ class PythonTables final : public TableReader {
                     {"observation", space_to_json(agent.observation)},
                     {"action", space_to_json(spec.env.agents[spec.policies[0].agents[0]].action)},
                     {"masked", agent.masked}};
-    PythonProcess process(spec.config(), task_text(task, path, spec.config(), spec.plan.data_set().value()));
+    PythonProcess process(spec.config(),
+                          reading_task(task, path, spec.config(), spec.plan.data_set().value()));
     const json header = json::parse(as_text(process.receive(read_seconds)));
     StepTable table;
     header.at("writer").get_to(table.writer);

@@ -36,8 +36,8 @@ def frame_of(env: Any) -> Any:
         or not pixels.size
     ):
         raise Misfit(
-            'with render_mode "rgb_array", the environment\'s render() must return an array of height x width, '
-            f"with 3 colours or none, and it gave {frame!r:.80}"
+            'with render_mode "rgb_array", the environment\'s render() must return an array of '
+            f"height x width, with 3 colours or none, and it gave {frame!r:.80}"
         )
     # Floats run to 1, as Matplotlib's do, unless they show that they run to 255.
     if pixels.dtype.kind in "bf" and pixels.max() < 2:

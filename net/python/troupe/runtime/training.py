@@ -237,7 +237,8 @@ def train(
     """Trains a policy, by default with PPO, and returns its run.
 
     `env` is an id, or a callable that makes a Gymnasium or PettingZoo environment. `settings` are options by
-    their dotted keys, and go over any `config` file; None takes one away, and `model.torch` may be a callable.
+    their dotted keys, and go over any `config` file; None takes one away, and `model.torch` may be a
+    callable.
     `callback` gets each report, and stops the run by returning False.
 
     With `resume`, the run in `out` goes on with all that is not given anew. If it names code, and you did not
