@@ -94,4 +94,4 @@ target_link_libraries(shared_host PRIVATE Troupe::shared)
 add_subdirectory(fuzz)
 
 add_custom_target(tests DEPENDS troupe_c troupe_shared cartpole_simulator serve_policy trainer_cycles troupe_tests device_tests env_trace faulty_troupe fma_peak
-  fuzz_seeds one_gradient simulate ${released_programs})
+  fuzz_seeds one_gradient shapes_env simulate ${released_programs})

@@ -150,7 +150,7 @@ struct Document::Contents {
     const size_t equals = assignment.find('=');
     const std::string key(trimmed(assignment.substr(0, equals)));
     if (origin.empty())
-      origin = fmt::format("--set {}", assignment.substr(0, std::min<size_t>(assignment.find('\n'), 80)));
+      origin = fmt::format("--set {}", assignment.substr(0, std::min<size_t>(assignment.find('\n'), 200)));
     if (equals == std::string_view::npos || key.empty()) {
       fail<UsageError>("{}: write it as key=value, such as --set algorithm.gamma=0.98", origin);
     }

@@ -141,7 +141,7 @@ def test_check_prints_a_config_that_checks_as_itself(troupe, tmp_path):
     ("args", "expected"),
     [
         (["trian"], 'did you mean "train"?'),
-        (["train"], "CONFIG is required"),
+        (["train"], "give a CONFIG"),
         (["train", "missing.toml"], "cannot read missing.toml: No such file"),
         (["train", "."], "Is a directory"),
         (["train", "bad.toml"], 'bad.toml:5: unknown key "algorithm.gama"; did you mean "gamma"?'),

@@ -19,7 +19,7 @@ def run_of(train, make_config, tmp_path):
 
 def test_a_masked_policy_needs_a_mask(troupe, tmp_path):
     troupe.train("tictactoe_ppo", tmp_path / "run", stop__updates=1)
-    request = {"obs": [0] * 18, "policy": "learner"}
+    request = {"obs": [0] * 9, "policy": "learner"}
     without, every, flags = troupe.act(
         tmp_path / "run", request, request | {"mask": "all"}, request | {"mask": [1] * 9}, status=2
     )

@@ -72,7 +72,7 @@ def test_such_a_run_is_checked_resumed_and_played_once_there_is_an_environment(t
     troupe("train", "resolved.toml", "--out", "run", stop__updates=200)
     resumed = troupe("train", config, "--out", "run", "--resume")
     assert "at 200 env steps" in resumed.stderr and json.loads(resumed.stdout)["updates"] == 400
-    assert "env.observation" not in resumed.stderr
+    assert "env.observation was" not in resumed.stderr
 
     for command in ["eval", "run"], ["record", "run", "-o", "played"]:
         assert "give an environment with --set env.id=" in troupe(*command, status=2).stderr

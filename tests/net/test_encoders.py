@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -67,6 +68,8 @@ print(json.dumps([changed, module(torch.tensor([{x}]))[0].tolist()]))
 
 
 def test_saved_code_runs_only_when_it_is_trusted(troupe, layered, tmp_path):
+    assert "action" in troupe("act", layered, input='{"obs": [0, 0, 0, 0]}').stdout
+    layered = shutil.copytree(layered, tmp_path / "copy")
     for words in [["eval", layered], ["act", layered / "best"], ["record", layered, "-o", tmp_path / "data"]]:
         assert "add --trust" in troupe(*words, status=2, input='{"obs": [0, 0, 0, 0]}').stderr
     assert "action" in troupe("act", layered / "best", "--trust", input='{"obs": [0, 0, 0, 0]}').stdout

@@ -211,7 +211,12 @@ def test_a_failed_process_is_replaced(troupe, make_config, tmp_path, fault, word
 
 
 def test_no_process_outlives_a_trainer_that_is_killed(troupe, make_config, tmp_path):
-    config = make_config(**COUNTER, env__args=f'{{notes = "{tmp_path}", fault = "hang!"}}', workers__count=2)
+    config = make_config(
+        **COUNTER,
+        env__args=f'{{notes = "{tmp_path}", fault = "hang!"}}',
+        workers__count=2,
+        env__trial="false",
+    )
     with subprocess.Popen(troupe.command("train", config, "--out", tmp_path / "run")) as trainer:
         try:
             wait_for(lambda: len(noted(tmp_path, "helper")) == 2)

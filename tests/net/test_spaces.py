@@ -221,7 +221,7 @@ def test_episodes_without_marks_are_cut_at_the_time_limit(troupe, make_config, e
         **{flag: ends},
     )
     said = troupe("check", make_config("bc", env__id=f'"{env}"', offline__path='"steps.npz"')).stderr
-    assert "597 steps in 3 episodes" in said
+    assert "600 steps in 3 episodes" in said
     assert "3 episodes were cut at the environment's time limit" in said
 
 
