@@ -78,7 +78,7 @@ def test_saved_code_runs_only_when_it_is_trusted(troupe, layered, tmp_path):
     assert (
         "set model.torch" in troupe("train", *plain, tmp_path / "next", status=2, model__from=layered).stderr
     )
-    assert "model.torch" in troupe("train", *plain, layered, "--resume", status=2).stderr
+    assert "model.torch" in troupe("train", *plain, layered, "--resume", status=2, model__torch="").stderr
 
 
 def test_it_resumes_as_one_run_and_gives_another_its_weights(troupe, layered, tmp_path):
