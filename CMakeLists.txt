@@ -54,7 +54,7 @@ target_compile_options(troupe_core PRIVATE $<$<BOOL:${TROUPE_SANITIZE}>:-O1>)
 troupe_library(algorithms EXCLUDE "torch/.*")
 target_link_libraries(troupe_algorithms PUBLIC troupe_core)
 troupe_precompile(troupe_algorithms algorithms/common/graph_algorithm.hpp ".")
-troupe_unite(troupe_algorithms common "algorithms/(common|released)/")
+troupe_unite(troupe_algorithms common "algorithms/common/")
 
 # All that uses libtorch. A program loads it when a run needs it, or links it as Troupe::torch.
 if(TORCH_ROOT)

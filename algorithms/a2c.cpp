@@ -2,6 +2,8 @@
 
 #include "algorithms/a2c.hpp"
 
+#include "algorithms/built_in.hpp"
+
 namespace troupe {
 
 void AdvantageActorCritic::prepare(Graph& g) const {
@@ -41,7 +43,7 @@ class A2c final : public AdvantageActorCritic {
   DataPlan plan(const Config& config) const override { return round_plan(config); }
 };
 
-const bool registered = register_algorithm<A2c>("a2c", "Advantage actor-critic, in rounds.");
+const bool registered = register_built_in<A2c>("a2c", "Advantage actor-critic, in rounds.");
 
 }  // namespace
 }  // namespace troupe

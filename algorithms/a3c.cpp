@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "algorithms/a2c.hpp"
+#include "algorithms/built_in.hpp"
 
 namespace troupe {
 namespace {
@@ -41,7 +42,7 @@ class A3c final : public AdvantageActorCritic {
 };
 
 const bool registered =
-    register_algorithm<A3c>("a3c", "Advantage actor-critic whose workers compute the gradients.");
+    register_built_in<A3c>("a3c", "Advantage actor-critic whose workers compute the gradients.");
 
 }  // namespace
 }  // namespace troupe

@@ -3,6 +3,7 @@
 
 #include <cmath>
 
+#include "algorithms/built_in.hpp"
 #include "algorithms/dqn.hpp"
 
 namespace troupe {
@@ -58,7 +59,7 @@ class Apex final : public QLearning {
 };
 
 const bool registered =
-    register_algorithm<Apex>("apex", "DQN with many workers, an epsilon each, and sharded replay.");
+    register_built_in<Apex>("apex", "DQN with many workers, an epsilon each, and sharded replay.");
 
 }  // namespace
 }  // namespace troupe

@@ -1,5 +1,6 @@
 // Asynchronous PPO: IMPALA's data flow and V-trace, with PPO's clipped objective and minibatches.
 
+#include "algorithms/built_in.hpp"
 #include "algorithms/ppo.hpp"
 
 namespace troupe {
@@ -45,7 +46,7 @@ class Appo final : public ClippedPolicyGradient {
   VTraceLimits limits_;
 };
 
-const bool registered = register_algorithm<Appo>("appo", "Asynchronous PPO, corrected by V-trace.");
+const bool registered = register_built_in<Appo>("appo", "Asynchronous PPO, corrected by V-trace.");
 
 }  // namespace
 }  // namespace troupe

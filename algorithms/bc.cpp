@@ -1,5 +1,6 @@
 // Behaviour cloning: maximise the likelihood of the recorded actions.
 
+#include "algorithms/built_in.hpp"
 #include "algorithms/common/offline_learning.hpp"
 
 namespace troupe {
@@ -40,7 +41,7 @@ class Bc final : public Imitation {
 };
 
 const bool registered =
-    register_algorithm<Bc>("bc", "Behaviour cloning from a data set, for any kind of action.");
+    register_built_in<Bc>("bc", "Behaviour cloning from a data set, for any kind of action.");
 
 }  // namespace
 }  // namespace troupe

@@ -3,6 +3,7 @@
 
 #include <numbers>
 
+#include "algorithms/built_in.hpp"
 #include "algorithms/common/offline_learning.hpp"
 #include "algorithms/sac.hpp"
 
@@ -124,7 +125,7 @@ class Cql final : public SoftActorCritic {
   OfflinePlan offline_;
 };
 
-const bool registered = register_algorithm<Cql>(
+const bool registered = register_built_in<Cql>(
     "cql", "Conservative Q-learning from a data set, for a continuous or a Discrete action.");
 
 }  // namespace

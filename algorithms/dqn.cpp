@@ -6,6 +6,7 @@
 
 #include <troupe/distributions.hpp>
 
+#include "algorithms/built_in.hpp"
 #include "algorithms/common/action_values.hpp"
 
 namespace troupe {
@@ -133,7 +134,7 @@ double Dqn::epsilon(WorkerRank /*worker*/, const Clock& clock) const {
 
 namespace {
 
-const bool registered = register_algorithm<Dqn>("dqn", "Deep Q-learning from replay, for a Discrete action.");
+const bool registered = register_built_in<Dqn>("dqn", "Deep Q-learning from replay, for a Discrete action.");
 
 }  // namespace
 }  // namespace troupe

@@ -2,6 +2,7 @@
 // lag. The loss is A2C's.
 
 #include "algorithms/a2c.hpp"
+#include "algorithms/built_in.hpp"
 
 namespace troupe {
 namespace {
@@ -46,7 +47,7 @@ class Impala final : public AdvantageActorCritic {
 };
 
 const bool registered =
-    register_algorithm<Impala>("impala", "Asynchronous actor-critic, corrected by V-trace.");
+    register_built_in<Impala>("impala", "Asynchronous actor-critic, corrected by V-trace.");
 
 }  // namespace
 }  // namespace troupe

@@ -1,6 +1,7 @@
 // Implicit Q-learning (Kostrikov et al. 2022): the critics are asked only about recorded actions, and the
 // policy imitates those in proportion to their advantage.
 
+#include "algorithms/built_in.hpp"
 #include "algorithms/common/action_values.hpp"
 #include "algorithms/common/offline_learning.hpp"
 
@@ -72,7 +73,7 @@ class Iql final : public Imitation {
 };
 
 const bool registered =
-    offer_algorithm<Iql>("iql", "Implicit Q-learning from a data set, for any kind of action.");
+    register_built_in<Iql>("iql", "Implicit Q-learning from a data set, for any kind of action.");
 
 }  // namespace
 }  // namespace troupe

@@ -1,6 +1,7 @@
 // Monotonic advantage re-weighted imitation learning (Wang et al. 2018): behaviour cloning in which an action
 // counts for more if the return that followed it was high.
 
+#include "algorithms/built_in.hpp"
 #include "algorithms/common/action_values.hpp"
 #include "algorithms/common/offline_learning.hpp"
 
@@ -67,7 +68,7 @@ class Marwil final : public Imitation {
   AdvantageWeighting weighting_{.beta = 1, .max_weight = 20};
 };
 
-const bool registered = offer_algorithm<Marwil>(
+const bool registered = register_built_in<Marwil>(
     "marwil", "Behaviour cloning weighted by advantage, from a data set, for any kind of action.");
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include "algorithms/ppo.hpp"
 
+#include "algorithms/built_in.hpp"
 #include "algorithms/common/curiosity.hpp"
 
 namespace troupe {
@@ -119,7 +120,7 @@ class Ppo final : public ClippedPolicyGradient {
 };
 
 const bool registered =
-    register_algorithm<Ppo>("ppo", "Proximal policy optimisation, for any kind of action.");
+    register_built_in<Ppo>("ppo", "Proximal policy optimisation, for any kind of action.");
 
 }  // namespace
 }  // namespace troupe

@@ -3,6 +3,7 @@
 
 #include <troupe/distributions.hpp>
 
+#include "algorithms/built_in.hpp"
 #include "algorithms/common/action_values.hpp"
 #include "algorithms/common/returns.hpp"
 
@@ -100,7 +101,7 @@ class Pqn final : public GraphAlgorithm {
   OptimiserOptions optimiser_{.learning_rate = Schedule(5e-4), .max_gradient_norm = 10};
 };
 
-const bool registered = offer_algorithm<Pqn>(
+const bool registered = register_built_in<Pqn>(
     "pqn", "Q-learning on fresh steps from many environments, without replay, for a Discrete action.");
 
 }  // namespace

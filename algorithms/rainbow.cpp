@@ -1,6 +1,7 @@
 // Rainbow (Hessel et al. 2018): DQN with double Q, a dueling head, n-step returns, prioritised replay, a
 // distribution of returns and a noisy layer, all at once.
 
+#include "algorithms/built_in.hpp"
 #include "algorithms/common/action_values.hpp"
 #include "algorithms/dqn.hpp"
 
@@ -23,7 +24,7 @@ class Rainbow final : public Dqn {
 };
 
 const bool registered =
-    offer_algorithm<Rainbow>("rainbow", "DQN with all its usual improvements, for a Discrete action.");
+    register_built_in<Rainbow>("rainbow", "DQN with all its usual improvements, for a Discrete action.");
 
 }  // namespace
 }  // namespace troupe

@@ -3,6 +3,8 @@
 
 #include "algorithms/sac.hpp"
 
+#include "algorithms/built_in.hpp"
+
 namespace troupe {
 
 void SoftActorCritic::suit(Defaults& d) const {
@@ -232,7 +234,7 @@ void Sac::anchor(Graph& g, const Value& worth) const {
 namespace {
 
 const bool registered =
-    register_algorithm<Sac>("sac", "Soft actor-critic from replay, for a continuous or a Discrete action.");
+    register_built_in<Sac>("sac", "Soft actor-critic from replay, for a continuous or a Discrete action.");
 
 }  // namespace
 }  // namespace troupe

@@ -1,6 +1,7 @@
 // Twin delayed deep deterministic policy gradients (Fujimoto et al. 2018). With one critic, no delay and no
 // target noise it is DDPG (Lillicrap et al. 2016).
 
+#include "algorithms/built_in.hpp"
 #include "algorithms/common/action_values.hpp"
 #include "algorithms/common/continuous_control.hpp"
 
@@ -155,7 +156,7 @@ class Td3 final : public GraphAlgorithm {
   TargetOptions targets_{.period = 1, .tau = 0.005};
 };
 
-const bool registered = offer_algorithm<Td3>(
+const bool registered = register_built_in<Td3>(
     "td3", "Twin delayed deterministic policy gradients from replay, and DDPG, for continuous actions.");
 
 }  // namespace

@@ -1,6 +1,7 @@
 // Truncated quantile critics (Kuznetsov et al. 2020): SAC whose critics predict quantiles of the return. The
 // target pools them and drops the highest, which controls overestimation more finely than a minimum does.
 
+#include "algorithms/built_in.hpp"
 #include "algorithms/sac.hpp"
 
 namespace troupe {
@@ -80,7 +81,7 @@ class Tqc final : public Sac {
 };
 
 const bool registered =
-    offer_algorithm<Tqc>("tqc", "SAC with truncated quantile critics, for continuous actions.");
+    register_built_in<Tqc>("tqc", "SAC with truncated quantile critics, for continuous actions.");
 
 }  // namespace
 }  // namespace troupe

@@ -64,14 +64,7 @@ add_test(NAME trainer_cycles COMMAND trainer_cycles)
 troupe_program(fma_peak bench/fma_peak.cpp)
 target_link_libraries(fma_peak PRIVATE troupe_core hwy::hwy)
 
-# The examples of 0.1 and 0.2, as they were.
-add_executable(released_troupe released/embedding/my_troupe.cpp released/embedding/walk_env.cpp
-  released/embedding/reinforce.cpp released/embedding/gated_model.cpp)
-target_link_libraries(released_troupe PRIVATE Troupe::main Troupe::torch)
-add_executable(released_service released/embedding/service.cpp)
-target_link_libraries(released_service PRIVATE Troupe::troupe)
-add_executable(released_serve_policy released/embedding/serve_policy.cpp)
-target_link_libraries(released_serve_policy PRIVATE Troupe::inference)
+# The examples of 0.2, as they were. Three have not changed since 0.1.
 add_executable(released_0_2_troupe released/embedding/my_troupe.cpp released/embedding/walk_env.cpp
   released/embedding/gated_model.cpp released/0.2/embedding/reinforce.cpp released/0.2/embedding/munchausen.cpp)
 target_link_libraries(released_0_2_troupe PRIVATE Troupe::main Troupe::torch)
@@ -81,8 +74,7 @@ add_executable(released_0_2_by_hand released/0.2/embedding/by_hand.cpp)
 target_link_libraries(released_0_2_by_hand PRIVATE Troupe::troupe)
 add_executable(released_0_2_serve_policy released/0.2/embedding/serve_policy.cpp)
 target_link_libraries(released_0_2_serve_policy PRIVATE Troupe::inference)
-set(released_programs released_troupe released_service released_serve_policy
-  released_0_2_troupe released_0_2_service released_0_2_by_hand released_0_2_serve_policy)
+set(released_programs released_0_2_troupe released_0_2_service released_0_2_by_hand released_0_2_serve_policy)
 foreach(program ${released_programs})
   target_compile_options(${program} PRIVATE $<$<CONFIG:Release>:-O0>)
 endforeach()

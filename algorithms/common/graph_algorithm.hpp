@@ -29,9 +29,7 @@ class GraphAlgorithm : public Algorithm {
   virtual void prepare(Graph& /*g*/) const {}
   virtual void loss(Graph& g) const = 0;
 
-  bool has_fused_path(const ModelSpec& model) const override { return !model.has_custom_layers(); }
   void check_device(const std::string& device) const override { graph::check_device(device); }
-  bool is_on_graph() const override { return true; }
   std::unique_ptr<Policy> make_policy(const PolicyContext& context) const override;
   std::unique_ptr<Learner> make_learner(const LearnerContext& context) const override;
 };

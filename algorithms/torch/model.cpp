@@ -65,13 +65,6 @@ TorchModel::Outputs TorchModel::trunk(at::Tensor inputs, const at::Tensor& state
   return network(spec_.network(TrunkSpec::name), std::array{std::move(inputs), state}, sequences_by_step);
 }
 
-at::Tensor TorchModel::mlp(const MlpSpec& mlp, const at::Tensor& inputs) const {
-  const NetworkSpec& described = spec_.network(mlp.name);
-  std::vector<at::Tensor> parts =
-      inputs.flatten(0, -2).split_with_sizes(signed_shape(described.input_widths), 1);
-  return network(described, parts).features.unflatten(0, inputs.sizes().slice(0, inputs.dim() - 1));
-}
-
 void TorchModel::run_custom(const LayerSpec& layer, Outputs& outputs) const {
   const int64_t rows = outputs.features.size(0);
   if (!custom_) fail("the weights of the model {} are not here", in_quotes(layer.name));

@@ -145,7 +145,7 @@ class TorchProgram final : public Program {
       case Op::weight: return number(feed_.weight);
       case Op::parameter: return parameter(node);
       case Op::column: return input(node).to(at::kFloat);
-      case Op::observation: case Op::pixels: case Op::vectors: case Op::state: return input(node);
+      case Op::observation: case Op::pixels: case Op::state: return input(node);
       case Op::noise: return noise_.narrow(1, signed_size(node.index), signed_size(node.width));
       case Op::exp: return at::where(x(0) < -80, 0, x(0).clamp(-80, 80).exp());
       case Op::log: return x(0).log();

@@ -34,31 +34,19 @@ class Algorithm {
   virtual DataPlan plan(const Config& config) const = 0;
   virtual ModelSpec model(const Config& config, const AgentSpec& agent) const = 0;
 
-  /// Whether it has a loss on the SIMD kernels for this model.
-  virtual bool has_fused_path(const ModelSpec& /*model*/) const { return false; }
-
   /// Throws `Error` unless its learner can run on the device, such as `cuda:0`, on this machine.
   virtual void check_device(const std::string& device) const {
     if (device != "cpu") throw Error("it runs only on the CPU");
   }
 
-  /// Whether it is a `GraphAlgorithm`. Only those take central inference, image leaves and mixed actions.
-  virtual bool is_on_graph() const { return false; }
-
   virtual std::unique_ptr<Policy> make_policy(const PolicyContext& context) const = 0;
   virtual std::unique_ptr<Learner> make_learner(const LearnerContext& context) const = 0;
 };
 
-/// Makes `T` available as `algorithm.name`.
+/// Makes `T` available as `algorithm.name`, in place of any built-in one of that name.
 template <class T>
 bool register_algorithm(const std::string& name, const std::string& summary) {
   return Registry<Algorithm>::add<T>(name, summary);
-}
-
-/// For those built in since version 0.1, whose names a program may have given to algorithms of its own.
-template <class T>
-bool offer_algorithm(const std::string& name, const std::string& summary) {
-  return Registry<Algorithm>::add({name, summary, [] { return std::make_unique<T>(); }, true});
 }
 
 }  // namespace troupe

@@ -27,8 +27,6 @@ struct Partition {
   }
 };
 
-using Shard = Partition;
-
 struct LearnerContext {
   const PolicySpec& spec;
   const Encoder& encoder;  ///< Holds the filter that the data was sampled with.

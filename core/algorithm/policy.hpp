@@ -15,7 +15,7 @@ struct PolicyContext {
   bool explore = false;  ///< Otherwise it takes the greedy action.
   size_t worker = 0;
   size_t workers = 1;
-  std::string device = "cpu";  ///< Any other only if the algorithm `is_on_graph`.
+  std::string device = "cpu";  ///< One that `Algorithm::check_device` accepts.
 };
 
 /// The `worker` and `workers` by which a worker explores. One beyond those that are listed gets a place of

@@ -46,8 +46,10 @@ bool needs_plugin_for(const Document& config, const char* key) {
   const std::string name = string_in(config, key), listed = config.value("derived.from_plugins");
   const auto* entry = Registry<Base>::find(name);
   if (name.empty() || !entry) return !name.empty();
-  // A run of 0.2 does not say whether a plug-in took the place of what is built in.
-  return entry->yields && (listed.empty() || listed.find(in_quotes(key)) != std::string::npos);
+  if (!listed.empty()) return entry->yields && listed.find(in_quotes(key)) != std::string::npos;
+  // A run of 0.2 does not say whether a plug-in took one of the names that it could.
+  constexpr std::array replaceable{"iql", "marwil", "pqn", "rainbow", "td3", "tqc", "BitFlip-v0", "Couriers-v0"};
+  return entry->yields && std::ranges::count(replaceable, name) > 0;
 }
 
 bool needs_plugins(const Document& config, Trust::Need need) {

@@ -124,19 +124,6 @@ std::vector<NetworkSpec> networks_from_json(const json& networks, const Space& o
   return specs;
 }
 
-json format1_keys(std::span<const NetworkSpec> networks) {
-  json keys{{"activation", "tanh"}, {"conv_strides", json::array()}, {"custom", ""}, {"lstm", 0}};
-  for (const NetworkSpec& network : networks) {
-    for (const LayerSpec& layer : network.layers) {
-      if (layer.kind == Kind::linear && layer.activation == Activation::relu) keys["activation"] = "relu";
-      if (layer.kind == Kind::convolution) keys["conv_strides"].push_back(layer.stride);
-      if (layer.kind == Kind::custom) keys["custom"] = layer.name;
-      if (layer.kind == Kind::lstm) keys["lstm"] = layer.outputs;
-    }
-  }
-  return keys;
-}
-
 json networks_of_format1(const json& description, const Batch& tensors) {
   const auto activation = description.at("activation").get<std::string>();
   if (activation != "relu" && activation != "tanh") fail("its activation is neither relu nor tanh");
@@ -162,14 +149,6 @@ json networks_of_format1(const json& description, const Batch& tensors) {
   if (!trunk.empty()) networks.push_back({{"name", TrunkSpec::name}, {"layers", std::move(trunk)}});
   networks.push_back({{"name", name}, {"layers", std::move(head)}});
   return networks;
-}
-
-bool fits_format1(std::span<const NetworkSpec> networks, const json& description, const Batch& tensors) {
-  for (size_t i = 0; i < description.at("conv_strides").size(); ++i) {
-    const Array* weight = tensors.find(fmt::format("conv.{}.weight", i));
-    if (!weight || weight->shape().size() != 4) return false;
-  }
-  return networks_of_format1(description, tensors) == networks_to_json(networks);
 }
 
 }  // namespace troupe

@@ -59,7 +59,7 @@ ExportedPolicy parse(const Array& bytes) {
   return policy;
 }
 
-/// Formats 1 and 2 add a fixed epsilon to each variance, so it is taken out beforehand where they all allow
+/// Format 2 adds a fixed epsilon to each variance, so it is taken out beforehand where they all allow
 /// it.
 Batch in_oldest_format(const Batch& filter) {
   if (!filter.find("epsilon")) return filter;
@@ -128,30 +128,24 @@ ExportedPolicy ExportedPolicy::read(const fs::path& path) {
 void ExportedPolicy::write(const fs::path& path) const {
   const bool has_leaves = !ObservationLayout(agent.observation).images().empty();
   const bool plain_action = agent.action.parts().empty() && !agent.action.has_whole_numbers();
-  json common{{"name", agent.name},
-              {"observation", space_to_json(has_leaves ? agent.observation : agent.observation.plain())},
-              {"action", space_to_json(plain_action ? agent.action.plain() : agent.action)},
-              {"masked", agent.masked},
-              {"network", rule.network},
-              {"squashed", rule.squashed}};
-  if (has_leaves) common["images"] = agent.observation.images();
-  if (!rule.atoms.empty()) common.update({{"atoms", rule.atoms}, {"dueling", rule.dueling}});
+  json keys{{"name", agent.name},
+            {"observation", space_to_json(has_leaves ? agent.observation : agent.observation.plain())},
+            {"action", space_to_json(plain_action ? agent.action.plain() : agent.action)},
+            {"masked", agent.masked},
+            {"network", rule.network},
+            {"squashed", rule.squashed}};
+  if (has_leaves) keys["images"] = agent.observation.images();
+  if (!rule.atoms.empty()) keys.update({{"atoms", rule.atoms}, {"dueling", rule.dueling}});
   for (const auto& [low, high] : agent.observation.pixel_ranges()) {
-    common["images"] = agent.observation.images();
-    common["pixel_ranges"].push_back({low, high});
+    keys["images"] = agent.observation.images();
+    keys["pixel_ranges"].push_back({low, high});
   }
-  if (agent.action.action_scale() > 0) common["action_scale"] = agent.action.action_scale();
+  if (agent.action.action_scale() > 0) keys["action_scale"] = agent.action.action_scale();
   const bool is_format3 =
-      common.contains("pixel_ranges") || common.contains("action_scale") || tensors.find("filter/epsilon");
-  json keys = format1_keys(networks);
-  keys.update(common);
-  const bool is_format1 = !is_format3 && !has_leaves && plain_action && rule.atoms.empty() &&
-                          fits_format1(networks, keys, tensors);
-  if (!is_format1) (keys = common)["networks"] = networks_to_json(networks);
+      keys.contains("pixel_ranges") || keys.contains("action_scale") || tensors.find("filter/epsilon");
+  keys["networks"] = networks_to_json(networks);
   const std::string description = json_text(keys);
-  Metadata metadata{{"format", std::to_string(is_format1   ? 1
-                                              : is_format3 ? 3
-                                                           : 2)},
+  Metadata metadata{{"format", is_format3 ? "3" : "2"},
                     {"troupe", std::string(version())},
                     {"policy", description},
                     {"xxh128", checksum_of(tensors, description)}};

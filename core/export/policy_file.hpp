@@ -10,7 +10,7 @@ namespace troupe {
 
 /// All that the greedy action of a policy depends on.
 struct ExportedPolicy {
-  /// A policy is written in the oldest format that can describe it, so that older programs go on reading it.
+  /// A policy that format 2 can describe is written in that.
   static constexpr int newest_format = 3;
 
   AgentSpec agent;

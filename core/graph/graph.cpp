@@ -37,7 +37,7 @@ Value first_input(Record& record, const NetworkSpec& network, const Value& given
   const bool image = node.op == Op::observation && record.agent.observation.kind() == Space::Kind::image;
   if (image && (first == LayerSpec::Kind::convolution || first == LayerSpec::Kind::custom))
     return record.input({record.inputs[node.index].name, node.width, Op::pixels});
-  if (first == LayerSpec::Kind::convolution && node.op != Op::vectors && node.op != Op::pixels)
+  if (first == LayerSpec::Kind::convolution && node.op != Op::pixels)
     fail("the network {} begins with a convolution, so its input must be an image observation",
          in_quotes(network.name));
   return record.in_rows(given);

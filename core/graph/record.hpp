@@ -24,7 +24,6 @@ enum class Op : uint8_t {
   column,
   observation,  ///< Encoded.
   pixels,       ///< An image as it is stored.
-  vectors,      ///< An observation that was encoded already.
   state,        ///< A recurrent model's, of which only each sequence's first row is read.
   noise,        ///< The noise's columns from `index` on.
   // Element by element, by pairs of columns, and then across a row. They are in the order of

@@ -57,8 +57,8 @@ std::vector<std::string> images_of_version_1(std::span<const PolicySpec> policie
 
 void RunSpec::choose_images() {
   Config& config = *config_;
-  // A custom model, or an algorithm of version 0.1, takes the numbers as they are.
-  const bool has_encoders = config.model.custom.empty() && algorithm().is_on_graph();
+  // A custom model takes the numbers as they are.
+  const bool has_encoders = config.model.custom.empty();
   // Whoever gives convolutions has something in mind for them.
   const bool any_grid = config.version == 2 || config.given("model.conv_channels");
   std::vector<std::string> possible, likely;

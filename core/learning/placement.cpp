@@ -105,11 +105,6 @@ void RunSpec::check_placement() const {
     if (!ignores_nodes) check_device_count(config, node);
     if (own.central_inference && !plan.samples())
       refuse("workers.inference", "an offline run has no workers; remove \"workers.inference\"");
-    if (own.central_inference && !algorithm().is_on_graph()) {
-      refuse("workers.inference",
-             fmt::format("central inference needs an algorithm that is written on the graph, and {} is not",
-                         config.algorithm_name));
-    }
 
     const bool uses_device = uses_worker_device(own) && own.worker_device != "cpu";
     const bool inherits = node.own.worker_device.empty();

@@ -139,10 +139,6 @@ void RunSpec::read_env(std::optional<EnvSpec> known) {
     if (agent.action.kind() == Space::Kind::image)
       config.refuse("env.id", "an action cannot be an image, and {} has {}", config.env.id,
                     agent.action.describe());
-    if (!agent.action.flattened().parts().empty() && !algorithm().is_on_graph()) {
-      config.refuse("algorithm.name", "{} cannot mix discrete and continuous actions, as {} does; use ppo",
-                    config.algorithm_name, agent.action.describe());
-    }
     if (agent.masked && agent.action.total_choices() == 0) {
       config.refuse("env.id", "{} masks the continuous actions of {}", config.env.id, in_quotes(agent.name));
     }
@@ -207,12 +203,11 @@ RoundPlan RunSpec::choose_defaults() {
 void RunSpec::choose_backend() {
   Config& config = *config_;
   const bool can_fuse = std::ranges::all_of(
-      policies, [&](const PolicySpec& policy) { return algorithm().has_fused_path(policy.model); });
+      policies, [](const PolicySpec& policy) { return !policy.model.has_custom_layers(); });
   std::string& backend = config.model.backend;
   if (backend == "fused" && !can_fuse) {
-    config.refuse(
-        "model.backend",
-        "the fused path cannot run this model's layers for this algorithm; set model.backend to \"auto\"");
+    config.refuse("model.backend",
+                  "the fused path cannot run this model's layers; set model.backend to \"auto\"");
   }
   // Version 1 had to run convolutions and LSTMs on libtorch, and saved that as if it had been chosen.
   const bool had_no_choice =

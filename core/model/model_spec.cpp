@@ -50,16 +50,6 @@ TrunkSpec trunk_summary(const NetworkSpec& network) {
   return trunk;
 }
 
-MlpSpec mlp_summary(const NetworkSpec& network) {
-  const LayerSpec& first = *network.find(LayerSpec::Kind::linear);
-  MlpSpec mlp{network.name, {first.inputs}, Activation::tanh, first.first_tensor, network.offset};
-  for (const LayerSpec& layer : network.layers) {
-    if (layer.kind == LayerSpec::Kind::linear) mlp.widths.push_back(layer.outputs);
-    if (layer.activation != Activation::none) mlp.activation = layer.activation;
-  }
-  return mlp;
-}
-
 }  // namespace
 
 void ModelSpec::add(NetworkSpec network) {
@@ -87,7 +77,6 @@ void ModelSpec::place(NetworkSpec network) {
     add_tensors(layer);
   }
   network.size = size_ - network.offset;
-  if (network.is_head()) mlps_.push_back(mlp_summary(network));
   networks_.push_back(std::move(network));
 }
 
@@ -131,17 +120,6 @@ const NetworkSpec* ModelSpec::find_network(std::string_view name) const {
 
 const NetworkSpec& ModelSpec::network(std::string_view name) const {
   const NetworkSpec* found = find_network(name);
-  if (!found) fail("the model has no network {}", in_quotes(name));
-  return *found;
-}
-
-const MlpSpec* ModelSpec::find_mlp(std::string_view name) const {
-  const auto found = std::ranges::find(mlps_, name, &MlpSpec::name);
-  return found == mlps_.end() ? nullptr : &*found;
-}
-
-const MlpSpec& ModelSpec::mlp(std::string_view name) const {
-  const MlpSpec* found = find_mlp(name);
   if (!found) fail("the model has no network {}", in_quotes(name));
   return *found;
 }

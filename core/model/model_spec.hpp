@@ -48,19 +48,6 @@ struct TrunkSpec {
   size_t state_size() const { return 2 * lstm; }
 };
 
-/// Sums up a network of linear layers, as version 0.1 described them.
-struct MlpSpec {
-  std::string name;
-  std::vector<size_t> widths;  ///< The inputs, each hidden layer, the outputs.
-  Activation activation = Activation::tanh;
-  size_t first_tensor = 0;
-  size_t offset = 0;
-
-  size_t inputs() const { return widths.front(); }
-  size_t outputs() const { return widths.back(); }
-  size_t layers() const { return widths.size() - 1; }
-};
-
 /// How a model's outputs become its greedy action, which is what an export needs to know. The first
 /// outputs of the network are the scores of the choices, or else the action itself.
 struct GreedyRule {
@@ -107,9 +94,6 @@ class ModelSpec {
   /// Null if the model has no such part.
   const NetworkSpec* find_network(std::string_view name) const;
   const NetworkSpec& network(std::string_view name) const;
-  std::span<const MlpSpec> mlps() const { return mlps_; }
-  const MlpSpec* find_mlp(std::string_view name) const;
-  const MlpSpec& mlp(std::string_view name) const;
   bool has_custom_layers() const;
   size_t tensor_index(std::string_view name) const;
   const TensorSpec& tensor(std::string_view name) const { return tensors_[tensor_index(name)]; }
@@ -134,7 +118,6 @@ class ModelSpec {
   std::vector<TensorSpec> tensors_;
   std::vector<NetworkSpec> networks_;
   std::vector<std::string> encoders_;
-  std::vector<MlpSpec> mlps_;
   size_t size_ = 0;
   size_t acting_size_ = 0;
 };

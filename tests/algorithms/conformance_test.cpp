@@ -227,7 +227,8 @@ TEST_CASE("a program's own entry takes the place of one that yields, in either o
   CHECK(Things::names() == Settings{"First", "second"});
   CHECK(Things::find("second")->summary == "theirs");
   CHECK_HAS(error_of([] { Things::add({"first", "again", {}}); }), "registered twice");
-  for (const std::string name : {"iql", "marwil", "pqn", "rainbow", "td3", "tqc"})
+  for (const std::string name : {"a2c", "a3c", "apex", "appo", "bc", "cql", "dqn", "impala", "iql", "marwil",
+                                 "ppo", "pqn", "rainbow", "sac", "td3", "tqc"})
     CHECK(Registry<Algorithm>::find(name)->yields);
 }
 

@@ -94,7 +94,7 @@ TEST_CASE("the released loss takes a model that was built by hand") {
   spec.model.add_mlp("trunk", {3, 4}, Activation::tanh, 1);
   spec.model.add_mlp("policy", {3, 4, 2}, Activation::tanh, 1);
   CHECK(spec.model.trunk().empty());
-  CHECK(spec.model.mlp("trunk").outputs() == 4);
+  CHECK(spec.model.network("trunk").outputs() == 4);
   const Encoder encoder(spec.agent.observation);
   CHECK(make_policy_loss({spec, encoder, Rng(1)})->layout().metrics.size() == 3);
 }

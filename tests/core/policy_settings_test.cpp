@@ -21,8 +21,8 @@ TEST_CASE("a policy's own settings reach its model, its optimiser, its replay an
                      "policies.agent_0.model.normalize_observations=false"};
   const Spec given = make_spec(two + own);
   for (const Spec& spec : {given, RunSpec::parse(given->config().to_toml())}) {
-    CHECK(spec->policies[0].model.mlp("q").widths == Shape{4, 3, 2});
-    CHECK(spec->policies[1].model.mlp("q").widths == Shape{4, 64, 64, 2});
+    CHECK(spec->policies[0].model.tensor("q.0.weight").shape == Shape{3, 4});
+    CHECK(spec->policies[1].model.tensor("q.1.weight").shape == Shape{64, 64});
     Loop loop(spec);
     const Draw draw = next_draws(loop).back();
     CHECK(values(draw.data[0], column::discount) == Floats(7, 0.5F));

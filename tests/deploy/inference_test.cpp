@@ -58,7 +58,7 @@ TEST_CASE("a bad policy or a bad call is named, and the old policy stays") {
   CHECK_HAS(swapped(read_text(write_policy(dir.path / "wide", 0, 4), 1'000'000)), "has other spaces");
   bytes.back() ^= 1;
   CHECK_HAS(swapped(bytes), "does not match its checksum");
-  CHECK_HAS(swapped(bytes.replace(bytes.find(R"("format":"1")"), 12, R"("format":"4")")),
+  CHECK_HAS(swapped(bytes.replace(bytes.find(R"("format":"2")"), 12, R"("format":"4")")),
             "format 4, and this Troupe reads formats up to 3");
 
   inference::Caller caller(server);
@@ -71,8 +71,8 @@ TEST_CASE("a bad policy or a bad call is named, and the old policy stays") {
   CHECK(actions == Floats{0.25F, 0.25F});
 }
 
-TEST_CASE("a normaliser is exported in format 1, unless its numbers are too faint for that") {
-  for (const auto& [size, format] : {std::pair{1e-3F, "1"}, {1e-7F, "3"}}) {
+TEST_CASE("a normaliser is exported in format 2, unless its numbers are too faint for that") {
+  for (const auto& [size, format] : {std::pair{1e-3F, "2"}, {1e-7F, "3"}}) {
     // The second number never changes in training, so the policy does not see it.
     const Script script{
         .play = [size](const Moment& m) { m.agent().observation[0] = m.time % 2 == 0 ? size : -size; },

@@ -1,4 +1,4 @@
-"""What version 0.1 stored and offered still works. The files in `tests/released/` are never made again."""
+"""What version 0.1 stored still works. The files in `tests/released/` are never made again."""
 
 import json
 import os
@@ -10,7 +10,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from safetensors import safe_open
 from safetensors.numpy import load_file
 
 RELEASED = Path(__file__).parent.parent / "released"
@@ -20,7 +19,7 @@ NO_LIBTORCH = os.environ | {"TROUPE_TORCH_MODULE": "/nowhere/libtroupe_torch.so"
 
 
 def run(troupe, name, *args, env=None, input=None, status=0, **settings):
-    """`released_troupe` is the last release's example program, with its algorithm and its model."""
+    """`released_0_2_troupe` is the last release's example program, with its algorithm and its model."""
     if name in ["bc", "cql"] and args[0] == "train":
         settings["offline__path"] = RELEASED / "runs/data.safetensors"
     if name == "sac_conv" and args[0] == "train":
@@ -28,7 +27,7 @@ def run(troupe, name, *args, env=None, input=None, status=0, **settings):
         args += ("--trust",)
     command = troupe.command(*args, **settings)
     if name not in BUILT_IN:
-        command[0] = troupe.bin / "released_troupe"
+        command[0] = troupe.bin / "released_0_2_troupe"
     done = subprocess.run(command, input=input, env=env, capture_output=True, text=True, timeout=600)
     assert done.returncode == status, done.stderr
     return done
@@ -69,15 +68,10 @@ def test_an_exported_policy_acts_as_its_run_did(troupe, name):
 
 
 @pytest.mark.parametrize("name", RUNS)
-def test_a_run_exports_the_file_that_it_did(troupe, tmp_path, name):
+def test_a_run_exports_the_tensors_that_it_did(troupe, tmp_path, name):
     run(troupe, name, "export", RELEASED / "runs" / name, "-o", tmp_path / "policy.safetensors")
-    with (
-        safe_open(tmp_path / "policy.safetensors", "numpy") as new,
-        safe_open(RELEASED / "runs" / name / "policy.safetensors", "numpy") as old,
-    ):
-        assert [new.metadata()[key] for key in ["format", "policy", "xxh128"]] == [
-            old.metadata()[key] for key in ["format", "policy", "xxh128"]
-        ]
+    new, old = (load_file(folder / "policy.safetensors") for folder in [tmp_path, RELEASED / "runs" / name])
+    np.testing.assert_equal(new, old)
 
 
 @pytest.mark.parametrize("config", ["config.toml", "short.toml"])
@@ -123,30 +117,6 @@ def test_a_run_that_needs_libtorch_says_how_to_get_it(troupe, tmp_path):
             troupe, name, "train", config, "--out", tmp_path / "run", env=NO_LIBTORCH, status=2, **setting
         )
         assert "libtorch is needed" in done.stderr and "`./run --version` installs it" in done.stderr
-
-
-def test_the_released_algorithm_runs_on_both_executors(troupe, tmp_path):
-    config = tmp_path / "walk.toml"
-    config.write_text('[env]\nid = "CartPole-v1"\n[algorithm]\nname = "reinforce"\n[stop]\nupdates = 1\n')
-    fused, torch = (
-        json.loads(
-            run(
-                troupe, "reinforce", "train", config, "--out", tmp_path / backend, model__backend=backend
-            ).stdout
-        )
-        for backend in ["fused", "torch"]
-    )
-    assert fused["gradient_norm"] == pytest.approx(torch["gradient_norm"], rel=1e-3)
-
-
-def test_the_released_programs_run(troupe, tmp_path):
-    command = [troupe.bin / "released_serve_policy", RELEASED / "runs/dqn/policy.safetensors"]
-    first = acted("dqn")[0]
-    served = subprocess.run(
-        command, input=" ".join(map(str, first["request"]["obs"])), capture_output=True, text=True
-    )
-    assert float(served.stdout) == first["reply"]["action"]
-    subprocess.run([troupe.bin / "released_service", tmp_path / "service"], check=True, timeout=600)
 
 
 def test_a_run_that_flattened_an_image_keeps_its_model_and_its_data_suits_the_new_one(troupe, tmp_path):

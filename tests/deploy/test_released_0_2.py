@@ -12,7 +12,6 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import pytest
-from safetensors import safe_open
 from safetensors.numpy import load_file
 
 RELEASED = Path(__file__).parent.parent / "released/0.2"
@@ -99,8 +98,9 @@ def test_an_export_acts_as_its_run_did_and_is_written_again(troupe, stored, tmp_
     )
     policy = ["--policy", first["request"]["policy"]] if "policy" in first["request"] else []
     run(troupe, stored / name, "export", stored / name, "-o", tmp_path / "new.safetensors", *policy)
-    with safe_open(tmp_path / "new.safetensors", "numpy") as now, safe_open(old, "numpy") as then:
-        assert now.metadata()["xxh128"] == then.metadata()["xxh128"]
+    np.testing.assert_equal(load_file(tmp_path / "new.safetensors"), load_file(old))
+    command[1] = tmp_path / "new.safetensors"
+    assert subprocess.run(command, input=line, capture_output=True, text=True, check=True).stdout == served
 
 
 def test_an_onnx_export_acts_as_the_stored_one(troupe, stored, tmp_path):

@@ -297,7 +297,7 @@ std::vector<Parts> policy_seeds() {
     ExportedPolicy::of(spec->policies[0], zero_weights(*spec).policies[0]).write(scratch() / "policy");
     files.push_back(contents(scratch() / "policy"));
   }
-  // With a layer norm, it is of format 2.
+  files.push_back(contents(stored / "../../released/runs/impala_conv_lstm/policy.safetensors"));
   ExportedPolicy recurrent =
       ExportedPolicy::read(stored / "../../released/runs/impala_conv_lstm/policy.safetensors");
   recurrent.networks[0].layer_norm("norm");

@@ -26,7 +26,6 @@ struct StandIn final : Algorithm {
     if (IsOffline) data.declare(options);
   }
   bool offline() const override { return IsOffline; }
-  bool has_fused_path(const ModelSpec& /*model*/) const override { return true; }
   DataPlan plan(const Config& config) const override {
     return IsOffline ? offline_plan(replay, data) : replay_plan(replay, 2, config.workers.sample_async);
   }

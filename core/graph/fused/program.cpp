@@ -44,8 +44,6 @@ void FusedProgram::plan_calls() {
       if (node.index == 0) executor_.require(backward.index, backward.at, Use::training_to_inputs);
     }
     if (node.op != Op::network) continue;
-    if (!networks[node.index].image.empty() && record_[node.inputs[0]].op == Op::vectors)
-      fail("the convolutions of {} take floats only on libtorch", in_quotes(networks[node.index].name));
     Call& call = calls_[id];
     call.loaded = &executor_.require(node.index, node.at, Use::inference);
     call.gradients.at_inputs.resize(node.inputs.size());

@@ -133,11 +133,10 @@ FusedProgram::Step FusedProgram::row_step(Id id) {
             ? encoder_.encode(observations, feed_.picked + first, rows, to.data, to.by_row, node.width)
             : encoder_.encode(observations + first * bytes, nullptr, rows, to.data, to.by_row, node.width);
       };
-    case Op::vectors:
     case Op::state:
       return [=, this, &node](size_t first, size_t rows) {
         const auto* floats = static_cast<const float*>(sources_[node.index].data);
-        const bool only_starts = node.op == Op::state && !feed_.sequences_by_step.empty();
+        const bool only_starts = !feed_.sequences_by_step.empty();
         for (size_t i = 0; i < (only_starts ? feed_.sequences_by_step[0] : rows); ++i) {
           const size_t row = feed_.picked ? feed_.picked[first + i] : first + i;
           std::copy_n(floats + row * node.width, node.width, memory_.view(id, first).row(i));

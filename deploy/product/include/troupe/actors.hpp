@@ -105,8 +105,6 @@ class Run {
   const CoordinatorActor& coordinator() const { return coordinator_; }
   /// What other nodes link to.
   const NodeManagerActor& manager() const { return manager_; }
-  /// Its earlier name.
-  const NodeManagerActor& host() const { return manager_; }
 
   const std::shared_ptr<const Folder>& folder() const { return folder_; }
 
@@ -123,10 +121,5 @@ class Run {
   std::shared_future<Ending> ending_;
   std::shared_future<bool> stragglers_;
 };
-
-// Earlier names.
-using HostActor = NodeManagerActor;
-using HostHooks = NodeManagerHooks;
-inline constexpr auto& spawn_node_host = spawn_node_manager;
 
 }  // namespace troupe

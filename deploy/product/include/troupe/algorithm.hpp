@@ -9,4 +9,3 @@
 #include "algorithms/common/actor_critic.hpp"
 #include "algorithms/common/graph_algorithm.hpp"
 #include "algorithms/common/returns.hpp"
-#include "algorithms/released/released.hpp"

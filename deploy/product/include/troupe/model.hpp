@@ -33,7 +33,6 @@ class TorchModel {
     at::Tensor state;                 ///< [sequences that reach the last step, state size].
     std::vector<at::Tensor> metrics;  ///< Each is [rows].
   };
-  using Trunk = Outputs;
 
   /// Each input is [rows, width], and an image may be bytes. An LSTM's state has a row for each sequence.
   /// Those are packed: every one's first step, longest first, then every second step, and so on, with
@@ -43,8 +42,6 @@ class TorchModel {
   /// The network called `trunk`, or the inputs themselves if there is none.
   Outputs trunk(at::Tensor inputs, const at::Tensor& state = {},
                 std::span<const size_t> sequences_by_step = {}) const;
-  /// A network with all its inputs side by side.
-  at::Tensor mlp(const MlpSpec& mlp, const at::Tensor& inputs) const;
 
  private:
   void run_custom(const LayerSpec& layer, Outputs& outputs) const;

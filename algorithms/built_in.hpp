@@ -1,0 +1,13 @@
+#pragma once
+
+#include "core/algorithm/algorithm.hpp"
+
+namespace troupe {
+
+/// Like `register_algorithm`, for Troupe's own. A program's algorithm of the same name takes its place.
+template <class T>
+bool register_built_in(const std::string& name, const std::string& summary) {
+  return Registry<Algorithm>::add({name, summary, [] { return std::make_unique<T>(); }, true});
+}
+
+}  // namespace troupe
