@@ -24,8 +24,8 @@ if(TROUPE_SANITIZE)
   add_link_options(-fsanitize=address,undefined -static-libasan -static-libubsan -rdynamic)
 endif()
 
-include(deploy/setup/cmake/Dependencies.cmake)
-include(deploy/setup/cmake/Targets.cmake)
+include(deploy/build/cmake/Dependencies.cmake)
+include(deploy/build/cmake/Targets.cmake)
 
 if(TORCH_ROOT)
   # Where programs look for the libtorch module. The last is for a libtorch that needs the newer C++ library
@@ -33,7 +33,7 @@ if(TORCH_ROOT)
   set(CMAKE_BUILD_RPATH "$ORIGIN/../lib" "${PROJECT_BINARY_DIR}/lib" "${TORCH_ROOT}/lib")
 endif()
 
-troupe_library(core)
+troupe_library(core EXCLUDE "backends/torch/.*")
 target_link_libraries(troupe_core
   PUBLIC fmt::fmt
   PRIVATE hwy::hwy tomlplusplus::tomlplusplus nlohmann_json::nlohmann_json Boost::headers xxhash::xxhash Threads::Threads ${CMAKE_DL_LIBS})
@@ -42,23 +42,24 @@ target_compile_definitions(troupe_core PRIVATE TROUPE_VERSION="${PROJECT_VERSION
 set(seldom $<$<CONFIG:Release>:-O1>)
 troupe_unite(troupe_core formats "core/(support/json|data/safetensors|.*_json|export/policy_file)" ${seldom})
 troupe_unite(troupe_core data "core/(support|data)/")
-troupe_unite(troupe_core model "core/model/")
-troupe_unite(troupe_core settings "core/(options|config|run|learning/(cast|images|placement|run_spec|torch_encoder))[/.]" ${seldom})
+troupe_unite(troupe_core model "core/(model|backends/cpu/layers)/")
+troupe_unite(troupe_core settings "core/(options|config|run|spec)/" ${seldom})
 troupe_unite(troupe_core files "core/(checkpoint|export|offline|reporting)/" ${seldom})
-troupe_unite(troupe_core graph "core/graph/")
-troupe_unite(troupe_core flow "core/(algorithm|learning|replay|rollout|envs)/[^/]*$")
+troupe_unite(troupe_core graph "core/(graph|backends)/")
+troupe_unite(troupe_core learner "core/learner/")
+troupe_unite(troupe_core flow "core/(algorithm|replay|rollout|envs)/[^/]*$")
 
 # The rest of a sanitized build is not optimised, since that would take longer than its tests.
 target_compile_options(troupe_core PRIVATE $<$<BOOL:${TROUPE_SANITIZE}>:-O1>)
 
-troupe_library(algorithms EXCLUDE "torch/.*")
+troupe_library(algorithms)
 target_link_libraries(troupe_algorithms PUBLIC troupe_core)
-troupe_precompile(troupe_algorithms algorithms/common/graph_algorithm.hpp ".")
-troupe_unite(troupe_algorithms common "algorithms/common/")
+troupe_precompile(troupe_algorithms core/learner/graph_algorithm.hpp ".")
+troupe_unite(troupe_algorithms parts "algorithms/(parts|networks)/")
 
 # All that uses libtorch. A program loads it when a run needs it, or links it as Troupe::torch.
 if(TORCH_ROOT)
-  file(GLOB torch_sources CONFIGURE_DEPENDS algorithms/torch/*.cpp)
+  file(GLOB torch_sources CONFIGURE_DEPENDS core/backends/torch/*.cpp)
   add_library(troupe_torch SHARED ${torch_sources})
   troupe_options(troupe_torch)
   target_link_libraries(troupe_torch PRIVATE troupe_core PUBLIC torch::torch fmt::fmt)
@@ -87,7 +88,7 @@ target_link_libraries(troupe_net
   PUBLIC troupe_actors PRIVATE caf::io Boost::headers OpenSSL::SSL nlohmann_json::nlohmann_json)
 troupe_unite(troupe_net asio "net/.*asio_")
 troupe_unite(troupe_net rest net/)
-troupe_embed_python(troupe_net net/python/launch.py net/python/troupe)
+troupe_embed_python(troupe_net net/python/launch.py deploy/python/troupe)
 # g++ takes the way in which Asio recycles coroutine frames for a mistake.
 target_compile_options(troupe_net PRIVATE $<$<CONFIG:Release>:-O1> -Wno-mismatched-new-delete)
 
@@ -98,17 +99,17 @@ target_link_libraries(troupe_runtime INTERFACE troupe_net troupe_actors troupe_a
 target_link_options(troupe_runtime INTERFACE
   "LINKER:--whole-archive,$<TARGET_FILE:troupe_net>,$<TARGET_FILE:troupe_actors>,$<TARGET_FILE:troupe_algorithms>,$<TARGET_FILE:troupe_core>,--no-whole-archive")
 
-troupe_library(deploy EXCLUDE "setup/.*|product/(cli/entry.cpp|inference/.*|python/.*)")
+troupe_library(deploy EXCLUDE "(build|inference|python)/.*|cli/entry.cpp")
 target_link_libraries(troupe_deploy PUBLIC troupe_runtime PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
 troupe_unite(troupe_deploy all deploy/)
 target_compile_options(troupe_deploy PRIVATE $<$<CONFIG:Release>:-O1>)
 
-troupe_program(troupe deploy/product/cli/entry.cpp)
+troupe_program(troupe deploy/cli/entry.cpp)
 target_link_libraries(troupe PRIVATE troupe_deploy)
 # Plug-ins take Troupe's functions and registries from the program that loads them.
 set_target_properties(troupe PROPERTIES ENABLE_EXPORTS ON)
 
-add_library(troupe_inference STATIC deploy/product/inference/served_policy.cpp deploy/product/inference/server.cpp)
+add_library(troupe_inference STATIC deploy/inference/served_policy.cpp deploy/inference/server.cpp)
 troupe_options(troupe_inference)
 target_link_libraries(troupe_inference PRIVATE troupe_core)
 
@@ -125,15 +126,15 @@ if(TORCH_ROOT)
   endforeach()
 endif()
 
-include(deploy/setup/cmake/Shared.cmake)
+include(deploy/build/cmake/Shared.cmake)
 
 if(PROJECT_IS_TOP_LEVEL)
-  include(deploy/setup/cmake/Install.cmake)
+  include(deploy/build/cmake/Install.cmake)
   add_subdirectory(examples EXCLUDE_FROM_ALL)
 endif()
 
 if(TROUPE_PYTHON_PACKAGE)
-  include(deploy/setup/cmake/Python.cmake)
+  include(deploy/build/cmake/Python.cmake)
 endif()
 
 # They hold the kernels to libtorch's autograd.

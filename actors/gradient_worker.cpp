@@ -1,6 +1,6 @@
 #include <troupe/actors.hpp>
 
-#include "core/learning/update_path.hpp"
+#include "core/learner/update_path.hpp"
 
 namespace troupe {
 namespace {

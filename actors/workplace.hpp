@@ -1,7 +1,7 @@
 #pragma once
 
 #include "actors/protocols/coordination.hpp"
-#include "core/learning/run_spec.hpp"
+#include "core/spec/run_spec.hpp"
 
 namespace troupe {
 

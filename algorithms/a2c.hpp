@@ -1,6 +1,6 @@
 #pragma once
 
-#include "algorithms/common/policy_gradient.hpp"
+#include "algorithms/parts/policy_gradient.hpp"
 
 namespace troupe {
 

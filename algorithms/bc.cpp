@@ -1,7 +1,7 @@
 // Behaviour cloning: maximise the likelihood of the recorded actions.
 
 #include "algorithms/built_in.hpp"
-#include "algorithms/common/offline_learning.hpp"
+#include "algorithms/parts/offline_learning.hpp"
 
 namespace troupe {
 namespace {

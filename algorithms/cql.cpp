@@ -4,7 +4,7 @@
 #include <numbers>
 
 #include "algorithms/built_in.hpp"
-#include "algorithms/common/offline_learning.hpp"
+#include "algorithms/parts/offline_learning.hpp"
 #include "algorithms/sac.hpp"
 
 namespace troupe {

@@ -7,7 +7,7 @@
 #include <troupe/distributions.hpp>
 
 #include "algorithms/built_in.hpp"
-#include "algorithms/common/action_values.hpp"
+#include "algorithms/parts/action_values.hpp"
 
 namespace troupe {
 

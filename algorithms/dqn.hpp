@@ -1,6 +1,6 @@
 #pragma once
 
-#include "algorithms/common/q_network.hpp"
+#include "algorithms/networks/q_network.hpp"
 
 namespace troupe {
 

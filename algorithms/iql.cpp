@@ -2,8 +2,8 @@
 // policy imitates those in proportion to their advantage.
 
 #include "algorithms/built_in.hpp"
-#include "algorithms/common/action_values.hpp"
-#include "algorithms/common/offline_learning.hpp"
+#include "algorithms/parts/action_values.hpp"
+#include "algorithms/parts/offline_learning.hpp"
 
 namespace troupe {
 namespace {

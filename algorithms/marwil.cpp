@@ -2,8 +2,8 @@
 // counts for more if the return that followed it was high.
 
 #include "algorithms/built_in.hpp"
-#include "algorithms/common/action_values.hpp"
-#include "algorithms/common/offline_learning.hpp"
+#include "algorithms/parts/action_values.hpp"
+#include "algorithms/parts/offline_learning.hpp"
 
 namespace troupe {
 namespace {

@@ -3,7 +3,7 @@
 #include "algorithms/ppo.hpp"
 
 #include "algorithms/built_in.hpp"
-#include "algorithms/common/curiosity.hpp"
+#include "algorithms/parts/curiosity.hpp"
 
 namespace troupe {
 

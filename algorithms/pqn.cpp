@@ -4,8 +4,8 @@
 #include <troupe/distributions.hpp>
 
 #include "algorithms/built_in.hpp"
-#include "algorithms/common/action_values.hpp"
-#include "algorithms/common/returns.hpp"
+#include "algorithms/parts/action_values.hpp"
+#include "algorithms/parts/returns.hpp"
 
 namespace troupe {
 namespace {

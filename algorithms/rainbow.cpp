@@ -2,8 +2,8 @@
 // distribution of returns and a noisy layer, all at once.
 
 #include "algorithms/built_in.hpp"
-#include "algorithms/common/action_values.hpp"
 #include "algorithms/dqn.hpp"
+#include "algorithms/parts/action_values.hpp"
 
 namespace troupe {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <troupe/distributions.hpp>
 
-#include "algorithms/common/action_values.hpp"
-#include "algorithms/common/continuous_control.hpp"
+#include "algorithms/parts/action_values.hpp"
+#include "algorithms/parts/continuous_control.hpp"
 
 namespace troupe {
 

@@ -2,8 +2,8 @@
 // target noise it is DDPG (Lillicrap et al. 2016).
 
 #include "algorithms/built_in.hpp"
-#include "algorithms/common/action_values.hpp"
-#include "algorithms/common/continuous_control.hpp"
+#include "algorithms/parts/action_values.hpp"
+#include "algorithms/parts/continuous_control.hpp"
 
 namespace troupe {
 namespace {

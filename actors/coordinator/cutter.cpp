@@ -2,7 +2,7 @@
 
 #include "actors/checkpoint_writer.hpp"
 #include "core/envs/spec_json.hpp"
-#include "core/learning/torch_encoder.hpp"
+#include "core/spec/torch_encoder.hpp"
 
 namespace troupe {
 

@@ -7,7 +7,7 @@
 #include <optional>
 #include <set>
 
-#include "core/learning/run_spec.hpp"
+#include "core/spec/run_spec.hpp"
 #include "core/support/stopwatch.hpp"
 
 namespace troupe {

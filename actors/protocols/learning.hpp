@@ -2,7 +2,7 @@
 
 #include "actors/protocols/replay.hpp"
 #include "actors/protocols/sampling.hpp"
-#include "core/learning/update_path.hpp"
+#include "core/learner/update_path.hpp"
 
 namespace troupe {
 

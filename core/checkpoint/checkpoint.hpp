@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "core/checkpoint/tally.hpp"
-#include "core/learning/update_path.hpp"
+#include "core/learner/update_path.hpp"
 #include "core/reporting/report.hpp"
 #include "core/support/files.hpp"
 

@@ -7,9 +7,9 @@
 #include "core/checkpoint/trust.hpp"
 #include "core/envs/adapter.hpp"
 #include "core/envs/spec_json.hpp"
-#include "core/learning/torch_encoder.hpp"
 #include "core/model/transfer.hpp"
 #include "core/options/document.hpp"
+#include "core/spec/torch_encoder.hpp"
 
 namespace troupe {
 namespace {

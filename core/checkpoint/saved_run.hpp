@@ -3,7 +3,7 @@
 #include <array>
 #include <span>
 
-#include "core/learning/run_spec.hpp"
+#include "core/spec/run_spec.hpp"
 #include "core/support/log.hpp"
 
 namespace troupe {

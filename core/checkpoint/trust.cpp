@@ -48,7 +48,8 @@ bool needs_plugin_for(const Document& config, const char* key) {
   if (name.empty() || !entry) return !name.empty();
   if (!listed.empty()) return entry->yields && listed.find(in_quotes(key)) != std::string::npos;
   // A run of 0.2 does not say whether a plug-in took one of the names that it could.
-  constexpr std::array replaceable{"iql", "marwil", "pqn", "rainbow", "td3", "tqc", "BitFlip-v0", "Couriers-v0"};
+  constexpr std::array replaceable{"iql", "marwil", "pqn",        "rainbow",
+                                   "td3", "tqc",    "BitFlip-v0", "Couriers-v0"};
   return entry->yields && std::ranges::count(replaceable, name) > 0;
 }
 

@@ -9,9 +9,9 @@
 #include <string>
 #include <vector>
 
+#include "core/backends/torch_module.hpp"
 #include "core/config/node_plan.hpp"
 #include "core/config/nodes.hpp"
-#include "core/graph/torch_module.hpp"
 #include "core/options/options.hpp"
 #include "core/support/error.hpp"
 #include "core/support/files.hpp"

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "core/learning/run_spec.hpp"
+#include "core/spec/run_spec.hpp"
 
 namespace troupe {
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "core/learning/run_spec.hpp"
 #include "core/replay/step_store.hpp"
+#include "core/spec/run_spec.hpp"
 
 namespace troupe {
 

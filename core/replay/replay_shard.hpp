@@ -6,10 +6,10 @@
 #include <vector>
 
 #include "core/data/observation_layout.hpp"
-#include "core/learning/run_spec.hpp"
 #include "core/replay/hindsight.hpp"
 #include "core/replay/limiter.hpp"
 #include "core/replay/table.hpp"
+#include "core/spec/run_spec.hpp"
 
 namespace troupe {
 

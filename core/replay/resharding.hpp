@@ -3,7 +3,7 @@
 #include <span>
 #include <vector>
 
-#include "core/learning/run_spec.hpp"
+#include "core/spec/run_spec.hpp"
 
 namespace troupe {
 

@@ -2,8 +2,8 @@
 
 #include <optional>
 
-#include "core/learning/run_spec.hpp"
 #include "core/rollout/question.hpp"
+#include "core/spec/run_spec.hpp"
 
 namespace troupe {
 

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "core/envs/vector_env.hpp"
-#include "core/learning/run_spec.hpp"
 #include "core/model/encoder.hpp"
+#include "core/spec/run_spec.hpp"
 
 namespace troupe {
 

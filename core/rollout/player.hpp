@@ -4,9 +4,9 @@
 #include <vector>
 
 #include "core/envs/vector_env.hpp"
-#include "core/learning/run_spec.hpp"
 #include "core/rollout/question.hpp"
 #include "core/rollout/rival.hpp"
+#include "core/spec/run_spec.hpp"
 
 namespace troupe {
 

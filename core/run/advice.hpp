@@ -3,8 +3,8 @@
 #include <map>
 
 #include "core/checkpoint/tally.hpp"
-#include "core/learning/run_spec.hpp"
 #include "core/reporting/report.hpp"
+#include "core/spec/run_spec.hpp"
 #include "core/support/log.hpp"
 
 namespace troupe {

@@ -2,7 +2,7 @@
 
 #include "core/checkpoint/checkpoint_store.hpp"
 #include "core/envs/spec_json.hpp"
-#include "core/learning/torch_encoder.hpp"
+#include "core/spec/torch_encoder.hpp"
 
 namespace troupe {
 namespace {

@@ -2,7 +2,7 @@
 
 // Settings that are changed while a run goes on. `changes.jsonl` in its folder has a line for each.
 
-#include "core/learning/run_spec.hpp"
+#include "core/spec/run_spec.hpp"
 #include "core/support/log.hpp"
 
 namespace troupe {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/learning/run_spec.hpp"
+#include "core/spec/run_spec.hpp"
 #include "core/support/log.hpp"
 
 namespace troupe {

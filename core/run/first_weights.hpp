@@ -2,7 +2,7 @@
 
 // Weights that a run takes from another run, a checkpoint or an exported policy. Each throws `UsageError`.
 
-#include "core/learning/run_spec.hpp"
+#include "core/spec/run_spec.hpp"
 #include "core/support/log.hpp"
 
 namespace troupe {

@@ -3,7 +3,7 @@
 // What is checked before training starts, and need not hold for a checkpoint to be opened. Each throws
 // `UsageError`, naming the setting, and warns `log` if that is given.
 
-#include "core/learning/run_spec.hpp"
+#include "core/spec/run_spec.hpp"
 #include "core/support/log.hpp"
 
 namespace troupe {

@@ -5,12 +5,12 @@
 #include "core/checkpoint/trust.hpp"
 #include "core/config/pickles.hpp"
 #include "core/data/trajectory.hpp"
-#include "core/learning/torch_encoder.hpp"
 #include "core/options/document.hpp"
 #include "core/replay/saved_shard.hpp"
 #include "core/reporting/rewind.hpp"
 #include "core/run/best_policy.hpp"
 #include "core/run/inheritance.hpp"
+#include "core/spec/torch_encoder.hpp"
 
 namespace troupe {
 namespace {

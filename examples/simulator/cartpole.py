@@ -1,6 +1,6 @@
 """A simulator that owns its loop: eight of Gymnasium's CartPoles, which ask a trainer for their actions.
 
-Usage: cartpole.py [HOST:PORT]. It needs `pip install ./net/python`, and ends when the trainer does.
+Usage: cartpole.py [HOST:PORT]. It needs `pip install ./deploy/python`, and ends when the trainer does.
 """
 
 import itertools

@@ -3,7 +3,7 @@
 #include <map>
 #include <string>
 
-#include "core/learning/run_spec.hpp"
+#include "core/spec/run_spec.hpp"
 
 namespace troupe::net {
 

@@ -18,11 +18,13 @@ PACKAGE = "_troupe"
 
 class Carried(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     def __init__(self, sources: "dict[str, str]") -> None:
-        self.sources = {PACKAGE: "", **{f"{PACKAGE}.{name}": text for name, text in sources.items()}}
+        self.sources = {f"{PACKAGE}.{name}": text for name, text in sources.items()}
+        self.packages = {name.rpartition(".")[0] for name in self.sources} - {""}
+        self.sources |= dict.fromkeys(self.packages, "")
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
         known = name in self.sources
-        return importlib.machinery.ModuleSpec(name, self, is_package=name == PACKAGE) if known else None
+        return importlib.machinery.ModuleSpec(name, self, is_package=name in self.packages) if known else None
 
     def exec_module(self, module: types.ModuleType) -> None:
         exec(compile(self.sources[module.__name__], module.__name__, "exec"), module.__dict__)

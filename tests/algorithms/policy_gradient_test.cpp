@@ -1,6 +1,6 @@
-#include "algorithms/common/graph_algorithm.hpp"
-#include "algorithms/common/returns.hpp"
-#include "algorithms/common/reward_scaler.hpp"
+#include "algorithms/parts/returns.hpp"
+#include "core/learner/graph_algorithm.hpp"
+#include "core/learner/reward_scaler.hpp"
 #include "tests/support/graph_bench.hpp"
 
 namespace troupe::test {

@@ -1,4 +1,4 @@
-#include "algorithms/common/kl_control.hpp"
+#include "core/learner/kl_control.hpp"
 #include "core/offline/data_set.hpp"
 #include "tests/support/cases.hpp"
 

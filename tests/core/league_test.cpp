@@ -1,4 +1,4 @@
-#include "core/learning/league.hpp"
+#include "core/learner/league.hpp"
 
 #include <cmath>
 #include <set>

@@ -10,7 +10,7 @@ import pytest
 
 @pytest.mark.unsanitized
 def test_the_python_package(troupe, tmp_path):
-    shutil.copytree(troupe.root / "net/python/troupe", tmp_path / "troupe")
+    shutil.copytree(troupe.root / "deploy/python/troupe", tmp_path / "troupe")
     subprocess.run(
         ["cmake", "--install", troupe.bin.parent, "--component", "python", "--prefix", tmp_path], check=True
     )

@@ -31,7 +31,7 @@ def test_a_full_disk_is_one_line(troupe, tmp_path):
 def test_libtorch_is_fetched_only_for_a_command_that_may_need_it(troupe, trained, tmp_path):
     def wanted(*arguments):
         script = 'cache=$1; source "$0"; shift; set -eu; wants_libtorch "$@"'
-        command = ["bash", "-c", script, troupe.root / "deploy/setup/dependencies.sh", tmp_path, *arguments]
+        command = ["bash", "-c", script, troupe.root / "deploy/build/dependencies.sh", tmp_path, *arguments]
         return subprocess.run(command, env={"PATH": os.environ["PATH"]}).returncode == 0
 
     plain = troupe.example("cartpole_ppo")
@@ -50,14 +50,14 @@ def test_the_include_check_finds_each_kind_of_crossing(troupe, tmp_path):
         "algorithms/d.cpp": "std::shared_mutex model_lock;",
         "core/kernels/e.cpp": '#include "core/model/model_spec.hpp"',
         "core/data/f.cpp": "#include <troupe/env.hpp>",
-        "algorithms/ppo/g.cpp": '#include "algorithms/torch/torch.hpp"',
+        "algorithms/ppo/g.cpp": '#include "core/backends/torch/torch.hpp"',
         "algorithms/fine.cpp": '#include "core/data/batch.hpp"',
     }
     for name, text in sources.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
     done = subprocess.run(
-        [sys.executable, troupe.root / "deploy/setup/check_includes.py", tmp_path],
+        [sys.executable, troupe.root / "deploy/build/check_includes.py", tmp_path],
         capture_output=True,
         text=True,
     )

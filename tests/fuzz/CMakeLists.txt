@@ -1,7 +1,7 @@
 # The parsers' own libraries would bring libtorch and Asio with them.
 set(parsers actors/wire.cpp actors/coordinator/progress.cpp actors/coordinator/credit_ledger.cpp
-  deploy/product/inference/served_policy.cpp deploy/product/report/chart.cpp deploy/product/report/history.cpp
-  deploy/product/report/page.cpp net/simulators/simulator_requests.cpp)
+  deploy/inference/served_policy.cpp deploy/cli/report/chart.cpp deploy/cli/report/history.cpp
+  deploy/cli/report/page.cpp net/simulators/simulator_requests.cpp)
 list(TRANSFORM parsers PREPEND "${PROJECT_SOURCE_DIR}/")
 add_library(fuzzed_parsers OBJECT ${parsers})
 # clang-tidy has them from those libraries.

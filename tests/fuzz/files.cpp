@@ -20,8 +20,8 @@
 #include "core/run/memory_estimate.hpp"
 #include "core/support/checksum.hpp"
 #include "core/support/json.hpp"
-#include "deploy/product/inference/served_policy.hpp"
-#include "deploy/product/report/page.hpp"
+#include "deploy/cli/report/page.hpp"
+#include "deploy/inference/served_policy.hpp"
 #include "tests/fuzz/stand_ins.hpp"
 #include "tests/fuzz/target.hpp"
 

@@ -4,8 +4,8 @@
 
 #include "core/envs/adapter.hpp"
 #include "core/envs/spec_json.hpp"
-#include "core/learning/run_spec.hpp"
 #include "core/rollout/fragment_source.hpp"
+#include "core/spec/run_spec.hpp"
 
 namespace troupe::fuzz {
 

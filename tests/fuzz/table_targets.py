@@ -15,7 +15,7 @@ import msgpack
 import numpy as np
 import pyarrow
 import pyarrow.parquet
-from troupe.tables import read_table
+from troupe.data.tables import read_table
 
 ROWS = 4
 STEPS: dict[str, Any] = {

@@ -8,7 +8,7 @@ import h5py
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from troupe.tables import read_table
+from troupe.data.tables import read_table
 
 EPISODES, LENGTH = 12, 5
 ROWS = EPISODES * LENGTH

@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 import pytest
 from gymnasium import spaces
 from safetensors.numpy import save_file
-from troupe.tables import read_table
+from troupe.data.tables import read_table
 
 OBS = np.arange(21, dtype=np.float32).reshape(7, 3) / 50
 # Episodes of 3 steps (terminal), 2 (time-out) and 1 (the file ends).

@@ -134,6 +134,6 @@ def test_an_image_encoder_trains_beside_a_target_network(troupe, tmp_path):
 
 
 def test_what_cannot_be_carried_over_is_refused_by_name(troupe):
-    variables = {**os.environ, "PYTHONPATH": str(troupe.root / "net/python")}
+    variables = {**os.environ, "PYTHONPATH": str(troupe.root / "deploy/python")}
     outcomes = json.loads(subprocess.check_output([PYTHON, MODULES / "torch_modules.py"], env=variables))
     assert {reason: text for reason, text in outcomes.items() if reason not in text} == {} != outcomes

@@ -25,7 +25,7 @@ def pip(*words):
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_it_installs_and_is_typed(troupe, tmp_path, source):
-    package = shutil.copytree(troupe.root / "net/python", tmp_path / "checkout/net/python")
+    package = shutil.copytree(troupe.root / "deploy/python", tmp_path / "checkout/deploy/python")
     if source == "wheel":
         pip("wheel", package, "-w", tmp_path)
         (origin,) = tmp_path.glob("*.whl")
@@ -41,7 +41,7 @@ def test_it_installs_and_is_typed(troupe, tmp_path, source):
         ]
         for words in [["init", "-q"], ["add", "."], ["commit", "-qm", "All"]]:
             subprocess.run([*git, *words], check=True)
-        origin = f"git+file://{tmp_path}/checkout#subdirectory=net/python"
+        origin = f"git+file://{tmp_path}/checkout#subdirectory=deploy/python"
     pip("install", origin, "--target", tmp_path / "site")
 
     def python(*words):

@@ -59,7 +59,7 @@ class Trainer:
 @pytest.fixture
 def trainer(troupe, tmp_path, monkeypatch):
     monkeypatch.setenv("TROUPE_SECRET", SECRET)
-    monkeypatch.setenv("PYTHONPATH", str(troupe.root / "net/python"))
+    monkeypatch.setenv("PYTHONPATH", str(troupe.root / "deploy/python"))
     with ExitStack() as stack:
         yield Trainer(troupe, tmp_path, stack)
 

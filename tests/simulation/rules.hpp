@@ -1,7 +1,7 @@
 #pragma once
 
 #include "actors/protocols/sampling.hpp"
-#include "core/learning/update_path.hpp"
+#include "core/learner/update_path.hpp"
 #include "core/reporting/report.hpp"
 #include "tests/simulation/session.hpp"
 

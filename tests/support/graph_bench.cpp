@@ -1,6 +1,6 @@
 #include "tests/support/graph_bench.hpp"
 
-#include "core/graph/noise.hpp"
+#include "core/backends/noise.hpp"
 
 namespace troupe::test {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/graph/executor.hpp"
+#include "core/backends/executor.hpp"
 #include "tests/support/harness.hpp"
 
 namespace troupe::test {

@@ -12,7 +12,7 @@
 #include <troupe/trainer.hpp>
 
 #include "core/data/trajectory.hpp"
-#include "core/learning/update_path.hpp"
+#include "core/learner/update_path.hpp"
 #include "core/replay/replay_shard.hpp"
 #include "core/rollout/sampler.hpp"
 

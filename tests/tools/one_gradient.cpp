@@ -7,7 +7,7 @@
 #include <fmt/format.h>
 
 #include "core/data/safetensors.hpp"
-#include "core/learning/run_spec.hpp"
+#include "core/spec/run_spec.hpp"
 
 int main(int argc, char** argv) try {
   using namespace troupe;

@@ -120,7 +120,7 @@ REFUSED = {
 
 
 def outcome(module):
-    from troupe.encoders import send_encoder
+    from troupe.encoders.encoders import send_encoder
     from troupe.errors import Misfit
 
     sys.modules["__main__"].chosen = module

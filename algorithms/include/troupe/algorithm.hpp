@@ -1,0 +1,11 @@
+#pragma once
+
+// Your own algorithm. Derive from `GraphAlgorithm`, and call `register_algorithm`. It then runs on both
+// executors, with several learners, clusters, checkpoints and export. docs/graph.md goes through one.
+
+#include <troupe/distributions.hpp>
+#include <troupe/graph.hpp>
+
+#include "algorithms/networks/actor_critic.hpp"
+#include "algorithms/parts/returns.hpp"
+#include "core/learner/graph_algorithm.hpp"

@@ -1,0 +1,107 @@
+#include "algorithms/networks/actor_critic.hpp"
+
+namespace troupe {
+namespace {
+
+constexpr const char* critic_state_name = "critic_state";
+
+Value outputs_of(Graph& g, const std::string& network, const std::optional<Value>& observation) {
+  return g.network(network, {g.features(observation ? *observation : g.observation())});
+}
+
+}  // namespace
+
+void ActorCriticOptions::declare(Options& o) {
+  o.add("model.shared", &shared, "One network gives both the policy and the value, in place of two.");
+  critic.declare(o).only_with("model.shared = false", [this] { return !shared; });
+  o.add("model.initial_log_std", &initial_log_std,
+        "The log of a continuous action's first standard deviation, in half-widths of its range.")
+      .within(-10, 10);
+  declare_squash(o, squash);
+}
+
+ModelSpec ActorCriticOptions::model(const Config& config, const AgentSpec& agent) const {
+  ModelSpec model = start_model(config, agent, lstm);
+  add_head(model, config, "policy", distribution_outputs(agent.action) + (shared ? 1 : 0), 0.01F);
+  if (agent.action.continuous_size() > 0) {
+    model.add_tensor("log_std", {agent.action.continuous_size()},
+                     {.constant = static_cast<float>(initial_log_std)});
+  } else if (initial_log_std != 0 && config.given("model.initial_log_std")) {
+    config.refuse("model.initial_log_std", "\"model.initial_log_std\" has no effect on {}; remove it",
+                  agent.action.describe());
+  }
+  if (squash && agent.action.total_choices() > 0)
+    config.refuse("model.squash", "\"model.squash\" is only for a Box action, not {}",
+                  agent.action.describe());
+  model.greedy = {.network = "policy", .squashed = squash};
+  model.end_acting_part();
+  if (has_value && !shared) critic.add_critic(model, config, "critic", agent.global_state_size);
+  if (central_critic && shared)
+    config.refuse("model.central_critic",
+                  "a central critic is a network of its own; set model.shared = false");
+  return model;
+}
+
+ProductDistribution action_distribution(Graph& g, const std::optional<Value>& observation) {
+  const Space& action = g.agent().action;
+  const Value outputs = outputs_of(g, "policy", observation);
+  ProductDistribution distribution;
+  const std::optional<Value> mask = g.mask();
+  const std::span<const size_t> choices = action.choices();
+  size_t flags = 0;
+  size_t means = 0;
+  for (size_t i = 0; i < choices.size();) {
+    if (const size_t count = choices[i]; count > 0) {
+      distribution.add(
+          Categorical(slice(outputs, flags + means, count), mask ? slice(*mask, flags, count) : mask));
+      flags += count;
+      ++i;
+      continue;
+    }
+    const size_t first = i;
+    while (i < choices.size() && choices[i] == 0) ++i;
+    const Value centre = slice(outputs, flags + means, i - first);
+    distribution.add(Gaussian(g.model().greedy.squashed ? tanh(centre) : centre,
+                              slice(g.parameter("log_std"), means, i - first)));
+    means += i - first;
+  }
+  return distribution;
+}
+
+StandardisedColumn critic_state() {
+  return {critic_state_name,
+          [](const Batch& trajectory, const Space&) { return trajectory[column::global_state]; }};
+}
+
+Value critic_value(Graph& g, const std::string& network, const std::optional<Value>& observation) {
+  const size_t size = g.agent().global_state_size;
+  if (size == 0) return outputs_of(g, network, observation);
+  return g.network(
+      network, {g.features(observation ? *observation : g.observation()), g.column(critic_state_name, size)});
+}
+
+Value state_value(Graph& g, const std::optional<Value>& observation) {
+  if (g.model().find_network("critic")) return critic_value(g, "critic", observation);
+  return slice(outputs_of(g, "policy", observation), distribution_outputs(g.agent().action));
+}
+
+Value sample_action(Graph& g, bool explore) {
+  const ProductDistribution policy = action_distribution(g);
+  const auto [action, log_prob] =
+      explore ? policy.sample(g) : Distribution::Sample{policy.mode(), policy.log_prob(policy.mode())};
+  g.define(column::log_prob, log_prob);
+  return action;
+}
+
+void explain_value(Graph& g) {
+  if (g.agent().global_state_size > 0) return;
+  if (g.model().find_network("critic") ||
+      g.model().network("policy").outputs() > distribution_outputs(g.agent().action))
+    g.define("value", state_value(g));
+}
+
+size_t distribution_outputs(const Space& action) {
+  return action.continuous_size() + action.total_choices();
+}
+
+}  // namespace troupe

@@ -1,0 +1,48 @@
+#pragma once
+
+// Networks that value actions, and acting on their values.
+
+#include <array>
+
+#include "core/learner/graph_algorithm.hpp"
+
+namespace troupe {
+
+/// Adds a network for Q(s, a). For a Discrete action it has an output for each choice. Any other action is a
+/// second input, with its choices one-hot.
+void add_q_network(ModelSpec& model, const Config& config, const CriticOptions& critic,
+                   const std::string& name, const Space& action);
+
+/// What a critic at these weights sees. A frozen one takes the features that the trained one does, so that
+/// the trunk runs once.
+Value critic_features(Graph& g, const Value& observation, At at);
+
+/// Such a network's value of one action.
+Value q_value(Graph& g, const std::string& name, const Value& observation, const Value& action, At at);
+/// `q1`, `q2` and so on.
+std::vector<std::string> critic_names(size_t count);
+/// The outputs of that many such networks, side by side.
+Value pooled_q(Graph& g, size_t count, const Value& observation, const Value& action, At at);
+/// Those of the networks `q1` and `q2`.
+std::array<Value, 2> twin_q(Graph& g, const Value& observation, const Value& action, At at);
+/// The lower of the two (Fujimoto et al. 2018, section 4.2).
+Value lower_q(Graph& g, const Value& observation, const Value& action, At at);
+
+/// Replay gives the reward summed over n steps, and gamma^n as the discount, which is 0 after a termination.
+Value replay_target(Graph& g, const Value& next_value);
+
+void require_discrete_action(const Config& config, const AgentSpec& agent);
+
+/// The best allowed action, or with probability `epsilon` any allowed one.
+Value epsilon_greedy(Graph& g, const Value& scores, const Value& epsilon);
+
+/// For discrete actions that are learnt from replay.
+void suit_q_learning(Defaults& defaults, const ReplayPlan& replay, size_t lstm = 0);
+
+/// Under prioritised replay, `replay.beta` rises to 1 by the end of the run.
+void suit_importance_weights(Defaults& defaults, const ReplayPlan& replay);
+
+/// `algorithm.epsilon` falls to 0.01 over one of that many parts of the run.
+void suit_epsilon(Defaults& defaults, int64_t parts);
+
+}  // namespace troupe

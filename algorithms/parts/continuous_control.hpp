@@ -1,0 +1,30 @@
+#pragma once
+
+// What SAC, TQC and TD3 share.
+
+#include "core/learner/graph_algorithm.hpp"
+
+namespace troupe {
+
+/// Refuses any action but a Box with finite bounds. `also` names another kind that the algorithm takes.
+void require_bounded_box(const Config& config, const AgentSpec& agent, std::string_view also = "");
+
+void suit_continuous_control(Defaults& defaults);
+
+/// The noise that workers explore with.
+struct Exploration {
+  std::string noise = "white";
+  bool random_warmup = true;
+
+  void declare(Options& options);
+  /// 1 while actions are to be random.
+  Value warming_up(Graph& g) const;
+  /// `perturbed` makes an action from standard normal noise.
+  Value act(Graph& g, const std::function<Value(const Value&)>& perturbed) const;
+};
+
+/// A critic that has seen only one policy's actions is wrong about all others. So a policy that `from`
+/// brought is held near what it did, in proportion to Q as in TD3+BC (Fujimoto and Gu 2021), and then let go.
+void anchor_policy(Graph& g, const CriticTraining& critic, const Value& worth, const Value& gap);
+
+}  // namespace troupe

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <vector>
+
+#include "core/backends/cpu/layers/network.hpp"
+#include "core/backends/executor.hpp"
+
+namespace troupe::graph {
+
+/// Parameters in host memory, with the model's networks on the SIMD kernels.
+class FusedExecutor final : public Executor {
+ public:
+  explicit FusedExecutor(const ExecutorSpec& spec);
+
+  size_t size(Buffer buffer) const override { return buffers_[index(buffer)].size(); }
+  void read(Buffer buffer, std::span<float> into) const override;
+  void read_outcome(std::span<float> into) const override;
+  void write(Buffer buffer, std::span<const float> values) override;
+  void step_groups(std::span<const GroupStep> groups) override;
+  void move_targets(std::span<const Range> ranges, float share) override;
+
+  std::unique_ptr<Program> compile(const Record& record, const Encoder& encoder) override;
+  void lend(std::span<const float> weights) override;
+
+  // The rest is for its programs.
+
+  /// A network with its own copy of the current weights, or of the targets.
+  struct alignas(64) Loaded {
+    std::optional<fused::Network> network;
+    fused::Network::Use use = fused::Network::Use::inference;
+    size_t index = 0;
+    At at = At::current;
+    bool stale = true;
+  };
+
+  /// It stays where it is, and can do at least this from now on.
+  Loaded& require(size_t network, At at, fused::Network::Use use);
+  /// Brings them up to date with the weights.
+  void refresh(std::span<Loaded* const> networks);
+
+  /// Throws unless they reach as far as `end`.
+  const float* weights(At at, size_t end) const;
+  std::span<float> buffer(Buffer buffer) { return buffers_[index(buffer)]; }
+  Tandem& tandem() { return *tandem_; }
+  fused::Workspace& workspace(size_t side) { return workspaces_[side]; }
+
+ private:
+  static size_t index(Buffer buffer) { return static_cast<size_t>(buffer); }
+  std::span<float> part(Buffer buffer, Range range) {
+    return this->buffer(buffer).subspan(range.begin, range.end - range.begin);
+  }
+  /// Calls `visit` on the pieces of these ranges that belong to one side.
+  template <class Visit>
+  void for_pieces(std::span<const Range> ranges, size_t side, const Visit& visit) const;
+  void changed(Buffer buffer);
+
+  std::array<fused::Workspace, 2> workspaces_;
+  const ModelSpec& model_;
+  std::shared_ptr<Tandem> tandem_;
+  std::array<std::vector<float>, buffer_count> buffers_;
+  std::span<const float> weights_;
+  std::array<std::vector<Range>, 2> pieces_;   ///< By side.
+  std::vector<std::array<float, 2>> squares_;  ///< Of the gradient, by group and side.
+  std::vector<Loaded> networks_;
+  std::vector<Loaded> targets_;
+};
+
+}  // namespace troupe::graph

@@ -1,0 +1,70 @@
+#pragma once
+
+#include "core/backends/cpu/layers/layer.hpp"
+
+namespace troupe::fused {
+
+/// The right-hand side of products: `terms` rows of `columns`, in panels one vector wide, so that a kernel
+/// reads each panel from end to end. The padding is 0.
+class Panels {
+ public:
+  Panels() = default;
+  Panels(size_t terms, size_t columns)
+      : terms_(terms),
+        columns_(padded(columns)),
+        values_(columns_ / kernels::max_lanes, terms * kernels::max_lanes) {}
+
+  bool empty() const { return terms_ == 0; }
+  float& at(size_t term, size_t column) {
+    return values_[column / kernels::max_lanes][term * kernels::max_lanes + column % kernels::max_lanes];
+  }
+
+  /// Multiplies by the columns from `first`, a multiple of a vector. The product's own `b`, `n` and `k` are
+  /// left out.
+  void multiply(kernels::Product product, size_t first = 0) const {
+    product.n = columns_ - first;
+    product.k = terms_;
+    product.b = values_[first / kernels::max_lanes];
+    product.b_row = kernels::max_lanes;
+    product.b_panel = values_.stride();
+    kernels::multiply(product);
+  }
+
+ private:
+  size_t terms_ = 0;
+  size_t columns_ = 0;
+  Matrix values_;
+};
+
+/// A matrix of weights [groups * units, inputs], and the three products that it takes part in. Each group of
+/// outputs is padded to whole vectors, as an LSTM's gates need.
+class Dense {
+ public:
+  struct Use {
+    bool forward = true;
+    bool to_inputs = false;
+  };
+
+  Dense(size_t inputs, size_t units, size_t groups, Use use);
+
+  void load(const float* weights);
+  size_t stride() const { return groups_ * padded(units_); }
+
+  /// `bias` may be null; without one, the products are added to the outputs.
+  void forward(View inputs, size_t rows, const float* bias, kernels::Finish finish, View outputs) const;
+  /// `gate` is the inputs themselves.
+  void to_inputs(View above, size_t rows, kernels::Finish finish, View gate, size_t first_wanted,
+                 View below) const;
+  void to_weights(View inputs, View above, size_t rows, Part part, Scratch& scratch, float* gradient,
+                  bool add) const;
+  void to_bias(View above, size_t rows, Scratch& scratch, float* gradient, bool add) const;
+
+ private:
+  size_t inputs_;
+  size_t units_;
+  size_t groups_;
+  Panels by_input_;
+  Panels by_output_;
+};
+
+}  // namespace troupe::fused

@@ -1,0 +1,97 @@
+#include "core/backends/cpu/memory.hpp"
+
+#include <map>
+
+namespace troupe::graph {
+
+using kernels::max_lanes;
+using kernels::padded;
+
+namespace {
+
+/// For each node, the one whose memory it has. Arithmetic takes over that of a result that only earlier
+/// arithmetic has read, which keeps a long loss in the cache.
+std::vector<Id> owners(const Record& record, const Timetable& timetable) {
+  std::vector<Id> source(record.size()), owner(record.size());
+  std::vector<size_t> readers(record.size());
+  std::vector<bool> passes(record.size());
+  for (Id id = 0; id < record.size(); ++id) {
+    const Node& node = record[id];
+    owner[id] = id;
+    source[id] = node.is_alias() ? source[node.inputs[0]] : id;
+    passes[id] = node.is_instruction() && !timetable.whole[id];
+    if (timetable.taken[id]) passes[source[id]] = false;
+    if (!timetable.needed[id] || node.is_alias()) continue;
+    for (const Id input : node.inputs) {
+      ++readers[source[input]];
+      if (!node.is_instruction()) passes[source[input]] = false;
+    }
+  }
+  for (const Timetable::Stage& stage : timetable.stages) {
+    std::map<size_t, std::vector<Id>> spare;  // By width.
+    for (const Timetable::Level& level : stage.levels) {
+      for (const Id id : level.arithmetic) {
+        if (!record[id].is_instruction()) continue;
+        if (std::vector<Id>& fitting = spare[record[id].width]; passes[id] && !fitting.empty()) {
+          owner[id] = fitting.back();
+          fitting.pop_back();
+        }
+        for (const Id input : record[id].inputs) {
+          const Id read = source[input];
+          if (--readers[read] == 0 && passes[read]) spare[record[read].width].push_back(owner[read]);
+        }
+      }
+    }
+  }
+  return owner;
+}
+
+}  // namespace
+
+void Memory::lay_out(const Record& record, const Timetable& timetable, size_t rows, size_t tile) {
+  // Batches differ a little from one to the next, which should not mean a new layout each time.
+  const auto roomy = [](size_t held, size_t wanted) {
+    return wanted <= held ? held : padded(std::max(wanted, held + held / 4));
+  };
+  rows_ = roomy(rows_, rows);
+  tile_ = roomy(tile_, tile);
+
+  slots_.assign(record.size(), {});
+  const std::vector<Id> owner = owners(record, timetable);
+  std::vector<std::optional<size_t>> places(record.size());
+  std::vector<size_t> offsets(record.size());
+  size_t total = 0;
+  for (Id id = 0; id < record.size(); ++id) {
+    const Node& node = record[id];
+    if (!timetable.needed[id] || node.op == Op::pixels) continue;
+    Slot& slot = slots_[id];
+    if (node.is_alias()) {
+      slot = slots_[node.inputs[0]];
+      offsets[id] = offsets[node.inputs[0]] + node.index * slot.view.by_unit;
+    } else {
+      slot.uniform = node.uniform;
+      slot.whole = timetable.whole[id] && !node.uniform;
+      const size_t length = slot.whole ? rows_ : tile_;
+      // The spare vector takes what kernels write past a column, and keeps columns in different cache sets.
+      slot.view = node.in_rows ? fused::View{nullptr, padded(node.width), 1}
+                               : fused::View{nullptr, 1, (node.uniform ? 0 : length) + max_lanes};
+      std::optional<size_t>& place = places[owner[id]];
+      const size_t size = node.in_rows ? length * slot.view.by_row : node.width * slot.view.by_unit;
+      if (!place) place = std::exchange(total, total + size);
+      offsets[id] = *place;
+    }
+    slot.narrow = node.width == 1;
+  }
+  floats_ = kernels::Matrix(1, total + max_lanes);
+  for (Id id = 0; id < record.size(); ++id) slots_[id].view.data = floats_[0] + offsets[id];
+}
+
+kernels::Lanes Memory::lanes(Id id, size_t column) const {
+  const Slot& slot = slots_[id];
+  return {.data = slot.view.from(0, column).data,
+          .by_column = slot.narrow ? 0 : slot.view.by_unit,
+          .first_mask = slot.whole ? SIZE_MAX : 0,
+          .row_mask = slot.uniform ? 0 : SIZE_MAX};
+}
+
+}  // namespace troupe::graph

@@ -1,0 +1,338 @@
+#include "core/learner/graph_learner.hpp"
+
+#include <map>
+#include <numeric>
+
+#include "core/backends/executor.hpp"
+#include "core/learner/kl_control.hpp"
+#include "core/learner/minibatches.hpp"
+#include "core/learner/optimising_learner.hpp"
+#include "core/learner/replayed_minibatches.hpp"
+#include "core/learner/reward_scaler.hpp"
+#include "core/learner/standardiser.hpp"
+
+namespace troupe {
+namespace {
+
+using graph::Op;
+using graph::Program;
+using graph::Record;
+
+/// One pass can serve `prepare` and the loss only if every row's activations are kept, up to this many
+/// floats.
+constexpr size_t most_kept_activations = 1 << 24;
+
+size_t activations_of(const ModelSpec& model) {
+  size_t total = 0;
+  for (const NetworkSpec& network : model.networks()) {
+    for (const LayerSpec& layer : network.layers) total += layer.outputs;
+  }
+  return total;
+}
+
+class GraphLearner final : public OptimisingLearner {
+ public:
+  GraphLearner(const LearnerContext& context, const GraphAlgorithm& algorithm, const Training& training)
+      : OptimisingLearner(context, training.groups),
+        algorithm_(algorithm),
+        training_(training),
+        minibatches_(training.minibatch_size, spec_.model.trunk().lstm > 0 ? training.sequence_length : 1),
+        reward_scaler_(training),
+        standardiser_(training.standardised),
+        kl_(training.kl) {
+    if (training.replay) replayed_.emplace(*training.replay, spec_.model.trunk().lstm > 0, shard_);
+    if (training.epochs == 0 || training.minibatch_size == 0 || training.sequence_length == 0)
+      fail("epochs, minibatch_size and sequence_length must be 1 or more");
+    const Record preparing = record_prepare();
+    if (training.replay && !preparing.outputs.empty())
+      fail("prepare needs trajectories, and replay gives single steps");
+    for (const auto& [name, id] : preparing.outputs) prepared_.push_back({name, preparing[id].width, {}});
+
+    const Record loss = with_loss({spec_.model, spec_.agent, Record::Phase::loss});
+    executor_ = graph::make_executor(
+        {.model = spec_.model,
+         .backend = spec_.backend,
+         .results = loss.reports.size() + (loss.errors && replayed_ ? replayed_->rows() : 0) + 1,
+         .has_targets = has_targets(),
+         .device = context.device,
+         .threads = context.threads,
+         .tandem = context.tandem});
+    std::vector<std::string> metrics;
+    metrics.reserve(loss.reports.size());
+    for (const Record::Named& report : loss.reports) metrics.push_back(report.name);
+    optimise(*executor_, std::move(metrics));
+    loss_ = executor_->compile(loss, encoder_);
+    if (prepared_.empty()) return;
+    compile_closing();
+    if (unrolls()) compile_unrolling();
+    check_targets(preparing);
+    // When a trajectory makes just one update, `prepare` and the loss can share their forward passes.
+    if (training.epochs == 1 && shard_.count == 1 && spec_.model.trunk().lstm == 0) {
+      const Record both = with_loss(as_start_of_loss(preparing));
+      // It may call networks that the loss alone does not, and so report on more of the model.
+      if (std::ranges::equal(both.reports, loss.reports, {}, &Record::Named::name, &Record::Named::name))
+        both_ = executor_->compile(both, encoder_);
+    }
+    prepare_ = executor_->compile(preparing, encoder_);
+  }
+
+  void count_rewards(std::span<const float> rewards, Metrics& metrics) override {
+    reward_scaler_.count(rewards, metrics);
+  }
+  std::optional<double> reward_unit() const override { return reward_scaler_.unit(); }
+  void set_reward_unit(double unit) override { reward_scaler_.set_unit(unit); }
+
+  size_t prepare(const Batch& data, Metrics& metrics) override {
+    data_ = data;
+    for (auto& [input, resident] : residents_) resident.reset();
+    reward_scaler_.scale(data, rewards_, metrics);
+    if (replayed_) {
+      bind(*loss_);
+      return data.rows() / replayed_->rows();
+    }
+    minibatches_.take(data.view<RowKind>(column::kind));
+    if (minibatches_.steps() == 0) return 0;
+    standardiser_.add_columns(data_, spec_.agent.observation);
+    if (close_) run_close();
+    if (unroll_) run_unroll();
+
+    const size_t updates = training_.epochs * minibatches_.per_epoch();
+    kl_.begin_batch(updates);
+    in_one_pass_ =
+        both_ && updates == 1 && data.rows() * activations_of(spec_.model) <= most_kept_activations;
+    if (prepare_ && !in_one_pass_) run_prepare();
+    bind(in_one_pass_ ? *both_ : *loss_);
+    return updates;
+  }
+
+  void gradients(size_t minibatch, const Clock& clock) override {
+    graph::Feed feed{.clock = clock, .resting = resting()};
+    size_t steps = 0;
+    if (replayed_) {
+      steps = replayed_->choose(data_, minibatch, rows_, feed);
+    } else {
+      steps = minibatches_.choose(minibatch, shard_, rng_, rows_);
+      feed.sequences_by_step = minibatches_.sequences_by_step();
+    }
+    feed.weight = 1 / static_cast<float>(steps);
+    feed.rows = in_one_pass_ ? data_.rows() : rows_.size();
+    feed.picked = in_one_pass_ ? nullptr : rows_.data();
+
+    Program& loss = in_one_pass_ ? *both_ : *loss_;
+    if (!loss.noise.empty()) {
+      // A row gets the same noise whichever learner has it.
+      const uint64_t key = rng_.next();
+      feed.noise =
+          loss.noise.draw(feed.rows, [&](size_t i) { return Rng(key + (feed.picked ? feed.picked[i] : i)); });
+    }
+    loss.run(feed);
+  }
+
+  void apply(const Clock& clock, Metrics& metrics) override {
+    OptimisingLearner::apply(clock, metrics);
+    if (replayed_) replayed_->put_in_order(OptimisingLearner::errors(), errors_);
+    if (!kl_.active()) return;
+    kl_.observe(result("kl"));
+    rate_share_ = kl_.rate_share;
+  }
+
+  std::span<const float> errors() const override { return errors_; }
+
+  bool had_enough() const override { return kl_.had_enough(); }
+
+  Batch state() const override {
+    Batch state = OptimisingLearner::state();
+    if (kl_.adapts()) state.add("rate_share", Array::scalar(rate_share_));
+    standardiser_.save(state);
+    reward_scaler_.save(state);
+    return state;
+  }
+
+  void restore(const Batch& state) override {
+    OptimisingLearner::restore(state);
+    standardiser_.restore(state);
+    if (const Array* share = state.find("rate_share"); share && kl_.adapts()) {
+      rate_share_ = kl_.rate_share = share->value<double>();
+      if (!(rate_share_ > 0 && rate_share_ <= 1))
+        fail("the saved share of the learning rate is {}", rate_share_);
+    }
+    reward_scaler_.restore(state);
+  }
+
+ private:
+  /// A column that a program makes from the batch. It stays with the executor.
+  struct Prepared {
+    std::string name;
+    size_t width;
+    graph::Source source;
+  };
+
+  static constexpr std::string_view reported = "report/";
+
+  bool unrolls() const { return training_.unrolls_in_prepare && spec_.model.trunk().lstm > 0; }
+
+  /// What it reports becomes columns too, which the loss passes on with its own metrics.
+  Record record_prepare() const {
+    Record record(spec_.model, spec_.agent, Record::Phase::preparing);
+    record.features_given = unrolls();
+    Graph g(record);
+    algorithm_.prepare(g);
+    for (const auto& [name, id] : std::exchange(record.reports, {}))
+      g.define(std::string(reported) + name, {record, id});
+    return record;
+  }
+
+  Record with_loss(Record record) const {
+    Graph g(record);
+    if (replayed_ && spec_.model.trunk().lstm > 0) record.counted = g.column(column::trained).id();
+    algorithm_.loss(g);
+    if (!record.loss) fail("the algorithm's loss never calls Graph::minimise");
+    report_model(record);
+    for (const Prepared& column : prepared_) {
+      if (column.name.starts_with(reported))
+        g.report(column.name.substr(reported.size()), g.column(column.name));
+    }
+    const bool prioritized = training_.replay && training_.replay->prioritized();
+    if (prioritized && !record.errors) fail("prioritised replay needs a loss that calls Graph::prioritise");
+    if (!prioritized) record.errors.reset();
+    check_targets(record);
+    return record;
+  }
+
+  static Record as_start_of_loss(Record record) {
+    record.outputs.clear();
+    record.phase = Record::Phase::loss;
+    record.counted = Graph(record).is_step().id();
+    return record;
+  }
+
+  void check_targets(const Record& record) const {
+    for (graph::Id id = 0; id < record.size(); ++id) {
+      const graph::Node& node = record[id];
+      if (node.at != At::target) continue;
+      const auto check = [&](const auto& part) {
+        if (!has_targets(part.offset))
+          fail("{} is taken at its target, and no parameter group keeps one for it", in_quotes(part.name));
+      };
+      node.op == Op::network ? check(spec_.model.networks()[node.index])
+                             : check(spec_.model.tensors()[node.index]);
+    }
+  }
+
+  graph::Source in_batch(const Record::Input& input) {
+    graph::Source source = graph::source_in(data_, input, spec_.agent.observation);
+    if (input.name == column::reward && !rewards_.empty()) source.data = rewards_.data();
+    // All the images of an observation lie in one column.
+    source.resident = &residents_[{input.name, input.op == Op::pixels ? 0 : input.width, input.op}];
+    return source;
+  }
+
+  void bind(Program& program) {
+    for (size_t i = 0; i < program.inputs.size(); ++i) {
+      const Record::Input& input = program.inputs[i];
+      const auto among = [&](const std::vector<Prepared>& columns) {
+        const auto found = std::ranges::find(columns, input.name, &Prepared::name);
+        return found == columns.end() ? nullptr : &*found;
+      };
+      const Prepared* made = &program == loss_.get() ? among(prepared_) : nullptr;
+      if (!made && &program != close_.get()) made = among(closed_);
+      if (unroll_ && input.name == features_.name) made = &features_;
+      if (made && made->width != input.width)
+        fail("the column {} has width {}, not {}", in_quotes(input.name), made->width, input.width);
+      program.bind(i, made ? made->source : in_batch(input));
+    }
+  }
+
+  void compile_closing() {
+    Record record(spec_.model, spec_.agent, Record::Phase::acting);
+    Graph g(record);
+    algorithm_.close(g);
+    if (!record.noise.empty() || !record.schedules.empty() || !record.by_worker.empty())
+      fail("close can use neither noise nor scheduled numbers");
+    for (const auto& [name, id] : record.outputs) {
+      if (record[id].width != 1)
+        fail("the column {} of close has width {}, not 1", in_quotes(name), record[id].width);
+      closed_.push_back({name, 1, {}});
+    }
+    if (!closed_.empty()) close_ = executor_->compile(record, encoder_);
+  }
+
+  /// Makes copies of the batch's columns whose closing rows are filled in.
+  void run_close() {
+    const auto kind = data_.view<RowKind>(column::kind);
+    rows_.clear();
+    for (uint32_t row = 0; row < kind.size(); ++row) {
+      if (kind[row] != RowKind::step) rows_.push_back(row);
+    }
+    bind(*close_);
+    close_->run({.rows = rows_.size(), .picked = rows_.data()});
+    for (size_t i = 0; i < closed_.size(); ++i) {
+      const graph::Source steps = in_batch({closed_[i].name, 1});
+      if (steps.type != DType::f32) fail("close defines {}, which act did not", in_quotes(closed_[i].name));
+      closed_[i].source = close_->output(i, &steps);
+    }
+  }
+
+  void compile_unrolling() {
+    Record record(spec_.model, spec_.agent, Record::Phase::preparing);
+    Graph g(record);
+    const Value features = g.features(g.observation());
+    features_ = {Record::features_column, features.width(), {}};
+    g.define(features_.name, features);
+    unroll_ = executor_->compile(record, encoder_);
+  }
+
+  /// Gives every row the features that the loss will find for it.
+  void run_unroll() {
+    minibatches_.choose_all(data_.view<RowKind>(column::kind), rows_);
+    bind(*unroll_);
+    unroll_->run({.rows = rows_.size(),
+                  .picked = rows_.data(),
+                  .sequences_by_step = minibatches_.sequences_by_step()});
+    zeros_.resize(data_.rows() * features_.width);
+    const graph::Source others{zeros_.data(), DType::f32, data_.rows()};
+    features_.source = unroll_->output(0, &others);
+  }
+
+  void run_prepare() {
+    bind(*prepare_);
+    prepare_->run({.rows = data_.rows(), .weight = 1 / static_cast<float>(minibatches_.steps())});
+    for (size_t i = 0; i < prepared_.size(); ++i) prepared_[i].source = prepare_->output(i);
+  }
+
+  const GraphAlgorithm& algorithm_;
+  Training training_;
+  Minibatches minibatches_;
+  std::optional<ReplayedMinibatches> replayed_;
+  std::vector<float> errors_;
+  RewardScaler reward_scaler_;
+  Standardiser standardiser_;
+  KlControl kl_;
+  std::vector<float> rewards_;  ///< Empty unless they are scaled.
+  std::vector<Prepared> closed_, prepared_;
+  Prepared features_{};
+  std::vector<float> zeros_;
+  std::map<Record::Input, std::any> residents_;  ///< The batch's columns on the device.
+  std::unique_ptr<graph::Executor> executor_;
+  std::unique_ptr<Program> close_, unroll_, prepare_, loss_, both_;
+  bool in_one_pass_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Learner> make_graph_learner(const LearnerContext& context, const GraphAlgorithm& algorithm) {
+  return std::make_unique<GraphLearner>(context, algorithm, algorithm.training());
+}
+
+void report_model(Record& record) {
+  Graph g(record);
+  const ModelSpec& model = record.model;
+  if (const auto acting = record.first_call(model.greedy.network))
+    g.report("model/output_magnitude", abs(Value(record, *acting)));
+  const auto trunk = record.first_call(TrunkSpec::name);
+  for (size_t i = 0; trunk && i < model.trunk().metrics.size(); ++i)
+    g.report("model/" + model.trunk().metrics[i],
+             record.add({.op = Op::custom_metric, .inputs = {*trunk}, .index = i}));
+}
+
+}  // namespace troupe

@@ -1,0 +1,296 @@
+#include "core/spec/run_spec.hpp"
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "core/backends/torch_module.hpp"
+#include "core/config/defaults.hpp"
+#include "core/data/observation_layout.hpp"
+#include "core/envs/adapter.hpp"
+#include "core/envs/wrappers.hpp"
+
+namespace troupe {
+
+std::shared_ptr<const RunSpec> RunSpec::resolve(std::unique_ptr<Config> config,
+                                                std::optional<EnvSpec> known) {
+  auto spec = std::make_shared<RunSpec>();
+  spec->settle(std::move(config), std::move(known));
+  return spec;
+}
+
+std::shared_ptr<const RunSpec> RunSpec::revise(std::shared_ptr<const RunSpec> earlier,
+                                               std::unique_ptr<Config> config) {
+  auto spec = std::make_shared<RunSpec>();
+  // What Python says of its environment follows these.
+  const auto asked = [](const Config& one) {
+    const Option* masks = one.options().find("env.masks");
+    return std::tuple(one.algorithm->has_central_critic(), one.version > 2, masks ? masks->text() : "");
+  };
+  const bool is_another = std::ranges::any_of(config->options(), [&](const Option& option) {
+    constexpr std::array keys{"env.args",        "env.wrappers",     "env.atari",  "env.drop",
+                              "env.max_agents",  "env.info_metrics", "env.copies", "env.frame_stack",
+                              "env.observation", "env.action",       "env.kinds",  "env.masked"};
+    const bool shapes_it = std::ranges::count(keys, option.key) > 0 || option.key.starts_with("env.args.");
+    return shapes_it && config->text_of(option.key) != earlier->config().text_of(option.key);
+  });
+  const bool ask_again =
+      is_another || (config->env.is_python() && asked(*config) != asked(earlier->config()));
+  spec->batched_trial = earlier->batched_trial;
+  spec->tried = earlier->tried;
+  spec->settle(std::move(config), ask_again ? std::nullopt : std::optional(earlier->env));
+  // An adapter holds nothing but its config.
+  if (spec->config().env.adapter.empty() && !is_another) spec->factory_owner_ = std::move(earlier);
+  return spec;
+}
+
+std::shared_ptr<const RunSpec> RunSpec::marked_as_tried(const std::shared_ptr<const RunSpec>& spec) {
+  auto marked = std::const_pointer_cast<RunSpec>(revise(spec, spec->config().copy()));
+  marked->tried = true;
+  return marked;
+}
+
+void RunSpec::settle(std::unique_ptr<Config> config, std::optional<EnvSpec> known) {
+  config_ = std::move(config);
+  config_->check();
+  RoundPlan round;
+  config_->derive([&] {
+    read_env(std::move(known));
+    assign_policies();
+    choose_sides();
+    choose_images();
+    round = choose_defaults();
+    choose_convolutions();
+    size_global_state();
+    make_models();
+    choose_backend();
+    plan = algorithm().plan(*config_);
+  });
+  plan.round = round;
+  if (plan.replay) plan.replay->frames = config_->env.frame_stack;
+  check_placement();
+  check_plan();
+  for (size_t p = 0; p < policies.size(); ++p) plan_policy(p);
+}
+
+EnvMaker RunSpec::env_maker(size_t count, bool for_trial) const {
+  if (factory_owner_) return factory_owner_->env_maker(count, for_trial);
+  const auto& settings = config_->env;
+  const auto* adapter = for_trial ? dynamic_cast<const EnvAdapter*>(settings.factory.get()) : nullptr;
+  const size_t all = count * settings.copies;
+  return [&settings, make = adapter ? adapter->trial_maker(all) : settings.factory->maker(all)] {
+    return stack_frames(make_env(make, settings.copies), settings.frame_stack);
+  };
+}
+
+size_t RunSpec::policy_named(std::string_view name) const {
+  std::vector<std::string> names;
+  for (const PolicySpec& policy : policies) {
+    if (policy.name == name || (name.empty() && policies.size() == 1)) return names.size();
+    names.push_back(policy.name);
+  }
+  fail<UsageError>("the policy must be one of {}", quoted_list(names));
+}
+
+std::pair<std::string, std::string> RunSpec::origin_of(size_t policy) const {
+  const auto& entries = config_->policies;
+  if (policy < entries.size() && !entries[policy].from.empty())
+    return {entries[policy].from, "policies." + entries[policy].name + ".from"};
+  return {config_->model.from, config_->model.from.empty() ? "" : "model.from"};
+}
+
+CallbackList RunSpec::make_callbacks() const {
+  CallbackList callbacks;
+  for (const std::string& name : config_->callbacks)
+    callbacks.push_back(Registry<Callbacks>::find(name)->make());
+  return callbacks;
+}
+
+void RunSpec::read_env(std::optional<EnvSpec> known) {
+  Config& config = *config_;
+  try {
+    curriculum = read_curriculum(config.env.schedule);
+  } catch (const Error& error) {
+    config.refuse("env.schedule", "in \"env.schedule\", {}", error.what());
+  }
+  const bool may_try = wants_trial() && !config.already_tried;
+  std::unique_ptr<Env> made;
+  try {
+    if (!known) made = env_maker(1, may_try)();
+    env = known ? std::move(*known) : made->spec();
+    if (made) env.notes.judges_goals = made->judge_goals({});
+    for (const auto& [name, schedule] : curriculum) {
+      if (made && !made->set(name, schedule.at(0)))
+        config.refuse("env.schedule", "{} cannot set {}", config.env.id, in_quotes(name));
+    }
+  } catch (const UsageError&) {
+    throw;
+  } catch (const std::exception& error) {
+    config.refuse(config.env.callable.empty() ? "env.id" : "env.factory", "cannot make {}: {}", config.env.id,
+                  error.what());
+  }
+  if (env.agents.empty()) config.refuse("env.id", "{} has no agents", config.env.id);
+  env.reward_limit = config.env.clip_rewards;
+  if (config.env.time_limit) env.time_limit = *config.env.time_limit;
+  if (env.time_limit > 0) config.env.time_limit = env.time_limit;
+  std::unordered_set<std::string_view> names;
+  for (const AgentSpec& agent : env.agents) {
+    if (!names.insert(agent.name).second)
+      config.refuse("env.id", "{} has two agents called {}", config.env.id, in_quotes(agent.name));
+    if (agent.action.kind() == Space::Kind::image)
+      config.refuse("env.id", "an action cannot be an image, and {} has {}", config.env.id,
+                    agent.action.describe());
+    if (agent.masked && agent.action.total_choices() == 0) {
+      config.refuse("env.id", "{} masks the continuous actions of {}", config.env.id, in_quotes(agent.name));
+    }
+  }
+  const auto is_continuous = [](const AgentSpec& agent) { return agent.action.continuous_size() > 0; };
+  if (config.given("env.action_scale") && std::ranges::none_of(env.agents, is_continuous))
+    config.refuse("env.action_scale", "{} has no continuous action to scale; remove this", config.env.id);
+  if (!env.notes.autoreset.empty()) config.choose("env.autoreset", in_quotes(env.notes.autoreset), true);
+  // A batched simulator is costly to make, so it is tried now that it is there.
+  if (made && env.steps_together && may_try) batched_trial = try_batched(std::move(made));
+}
+
+bool RunSpec::wants_trial() const {
+  const auto& settings = config_->env;
+  return config_->version > 2 && settings.trial && !settings.is_external() &&
+         !settings.factory->is_built_in();
+}
+
+Trial RunSpec::try_batched(std::unique_ptr<Env> made) const {
+  VectorEnv one([&] { return std::move(made); }, env, 1, config_->env.id);
+  return try_env(one, trial_steps, static_cast<uint64_t>(config_->seed), config_->env.action_scale);
+}
+
+RoundPlan RunSpec::choose_defaults() {
+  Config& config = *config_;
+  config.evaluation.enabled =
+      config.evaluation.enabled || config.stop.evaluation_return || config.stop.no_improvement;
+  if (config.version == 1) return {};
+  Task task{.numbers = SIZE_MAX,
+            .env_steps = config.stop.env_steps,
+            .league = config.league.enabled,
+            .workers = config.total_workers(),
+            .batched_copies = env.notes.batched_copies};
+  size_t most_numbers = 0;
+  for (size_t p = 0; p < policies.size(); ++p) {
+    const AgentSpec& agent = policies[p].agent;
+    const ObservationLayout layout(agent.observation);
+    size_t numbers = 0;
+    for (const ObservationLayout::Run& run : layout.vector())
+      numbers += static_cast<size_t>(
+          std::ranges::count(agent.observation.choices().subspan(run.first, run.count), 0));
+    task.numbers = std::min(task.numbers, numbers);
+    most_numbers = std::max(most_numbers, numbers);
+    std::vector<Shape> images{agent.observation.image_shape()};
+    for (const ImageLeaf& image : layout.images()) images.push_back(image.shape);
+    for (const Shape& image : images)
+      task.image_side = std::max(task.image_side, image.empty() ? 0 : std::min(image[1], image[2]));
+    if (policies[p].frozen) continue;
+    task.continuous_actions = std::max(task.continuous_actions, agent.action.continuous_size());
+    task.step_bytes += agent.observation.stored_bytes();
+    task.pretrained = task.pretrained || !origin_of(p).first.empty();
+  }
+  // A custom model takes the numbers as they are.
+  if (!config.model.custom.empty()) most_numbers = task.numbers = task.image_side = 0;
+  // A pretrained module expects its inputs unchanged.
+  task.may_normalise = config.model.torch.empty() && (config.version > 2 ? most_numbers : task.numbers) > 0;
+  Defaults defaults(config, task);
+  algorithm().suit(defaults);
+  return defaults.round();
+}
+
+void RunSpec::choose_backend() {
+  Config& config = *config_;
+  const bool can_fuse = std::ranges::all_of(
+      policies, [](const PolicySpec& policy) { return !policy.model.has_custom_layers(); });
+  std::string& backend = config.model.backend;
+  if (backend == "fused" && !can_fuse) {
+    config.refuse("model.backend",
+                  "the fused path cannot run this model's layers; set model.backend to \"auto\"");
+  }
+  // Version 1 had to run convolutions and LSTMs on libtorch, and saved that as if it had been chosen.
+  const bool had_no_choice =
+      config.version == 1 && backend == "torch" &&
+      std::ranges::any_of(policies, [](const PolicySpec& policy) { return !policy.model.trunk().empty(); });
+  if (backend == "auto" || (had_no_choice && !graph::has_torch_module()))
+    backend = can_fuse ? "fused" : "torch";
+  if (backend == "torch") {
+    try {
+      graph::torch_module();
+    } catch (const Error& error) {
+      config.refuse(can_fuse                     ? "model.backend"
+                    : config.model.torch.empty() ? "model.custom"
+                                                 : "model.torch",
+                    "{}", error.what());
+    }
+  }
+  for (PolicySpec& policy : policies)
+    policy.backend = config.model.backend == "fused" ? Backend::fused : Backend::torch;
+}
+
+void RunSpec::check_plan() const {
+  const Config& config = *config_;
+  for (const std::string& name : config.callbacks) {
+    if (Registry<Callbacks>::find(name)) continue;
+    config.refuse("callbacks", "no callbacks are registered as {}; this program has [{}]", in_quotes(name),
+                  quoted_list(Registry<Callbacks>::names()));
+  }
+  if (plan.worker_gradients && config.total_learners() > 1) {
+    config.refuse("learners.count", "the workers of {} compute its gradients, so it has one learner",
+                  config.algorithm_name);
+  }
+  if (plan.offline && policies.size() > 1) {
+    config.refuse("algorithm.name", "{} trains one policy, and there are {}; share one under [policies]",
+                  config.algorithm_name, policies.size());
+  }
+  if (plan.demonstrations && policies.size() > 1) {
+    config.refuse("offline.path",
+                  "demonstrations are for one policy, and there are {}; share one under [policies]",
+                  policies.size());
+  }
+  if (plan.shards() > 1 && plan.synchronous) {
+    config.refuse("replay.shards",
+                  "a synchronous run has one replay shard; set workers.sample_async = true for more");
+  }
+  if (const size_t nodes = config.nodes.with(Role::replay).size(); nodes > plan.shards()) {
+    config.refuse("nodes", "{} nodes have the role \"replay\", and the run has {} for them; {}", nodes,
+                  plan.shards() == 1 ? "one shard" : fmt::format("{} shards", plan.shards()),
+                  plan.replay && plan.samples() ? "raise replay.shards" : "give it to one");
+  }
+  if (plan.worker_gradients && algorithm().has_central_critic()) {
+    config.refuse(
+        "model.central_critic",
+        "the workers of {} compute its gradients, and could not agree on the state's scale; use a2c or ppo",
+        config.algorithm_name);
+  }
+}
+
+void RunSpec::plan_policy(size_t policy) {
+  const Config& own = config(policy);
+  DataPlan& its = own_plans_.emplace_back(own_configs_[policy] ? own.algorithm->plan(own) : plan);
+  if (its.replay) {
+    its.replay->frames = own.env.frame_stack;
+    its.replay->state_size = policies[policy].model.trunk().state_size();
+  }
+  const auto flow = [](const DataPlan& one) {
+    return std::tuple(one.fragment_steps, one.synchronous, one.credit, one.batch_steps, one.shards());
+  };
+  if (flow(its) != flow(plan)) {
+    own.refuse("policies." + policies[policy].name + ".algorithm",
+               "the settings of {} change how steps are gathered, which is the same for every policy",
+               in_quotes(policies[policy].name));
+  }
+  // The clock follows the policy that makes the most updates.
+  plan.max_policy_lag = std::max(plan.max_policy_lag, its.max_policy_lag);
+  if (its.demonstrations && its.replay.value().batch_size < 2)
+    own.refuse("algorithm.batch_size", "a batch needs two steps or more, to have room for demonstrations");
+  if (!its.replay || its.replay->state_size == 0 || policies[policy].frozen) return;
+  if (its.data_set())
+    own.refuse("model.lstm", "a data set has no recurrent states; use env.frame_stack in place of an LSTM");
+  if (its.replay->hindsight > 0)
+    own.refuse("replay.hindsight",
+               "an LSTM's stored state is for the goal that it had, so hindsight cannot replace that");
+}
+
+}  // namespace troupe

@@ -1,0 +1,23 @@
+# troupe_install_headers(SOURCE_ROOT DESTINATION): the public headers, and under internal/ all that they
+# include, rewritten so that a user's include path gains nothing but troupe/.
+function(troupe_install_headers root destination)
+  file(GLOB pending RELATIVE "${root}" "${root}/*/include/troupe/*.h*" "${root}/core/*/include/troupe/*.h*"
+    "${root}/core/backends/*/include/troupe/*.h*")
+  list(FILTER pending INCLUDE REGEX "^(core|algorithms|actors|net|deploy)/")
+  set(seen ${pending})
+  while(pending)
+    list(POP_FRONT pending header)
+    file(READ "${root}/${header}" text)
+    string(REGEX MATCHALL "#include \"[^\"]+" included "${text}")
+    list(TRANSFORM included REPLACE "#include \"" "")
+    list(REMOVE_ITEM included "" ${seen})
+    list(APPEND pending ${included})
+    list(APPEND seen ${included})
+    string(REPLACE "#include \"" "#include \"troupe/internal/" text "${text}")
+    string(REGEX REPLACE "^internal/.*/include/troupe/" "" place "internal/${header}")
+    string(PREPEND place "${destination}/troupe/")
+    file(WRITE "$ENV{DESTDIR}${place}" "${text}")
+    list(APPEND CMAKE_INSTALL_MANIFEST_FILES "${place}")
+  endwhile()
+  set(CMAKE_INSTALL_MANIFEST_FILES ${CMAKE_INSTALL_MANIFEST_FILES} PARENT_SCOPE)
+endfunction()

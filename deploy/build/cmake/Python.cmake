@@ -1,0 +1,31 @@
+# The compiled parts of the Python package, which install as the component `python`: the extension module, the
+# program, and the libraries that those link beyond the C and C++ runtimes.
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
+  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED)
+
+nanobind_add_module(troupe_python NB_SUPPRESS_WARNINGS NOMINSIZE deploy/python/native.cpp)
+troupe_options(troupe_python)
+target_link_libraries(troupe_python PRIVATE troupe_inference troupe_algorithms troupe_core)
+target_link_options(troupe_python PRIVATE
+  "LINKER:--whole-archive,$<TARGET_FILE:troupe_algorithms>,$<TARGET_FILE:troupe_core>,--no-whole-archive,--exclude-libs,ALL")
+set_target_properties(troupe_python PROPERTIES OUTPUT_NAME _native INSTALL_RPATH "$ORIGIN/lib")
+
+# Programs look for libraries in ../lib.
+set(package troupe/runtime)
+install(TARGETS troupe troupe_python RUNTIME_DEPENDENCY_SET linked
+  RUNTIME DESTINATION ${package}/bin COMPONENT python EXCLUDE_FROM_ALL
+  LIBRARY DESTINATION ${package} COMPONENT python EXCLUDE_FROM_ALL)
+install(RUNTIME_DEPENDENCY_SET linked
+  PRE_EXCLUDE_REGEXES ${troupe_runtimes}
+  LIBRARY DESTINATION ${package}/lib COMPONENT python EXCLUDE_FROM_ALL)
+
+if(SKBUILD AND TORCH_ROOT)
+  set_target_properties(troupe PROPERTIES INSTALL_RPATH "$ORIGIN/../lib")
+  set_target_properties(troupe_torch PROPERTIES INSTALL_RPATH "$ORIGIN;$ORIGIN/../../../torch/lib")
+  add_dependencies(troupe troupe_torch)
+  file(WRITE "${PROJECT_BINARY_DIR}/torch-version.txt" "${pytorch_version}")
+  install(TARGETS troupe_torch LIBRARY DESTINATION ${package}/lib COMPONENT python EXCLUDE_FROM_ALL)
+  install(FILES "${PROJECT_BINARY_DIR}/torch-version.txt" DESTINATION ${package}/lib COMPONENT python EXCLUDE_FROM_ALL)
+endif()

@@ -1,0 +1,25 @@
+#include "core/export/exporting.hpp"
+#include "deploy/cli/commands.hpp"
+#include "deploy/cli/console.hpp"
+#include "deploy/cli/folders.hpp"
+
+namespace troupe::cli {
+
+int export_policy(const Arguments& arguments) {
+  const fs::path file = arguments.out;
+  const std::string format =
+      !arguments.format.empty() ? arguments.format : file.extension().string().erase(0, 1);
+  if (format != "onnx" && format != "safetensors")
+    fail<UsageError>("give --format onnx or --format safetensors, or a file that ends in one of those");
+  require_replaceable(file, arguments);
+  const SavedRun run = open_saved_run(arguments.path, arguments.overrides, print_log, SavedRun::Use::policies,
+                                      arguments.trust);
+  const size_t index = run.spec->policy_named(arguments.policy);
+  write_policy(run, index, file, format == "onnx");
+  print_log(Severity::info,
+            fmt::format("wrote the policy {} to {} ({})", in_quotes(run.spec->policies[index].name),
+                        file.string(), byte_size(static_cast<double>(fs::file_size(file)))));
+  return 0;
+}
+
+}  // namespace troupe::cli

@@ -1,0 +1,1 @@
+"""Gymnasium's and PettingZoo's environments, as the bridge makes and steps them."""

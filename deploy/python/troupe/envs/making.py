@@ -1,0 +1,124 @@
+"""Makes an environment from a config's `[env]` table."""
+
+import functools
+import importlib
+import importlib.util
+from collections.abc import Mapping
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from .. import pickled
+from ..errors import Misfit
+from .atari import preprocessed
+
+# Those that importing registers, by how their ids start.
+REGISTERED_BY = {"MiniGrid-": "minigrid", "BabyAI-": "minigrid", "highway-": "highway_env"}
+
+
+def named(name: str) -> Any:
+    module, _, attributes = name.partition(":")
+    loaded = importlib.import_module(module)
+    try:
+        return functools.reduce(getattr, attributes.split("."), loaded)
+    except AttributeError:
+        raise Misfit(f"the module {module} has no {attributes!r}") from None
+
+
+def from_registry(name: str, arguments: Mapping[str, Any], atari: bool) -> Any:
+    if name not in gymnasium.registry:
+        for start, module in REGISTERED_BY.items():
+            if name.startswith(start):
+                importlib.import_module(module)
+        if (
+            name.rpartition(":")[2].startswith("MinAtar/")
+            and name.rpartition(":")[2] not in gymnasium.registry
+        ):
+            importlib.import_module("minatar.gym").register_envs()
+    unknown = name not in gymnasium.registry and importlib.util.find_spec("ale_py")
+    if atari or unknown or name.startswith("ALE/") or "NoFrameskip" in name:
+        ale = importlib.import_module("ale_py")
+        ale.ALEInterface.setLoggerMode(ale.LoggerMode.Error)
+    try:
+        return gymnasium.make(name, **{"disable_env_checker": True, **arguments})
+    except gymnasium.error.UnregisteredEnv as error:
+        raise Misfit(str(error)) from None
+
+
+class EnvPool(gymnasium.vector.VectorEnv[Any, Any, Any]):
+    """A pool takes its seed when it is made, so each new seed makes another."""
+
+    def __init__(self, name: str, arguments: Mapping[str, Any], count: int) -> None:
+        envpool = importlib.import_module("envpool")
+        if name not in envpool.list_all_envs():
+            raise Misfit(f"EnvPool has no environment {name!r}")
+        if own := sorted({"num_envs", "batch_size", "seed"} & arguments.keys()):
+            raise Misfit(f"Troupe sets EnvPool's {own[0]}; remove it from env.args")
+        self.make_pool = functools.partial(envpool.make_gymnasium, name, num_envs=count, **arguments)
+        self.pool, self.num_envs = self.make_pool(), count
+        if self.pool.config.get("max_num_players", 1) > 1:
+            raise Misfit(
+                f"EnvPool's {name} is a game of several players, whose rows come in no fixed order; use "
+                "PettingZoo's version of it"
+            )
+        self.spec = gymnasium.envs.registration.EnvSpec(
+            name, max_episode_steps=self.pool.config["max_episode_steps"]
+        )
+        self.single_observation_space, self.single_action_space = (
+            self.pool.observation_space,
+            self.pool.action_space,
+        )
+        self.observation_space = gymnasium.vector.utils.batch_space(self.single_observation_space, count)
+        self.action_space = gymnasium.vector.utils.batch_space(self.single_action_space, count)
+        self.metadata = {"autoreset_mode": "NextStep"}
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
+        if seed is not None:
+            self.pool = self.make_pool(seed=seed >> 1)
+        return self.pool.reset()
+
+    def step(self, actions: Any) -> Any:
+        return self.pool.step(actions)
+
+
+def wrapped(env: Any, wrapper: Any) -> Any:
+    given = wrapper if isinstance(wrapper, Mapping) else {"name": wrapper}
+    name, arguments = given.get("name"), given.get("args", {})
+    if (
+        not isinstance(name, str)
+        or ":" not in name
+        or not isinstance(arguments, Mapping)
+        or given.keys() - {"name", "args"}
+    ):
+        raise Misfit(
+            f'env.wrappers has {wrapper!r:.80}; write "module:name", or '
+            f'{{ name = "module:name", args = {{ ... }} }}'
+        )
+    return named(name)(env, **arguments)
+
+
+def make(settings: Mapping[str, Any], count: int) -> Any:
+    """Only EnvPool is told how many copies are wanted."""
+    arguments, atari = dict(settings["args"]), settings["atari"] is not False
+    if settings["factory"] == pickled.FACTORY:
+        env = pickled.load("environment", settings["pickle"])(**arguments)
+    elif settings["factory"]:
+        env = named(settings["factory"])(**arguments)
+    elif settings["envpool"]:
+        if atari:
+            raise Misfit("EnvPool has its own preprocessing, which env.args sets; remove env.atari")
+        limit = {"max_episode_steps": settings["time_limit"]} if settings["time_limit"] else {}
+        env = EnvPool(settings["id"], limit | arguments, count)
+    else:
+        if atari:
+            arguments = {"frameskip": 1, "obs_type": "ram", **arguments}
+        elif settings["time_limit"]:
+            arguments = {"max_episode_steps": settings["time_limit"], **arguments}
+        env = from_registry(settings["id"], arguments, atari)
+        if atari:
+            # The preprocessing fetches the frames that it needs, and takes only their size from here.
+            env.observation_space = gymnasium.spaces.Box(0, 255, env.unwrapped.ale.getScreenDims(), np.uint8)
+    if atari:
+        env = preprocessed(env, settings["atari"])
+    return functools.reduce(wrapped, settings["wrappers"], env)

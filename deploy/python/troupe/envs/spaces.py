@@ -1,0 +1,318 @@
+"""Gymnasium's spaces as Troupe stores them: a row of floats, or an image's bytes channel by channel."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from numpy.typing import NDArray
+
+from ..errors import Misfit
+
+Row = NDArray[Any]
+Path = tuple[Any, ...] | None  # The keys that lead to a part that `env.drop` could name.
+MASK = "action_mask"
+
+
+def as_numbers(value: object, shape: tuple[int, ...], field: str) -> Row:
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        raise Misfit(f"{field} is a ragged list, and its space has the shape {shape}") from None
+    if array.dtype.kind not in "biuf":
+        raise Misfit(f"{field} is {value!r:.80}, and its space holds numbers")
+    if array.shape == shape:
+        return array
+    if array.squeeze().shape != tuple(size for size in shape if size != 1):
+        raise Misfit(f"{field} has the shape {array.shape}, and its space has {shape}")
+    return array.reshape(shape)
+
+
+def flags_of(mask: Any, count: int, field: str) -> Row:
+    def flat(value: Any) -> Row:
+        is_nested = isinstance(value, tuple | list) or (
+            isinstance(value, np.ndarray) and value.dtype == object
+        )
+        return (
+            np.concatenate([flat(part) for part in value])
+            if is_nested and len(value) and not np.isscalar(value[0])
+            else np.ravel(value)
+        )
+
+    return as_numbers(flat(mask), (count,), f"the {MASK} for {field}")
+
+
+class Codec:
+    """`description` is the space in Troupe's JSON, as version 0.1 of the simulators' protocol has it. `field`
+    names a value in errors."""
+
+    description: dict[str, Any]
+    field: str
+    size: int
+    dtype: type[np.generic] = np.float32
+    choices = 0
+
+    def write(self, value: Any, row: Row) -> None:
+        raise NotImplementedError
+
+    def read(self, row: Row) -> Any:
+        raise NotImplementedError
+
+    @property
+    def shaped(self) -> dict[str, Any]:
+        """The description with all that is known of it."""
+        return self.description
+
+    def leaves(self) -> "list[Codec]":
+        return [self]
+
+    def write_mask(self, mask: Any, row: Row) -> None:
+        """A flag for each choice, or any of the forms that Gymnasium's `sample` takes."""
+        row[:] = 1 if mask is None else flags_of(mask, len(row), self.field) != 0
+
+    def idle_row(self, mask: Any) -> Row:
+        """An action that the mask allows, or failing that any."""
+        flags = np.ones(self.choices, np.uint8)
+        self.write_mask(mask, flags)
+        numbers: list[Any] = []
+        for leaf in self.leaves():
+            if isinstance(leaf, BoxCodec):
+                numbers += np.clip(0.0, leaf.space.low, leaf.space.high).ravel().tolist()
+            for count in leaf.counts if isinstance(leaf, DiscreteCodec | ChoicesCodec) else []:
+                numbers.append(flags[:count].argmax())
+                flags = flags[count:]
+        return np.array(numbers, np.float32)
+
+    def any_allowed(self, mask: Any) -> Any:
+        return self.read(self.idle_row(mask))
+
+
+class BoxCodec(Codec):
+    def __init__(self, space: spaces.Box, field: str) -> None:
+        self.space, self.field, self.size = space, field, int(np.prod(space.shape))
+        self.flat_shape = space.shape if len(space.shape) == 1 else None
+        self.watch: Callable[[Any], None] | None = None  # A trial's, which is shown each batch of values.
+        self.description = {"kind": "box", "low": self.bounds(space.low), "high": self.bounds(space.high)}
+
+    @property
+    def shaped(self) -> dict[str, Any]:
+        bounds = {side: self.description[side] for side in ("low", "high")}
+        return {
+            "kind": "box",
+            "shape": list(self.space.shape) or [1],
+            "whole": np.dtype(self.space.dtype).kind != "f",
+            **{side: values if len(set(values)) > 1 else values[0] for side, values in bounds.items()},
+        }
+
+    @staticmethod
+    def bounds(values: Row) -> list[float | None]:
+        largest = float(np.finfo(np.float32).max)
+        return [bound if abs(bound) < largest else None for bound in values.astype(float).ravel().tolist()]
+
+    def write(self, value: Any, row: Row) -> None:
+        if type(value) is np.ndarray and value.shape == self.flat_shape and value.dtype.kind == "f":
+            row[:] = value
+        else:
+            row[:] = as_numbers(value, self.space.shape, self.field).ravel()
+        if self.watch:
+            self.watch([value])
+
+    def write_rows(self, values: Row, rows: Row) -> None:
+        rows[:] = as_numbers(values, (len(rows), *self.space.shape), self.field).reshape(len(rows), -1)
+        if self.watch:
+            self.watch(values)
+
+    def read_rows(self, rows: Row) -> Any:
+        return self.read(rows, (len(rows),))
+
+    def read(self, row: Row, batch: tuple[int, ...] = ()) -> Any:
+        whole = np.dtype(self.space.dtype).kind != "f"
+        action = (np.rint(row) if whole else row).astype(self.space.dtype).reshape(batch + self.space.shape)
+        # A bound that float32 cannot hold may have been passed by its rounding.
+        return action if action.dtype == np.float32 else np.clip(action, self.space.low, self.space.high)
+
+
+class ImageCodec(Codec):
+    dtype = np.uint8
+
+    def __init__(self, space: spaces.Box, field: str, by_sides: bool) -> None:
+        """The channels are the fewer. `by_sides`, two equal sides say first where they are, as in
+        core/data/observation_layout.cpp."""
+        self.shape, self.field, self.size = space.shape, field, int(np.prod(space.shape))
+        self.channels_last = len(self.shape) == 3 and self.shape[2] <= self.shape[0]
+        if by_sides and len(self.shape) == 3 and self.shape[1] in (self.shape[0], self.shape[2]):
+            self.channels_last = self.shape[1] == self.shape[0]
+        stored = (self.shape[2], *self.shape[:2]) if self.channels_last else (1, *self.shape)[-3:]
+        self.description = {"kind": "image", "shape": list(stored)}
+
+    @staticmethod
+    def suits(space: spaces.Box) -> bool:
+        full_range = space.dtype == np.uint8 and (space.low == 0).all() and (space.high == 255).all()
+        return bool(full_range) and len(space.shape) in (2, 3)
+
+    def write(self, value: Any, row: Row) -> None:
+        image = as_numbers(value, self.shape, self.field)
+        if image.dtype != np.uint8 and not np.array_equal(image, np.clip(np.rint(image), 0, 255)):
+            raise Misfit(f"{self.field} has pixels that are not whole numbers from 0 to 255")
+        row[:] = (image.transpose(2, 0, 1) if self.channels_last else image).ravel()
+
+    def write_rows(self, values: Row, rows: Row) -> None:
+        for value, row in zip(values, rows, strict=True):
+            self.write(value, row)
+
+
+class DiscreteCodec(Codec):
+    size = 1
+
+    def __init__(self, space: "spaces.Discrete[Any]", field: str) -> None:
+        self.field, self.start, self.choices = field, int(space.start), int(space.n)
+        self.counts = np.array([self.choices])
+        self.description = {"kind": "discrete", "n": self.choices, "start": self.start}
+
+    def write(self, value: Any, row: Row) -> None:
+        number = value if type(value) is int else as_numbers(value, (), self.field).item()
+        if not 0 <= number - self.start < self.choices or number % 1:
+            last = self.start + self.choices - 1
+            raise Misfit(f"{self.field} is {number}, and its space runs from {self.start} to {last}")
+        row[0] = number - self.start
+
+    def read(self, row: Row) -> Any:
+        return int(row.item(0)) + self.start
+
+    def read_rows(self, rows: Row) -> Any:
+        return rows[:, 0].astype(np.int64) + self.start
+
+
+class ChoicesCodec(Codec):
+    def __init__(self, space: "spaces.MultiDiscrete[Any] | spaces.MultiBinary", field: str) -> None:
+        self.space, self.field, self.size = space, field, int(np.prod(space.shape))
+        if isinstance(space, spaces.MultiBinary):
+            self.counts, self.start = np.full(self.size, 2), np.zeros(self.size, int)
+            self.description = {"kind": "multi_binary", "n": self.size}
+        else:
+            self.counts, self.start = space.nvec.ravel().astype(int), space.start.ravel().astype(int)
+            self.description = {
+                "kind": "multi_discrete",
+                "n": self.counts.tolist(),
+                "start": self.start.tolist(),
+            }
+        self.choices = int(self.counts.sum())
+
+    def write(self, value: Any, row: Row) -> None:
+        indices = as_numbers(value, self.space.shape, self.field).ravel() - self.start
+        if not ((indices >= 0) & (indices < self.counts) & (indices % 1 == 0)).all():
+            raise Misfit(f"{self.field} is {value!r:.80}, which is not in {self.space}")
+        row[:] = indices
+
+    def read(self, row: Row) -> Any:
+        return (row.astype(int) + self.start).astype(self.space.dtype).reshape(self.space.shape)
+
+    def write_mask(self, mask: Any, row: Row) -> None:
+        """For a MultiBinary, Gymnasium has a number for each switch: 0 or 1 forces it, and 2 leaves it
+        free."""
+        if not isinstance(self.space, spaces.MultiBinary) or mask is None or np.size(mask) != self.size:
+            return super().write_mask(mask, row)
+        given = flags_of(mask, self.size, self.field)
+        if given.dtype == bool or not np.isin(given, (0, 1, 2)).all():
+            raise Misfit(f"the {MASK} for {self.field} must have 0, 1 or 2 for each switch, or two flags")
+        row[0::2], row[1::2] = given != 1, given != 0
+
+
+class PartsCodec(Codec):
+    def __init__(self, space: "spaces.Dict | spaces.Tuple[Any]", field: str, path: Path) -> None:
+        self.field = field
+        self.keyed = isinstance(space, spaces.Dict)
+        self.parts: list[tuple[Any, Codec, slice]] = []
+        self.size = 0
+        for key, part in space.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces):
+            codec = codec_of(
+                part, f"{field}[{key!r}]", (*path, key) if self.keyed and path is not None else None
+            )
+            self.parts.append((key, codec, slice(self.size, self.size + codec.size)))
+            self.size += codec.size
+            self.choices += codec.choices
+        parts = [{"name": str(key), **codec.description} for key, codec, _ in self.parts]
+        self.description = {"kind": "dict" if self.keyed else "tuple", "parts": parts}
+
+    def write(self, value: Any, row: Row) -> None:
+        if not self.keyed and (
+            not isinstance(value, tuple | list | np.ndarray) or len(value) != len(self.parts)
+        ):
+            raise Misfit(f"{self.field} is {value!r:.80}, and its space is a Tuple of {len(self.parts)}")
+        for key, codec, place in self.parts:
+            if self.keyed and (not isinstance(value, Mapping) or key not in value):
+                raise Misfit(f"{self.field} has no {key!r}, which its Dict space has")
+            codec.write(value[key], row[place])
+
+    def read(self, row: Row) -> Any:
+        parts = {key: codec.read(row[place]) for key, codec, place in self.parts}
+        return parts if self.keyed else tuple(parts.values())
+
+    @property
+    def shaped(self) -> dict[str, Any]:
+        parts = [{"name": str(key), **codec.shaped} for key, codec, _ in self.parts]
+        return {"kind": "dict" if self.keyed else "tuple", "parts": parts}
+
+    def leaves(self) -> list[Codec]:
+        return [leaf for _, codec, _ in self.parts for leaf in codec.leaves()]
+
+    def write_mask(self, mask: Any, row: Row) -> None:
+        """A part that has no choices needs no mask, and `None` leaves one free."""
+        by_parts = (
+            isinstance(mask, tuple | list)
+            and len(mask) == len(self.parts)
+            and not any(map(np.isscalar, mask))
+        )
+        if not isinstance(mask, Mapping) and not by_parts:
+            return super().write_mask(mask, row)
+        for place, (key, codec, _) in enumerate(self.parts):
+            if codec.choices and not by_parts and key not in mask:
+                raise Misfit(f"the {MASK} for {self.field} has no {key!r}")
+            if codec.choices:
+                codec.write_mask(mask[place if by_parts else key], row[: codec.choices])
+            row = row[codec.choices :]
+
+
+def codec_of(space: spaces.Space[Any], field: str, path: Path = None) -> Codec:
+    if isinstance(space, spaces.Box):
+        return BoxCodec(space, field)
+    if isinstance(space, spaces.Discrete):
+        return DiscreteCodec(space, field)
+    if isinstance(space, spaces.MultiDiscrete | spaces.MultiBinary):
+        return ChoicesCodec(space, field)
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        return PartsCodec(space, field, path)
+    remedy = f'; leave it out with env.drop = ["{".".join(map(str, path))}"]' if path else ""
+    raise Misfit(
+        f"the space of {field} is {space!r:.80}; Troupe takes Gymnasium's Box, Discrete, MultiDiscrete, "
+        f"MultiBinary, Dict and Tuple{remedy}"
+    )
+
+
+def observation_codec(
+    space: spaces.Space[Any], field: str = "observation", path: Path = None, by_sides: bool = False
+) -> Codec:
+    field += "".join(f"[{key!r}]" for key in path or ())
+    if isinstance(space, spaces.Box) and ImageCodec.suits(space):
+        return ImageCodec(space, field, by_sides)
+    return codec_of(space, field, path)
+
+
+def action_codec(space: spaces.Space[Any], field: str = "action") -> Codec:
+    """A nested action is described as one Box or one MultiDiscrete, unless it mixes the two."""
+    codec = codec_of(space, field)
+    if not isinstance(codec, PartsCodec):
+        return codec
+    leaves = codec.leaves()
+    if all(isinstance(leaf, BoxCodec) for leaf in leaves):
+        bounds = {side: [x for leaf in leaves for x in leaf.description[side]] for side in ("low", "high")}
+        codec.description = {"kind": "box", **bounds}
+    elif not any(isinstance(leaf, BoxCodec) for leaf in leaves):
+        counts = [leaf.counts if isinstance(leaf, ChoicesCodec) else leaf.choices for leaf in leaves]
+        starts = [leaf.start for leaf in leaves if isinstance(leaf, ChoicesCodec | DiscreteCodec)]
+        codec.description = {
+            "kind": "multi_discrete",
+            "n": np.hstack(counts).tolist(),
+            "start": np.hstack(starts).tolist(),
+        }
+    return codec

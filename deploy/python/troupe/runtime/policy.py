@@ -1,0 +1,213 @@
+"""Trained policies, in the caller's process."""
+
+import json
+import os
+import secrets
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import tomllib
+
+from ..envs.agents import success_in
+from ..envs.games import method_of
+from ..envs.spaces import MASK, Row
+from . import _native, wrapping
+from .command import torch_variables
+from .layout import Space, action_of, mask_rows, observation_rows, shape_of, size_of, split_mask
+
+
+class State(NamedTuple):
+    """What a policy remembers, with a row for each environment."""
+
+    recurrent: Row | None
+    frames: Row | None
+
+
+def stacked_frames(observation: Space, settings: Mapping[str, Any]) -> int:
+    """An exported file does not say how many frames make an image."""
+    if observation["kind"] != "image":
+        return len(observation["parts"]) if observation.get("stacked") else 1
+    return int(settings.get("frame_stack", 1))
+
+
+class Policy:
+    """What `troupe.load` returns. It is for one thread at a time."""
+
+    def __init__(self, path: Path, name: str, seed: int, trust: bool) -> None:
+        self._native = _native.Policy(path, name, seed, trust)
+        self._settings = tomllib.loads(self._native.config()).get("env", {})
+        noted = json.loads(self._native.notes().get("wrappers", "[]"))
+        self.wrappers: list[str] = noted or wrapping.names_of(self._settings)
+        """Those of `env.wrappers` and `env.atari`, which its observations must have passed through."""
+        self._has_told_of_wrappers = not self.wrappers
+        self._needs_state = False
+        (agent,) = json.loads(self._native.spaces())["agents"]
+        self._observation, self._action, self._masked = agent["observation"], agent["action"], agent["masked"]
+        self._state_size, self._action_size = self._native.state_size(), size_of(self._action)
+        self._frames = stacked_frames(self._observation, self._settings)
+        if self._observation.get("stacked"):
+            self._observation = self._observation["parts"][0]
+        elif self._frames > 1:
+            channels, *sides = self._observation["shape"]
+            self._observation = {"kind": "image", "shape": [channels // self._frames, *sides]}
+        is_vector = self._observation["kind"] == "box" and "shape" not in self._observation
+        self._vector = shape_of(self._observation) if is_vector else None
+
+    def predict(
+        self,
+        observation: Any,
+        state: State | None = None,
+        episode_start: Any = None,
+        deterministic: bool = True,
+        action_masks: Any = None,
+    ) -> tuple[Any, State | None]:
+        """The action for one observation or a batch, and the state to pass with the next.
+
+        The state is None unless the policy has an LSTM or stacks frames. It starts afresh where
+        `episode_start` is true. A policy that was trained with masks needs `action_masks`, with a flag for
+        each choice or as "all", unless a Dict observation has one.
+        With `deterministic=False` the policy explores, as it did at the end of its training.
+        """
+        if not self._has_told_of_wrappers:
+            self._has_told_of_wrappers = True
+            warnings.warn(
+                f"the policy was trained behind {', '.join(self.wrappers)}; act in policy.wrap(env)",
+                stacklevel=2,
+            )
+        if (
+            type(observation) is np.ndarray
+            and observation.shape == self._vector
+            and observation.dtype.kind == "f"
+        ):
+            rows, batched = np.ascontiguousarray(observation, np.float32)[None], False
+        else:
+            if self._masked:
+                observation, own = split_mask(self._observation, observation)
+                action_masks = own if action_masks is None else action_masks
+            rows, batched = observation_rows(self._observation, observation, np.ndim(episode_start) == 1)
+        if self._masked and action_masks is None:
+            raise ValueError(
+                'the policy was trained with action masks; pass action_masks, such as info["action_mask"], '
+                'or action_masks="all" to allow every action'
+            )
+        if isinstance(action_masks, str) and action_masks == "all":
+            action_masks = None
+        state = self._advance(state, episode_start, rows) if self._state_size or self._frames > 1 else None
+        if state and state.frames is not None:
+            rows = state.frames
+        masks = None if action_masks is None else mask_rows(self._action, action_masks, len(rows))
+        actions = np.empty((len(rows), self._action_size), np.float32)
+        self._native.act(rows, actions, masks, state.recurrent if state else None, not deterministic)
+        return action_of(self._action, actions if batched else actions[0]), state
+
+    def wrap(self, env: Any) -> Any:
+        """The environment behind the run's wrappers, unless it has them already. They are code, so the run
+        must be trusted."""
+        self._has_told_of_wrappers = True
+        if not (missing := wrapping.missing_from(env, self.wrappers)):
+            return env
+        may_apply = self._settings and (self._native.may_run_code() or self.wrappers == [wrapping.ATARI])
+        if missing != self.wrappers or not may_apply:
+            remedy = (
+                "load the run with trust=True" if missing == self.wrappers else "give it with none of them"
+            )
+            raise ValueError(
+                f"the policy was trained behind {', '.join(self.wrappers)}, and the environment lacks "
+                f"{', '.join(missing)}; {remedy}, or apply them yourself and evaluate with wrapped=True"
+            )
+        return wrapping.apply(env, self._settings)
+
+    def _advance(self, state: State | None, episode_start: Any, rows: Row) -> State:
+        # A caller that has passed a state back may start the next episode by leaving it out.
+        if state is None and self._needs_state and (episode_start is None or not np.all(episode_start)):
+            raise ValueError(
+                "the policy remembers, so it needs the state that the last call returned: write "
+                "action, state = policy.predict(observation, state), and episode_start=True to start afresh"
+            )
+        self._needs_state = state is None
+        fresh = State(
+            np.zeros((len(rows), self._state_size), np.float32) if self._state_size else None,
+            np.tile(rows, self._frames) if self._frames > 1 else None,
+        )
+        if state is None:
+            return fresh
+        if [np.shape(part) for part in state] != [np.shape(part) for part in fresh]:  # type: ignore[arg-type]
+            raise ValueError("the state is not one that this policy returned for as many observations")
+        goes_on = ~np.broadcast_to(
+            np.asarray(False if episode_start is None else episode_start, bool), len(rows)
+        )
+        if fresh.recurrent is not None and state.recurrent is not None:
+            fresh.recurrent[goes_on] = state.recurrent[goes_on]
+        if fresh.frames is not None and state.frames is not None:
+            fresh.frames[goes_on, : -rows.shape[1]] = state.frames[goes_on, rows.shape[1] :]
+        return fresh
+
+
+def load(
+    path: str | os.PathLike[str], policy: str = "", seed: int | None = None, *, trust: bool = False
+) -> Policy:
+    """The policy in a run folder, a checkpoint or an exported safetensors file.
+
+    `policy` says which, where a run has several. `seed` decides the actions that are sampled. Unless you
+    started the run, its PyTorch encoder and its wrappers need `trust` once. No other code is ever run.
+    """
+    variables = torch_variables()
+    os.environ.update(variables)
+    try:
+        return Policy(Path(path).expanduser(), policy, secrets.randbits(64) if seed is None else seed, trust)
+    finally:
+        for name in variables:
+            os.environ.pop(name, None)
+
+
+def evaluate(
+    policy: Policy,
+    env: Any,
+    episodes: int = 20,
+    *,
+    deterministic: bool = True,
+    seed: int = 0,
+    max_episode_steps: int = 100_000,
+    wrapped: bool = False,
+) -> dict[str, Any]:
+    """Plays a Gymnasium environment. Returns what `troupe eval` prints, such as `episode_return`.
+
+    The run's time limit applies, and so do its wrappers unless the environment is `wrapped` in them already.
+    """
+    if episodes < 1:
+        raise ValueError("episodes must be 1 or more")
+    policy._has_told_of_wrappers = True
+    env = env if wrapped else policy.wrap(env)
+    most_steps = min(max_episode_steps, policy._settings.get("time_limit", max_episode_steps))
+    masks_of, returns, lengths, successes = method_of(env, "action_masks"), [], [], []
+    has_masks = False
+    for episode in range(episodes):
+        observation, info = env.reset(seed=seed + episode)
+        state, total, length, over = None, 0.0, 0, False
+        while not over and length < most_steps:
+            masks = info[MASK] if isinstance(info, Mapping) and MASK in info else masks_of and masks_of()
+            in_observation = isinstance(observation, Mapping) and MASK in observation
+            has_masks = has_masks or in_observation or masks is not None
+            # As in training, a step without a mask allows every action.
+            masks = "all" if masks is None and not in_observation else masks
+            action, state = policy.predict(
+                observation, state, True if state is None else None, deterministic, masks
+            )
+            observation, reward, terminated, truncated, info = env.step(action)
+            total, length, over = total + float(reward), length + 1, terminated or truncated
+        returns.append(total)
+        lengths.append(length)
+        if isinstance(info, Mapping) and (success := success_in(info)) is not None:
+            successes.append(float(np.asarray(success).item()))
+    if policy._masked and not has_masks:
+        raise ValueError("the policy was trained with action masks, and this environment gives none")
+    return {
+        "episodes": episodes,
+        "episode_return": float(np.mean(returns)),
+        "success_rate": float(np.mean(successes)) if successes else None,
+        "returns": returns,
+        "lengths": lengths,
+    }

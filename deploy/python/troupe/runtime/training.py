@@ -1,0 +1,312 @@
+"""Training and sweeps, which the `troupe` program carries out."""
+
+import functools
+import hashlib
+import json
+import operator
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+import gymnasium
+from tqdm.auto import tqdm
+
+from .. import pickled
+from ..sweeps.trials import as_overrides, as_toml, write_whole
+from . import _native
+from .command import call
+
+Environment = str | Callable[..., Any]
+Report = dict[str, Any]
+FilePath = str | os.PathLike[str]
+# Their environments can be made by id in another process.
+REGISTERING = ("ale_py.", "minigrid.", "highway_env.", "minatar.")
+# Below these steps, reports come often enough to draw a curve.
+SHORT_RUN = 500_000
+# The lines of the program's log that the bar and the result make needless. The rest are shown.
+OWN_NEWS = (
+    r".* \| [\d,]+ steps \||training \S+ on |stopped by |saving a checkpoint |resuming from |troupe: |    "
+)
+
+
+@dataclass(frozen=True)
+class Run:
+    """A run folder. `troupe.load` takes its last policy from `folder`, or `folder / "best"`."""
+
+    folder: Path
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "folder", Path(self.folder))
+
+    @property
+    def result(self) -> Report:
+        """How it ended, with the last value of each metric."""
+        return dict(json.loads((self.folder / "result.json").read_text()))
+
+    @property
+    def metrics(self) -> list[Report]:
+        """Every report, oldest first, but for any line that a crash has torn."""
+        reports = []
+        for line in (self.folder / "metrics.jsonl").read_bytes().splitlines():
+            with suppress(ValueError):
+                reports.append(json.loads(line))
+        return reports
+
+    def video(self, file: FilePath, episodes: int = 1, *, trust: bool = False) -> Path:
+        """Films up to three episodes of the last policy, as .mp4 or .gif, in place of any such file.
+
+        A run that names code needs `trust` once, unless you started it.
+        """
+        flags = ["--trust"] if trust else []
+        call("eval", self.folder, f"--video={os.fspath(file)}", f"--episodes={episodes}", "--force", *flags)
+        return Path(file)
+
+
+def name_or_callable(env: Environment) -> Environment:
+    if not isinstance(env, str):
+        if not callable(env):
+            raise TypeError(
+                f"give an id, or a callable that makes the environment, not a {type(env).__name__}"
+            )
+        return env
+    if env in _native.environments() or env.startswith(("gymnasium:", "envpool:")):
+        return env
+    return functools.partial(gymnasium.make, env) if env in own_registrations() else f"gymnasium:{env}"
+
+
+def in_this_process(name: Any) -> Any:
+    """Another process cannot import a notebook, so what is named there is taken as a callable."""
+    if isinstance(name, str) and name.startswith("__main__:"):
+        return operator.attrgetter(name.partition(":")[2])(sys.modules["__main__"])
+    return name
+
+
+@functools.cache
+def gymnasiums_own_ids() -> frozenset[str]:
+    code = "import gymnasium; print(*gymnasium.registry)"
+    return frozenset(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+
+
+def own_registrations() -> dict[str, Any]:
+    """Those that the training process would not find by their ids."""
+    return {
+        name: replace(spec, entry_point=in_this_process(spec.entry_point))
+        for name, spec in gymnasium.registry.items()
+        if name not in gymnasiums_own_ids() and not str(spec.entry_point).startswith(REGISTERING)
+    }
+
+
+def with_registrations(make: Callable[..., Any]) -> Callable[..., Any]:
+    registrations = own_registrations()
+
+    def registering(**arguments: Any) -> Any:
+        gymnasium.registry.update(registrations)
+        return make(**arguments)
+
+    return registering if registrations else make
+
+
+def new_folder(name: str) -> Path:
+    Path("runs").mkdir(exist_ok=True)
+    return Path(
+        "runs", Path(tempfile.mkdtemp(prefix=f"{name}-{time.strftime('%Y%m%d-%H%M%S')}-", dir="runs")).name
+    )
+
+
+def folder_for(out: FilePath | None, name: str) -> Path:
+    if out is not None and re.match(r"[A-Za-z][\w+-]+:/", os.fspath(out)):
+        raise ValueError(
+            f"{out} is a URL, and Troupe takes only local paths; give a folder where it is mounted"
+        )
+    return new_folder(name) if out is None else Path(out).expanduser()
+
+
+def differs_from_kept(folder: Path, name: str, code: bytes) -> bool:
+    kept = pickled.file_in(folder, name)
+    return kept.exists() and pickled.essence(kept.read_bytes()) != pickled.essence(code)
+
+
+def settings_and_code(
+    env: Environment | None, algorithm: str | None, steps: int | None, settings: Mapping[str, Any] | None
+) -> tuple[dict[str, Any], dict[str, bytes]]:
+    """Callables are pickled, under the names of `pickled.KEYS`."""
+    given: dict[str, Any] = {"algorithm.name": algorithm, "stop.env_steps": steps}
+    env, code = None if env is None else name_or_callable(env), {}
+    if isinstance(env, str):
+        given |= {"env.id": env, "env.factory": ""}
+    elif env is not None:
+        given |= {"env.id": "", "env.factory": pickled.FACTORY}
+        code["environment"] = cloudpickle.dumps(with_registrations(env))
+    chosen = {key: value for key, value in given.items() if value is not None} | dict(settings or {})
+    if callable(encoder := in_this_process(chosen.get("model.torch"))):
+        chosen["model.torch"], code["encoder"] = pickled.ENCODER, cloudpickle.dumps(encoder)
+    return chosen, code
+
+
+@contextmanager
+def prepared(
+    chosen: Mapping[str, Any],
+    code: Mapping[str, bytes],
+    config: FilePath | None,
+    folder: Path,
+    goes_on: bool = False,
+) -> Iterator[list[str]]:
+    """The program's arguments. It copies the code into the folder once that is its own."""
+    if config is None and not goes_on and not {"env.id", "env.factory", "offline.path"} & chosen.keys():
+        raise TypeError("give an environment or a config, or the folder of a run to resume")
+    with tempfile.TemporaryDirectory() as scratch:
+        for name, contents in code.items():
+            pickled.file_in(Path(scratch), name).write_bytes(contents)
+        if config is None and not goes_on:
+            # Without restarts, the environment's first exception is raised at once.
+            config = Path(scratch, "settings.toml")
+            text = 'algorithm.name = "ppo"\nworkers.max_restarts = 0\n'
+            if (steps := chosen.get("stop.env_steps")) and steps < SHORT_RUN:
+                text += f"report.every_env_steps = {max(int(steps) // 50, 1)}\n"
+            config.write_text(text)
+            if code or chosen.get("model.torch"):
+                chosen = {"env.python_path": ".", **chosen}
+        try:
+            yield [
+                *([os.fspath(config)] if config else []),
+                *as_overrides(chosen),
+                f"--out={folder}",
+                f"--code={scratch}",
+            ]
+        except BaseException:
+            with suppress(OSError):
+                folder.rmdir()
+            raise
+
+
+class Follower:
+    """Passes each new line of a run's metrics to the bar and the callback."""
+
+    def __init__(self, file: Path, bar: Any, callback: Callable[[Report], object] | None) -> None:
+        self.file, self.bar, self.callback = file, bar, callback
+        self.read_to: int | None = None
+        self.resumed_at = -1
+        self.going = True
+
+    def on_log(self, line: str) -> None:
+        if not re.match(OWN_NEWS, line):
+            self.bar.write(line, file=sys.stderr)
+        if found := re.fullmatch(r"resuming from .* at ([\d,]+) env steps", line):
+            self.resumed_at = int(found[1].replace(",", ""))
+        if re.match(r"training \S+ on .* backend\) in ", line) and self.file.exists():
+            self.read_to = self.read_to or 0
+
+    def __call__(self) -> bool:
+        if self.read_to is None:
+            return True
+        with self.file.open("rb") as lines:
+            lines.seek(self.read_to)
+            while (line := lines.readline()).endswith(b"\n"):
+                self.read_to += len(line)
+                report = json.loads(line)
+                self.bar.set_postfix({"return": report["episode_return"]}, refresh=False)
+                self.bar.update(min(report["env_steps"], self.bar.total or report["env_steps"]) - self.bar.n)
+                is_wanted = self.going and report["env_steps"] > self.resumed_at
+                if is_wanted and self.callback and (verdict := self.callback(report)) is not None:
+                    self.going = bool(verdict)
+        return self.going
+
+
+def train(
+    env: Environment | None = None,
+    algorithm: str | None = None,
+    *,
+    steps: int | None = None,
+    config: FilePath | None = None,
+    settings: Mapping[str, Any] | None = None,
+    out: FilePath | None = None,
+    resume: bool = False,
+    callback: Callable[[Report], object] | None = None,
+    progress: bool = True,
+    trust: bool = False,
+) -> Run:
+    """Trains a policy, by default with PPO, and returns its run.
+
+    `env` is an id, or a callable that makes a Gymnasium or PettingZoo environment. `settings` are options by
+    their dotted keys, and go over any `config` file; None takes one away, and `model.torch` may be a
+    callable.
+    `callback` gets each report, and stops the run by returning False.
+
+    With `resume`, the run in `out` goes on with all that is not given anew. If it names code, and you did not
+    start it, it needs `trust` once.
+
+    Raises ValueError for a wrong setting, and TrainingError if the run fails. Ctrl-C saves a checkpoint, and
+    raises KeyboardInterrupt.
+    """
+    if resume and out is None:
+        raise TypeError("resume needs out, the folder of the run")
+    chosen, code = settings_and_code(env, algorithm, steps, settings)
+    folder = folder_for(out, algorithm or "run")
+    holds_run = (folder / "metrics.jsonl").exists()
+    if holds_run and not resume:
+        raise ValueError(f"{folder} already holds a run; pass resume=True to go on with it, or another out")
+    if holds_run and "environment" in code and differs_from_kept(folder, "environment", code["environment"]):
+        chosen.setdefault(
+            "env.revision", hashlib.sha256(pickled.essence(code["environment"])).hexdigest()[:12]
+        )
+    flags = [flag for flag, wanted in {"--resume": resume, "--trust": trust}.items() if wanted]
+    goes_on = holds_run and (folder / "config.toml").exists()
+    with tqdm(total=steps, unit="step", unit_scale=True, disable=not progress) as bar:
+        follower = Follower(folder / "metrics.jsonl", bar, callback)
+        with prepared(chosen, code, config, folder, goes_on) as words:
+            try:
+                call("train", *words, *flags, watch=follower, shown=follower.on_log)
+            except KeyboardInterrupt as interrupt:
+                if follower.read_to is not None:
+                    interrupt.add_note(f"To go on: troupe.train(out={os.fspath(folder)!r}, resume=True)")
+                raise
+        run = Run(folder)
+        if not follower.going and (result := run.result)["stopped_by"] == "signal":
+            write_whole(folder / "result.json", json.dumps(result | {"stopped_by": "callback"}) + "\n")
+        follower()
+    return run
+
+
+def sweep(
+    env: Environment | None = None,
+    algorithm: str | None = None,
+    *,
+    steps: int | None = None,
+    config: FilePath | None = None,
+    settings: Mapping[str, Any] | None = None,
+    out: FilePath | None = None,
+    vary: Mapping[str, Sequence[Any]] | None = None,
+    search: Mapping[str, str] | None = None,
+    trials: int | None = None,
+    seeds: int = 3,
+    resume: bool = False,
+) -> list[dict[str, Any]]:
+    """Trains each combination of `vary` on several seeds, or has Optuna choose `trials` from ranges such as
+    `search={"algorithm.learning_rate": "log(1e-5, 1e-2)"}`. The other arguments are as for `train`.
+
+    Returns the settings from the best to the worst, each with its `return`, `low`, `high` and `runs`. The
+    same call with the same `out` goes on from what is there. A callable that may not be the same is refused
+    then, unless `resume` says that it is.
+    """
+    options = [f"--vary={key}={as_toml(list(values))}" for key, values in (vary or {}).items()]
+    options += [f"--search={key}={text}" for key, text in (search or {}).items()]
+    options += [f"--seeds={seeds}", *([f"--trials={trials}"] if trials else [])]
+    chosen, code = settings_and_code(env, algorithm, steps, settings)
+    folder = folder_for(out, "sweep")
+    has_begun = (folder / "sweep.json").exists()
+    if has_begun and not resume and any(differs_from_kept(folder, *one) for one in code.items()):
+        raise ValueError(
+            f"{folder} holds a sweep of a callable that may differ; choose another out, or if it is the "
+            "same, pass resume=True"
+        )
+    with prepared(chosen, code, config, folder) as words:
+        return list(json.loads(call("sweep", *words, *options, shown=print) or "[]"))

@@ -1,0 +1,1 @@
+"""`troupe sweep`."""

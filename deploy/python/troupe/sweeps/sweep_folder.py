@@ -1,0 +1,143 @@
+"""What is in a sweep's folder counts as done, so it must have come from the same config, code and data."""
+
+import fcntl
+import hashlib
+import json
+import os
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from .. import paths, pickled
+from .trials import Refusal, Runner, Settings, from_toml, write_whole
+
+# The settings that name files end so.
+NAMING_FILES = (
+    "offline",
+    "offline.path",
+    "offline.teacher",
+    "from",
+    "plugins",
+    "env.factory",
+    "env.wrappers",
+    "model.torch",
+)
+
+
+def as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value] if value else []
+
+
+def inputs_of(resolved: str) -> Iterator[Path]:
+    """The data, the weights and the user's own modules that a config names."""
+    config = from_toml(paths.with_raw_bytes(resolved))
+    env, model, offline = (config.get(table, {}) for table in ("env", "model", "offline"))
+    for named in [offline.get("path"), offline.get("teacher"), config.get("plugins")]:
+        yield from map(Path, as_list(named))
+    for table in [model, *config.get("policies", {}).values()]:
+        for run in map(Path, as_list(table.get("from"))):
+            yield run / "checkpoints" if (run / "checkpoints").exists() else run
+    folders = [*env.get("python_path", []), os.getcwd(), *sys.path]
+    for code in [*as_list(env.get("factory")), *as_list(model.get("torch")), *env.get("wrappers", [])]:
+        name = code["name"] if isinstance(code, Mapping) else code
+        module = name.partition(":")[0].replace(".", "/")
+        files = (Path(folder, module + ending) for folder in folders for ending in (".py", "/__init__.py"))
+        if name not in (pickled.FACTORY, pickled.ENCODER) and (
+            file := next(filter(Path.exists, files), None)
+        ):
+            yield file
+
+
+def fingerprint(path: Path) -> str:
+    digest = hashlib.sha256()
+    for file in filter(Path.is_file, sorted(path.rglob("*")) if path.is_dir() else [path]):
+        digest.update(os.fsencode(file.relative_to(path)))
+        with file.open("rb") as contents:
+            while piece := contents.read(1 << 20):
+                digest.update(piece)
+    return digest.hexdigest()
+
+
+def check_inputs(folder: Path, named: Iterable[Path]) -> None:
+    """Those that are new are recorded."""
+    record = folder / "inputs.json"
+    known = json.loads(record.read_text()) if record.exists() else {}
+    now = {path: fingerprint(Path(path)) for path in {*known, *map(str, named)} if Path(path).exists()}
+    if changed := sorted(path for path in known if now.get(path, known[path]) != known[path]):
+        raise Refusal(
+            f"{folder} holds scores from before {changed[0]} was changed; choose another --out, or if that "
+            f"changes no score, delete {record}"
+        )
+    write_whole(record, json.dumps(known | now, indent=1))
+
+
+def check_config(runner: Runner, first: Settings, resolved: str) -> None:
+    episodes, record = runner.task["episodes"], runner.out / "sweep.json"
+    if not record.exists():
+        if taken := [
+            name for name in ("ranking.json", "best.toml", "inputs.json") if (runner.out / name).exists()
+        ]:
+            raise Refusal(f"{runner.out} has a {taken[0]} that a sweep would replace; choose another --out")
+        for name, source in runner.task["pickles"].items():
+            kept = pickled.file_in(runner.out, name)
+            if not (kept.exists() and kept.samefile(source)):
+                write_whole(
+                    pickled.spare_file_in(runner.out, name) if kept.exists() else kept,
+                    Path(source).read_bytes(),
+                )
+        write_whole(record, json.dumps({"first": first, "config": resolved, "episodes": episodes}))
+        return
+    earlier = json.loads(record.read_text())
+    if (version := from_toml(earlier["config"])["config_version"]) < from_toml(resolved)["config_version"]:
+        runner.common.append(f"--set=config_version={version}")
+    config = runner.resolved(earlier["first"])
+    is_same = config == earlier["config"]
+    # That config is the folder's, so it is checked only if it names no other code than the user's own.
+    is_same = is_same or (
+        code_in(config) == code_in(earlier["config"]) and config == runner.resolved_again(earlier["config"])
+    )
+    if earlier["episodes"] != episodes or not is_same:
+        raise Refusal(
+            f"{runner.out} holds a sweep of another config or number of episodes; choose another --out"
+        )
+
+
+def code_in(resolved: str) -> list[Any]:
+    config = from_toml(resolved)
+    of_env = [
+        config.get("env", {}).get(key) for key in ("id", "factory", "python", "python_path", "wrappers")
+    ]
+    return [
+        *of_env,
+        config.get("plugins"),
+        config.get("model", {}).get("torch"),
+        config.get("offline", {}).get("teacher"),
+    ]
+
+
+@contextmanager
+def claim_folder(runner: Runner, first: Settings, choices: Mapping[str, list[Any]]) -> Iterator[None]:
+    """Only sweeps that share a database may share a folder too."""
+    configs = [runner.resolved(first)]
+    runner.out.mkdir(parents=True, exist_ok=True)
+    with (runner.out / ".sweeping").open("a+") as lock:
+        # A file system without locks must not stop a sweep.
+        with suppress(OSError):
+            try:
+                fcntl.flock(
+                    lock, (fcntl.LOCK_SH if runner.task["storage"] else fcntl.LOCK_EX) | fcntl.LOCK_NB
+                )
+            except BlockingIOError:
+                raise Refusal(
+                    f"another sweep is running in {runner.out}; wait for it, or choose another --out"
+                ) from None
+        check_config(runner, first, configs[0])
+        for key, values in choices.items():
+            for value in values[1:] if key.endswith(NAMING_FILES) else []:
+                # Its runs fail, and say why.
+                with suppress(Refusal):
+                    configs.append(runner.resolved({**first, key: value}))
+        check_inputs(runner.out, [path for config in configs for path in inputs_of(config)])
+        yield

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <troupe/env.hpp>
+
+#include "net/python/python_process.hpp"
+
+namespace troupe::net {
+
+/// Environments in one Python process, stepped in one round trip. deploy/python/troupe/envs/stepping.py is
+/// the other side, and describes the bytes.
+class PythonBatch {
+ public:
+  struct Settings {
+    size_t count = 1;
+    bool renews = true;  ///< Whether an episode may begin in the same round trip as the last one ends.
+    double timeout_seconds = 0;
+  };
+
+  PythonBatch(const Config& config, std::string_view task, Settings settings);
+
+  /// These are `Env`'s, for one of the batch.
+  const EnvSpec& spec();
+  void reseed(size_t copy) { copies_[copy].needs_seed = true; }
+  void reset(size_t copy, Rng& rng, std::span<Agent> agents);
+  void announce(size_t copy, std::span<const Agent> agents);
+  void step(size_t copy, std::span<Agent> agents);
+  void set(size_t copy, const std::string& name, double value);
+  void evaluate() { evaluating_ = true; }
+  void log(Metrics& metrics) { metrics.merge(std::exchange(metrics_, {})); }
+
+  void observe_state(size_t copy, std::span<float> numbers) const;
+  Array draw_frame(size_t copy);
+  bool judge_goals(const GoalPairs& pairs);
+
+  bool has_unsent_orders() const { return !ordered_.empty() && !sent_; }
+  /// Sets the process to work on what has been announced, and does not wait for it.
+  void send();
+
+ private:
+  enum class Command : uint8_t { step, step_and_renew, reset, seeded_reset };
+
+  struct Copy {
+    std::vector<std::byte> record;
+    std::vector<std::byte> renewal;  ///< The start of its next episode, where that came with the last's end.
+    bool needs_seed = true;
+    bool renews = false;  ///< Whether its episodes follow each other without new seeds.
+    bool announced = false;
+  };
+
+  void order(size_t copy, Command command, uint32_t seed, std::span<const Agent> agents);
+  void receive();
+  void unpack(size_t copy, std::span<Agent> agents) const;
+
+  Settings settings_;
+  PythonProcess process_;
+  double start_seconds_;
+  std::optional<EnvSpec> spec_;  ///< It is waited for only when needed, so that processes start side by side.
+  std::vector<std::string> metric_names_;
+  size_t record_bytes_ = 4;
+  std::vector<Copy> copies_;
+  std::vector<uint32_t> orders_{0};  ///< After the length of any notes.
+  std::vector<std::tuple<size_t, std::string, double>> to_set_;
+  bool evaluating_ = false;
+  bool sent_ = false;
+  std::vector<size_t> ordered_;
+  std::optional<PythonError> failure_;
+  Metrics metrics_;
+};
+
+}  // namespace troupe::net
