@@ -51,7 +51,7 @@ class NodeManager {
         [this](const Greeting& greeting) { on_greeting(greeting); },
         [this](const Dial& dial) { links_.want(dial), report_links(); },
         [this](const Unreached& unreached) { on_unreached(unreached); },
-        [this](const Hire& hire) { start(hire.id, hire.job); },
+        [this](const Spawn& spawn) { start(spawn.id, spawn.job); },
         [this](const Dismiss& dismiss) { stop(dismiss.id); },
         [this](const Farewell& farewell) { part(farewell); },
         [this](Leave) { place_.coordinator ? self_->send(place_.coordinator, Leaving{}) : part({}); },
@@ -138,7 +138,7 @@ class NodeManager {
   }
 
   void on_started(int64_t job) {
-    if (job != inference_job) self_->send(place_.coordinator, Hired{job, starting_.extract(job).mapped()});
+    if (job != inference_job) self_->send(place_.coordinator, Spawned{job, starting_.extract(job).mapped()});
   }
 
   void on_failed(const JobFailed& failed) {
@@ -146,7 +146,7 @@ class NodeManager {
       stop(failed.id);
       return self_->send(place_.coordinator, failed);
     }
-    // The next worker to be hired starts another.
+    // The next worker to be spawned starts another.
     inference_ = nullptr;
     for (const int64_t id : std::exchange(served_, {}))
       on_failed({id, failed.actor, failed.text, failed.hung});

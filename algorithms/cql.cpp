@@ -21,7 +21,7 @@ class Cql final : public SoftActorCritic {
       if (normalizes_rewards()) d.set("algorithm.conservative_weight", 0.1);
       return;
     }
-    suit_data_set(d);
+    set_offline_defaults(d);
     d.set("algorithm.conservative_weight", 2);
   }
 
@@ -56,13 +56,13 @@ class Cql final : public SoftActorCritic {
 
   void loss(Graph& g) const override {
     // The target has no entropy in it.
-    train_critics(g, next_outlook(g).worth);
+    train_critics(g, next_policy_value(g).q_value);
 
-    Outlook now = outlook(g);
+    PolicyValue now = policy_value(g);
     if (cloning_updates_ > 0) {
       const Value cloning =
           g.scheduled([this](const Clock& clock) { return clock.updates < cloning_updates_ ? 1 : 0; });
-      now.worth = where(cloning, recorded_log_prob(g), now.worth);
+      now.q_value = where(cloning, recorded_log_prob(g), now.q_value);
     }
     train_policy(g, now);
 

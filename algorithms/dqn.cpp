@@ -17,12 +17,12 @@ void QLearning::set_defaults(Config& config) const {
 }
 
 void QLearning::suit(Defaults& d) const {
-  suit_q_learning(d, replay_, network_.lstm);
-  suit_reward_normalisation(d);
+  set_q_learning_defaults(d, replay_, network_.lstm);
+  set_reward_normalisation_defaults(d);
   // The Huber loss finds a median where rare outcomes are large, and so does prioritised replay that is
   // not corrected in full.
   if (d.since(3) && !network_.is_distributional()) d.set("algorithm.huber_delta", "inf");
-  if (d.since(3)) suit_importance_weights(d, replay_);
+  if (d.since(3)) set_importance_weight_defaults(d, replay_);
 }
 
 void QLearning::declare(Options& o) {
@@ -124,7 +124,7 @@ void Dqn::declare(Options& options) {
 
 void Dqn::suit(Defaults& d) const {
   QLearning::suit(d);
-  suit_epsilon(d, 20);
+  set_epsilon_defaults(d, 20);
   d.divide_round({.envs = 4, .fragment_steps = 4, .shortest = 1});
 }
 

@@ -12,8 +12,8 @@ class Iql final : public Imitation {
  public:
   void set_defaults(Config& config) const override { config.model.activation = "relu"; }
   void suit(Defaults& defaults) const override {
-    suit_data_set(defaults);
-    suit_reward_normalisation(defaults);
+    set_offline_defaults(defaults);
+    set_reward_normalisation_defaults(defaults);
   }
 
   void declare(Options& o) override {
@@ -48,8 +48,8 @@ class Iql final : public Imitation {
 
   void loss(Graph& g) const override {
     // Equation 5.
-    const Value worth = lower_q(g, g.observation(), g.action(), At::target);
-    const Value advantage = worth - state_value(g);
+    const Value q_value = lower_q(g, g.observation(), g.action(), At::target);
+    const Value advantage = q_value - state_value(g);
     const Value value_loss = mean(where(advantage < 0, 1 - expectile_, expectile_) * square(advantage));
     g.minimise(value_loss);
     g.report("value_loss", value_loss);

@@ -16,8 +16,8 @@ class Marwil final : public Imitation {
 
   void set_defaults(Config& config) const override { config.model.activation = "relu"; }
   void suit(Defaults& defaults) const override {
-    suit_data_set(defaults);
-    suit_reward_normalisation(defaults);
+    set_offline_defaults(defaults);
+    set_reward_normalisation_defaults(defaults);
   }
 
   void declare(Options& o) override {

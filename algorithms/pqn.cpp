@@ -34,10 +34,10 @@ class Pqn final : public GraphAlgorithm {
   void suit(Defaults& d) const override {
     d.normalize_observations();
     d.let_rate_fall(d.task.has_pictures() ? 2.5e-4 : 1e-3);
-    suit_epsilon(d, 10);
-    suit_reward_normalisation(d);
+    set_epsilon_defaults(d, 10);
+    set_reward_normalisation_defaults(d);
     d.divide_round({.envs = 16, .fragment_steps = 32, .shortest = 4});
-    if (d.task.image_side > 0) suit_images(d);
+    if (d.task.image_side > 0) set_image_defaults(d);
   }
 
   DataPlan plan(const Config& config) const override { return plan_of_rounds(config, fragment_steps_); }

@@ -19,7 +19,7 @@ class Rainbow final : public Dqn {
 
   void suit(Defaults& d) const override {
     Dqn::suit(d);
-    suit_importance_weights(d, replay_);
+    set_importance_weight_defaults(d, replay_);
   }
 };
 

@@ -9,7 +9,7 @@ namespace troupe {
 
 void SoftActorCritic::suit(Defaults& d) const {
   if (d.task.continuous_actions == 0) d.set("model.squash", false);
-  suit_reward_normalisation(d);
+  set_reward_normalisation_defaults(d);
 }
 
 void SoftActorCritic::declare(Options& o) {
@@ -71,9 +71,9 @@ SquashedGaussian SoftActorCritic::policy_at(Graph& g, const Value& observation, 
 }
 
 /// For a Discrete action, Christodoulou's equations 10 and 12.
-SoftActorCritic::Outlook SoftActorCritic::outlook_at(Graph& g, const Value& observation,
-                                                     const std::optional<Value>& mask, At policy_weights,
-                                                     At critic_weights) {
+SoftActorCritic::PolicyValue SoftActorCritic::policy_value_at(Graph& g, const Value& observation,
+                                                              const std::optional<Value>& mask,
+                                                              At policy_weights, At critic_weights) {
   if (!is_discrete(g)) {
     const auto [action, log_prob] = policy_at(g, observation, policy_weights).sample(g);
     return {log_prob, lower_q(g, observation, action, critic_weights)};
@@ -88,14 +88,14 @@ SoftActorCritic::Outlook SoftActorCritic::outlook_at(Graph& g, const Value& obse
   return {-policy.entropy(), sum(exp(policy.log_probs()) * lower)};
 }
 
-SoftActorCritic::Outlook SoftActorCritic::outlook(Graph& g) {
+SoftActorCritic::PolicyValue SoftActorCritic::policy_value(Graph& g) {
   const Value observation = g.observation();
-  return outlook_at(g, observation, g.mask(), At::current, At::frozen);
+  return policy_value_at(g, observation, g.mask(), At::current, At::frozen);
 }
 
-SoftActorCritic::Outlook SoftActorCritic::next_outlook(Graph& g) {
+SoftActorCritic::PolicyValue SoftActorCritic::next_policy_value(Graph& g) {
   const Value observation = g.next_observation();
-  return outlook_at(g, observation, g.next_mask(), At::frozen, At::target);
+  return policy_value_at(g, observation, g.next_mask(), At::frozen, At::target);
 }
 
 Value SoftActorCritic::temperature(Graph& g) {
@@ -155,9 +155,9 @@ Value SoftActorCritic::target_entropy(Graph& g) const {
 }
 
 /// Equation 9 for the policy, and equation 18 for the temperature, which is tuned by its log.
-void SoftActorCritic::train_policy(Graph& g, const Outlook& outlook) const {
-  const auto& [log_prob, worth] = outlook;
-  const Value policy_loss = mean(temperature(g) * log_prob - worth);
+void SoftActorCritic::train_policy(Graph& g, const PolicyValue& policy_value) const {
+  const auto& [log_prob, q_value] = policy_value;
+  const Value policy_loss = mean(temperature(g) * log_prob - q_value);
   g.minimise(policy_loss);
   g.minimise(-g.parameter("log_temperature") * mean(stop_gradient(log_prob) + target_entropy(g)));
   g.report("policy_loss", policy_loss);
@@ -181,9 +181,9 @@ void Sac::declare(Options& options) {
 void Sac::suit(Defaults& d) const {
   SoftActorCritic::suit(d);
   d.divide_round({.envs = 1, .fragment_steps = 8, .shortest = 1});
-  if (d.since(3)) suit_importance_weights(d, replay_);
-  if (d.task.continuous_actions > 0) return suit_continuous_control(d);
-  suit_q_learning(d, replay_);
+  if (d.since(3)) set_importance_weight_defaults(d, replay_);
+  if (d.task.continuous_actions > 0) return set_continuous_control_defaults(d);
+  set_q_learning_defaults(d, replay_);
   d.set("algorithm.updates_per_step", 0.25);
   if (d.task.pretrained) d.set("algorithm.random_warmup", false);
 }
@@ -213,22 +213,22 @@ Value Sac::act(Graph& g, bool explore) const {
 
 void Sac::loss(Graph& g) const {
   // The soft value of equation 3.
-  const Outlook next = next_outlook(g);
-  train_critics(g, next.worth - temperature(g) * next.log_prob);
+  const PolicyValue next = next_policy_value(g);
+  train_critics(g, next.q_value - temperature(g) * next.log_prob);
 
-  const Outlook now = outlook(g);
+  const PolicyValue now = policy_value(g);
   train_policy(g, now);
-  anchor(g, now.worth);
+  anchor(g, now.q_value);
 }
 
-void Sac::anchor(Graph& g, const Value& worth) const {
+void Sac::anchor(Graph& g, const Value& q_value) const {
   if (critic_training_.warmup_steps == 0) return;
   const Space& action = g.agent().action;
   const auto centre = [&](At at) {
     return slice(g.network("policy", {stop_gradient(g.features(g.observation()))}, at), 0,
                  action.continuous_size() + action.total_choices());
   };
-  anchor_policy(g, critic_training_, worth, centre(At::current) - centre(At::target));
+  anchor_policy(g, critic_training_, q_value, centre(At::current) - centre(At::target));
 }
 
 namespace {

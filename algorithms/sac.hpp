@@ -22,9 +22,9 @@ class SoftActorCritic : public GraphAlgorithm {
 
  protected:
   /// What the policy does at an observation: from one continuous action, or averaged over all discrete ones.
-  struct Outlook {
+  struct PolicyValue {
     Value log_prob;
-    Value worth;  ///< By the lower critic.
+    Value q_value;  ///< By the lower critic.
   };
 
   virtual std::vector<std::string> critics() const { return {"q1", "q2"}; }
@@ -37,22 +37,22 @@ class SoftActorCritic : public GraphAlgorithm {
   static Value policy_outputs(Graph& g, const Value& observation, At at);
   static SquashedGaussian policy_at(Graph& g, const Value& observation, At at);
   /// For the policy's loss.
-  static Outlook outlook(Graph& g);
+  static PolicyValue policy_value(Graph& g);
   /// For the critics' target.
-  static Outlook next_outlook(Graph& g);
+  static PolicyValue next_policy_value(Graph& g);
   static Value temperature(Graph& g);
 
   /// `next_value` is that of the next observation.
   void train_critics(Graph& g, const Value& next_value) const;
-  void train_policy(Graph& g, const Outlook& outlook) const;
+  void train_policy(Graph& g, const PolicyValue& policy_value) const;
 
   ReplayPlan replay_;
   CriticOptions critic_;
   CriticTraining critic_training_;
 
  private:
-  static Outlook outlook_at(Graph& g, const Value& observation, const std::optional<Value>& mask,
-                            At policy_weights, At critic_weights);
+  static PolicyValue policy_value_at(Graph& g, const Value& observation, const std::optional<Value>& mask,
+                                     At policy_weights, At critic_weights);
   Value target_entropy(Graph& g) const;
 
   double initial_temperature_ = 0.5;
@@ -80,7 +80,7 @@ class Sac : public SoftActorCritic {
 
  protected:
   /// Holds the policy near its first weights while a fresh critic learns.
-  void anchor(Graph& g, const Value& worth) const;
+  void anchor(Graph& g, const Value& q_value) const;
 
  private:
   size_t fragment_steps_ = 8;

@@ -49,9 +49,9 @@ class Td3 final : public GraphAlgorithm {
   }
 
   void suit(Defaults& d) const override {
-    suit_continuous_control(d);
-    suit_reward_normalisation(d);
-    if (d.since(3)) suit_importance_weights(d, replay_);
+    set_continuous_control_defaults(d);
+    set_reward_normalisation_defaults(d);
+    if (d.since(3)) set_importance_weight_defaults(d, replay_);
     d.divide_round({.envs = 1, .fragment_steps = 8, .shortest = 1});
   }
 
@@ -132,10 +132,11 @@ class Td3 final : public GraphAlgorithm {
       g.minimise(mean(sum(square(excess))));
       action = raw - stop_gradient(excess);
     }
-    const Value worth = q_value(g, "q1", g.observation(), action, At::frozen);
-    g.minimise(-mean(worth));
-    g.report("policy_loss", -mean(worth));
-    if (anchored()) anchor_policy(g, critic_training_, worth, raw - outputs(g, g.observation(), At::target));
+    const Value q = q_value(g, "q1", g.observation(), action, At::frozen);
+    g.minimise(-mean(q));
+    g.report("policy_loss", -mean(q));
+    if (anchored())
+      anchor_policy(g, critic_training_, q, raw - outputs(g, g.observation(), At::target));
   }
 
   size_t fragment_steps_ = 8;

@@ -32,9 +32,9 @@ class Tqc final : public Sac {
     train_quantiles(g);
     // The policy follows the mean of them all, with none dropped.
     const auto [action, log_prob] = policy_at(g, g.observation(), At::current).sample(g);
-    const Value worth = average(pooled_q(g, critics_, g.observation(), action, At::frozen));
-    train_policy(g, {log_prob, worth});
-    anchor(g, worth);
+    const Value q_value = average(pooled_q(g, critics_, g.observation(), action, At::frozen));
+    train_policy(g, {log_prob, q_value});
+    anchor(g, q_value);
   }
 
  private:

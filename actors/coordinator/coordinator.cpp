@@ -44,7 +44,7 @@ class Coordinator {
                      [this](const Restart& loss) { roll_back(loss); },
                      [this](const std::string& node) { let_go(node); }, [this] { on_regrouped(); }}),
         learning_(membership_.learning()),
-        cutter_(membership_.cutter()),
+        checkpointer_(membership_.checkpointer()),
         samplers_(membership_.samplers()),
         evaluators_(membership_.evaluators()),
         stragglers_(samplers_, tally_, config_.nodes.clustered(), hooks_.log),
@@ -65,12 +65,12 @@ class Coordinator {
         [this](const LinkLost& lost) { membership_.on_link_lost(lost); },
         [this](Leaving) { membership_.on_leaving(), move_on(); },
         [this](const NodeReport& report) { membership_.on_report(report), move_on(); },
-        [this](const Hired& hired) { membership_.on_hired(hired), move_on(); },
+        [this](const Spawned& spawned) { membership_.on_spawned(spawned), move_on(); },
         [this](const JobFailed& failed) { membership_.on_failed(failed); },
         [this](const Ready& ready) { learning_.on_ready(ready), move_on(); },
         [this](const Halted& halted) { learning_.on_halted(halted); },
         [this](const Recalled& recalled) { membership_.on_recalled(recalled), move_on(); },
-        [this](const Drained& drained) { cutter_.on_drained(drained); },
+        [this](const Drained& drained) { checkpointer_.on_drained(drained); },
         [this](const Receipt& receipt) { on_receipt(receipt); },
         [this](const LearnerReport& report) { on_learner_report(report); },
         [this](const LimitReached& limit) { stop(limit.key); },
@@ -111,9 +111,10 @@ class Coordinator {
     }
     if (phase_ == Phase::stopping && !membership_.has_essential_nodes() && config_.nodes.clustered())
       return close();
-    if (phase_ == Phase::stopping && learning_.ready() && !cutter_.saving() && clock_.now() >= redrain_at_)
+    if (phase_ == Phase::stopping && learning_.ready() && !checkpointer_.saving() &&
+        clock_.now() >= redrain_at_)
       return drain();
-    if (phase_ == Phase::draining && cutter_.writing()) phase_ = Phase::writing;
+    if (phase_ == Phase::draining && checkpointer_.writing()) phase_ = Phase::writing;
     best_keeper_.save(best_, phase_ == Phase::closing);
     if (phase_ == Phase::closing && membership_.disbanded() && !best_keeper_.writing()) end();
   }
@@ -122,14 +123,14 @@ class Coordinator {
     phase_ = Phase::training;
     counted_until_ = clock_.now();
     if (!keep_going()) return;
-    if (!held_) cutter_.resume_shards();
+    if (!held_) checkpointer_.resume_shards();
     samplers_.start();
   }
 
   void on_hold(bool held) {
     count_time();
     held_ = held;
-    if (!held && phase_ == Phase::training && !cutter_.cutting()) cutter_.resume_shards();
+    if (!held && phase_ == Phase::training && !checkpointer_.cutting()) checkpointer_.resume_shards();
   }
 
   void on_receipt(const Receipt& receipt) {
@@ -223,11 +224,11 @@ class Coordinator {
     const bool save_due = save_asked_ > save_begun_ || (saving_.failures > 0 && clock_.now() >= resave_at_) ||
                           tally_.seconds - saved_at_ >= config_.checkpoint.every_seconds ||
                           tally_.env_steps / every > saved_at_steps_ / every;
-    if (save_due && !cutter_.saving()) {
+    if (save_due && !checkpointer_.saving()) {
       save_begun_ = save_asked_;
       saved_at_steps_ = tally_.env_steps;
       best_keeper_.save(best_, true);
-      cutter_.begin(Pause::Debt::paid);
+      checkpointer_.begin(Pause::Debt::paid);
     }
     if (!evaluators_) return;
     const int64_t period = config_.evaluation.every_env_steps;
@@ -296,17 +297,17 @@ class Coordinator {
   // Checkpoints.
 
   void on_shard_saved(const ShardSaved& saved) {
-    if (phase_ != Phase::closing) cutter_.on_shard_saved(saved), move_on();
+    if (phase_ != Phase::closing) checkpointer_.on_shard_saved(saved), move_on();
   }
 
   void on_learner_saved(const LearnerSaved& saved) {
-    if (phase_ == Phase::closing || !cutter_.awaits(saved)) return;
+    if (phase_ == Phase::closing || !checkpointer_.awaits(saved)) return;
     count_time();
     tally_.updates = saved.state.clock.updates;
     progress_.add(saved.metrics);
     cut_at_ = tally_.seconds;
-    cutter_.complete(saved.state, tally_);
-    if (phase_ == Phase::training && !held_) cutter_.resume_shards();
+    checkpointer_.complete(saved.state, tally_);
+    if (phase_ == Phase::training && !held_) checkpointer_.resume_shards();
     if (phase_ != Phase::draining) return;
     best_.on_last(saved.state);
     result_.weights_hash = weights_hash(saved.state.weights);
@@ -314,7 +315,7 @@ class Coordinator {
   }
 
   void on_written(const CheckpointWritten& written) {
-    cutter_.on_written();
+    checkpointer_.on_written();
     saved_at_ = tally_.seconds;
     if (phase_ == Phase::writing && waits_for_room(written.error)) return;
     if (hooks_.on_saved) hooks_.on_saved(save_begun_, written.error);
@@ -429,7 +430,7 @@ class Coordinator {
     phase_ = Phase::draining;
     // The other rules must finish the round, so that a synchronous run repeats.
     const bool hurried = interrupted_ || ending_.roll_back || result_.stopped_by == "seconds";
-    cutter_.begin(hurried ? Pause::Debt::forgiven : Pause::Debt::paid);
+    checkpointer_.begin(hurried ? Pause::Debt::forgiven : Pause::Debt::paid);
   }
 
   void close() {
@@ -499,7 +500,7 @@ class Coordinator {
   BestKeeper best_keeper_;
   Membership membership_;
   LearningGroup& learning_;
-  Cutter& cutter_;
+  Checkpointer& checkpointer_;
   SamplingGroup& samplers_;
   std::optional<EvaluationGroup>& evaluators_;
   Stragglers stragglers_;

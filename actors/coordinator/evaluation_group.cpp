@@ -49,7 +49,7 @@ void EvaluationGroup::place(size_t index, double delay_seconds) {
   Worker& worker = workers_[index];
   if (std::exchange(worker.node_serial, node.serial) == node.serial) return;
 
-  const auto on_hired = [this, index](const SupervisedActor& actor) {
+  const auto on_spawned = [this, index](const SupervisedActor& actor) {
     workers_[index].actor = caf::actor_cast<EvaluatorActor>(actor);
     send_task(index);
   };
@@ -62,8 +62,8 @@ void EvaluationGroup::place(size_t index, double delay_seconds) {
   context_.jobs.dismiss(worker.job);
   worker.actor = nullptr;
   worker.job =
-      context_.jobs.hire(node, {Role::evaluator, index, context_.tally.generation, 0, task(index).count, {}},
-                         {on_hired, on_failure}, delay_seconds);
+      context_.jobs.spawn(node, {Role::evaluator, index, context_.tally.generation, 0, task(index).count, {}},
+                          {on_spawned, on_failure}, delay_seconds);
 }
 
 void EvaluationGroup::send_task(size_t index) {

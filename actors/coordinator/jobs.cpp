@@ -2,10 +2,10 @@
 
 namespace troupe {
 
-int64_t Jobs::hire(const Member& node, const Job& job, Handlers handlers, double delay_seconds) {
+int64_t Jobs::spawn(const Member& node, const Job& job, Handlers handlers, double delay_seconds) {
   const int64_t id = next_id_++;
   entries_[id] = {node.entry.name, node.host, job, std::move(handlers), delay_seconds};
-  if (delay_seconds == 0) self_->send(node.host, Hire{id, job});
+  if (delay_seconds == 0) self_->send(node.host, Spawn{id, job});
   return id;
 }
 
@@ -17,10 +17,11 @@ void Jobs::dismiss_all() {
   while (!entries_.empty()) dismiss(entries_.begin()->first);
 }
 
-void Jobs::on_hired(const Hired& hired) {
-  const auto found = entries_.find(hired.id);
+void Jobs::on_spawned(const Spawned& spawned) {
+  const auto found = entries_.find(spawned.id);
   // Without a handle it has died already, and word of that follows.
-  if (found != entries_.end() && hired.actor) std::exchange(found->second.handlers.on_hired, {})(hired.actor);
+  if (found != entries_.end() && spawned.actor)
+    std::exchange(found->second.handlers.on_spawned, {})(spawned.actor);
 }
 
 void Jobs::on_failed(const JobFailed& failed) {
@@ -33,7 +34,7 @@ void Jobs::on_tick(double seconds) {
   for (auto& [id, entry] : entries_) {
     if (entry.delay_seconds <= 0) continue;
     entry.delay_seconds -= seconds;
-    if (entry.delay_seconds <= 0) self_->send(entry.host, Hire{id, entry.job});
+    if (entry.delay_seconds <= 0) self_->send(entry.host, Spawn{id, entry.job});
   }
 }
 

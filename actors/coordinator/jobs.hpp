@@ -19,18 +19,18 @@ struct Failure {
 class Jobs {
  public:
   struct Handlers {
-    std::function<void(const SupervisedActor&)> on_hired;
+    std::function<void(const SupervisedActor&)> on_spawned;
     std::function<void(const Failure&)> on_failure;
   };
 
   explicit Jobs(CoordinatorActor::pointer self) : self_(self) {}
 
   /// Returns the job's id. Each handler is called at most once, and neither after it is dismissed.
-  int64_t hire(const Member& node, const Job& job, Handlers handlers, double delay_seconds = 0);
+  int64_t spawn(const Member& node, const Job& job, Handlers handlers, double delay_seconds = 0);
   void dismiss(int64_t id);
   void dismiss_all();
 
-  void on_hired(const Hired& hired);
+  void on_spawned(const Spawned& spawned);
   void on_failed(const JobFailed& failed);
   void on_tick(double seconds);
 

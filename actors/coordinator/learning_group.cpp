@@ -31,8 +31,8 @@ LearningGroup::LearningGroup(const JobContext& context, Provisions provisions, H
     seats_.push_back({Role::learner, rank, spec.learner_node(rank)});
 }
 
-void LearningGroup::hire() {
-  for (Seat& seat : seats_) hire(seat, seat.home);
+void LearningGroup::spawn() {
+  for (Seat& seat : seats_) spawn(seat, seat.home);
 }
 
 void LearningGroup::follow_roster() {
@@ -42,7 +42,7 @@ void LearningGroup::follow_roster() {
     const Member* home = context_.roster.find(seat.home);
     if (!home || !context_.roster.reached(*home)) continue;
     if (!seat.node.empty()) vacate(seat), regroup();
-    hire(seat, seat.home);
+    spawn(seat, seat.home);
   }
 }
 
@@ -65,7 +65,7 @@ void LearningGroup::lose(const std::string& node) {
   regroup();
   // A queue holds next to nothing, so any learner's node can take it in the meantime.
   if (context_.spec->plan.replay || !seats_.front().node.empty()) return;
-  hire(seats_.front(), std::ranges::find_if(seats_, &Seat::member)->node);
+  spawn(seats_.front(), std::ranges::find_if(seats_, &Seat::member)->node);
 }
 
 void LearningGroup::on_halted(const Halted& halted) {
@@ -112,18 +112,18 @@ std::optional<Batch> LearningGroup::stand_in(size_t shard) const {
   return state;
 }
 
-void LearningGroup::hire(Seat& seat, const std::string& node) {
-  const auto on_hired = [this, &seat](const SupervisedActor& actor) {
+void LearningGroup::spawn(Seat& seat, const std::string& node) {
+  const auto on_spawned = [this, &seat](const SupervisedActor& actor) {
     seat.actor = actor;
     if (std::ranges::any_of(seats_, [](const Seat& one) { return !one.node.empty() && !one.actor; })) return;
     if (started_) return regroup();
     join();
-    handlers_.on_hired();
+    handlers_.on_spawned();
   };
   seat.node = node;
-  seat.job = context_.jobs.hire(*context_.roster.find(node),
-                                {seat.role, seat.index, context_.tally.generation, 0, 0, {}},
-                                {on_hired, handlers_.on_failure});
+  seat.job = context_.jobs.spawn(*context_.roster.find(node),
+                                 {seat.role, seat.index, context_.tally.generation, 0, 0, {}},
+                                 {on_spawned, handlers_.on_failure});
 }
 
 void LearningGroup::vacate(Seat& seat) {

@@ -15,7 +15,7 @@ class LearningGroup {
  public:
   struct Handlers {
     /// Once, when `learner` may first be used.
-    std::function<void()> on_hired;
+    std::function<void()> on_spawned;
     std::function<void(const Failure&)> on_failure;
     /// Whenever it is ready again.
     std::function<void()> on_regrouped;
@@ -26,7 +26,7 @@ class LearningGroup {
   LearningGroup(const JobContext& context, Provisions provisions, Handlers handlers);
 
   /// Needs every essential node to be linked.
-  void hire();
+  void spawn();
   /// Gives the nodes that have come back their actors, once every node has reached them.
   void follow_roster();
   /// Whether a learner elsewhere has the state, and there is work to lose.
@@ -64,7 +64,7 @@ class LearningGroup {
     std::vector<Batch> saved = {};  ///< For a shard to start from.
   };
 
-  void hire(Seat& seat, const std::string& node);
+  void spawn(Seat& seat, const std::string& node);
   void vacate(Seat& seat);
   void regroup();
   void join();

@@ -38,8 +38,8 @@ Membership::Membership(CoordinatorActor::pointer self, const Workplace& place,
       learning_(context_, std::move(provisions),
                 {[this] { has_learners_ = true, start_jobs_on_nodes(); },
                  [this](const Failure& failure) { on_learning_failure(failure); }, [this] { on_regrouped(); },
-                 [this] { self_->send(cutter_.writer(), Recall{}); }}),
-      cutter_(context_, learning_, run_folder),
+                 [this] { self_->send(checkpointer_.writer(), Recall{}); }}),
+      checkpointer_(context_, learning_, run_folder),
       samplers_(context_, learning_),
       budget_(tally.seconds) {
   if (config_.evaluation.enabled) evaluators_.emplace(context_);
@@ -66,7 +66,7 @@ void Membership::on_link_lost(const LinkLost& lost) {
 void Membership::on_recalled(const Recalled& recalled) {
   if (!recalled.error.empty()) log_(Severity::warning, "a lost shard will start empty: " + recalled.error);
   learning_.on_recalled(recalled.replay);
-  if (!disbanding_) cutter_.fill_gaps();
+  if (!disbanding_) checkpointer_.fill_gaps();
 }
 
 void Membership::follow_links() {
@@ -81,7 +81,7 @@ void Membership::follow_links() {
   if (has_hubs_ || !roster_.missing(true).empty()) return;
   has_hubs_ = true;
   seconds_ = 0;
-  learning_.hire();
+  learning_.spawn();
 }
 
 void Membership::on_leaving() {
@@ -110,7 +110,7 @@ void Membership::on_report(const NodeReport& report) {
     member->complaints.erase(session);
     const Member* other = roster_.find_session(session);
     if (!other || disbanding_) continue;
-    if (worth(*member) < worth(*other))
+    if (importance(*member) < importance(*other))
       return lose(*member, fmt::format("{} says: {}", other->entry.name, why));
     lose(*other, why);
   }
@@ -119,8 +119,8 @@ void Membership::on_report(const NodeReport& report) {
 void Membership::on_down(const caf::down_msg& down) {
   if (subscriptions_.on_down(down)) return start_jobs_on_nodes();
   const std::string why = reason_text(self_->system(), down.reason);
-  if (down.source == cutter_.writer().address()) {
-    cutter_.on_written();
+  if (down.source == checkpointer_.writer().address()) {
+    checkpointer_.on_written();
     return troubles_.on_fatal("the checkpoint writer failed: " + why);
   }
   const Member* member = roster_.find(down.source);
@@ -160,7 +160,7 @@ void Membership::on_tick(double seconds) {
 }
 
 bool Membership::ready_to_train() const {
-  return learning_.ready() && !newcomers_ && samplers_.all_hired() && !samplers_.deserted() &&
+  return learning_.ready() && !newcomers_ && samplers_.all_spawned() && !samplers_.deserted() &&
          (seconds_ >= config_.cluster.gather_seconds || roster_.missing(false).empty());
 }
 
@@ -201,7 +201,7 @@ void Membership::disband(const Farewell& farewell) {
 
 bool Membership::disbanded() const {
   const bool own_node_is_there = roster_.find(config_.nodes.head().name) != nullptr;
-  return !cutter_.writing() &&
+  return !checkpointer_.writing() &&
          (roster_.members().empty() || (!own_node_is_there && seconds_ > parting_seconds));
 }
 
@@ -216,7 +216,7 @@ void Membership::start_jobs_on_nodes() {
   if (evaluators_) evaluators_->follow_roster();
 }
 
-int Membership::worth(const Member& member) const {
+int Membership::importance(const Member& member) const {
   if (!member.entry.is_essential()) return 1;
   if (!learning_.can_spare(member.entry.name)) return 3;
   const bool is_needed = member.entry.has(Role::replay) && !learning_.shard_for(0);
@@ -232,13 +232,13 @@ void Membership::lose(const Member& member, const std::string& why) {
     return troubles_.on_hub_lost(restart);
   }
   log_(Severity::warning, fmt::format("going on without {}: {}", restart.node, why));
-  if (member.linked && worth(member) > 0) restarts_.add(restart);
+  if (member.linked && importance(member) > 0) restarts_.add(restart);
   tally_.worker_restarts += static_cast<int64_t>(drop(member, farewell, "node_lost"));
 }
 
 size_t Membership::drop(const Member& member, const Farewell& farewell, const std::string& drop_reason) {
   learning_.lose(member.entry.name);
-  cutter_.fill_gaps();
+  checkpointer_.fill_gaps();
   const size_t workers = samplers_.lose(member.entry.name, drop_reason);
   roster_.remove(member, farewell);
   follow_links();
@@ -286,7 +286,7 @@ void Membership::on_regrouped() {
   if (disbanding_) return;
   start_jobs_on_nodes();
   samplers_.regroup();
-  cutter_.on_regrouped();
+  checkpointer_.on_regrouped();
   troubles_.on_regrouped();
 }
 

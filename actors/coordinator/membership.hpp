@@ -1,6 +1,6 @@
 #pragma once
 
-#include "actors/coordinator/cutter.hpp"
+#include "actors/coordinator/checkpointer.hpp"
 #include "actors/coordinator/evaluation_group.hpp"
 #include "actors/coordinator/restart_budget.hpp"
 #include "actors/coordinator/sampling_group.hpp"
@@ -38,7 +38,7 @@ class Membership {
   void on_steps() { budget_.on_steps(tally_.seconds); }
   void on_leaving();
   void on_report(const NodeReport& report);
-  void on_hired(const Hired& hired) { jobs_.on_hired(hired); }
+  void on_spawned(const Spawned& spawned) { jobs_.on_spawned(spawned); }
   void on_failed(const JobFailed& failed) { jobs_.on_failed(failed); }
   void on_down(const caf::down_msg& down);
   void on_tick(double seconds);
@@ -57,7 +57,7 @@ class Membership {
 
   const Subscriptions& subscriptions() const { return subscriptions_; }
   LearningGroup& learning() { return learning_; }
-  Cutter& cutter() { return cutter_; }
+  Checkpointer& checkpointer() { return checkpointer_; }
   SamplingGroup& samplers() { return samplers_; }
   std::optional<EvaluationGroup>& evaluators() { return evaluators_; }
 
@@ -66,7 +66,7 @@ class Membership {
   void follow_links();
   void start_jobs_on_nodes();
   /// What it would cost the run to send a node away, as a rank.
-  int worth(const Member& member) const;
+  int importance(const Member& member) const;
   void lose(const Member& member, const std::string& why);
   size_t drop(const Member& member, const Farewell& farewell, const std::string& drop_reason);
   bool may_restart(const Failure& failure);
@@ -86,7 +86,7 @@ class Membership {
   Subscriptions subscriptions_;
   JobContext context_;
   LearningGroup learning_;
-  Cutter cutter_;
+  Checkpointer checkpointer_;
   SamplingGroup samplers_;
   std::optional<EvaluationGroup> evaluators_;
 

@@ -23,7 +23,7 @@ void SamplingGroup::follow_roster(Audience others) {
       workers_[index].node = node->entry.name;
       workers_[index].relay = node->relay;
       slots_.try_emplace(index, Slot{Backoff(context_.spec->config().workers.backoff_seconds)});
-      hire(index, 0);
+      spawn(index, 0);
     }
   }
   context_.self->send(learning_.learner(), std::move(others));
@@ -59,7 +59,7 @@ bool SamplingGroup::has_workers_beside(const std::string& node) const {
   return std::ranges::any_of(workers_, [&](const auto& entry) { return entry.second.node != node; });
 }
 
-bool SamplingGroup::all_hired() const {
+bool SamplingGroup::all_spawned() const {
   return std::ranges::count(std::views::values(workers_), State::hiring, &Worker::state) == 0;
 }
 
@@ -105,8 +105,8 @@ size_t SamplingGroup::first_index(const std::string& node) const {
   return first;
 }
 
-void SamplingGroup::hire(size_t index, double delay_seconds) {
-  const auto on_hired = [this, index](const SupervisedActor& actor) {
+void SamplingGroup::spawn(size_t index, double delay_seconds) {
+  const auto on_spawned = [this, index](const SupervisedActor& actor) {
     workers_.at(index).actor = caf::actor_cast<WorkerActor>(actor);
     workers_.at(index).state = State::ready;
     muster(false);
@@ -114,9 +114,9 @@ void SamplingGroup::hire(size_t index, double delay_seconds) {
   // It is told of its shard with its first credit, since that may change before then.
   const Job job{Role::worker, index, context_.tally.generation, slots_.at(index).lives++, 0, {}};
   Worker& worker = workers_.at(index);
-  worker.job = context_.jobs.hire(
+  worker.job = context_.jobs.spawn(
       *context_.roster.find(worker.node), job,
-      {on_hired, [this, index](const Failure& failure) { replace(index, failure); }}, delay_seconds);
+      {on_spawned, [this, index](const Failure& failure) { replace(index, failure); }}, delay_seconds);
 }
 
 void SamplingGroup::retire(size_t index, const std::string& drop_reason) {
@@ -141,7 +141,7 @@ void SamplingGroup::replace(size_t index, const Failure& failure) {
   for (const size_t one : fallen) retire(one, failure.hung ? "worker_hung" : "worker_failed");
   if (!context_.may_restart(failure)) return;
   for (const size_t one : fallen) {
-    if (workers_.contains(one)) hire(one, slots_.at(one).backoff.next());
+    if (workers_.contains(one)) spawn(one, slots_.at(one).backoff.next());
   }
   muster(false);
 }

@@ -13,7 +13,7 @@ class SamplingGroup {
  public:
   SamplingGroup(const JobContext& context, const LearningGroup& learning);
 
-  /// Hires workers for the linked nodes that have none, and tells the learner where they all are, beside
+  /// Spawns workers for the linked nodes that have none, and tells the learner where they all are, beside
   /// `others`.
   void follow_roster(Audience others);
   /// For a node that is no longer on the roster. Returns how many workers it had.
@@ -23,7 +23,7 @@ class SamplingGroup {
   /// so is that of a worker whose shard has changed.
   void regroup();
 
-  bool all_hired() const;
+  bool all_spawned() const;
   /// Empty if there is no such worker.
   std::string node_of(size_t worker) const;
   bool has_workers_beside(const std::string& node) const;
@@ -60,7 +60,7 @@ class SamplingGroup {
   };
 
   size_t first_index(const std::string& node) const;
-  void hire(size_t index, double delay_seconds);
+  void spawn(size_t index, double delay_seconds);
   void retire(size_t index, const std::string& drop_reason);
   void take_credit(size_t index, const std::string& drop_reason);
   void replace(size_t index, const Failure& failure);

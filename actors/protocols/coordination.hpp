@@ -38,7 +38,7 @@ struct NodeReport {
   auto fields() { return std::tie(usage, actors); }
 };
 
-struct Hired {
+struct Spawned {
   int64_t id = 0;
   SupervisedActor actor;
   auto fields() { return std::tie(id, actor); }
@@ -110,7 +110,7 @@ struct Hold {
 };
 
 using CoordinatorActor =
-    caf::typed_actor<Takes<Enlist>, Takes<Linked>, Takes<Leaving>, Takes<NodeReport>, Takes<Hired>,
+    caf::typed_actor<Takes<Enlist>, Takes<Linked>, Takes<Leaving>, Takes<NodeReport>, Takes<Spawned>,
                      Takes<JobFailed>, Takes<Ready>, Takes<Receipt>, Takes<LearnerReport>,
                      Takes<LimitReached>, Takes<ShardSaved>, Takes<LearnerSaved>, Takes<CheckpointWritten>,
                      Takes<Weights>, Takes<Evaluated>, Takes<Subscribe>, Takes<SaveNow>, Takes<Interrupt>,

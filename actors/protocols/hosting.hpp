@@ -23,8 +23,8 @@ struct Job {
   auto fields() { return std::tie(role, index, generation, restarts, episodes, shard); }
 };
 
-/// Start a job, and send `Hired` when it is ready or `JobFailed` whenever it dies or hangs.
-struct Hire {
+/// Start a job, and send `Spawned` when it is ready or `JobFailed` whenever it dies or hangs.
+struct Spawn {
   int64_t id = 0;
   Job job;
   auto fields() { return std::tie(id, job); }
@@ -67,7 +67,7 @@ struct Farewell {
 struct Leave {};
 
 using NodeManagerActor = caf::typed_actor<Takes<Dialled>, Answers<Greet, Greeting>, Takes<Greeting>,
-                                          Takes<Dial>, Takes<Hire>, Takes<Dismiss>, Takes<Farewell>,
+                                          Takes<Dial>, Takes<Spawn>, Takes<Dismiss>, Takes<Farewell>,
                                           Takes<Leave>, Takes<Pong>, Takes<Tick>, Takes<Unreached>>;
 
 /// This node has opened a link, and that is the manager at its other end.

@@ -74,11 +74,11 @@ Value epsilon_greedy(Graph& g, const Value& scores, const Value& epsilon) {
   return best_allowed(where(at_random, g.uniform(scores.width()), scores), g.mask());
 }
 
-void suit_q_learning(Defaults& d, const ReplayPlan& replay, size_t lstm) {
+void set_q_learning_defaults(Defaults& d, const ReplayPlan& replay, size_t lstm) {
   d.normalize_observations();
-  suit_replay(d, lstm);
+  set_replay_defaults(d, lstm);
   d.let_rate_fall(d.task.has_pictures() ? 2.5e-4 : 1e-3);
-  if (d.task.image_side > 0) return suit_images(d);
+  if (d.task.image_side > 0) return set_image_defaults(d);
   // Layer norm keeps Q from running away where there are no data (Ball et al. 2023).
   d.set("model.layer_norm", true);
   // The steps that follow were taken for another goal, so hindsight learns from one at a time.
@@ -87,12 +87,12 @@ void suit_q_learning(Defaults& d, const ReplayPlan& replay, size_t lstm) {
   d.set("algorithm.batch_size", 128);
 }
 
-void suit_importance_weights(Defaults& d, const ReplayPlan& replay) {
+void set_importance_weight_defaults(Defaults& d, const ReplayPlan& replay) {
   if (!replay.prioritized() || (!d.task.env_steps && !d.since(3))) return;
   d.set_anew("replay.beta", fmt::format("[[0, 0.4], [{}, 1]]", d.task.env_steps.value_or(1'000'000)));
 }
 
-void suit_epsilon(Defaults& d, int64_t parts) {
+void set_epsilon_defaults(Defaults& d, int64_t parts) {
   const int64_t steps = d.task.env_steps.value_or(d.task.has_pictures() ? 5'000'000 : 400'000);
   const int64_t exploring =
       std::clamp<int64_t>(steps / parts, std::min<int64_t>(20'000, steps / 2 + 1), 1'000'000);

@@ -37,12 +37,12 @@ void require_discrete_action(const Config& config, const AgentSpec& agent);
 Value epsilon_greedy(Graph& g, const Value& scores, const Value& epsilon);
 
 /// For discrete actions that are learnt from replay.
-void suit_q_learning(Defaults& defaults, const ReplayPlan& replay, size_t lstm = 0);
+void set_q_learning_defaults(Defaults& defaults, const ReplayPlan& replay, size_t lstm = 0);
 
 /// Under prioritised replay, `replay.beta` rises to 1 by the end of the run.
-void suit_importance_weights(Defaults& defaults, const ReplayPlan& replay);
+void set_importance_weight_defaults(Defaults& defaults, const ReplayPlan& replay);
 
 /// `algorithm.epsilon` falls to 0.01 over one of that many parts of the run.
-void suit_epsilon(Defaults& defaults, int64_t parts);
+void set_epsilon_defaults(Defaults& defaults, int64_t parts);
 
 }  // namespace troupe

@@ -16,16 +16,16 @@ void require_bounded_box(const Config& config, const AgentSpec& agent, std::stri
                     : action.describe());
 }
 
-void suit_continuous_control(Defaults& d) {
+void set_continuous_control_defaults(Defaults& d) {
   d.normalize_observations();
-  suit_replay(d);
+  set_replay_defaults(d);
   d.set("algorithm.noise", "'pink'");
   // In their own unit even small costs of acting soon calm the policy, so a rare reward must be found before.
   if (d.since(3) && !d.task.pretrained && !d.given("offline.path"))
     d.set("algorithm.warmup_steps",
           std::clamp<int64_t>(d.task.env_steps.value_or(INT64_MAX) / 10, 1000, 5000));
   if (d.task.image_side > 0) {
-    suit_images(d);
+    set_image_defaults(d);
   } else if (d.task.numbers + d.task.continuous_actions > 8) {
     d.set("model.hidden", "[256, 256]");
     d.set("algorithm.batch_size", 256);
@@ -66,12 +66,12 @@ Value Exploration::act(Graph& g, const std::function<Value(const Value&)>& pertu
   return where(untrained, at_random, perturbed(g.normal(size)));
 }
 
-void anchor_policy(Graph& g, const CriticTraining& critic, const Value& worth, const Value& gap) {
+void anchor_policy(Graph& g, const CriticTraining& critic, const Value& q_value, const Value& gap) {
   const Value weight = g.scheduled([steps = static_cast<double>(critic.warmup_steps)](const Clock& clock) {
     const double warmups = static_cast<double>(clock.env_steps) / steps;
     return warmups < 5 ? 10 * std::pow(0.15, warmups - 1) : 0;
   });
-  g.minimise(mean(weight * stop_gradient(abs(worth)) * average(square(gap))));
+  g.minimise(mean(weight * stop_gradient(abs(q_value)) * average(square(gap))));
 }
 
 }  // namespace troupe

@@ -9,7 +9,7 @@ namespace troupe {
 /// Refuses any action but a Box with finite bounds. `also` names another kind that the algorithm takes.
 void require_bounded_box(const Config& config, const AgentSpec& agent, std::string_view also = "");
 
-void suit_continuous_control(Defaults& defaults);
+void set_continuous_control_defaults(Defaults& defaults);
 
 /// The noise that workers explore with.
 struct Exploration {
@@ -25,6 +25,6 @@ struct Exploration {
 
 /// A critic that has seen only one policy's actions is wrong about all others. So a policy that `from`
 /// brought is held near what it did, in proportion to Q as in TD3+BC (Fujimoto and Gu 2021), and then let go.
-void anchor_policy(Graph& g, const CriticTraining& critic, const Value& worth, const Value& gap);
+void anchor_policy(Graph& g, const CriticTraining& critic, const Value& q_value, const Value& gap);
 
 }  // namespace troupe

@@ -22,9 +22,9 @@ void AdvantageWeighting::imitate(Graph& g, const Value& advantage) const {
   g.report("action_weight", weight);
 }
 
-void suit_data_set(Defaults& d) {
+void set_offline_defaults(Defaults& d) {
   d.normalize_observations();
-  if (d.task.image_side > 0) return suit_images(d);
+  if (d.task.image_side > 0) return set_image_defaults(d);
   if (d.task.numbers + d.task.continuous_actions > 8) d.set("model.hidden", "[256, 256]");
 }
 

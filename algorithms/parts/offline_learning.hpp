@@ -36,6 +36,6 @@ struct AdvantageWeighting {
 };
 
 /// Normalised observations, and layers that fit the spaces.
-void suit_data_set(Defaults& defaults);
+void set_offline_defaults(Defaults& defaults);
 
 }  // namespace troupe

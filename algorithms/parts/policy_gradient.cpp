@@ -37,7 +37,7 @@ void PolicyGradientAlgorithm::suit(Defaults& d) const {
     d.set("algorithm.entropy_weight", 0.01);
   }
   if (d.task.image_side == 0) return;
-  suit_images(d);
+  set_image_defaults(d);
   if (d.task.has_pictures() && !model_.central_critic && !d.given("model.critic_hidden") &&
       !d.given("algorithm.critic_learning_rate"))
     d.set("model.shared", true);

@@ -29,7 +29,7 @@ Value importance_weight(Graph& g, const ReplayPlan& replay) {
   return replay.prioritized() ? g.column(column::weight) : g.constant(1);
 }
 
-void suit_replay(Defaults& defaults, size_t lstm) {
+void set_replay_defaults(Defaults& defaults, size_t lstm) {
   const Task& task = defaults.task;
   const auto most = std::min<size_t>(
       1'000'000, 1'000'000'000 / std::max<size_t>(task.step_bytes + 2 * lstm * sizeof(float), 1));
@@ -37,7 +37,7 @@ void suit_replay(Defaults& defaults, size_t lstm) {
   defaults.set_anew("replay.capacity", std::max(std::min(steps, most), ReplayPlan().capacity));
 }
 
-void suit_images(Defaults& defaults) {
+void set_image_defaults(Defaults& defaults) {
   defaults.set("model.activation", "'relu'");
   defaults.set("model.hidden", defaults.task.has_pictures() ? "[512]" : "[128]");
 }
@@ -63,7 +63,7 @@ void declare_reward_normalisation(Options& options, bool& normalize) {
       "Returns and Q values are still shown in the environment's units.");
 }
 
-void suit_reward_normalisation(Defaults& d) {
+void set_reward_normalisation_defaults(Defaults& d) {
   constexpr std::array amounts{"model.value_min", "model.value_max", "algorithm.huber_delta",
                                "algorithm.target_gap"};
   if (d.since(3) && std::ranges::none_of(amounts, [&](const char* key) { return d.given(key); }))

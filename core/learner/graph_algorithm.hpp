@@ -42,10 +42,10 @@ Value importance_weight(Graph& g, const ReplayPlan& replay);
 
 /// A replay table as long as the run, within a million steps and a gigabyte, and never shorter than version
 /// 1's.
-void suit_replay(Defaults& defaults, size_t lstm = 0);
+void set_replay_defaults(Defaults& defaults, size_t lstm = 0);
 
 /// What usually follows convolutions: one wide layer, and ReLU.
-void suit_images(Defaults& defaults);
+void set_image_defaults(Defaults& defaults);
 
 /// The options `model.lstm` and `model.sequence_length`.
 void declare_lstm(Options& options, size_t& units, size_t& sequence_length);
@@ -56,7 +56,7 @@ void declare_epochs(Options& options, size_t& epochs, size_t& minibatch_size);
 /// The option `algorithm.normalize_rewards`, for `Training::normalize_rewards`.
 void declare_reward_normalisation(Options& options, bool& normalize);
 /// Turns it on, unless the user has given a setting that is an amount of the environment's reward.
-void suit_reward_normalisation(Defaults& defaults);
+void set_reward_normalisation_defaults(Defaults& defaults);
 
 /// The option `model.squash`.
 void declare_squash(Options& options, bool& squash);

@@ -13,11 +13,12 @@ namespace troupe {
 /// A checkpoint is one cut: the shards stop admitting fragments and drain, and only then, with nothing left
 /// in flight, is the learner asked for its state. Cuts are numbered, and one that a regrouping interrupts
 /// begins again afterwards. A missing shard's place is taken by what the last checkpoint had of it.
-class Cutter {
+class Checkpointer {
  public:
-  Cutter(const JobContext& context, LearningGroup& learning, const std::shared_ptr<const Folder>& run_folder);
-  Cutter(const Cutter&) = delete;
-  ~Cutter();
+  Checkpointer(const JobContext& context, LearningGroup& learning,
+               const std::shared_ptr<const Folder>& run_folder);
+  Checkpointer(const Checkpointer&) = delete;
+  ~Checkpointer();
 
   const WriterActor& writer() const { return writer_; }
 

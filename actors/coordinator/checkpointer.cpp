@@ -1,4 +1,4 @@
-#include "actors/coordinator/cutter.hpp"
+#include "actors/coordinator/checkpointer.hpp"
 
 #include "actors/checkpoint_writer.hpp"
 #include "core/envs/spec_json.hpp"
@@ -6,8 +6,8 @@
 
 namespace troupe {
 
-Cutter::Cutter(const JobContext& context, LearningGroup& learning,
-               const std::shared_ptr<const Folder>& run_folder)
+Checkpointer::Checkpointer(const JobContext& context, LearningGroup& learning,
+                           const std::shared_ptr<const Folder>& run_folder)
     : context_(context),
       learning_(learning),
       writer_(spawn_checkpoint_writer(context.self->system(), run_folder,
@@ -15,11 +15,11 @@ Cutter::Cutter(const JobContext& context, LearningGroup& learning,
   context.self->monitor(writer_);
 }
 
-Cutter::~Cutter() {
+Checkpointer::~Checkpointer() {
   caf::anon_send_exit(writer_, caf::exit_reason::user_shutdown);
 }
 
-void Cutter::begin(Pause::Debt debt) {
+void Checkpointer::begin(Pause::Debt debt) {
   stage_ = Stage::cutting;
   debt_ = debt;
   open_ = false;
@@ -27,18 +27,18 @@ void Cutter::begin(Pause::Debt debt) {
   if (learning_.ready()) pause_shards();
 }
 
-void Cutter::on_drained(const Drained& drained) {
+void Checkpointer::on_drained(const Drained& drained) {
   if (drained.cut == cut_ && learning_.ready() && --draining_ == 0)
     context_.self->send(learning_.learner(), Save{cut_});
 }
 
-void Cutter::on_shard_saved(const ShardSaved& saved) {
+void Checkpointer::on_shard_saved(const ShardSaved& saved) {
   if (saved.cut != cut_ || !saving() || writing()) return;
   shard_states_[saved.shard] = saved.state;
   fill_gaps();
 }
 
-void Cutter::complete(const LearnerState& learner, const Tally& tally) {
+void Checkpointer::complete(const LearnerState& learner, const Tally& tally) {
   const RunSpec& spec = *context_.spec;
   checkpoint_ = {spec.config().to_toml(),
                  tally,
@@ -50,18 +50,18 @@ void Cutter::complete(const LearnerState& learner, const Tally& tally) {
   fill_gaps();
 }
 
-void Cutter::resume_shards() {
+void Checkpointer::resume_shards() {
   open_ = true;
   if (!learning_.ready()) return;
   for (const ReplayActor& shard : learning_.shards()) context_.self->send(shard, Resume{});
 }
 
-void Cutter::on_regrouped() {
+void Checkpointer::on_regrouped() {
   if (cutting()) begin(debt_);
   if (open_) resume_shards();
 }
 
-void Cutter::fill_gaps() {
+void Checkpointer::fill_gaps() {
   if (!saving() || writing()) return;
   const size_t shards = context_.spec->plan.shards();
   for (size_t index = 0; index < shards; ++index) {
@@ -74,7 +74,7 @@ void Cutter::fill_gaps() {
   context_.self->send(writer_, std::exchange(checkpoint_, {}));
 }
 
-void Cutter::pause_shards() {
+void Checkpointer::pause_shards() {
   shard_states_.clear();
   fill_gaps();
   const std::vector<ReplayActor> shards = learning_.shards();
