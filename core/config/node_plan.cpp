@@ -32,8 +32,8 @@ std::string NodePlan::learner_device(size_t i) const {
   return learner_devices.size() > 1 ? learner_devices.at(i) : numbered(learner_devices.at(0), i);
 }
 
-size_t NodePlan::usable_learner_threads() const {
-  return std::clamp<size_t>(cpu_limit() / std::max<size_t>(learners, 1), 1, learner_threads);
+size_t NodePlan::usable_learner_threads(std::optional<size_t> cpus) const {
+  return std::clamp<size_t>(cpus.value_or(cpu_limit()) / std::max<size_t>(learners, 1), 1, learner_threads);
 }
 
 }  // namespace troupe

@@ -16,7 +16,7 @@ struct NodePlan {
   /// That of its learner `i`, such as `cpu` or `cuda:1`.
   std::string learner_device(size_t i) const;
   /// As many as it asks for, or fewer if its learners would otherwise pass this process's CPU limit.
-  size_t usable_learner_threads() const;
+  size_t usable_learner_threads(std::optional<size_t> cpus = {}) const;
 
   size_t workers = 0;
   bool central_inference = false;

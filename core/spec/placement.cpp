@@ -56,7 +56,7 @@ std::string RunSpec::shard_node(size_t index) const {
 }
 
 size_t RunSpec::learner_threads(size_t rank) const {
-  return on(locate_learner(*config_, rank).first).usable_learner_threads();
+  return on(locate_learner(*config_, rank).first).usable_learner_threads(cpus);
 }
 
 std::string RunSpec::device(size_t rank) const {

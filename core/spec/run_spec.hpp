@@ -86,6 +86,7 @@ class RunSpec {
   std::vector<PolicySpec> policies;
   std::vector<size_t> policy_of_agent;
   DataPlan plan;
+  std::optional<size_t> cpus;  ///< In place of those that the process may use.
   std::optional<Trial>
       batched_trial;   ///< That of a vector environment, on the instance that gave its spaces.
   bool tried = false;  ///< Whether the settings have what a trial decided.

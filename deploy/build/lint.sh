@@ -10,7 +10,7 @@ sources() {
 }
 
 need_linters() {
-  need_packages "$clang_format" "$clang_tidy" shellcheck libx11-dev
+  need_packages "$clang_format" "$clang_tidy" "${clang_tidy/tidy/tools}" shellcheck libx11-dev
   need_python_tools
   cd "$root" || exit
 }
@@ -41,6 +41,5 @@ lint_sources() {
   need_python_arguments
   TROUPE_CMAKE_ARGS="${TROUPE_CMAKE_ARGS:-} -DTROUPE_WERROR=OFF" configure "$build/lint" -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON -DTROUPE_UNITY=OFF "${python_arguments[@]}"
   say "clang-tidy"
-  sources '*.cpp' | xargs -P "$(build_jobs)" -n 1 "$clang_tidy" --quiet -p "$build/lint" 2>&1 |
-    { grep --line-buffered -v 'warnings\? generated\.$' || true; }
+  sources '*.cpp' | xargs "$python_tools/bin/python" deploy/build/tidy.py "$clang_tidy" "$build/lint" "$cache/tidy" "$(build_jobs)"
 }

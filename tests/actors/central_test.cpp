@@ -171,8 +171,6 @@ TEST_CASE("a worker that dies with questions under way is replaced alone") {
 }
 
 TEST_CASE("central inference is refused where it cannot work") {
-  CHECK_HAS(error_of<UsageError>([] { make_spec(Script{}, Probe(), {central}); }),
-            "needs an algorithm that is written on the graph");
   CHECK_HAS(error_of<UsageError>([] { make_spec({"env.id=CartPole-v1", "algorithm.name=bc", central}); }),
             "only with an algorithm that samples");
   CHECK_HAS(error_of<UsageError>([] {

@@ -9,9 +9,10 @@
 namespace troupe::test {
 namespace {
 
-/// One update. `others` start from the state of `lone`, and their metrics and their new weights must
-/// match its own. `worst` keeps the largest difference between their summed gradients and its.
-void compare_update(const RunSpec& spec, UpdatePath& lone, std::deque<UpdatePath>& others, Worst& worst) {
+constexpr double tolerance = 3e-4;
+
+/// The shares of `others` in the next update, from the state of `lone`, and then its own.
+std::pair<std::vector<Share>, Share> gradients_of(UpdatePath& lone, std::deque<UpdatePath>& others) {
   std::vector<Share> shares;
   for (UpdatePath& other : others) {
     other.restore(lone.state());
@@ -19,7 +20,49 @@ void compare_update(const RunSpec& spec, UpdatePath& lone, std::deque<UpdatePath
     shares.push_back(other.take_gradients());
   }
   lone.gradients();
-  const Share expected = lone.take_gradients();
+  return {shares, lone.take_gradients()};
+}
+
+/// The largest difference between the sum of the shares and the whole.
+Worst difference(const RunSpec& spec, std::span<const Share> shares, const Share& whole) {
+  Worst worst;
+  for (size_t p = 0; p < whole.gradients.size(); ++p) {
+    if (whole.gradients[p].empty()) continue;
+    const Floats expected = values(whole.gradients[p], "gradient");
+    Floats sum(expected.size());
+    for (const Share& share : shares)
+      std::ranges::transform(sum, share.gradients[p].view<float>("gradient"), sum.begin(), std::plus());
+    if (const Worst found = worst_tensor(spec.policies[p].model, sum, expected);
+        found.distance > worst.distance)
+      worst = found;
+  }
+  return worst;
+}
+
+/// Rounding may put the input of a ReLU on either side of 0, and both gradients are then right. This moves it
+/// off 0, which would cure no fault.
+LearnerState with_shifted_biases(LearnerState state) {
+  for (auto& [name, array] : state.weights.columns()) {
+    if (!name.ends_with(".bias")) continue;
+    Floats biases(array.view<float>().begin(), array.view<float>().end());
+    for (float& bias : biases) bias += 2e-5F;
+    array = Array::of(biases);
+  }
+  return state;
+}
+
+/// One update. `others` start from the state of `lone`, and their gradients, their metrics and their new
+/// weights must match its own.
+void compare_update(const RunSpec& spec, UpdatePath& lone, std::deque<UpdatePath>& others) {
+  const LearnerState before = lone.state();
+  auto [shares, expected] = gradients_of(lone, others);
+  if (difference(spec, shares, expected).distance >= tolerance) {
+    lone.restore(with_shifted_biases(before));
+    std::tie(shares, expected) = gradients_of(lone, others);
+  }
+  const Worst worst = difference(spec, shares, expected);
+  CAPTURE(worst.name);
+  CHECK(worst.distance < tolerance);
   lone.set_gradients(std::span(&expected, 1));
   lone.apply();
   const Metrics metrics = lone.take_metrics();
@@ -30,9 +73,6 @@ void compare_update(const RunSpec& spec, UpdatePath& lone, std::deque<UpdatePath
     other.apply();
     for (size_t p = 0; p < expected.gradients.size(); ++p) {
       if (expected.gradients[p].empty()) continue;
-      const Worst found = worst_tensor(spec.policies[p].model, summed.gradients[p].view<float>("gradient"),
-                                       expected.gradients[p].view<float>("gradient"));
-      if (found.distance > worst.distance) worst = found;
       // Each learner lists the errors of its own sequences step by step. The feedback has them in order.
       Floats results = values(summed.gradients[p], "results");
       Floats expected_results = values(expected.gradients[p], "results");
@@ -47,9 +87,7 @@ void compare_update(const RunSpec& spec, UpdatePath& lone, std::deque<UpdatePath
   }
 }
 
-Worst compare_updates(const Case& one, const std::string& backend, const std::string& other_backend,
-                      size_t learners) {
-  Worst worst;
+void compare(const Case& one, const std::string& backend, const std::string& other_backend, size_t learners) {
   Loop loop = start(one, {"model.backend=" + backend});
   const Spec other_spec = spec_of(one, {"model.backend=" + other_backend});
   std::deque<UpdatePath> others;
@@ -63,7 +101,7 @@ Worst compare_updates(const Case& one, const std::string& backend, const std::st
         other.begin(draw);
       }
       loop.path.begin(draw);
-      while (loop.path.pending()) compare_update(*loop.spec, loop.path, others, worst);
+      while (loop.path.pending()) compare_update(*loop.spec, loop.path, others);
       const Feedback expected = loop.path.finish();
       for (UpdatePath& other : others) {
         const Feedback found = other.finish();
@@ -76,19 +114,6 @@ Worst compare_updates(const Case& one, const std::string& backend, const std::st
     }
   }
   CHECK(loop.path.clock().updates >= 3);
-  return worst;
-}
-
-/// Rounding may put one input of a ReLU on either side of 0, and both gradients are then right. A fault shows
-/// on other numbers too.
-void compare(const Case& one, const std::string& backend, const std::string& other_backend, size_t learners) {
-  constexpr double tolerance = 3e-4;
-  Worst worst = compare_updates(one, backend, other_backend, learners);
-  if (worst.distance >= tolerance && worst.distance < 0.05)
-    worst =
-        compare_updates({one.script, one.settings + Settings{"seed=2"}}, backend, other_backend, learners);
-  CAPTURE(worst.name);
-  CHECK(worst.distance < tolerance);
 }
 
 TEST_CASE("the fused path makes autograd's update, on every instruction set") {
@@ -103,15 +128,16 @@ TEST_CASE("three learners make the update that one would, and hold identical wei
 
 TEST_CASE("a second thread changes no bit of the weights") {
   for_each_case(Models::built_in, [](const Case& one) {
-    const auto trained = [&](const char* threads) {
-      Loop loop = start(one, {"model.backend=fused", threads});
+    const auto trained = [&](size_t threads) {
+      Loop loop = start(one, {"model.backend=fused", fmt::format("learners.threads={}", threads)});
+      REQUIRE(loop.spec->learner_threads() == threads);
       for (int round = 0; round < 4; ++round) {
         for (const Draw& draw : next_draws(loop)) loop.learn(draw);
       }
       CHECK(loop.path.clock().updates >= 4);
       return weights_hash(loop.path.state().weights);
     };
-    CHECK(trained("learners.threads=1") == trained("learners.threads=2"));
+    CHECK(trained(1) == trained(2));
   });
 }
 

@@ -1,6 +1,7 @@
 #include "algorithms/parts/returns.hpp"
 #include "core/learner/graph_algorithm.hpp"
 #include "core/learner/reward_scaler.hpp"
+#include "tests/support/cases.hpp"
 #include "tests/support/graph_bench.hpp"
 
 namespace troupe::test {
@@ -66,6 +67,32 @@ TEST_CASE("an episode never bootstraps from the next") {
               .advantages;
       CHECK(advantages[1] == (end == Status::truncated ? -1 : -2));
       CHECK(advantages[2] == -25);  // Cut by the fragment's end, so it bootstraps from its own episode.
+    }
+  }
+}
+
+TEST_CASE(
+    "PPO's objective is the lower of the plain and the clipped one, and a clipped step has no gradient") {
+  // Both actions have the probability 1/2 and V is 0, so the advantage is the reward. Unclipped, the gradient
+  // at the chosen action's logit is -ratio * advantage / 2.
+  for (const auto [ratio, advantage, loss, gradient] : std::vector<std::array<float, 4>>{{0.5, 2, -1, -0.5},
+                                                                                         {1.1, 2, -2.2, -1.1},
+                                                                                         {1.5, 2, -2.4, 0},
+                                                                                         {0.5, -2, 1.6, 0},
+                                                                                         {0.9, -2, 1.8, 0.9},
+                                                                                         {1.5, -2, 3, 1.5}}) {
+    for (const char* backend : {"model.backend=fused", "model.backend=torch"}) {
+      Loop loop(make_spec(one_paid_step(Space::discrete(2), advantage),
+                          {"algorithm.name=ppo", "algorithm.clip=0.2", "algorithm.entropy_weight=0",
+                           "algorithm.fragment_steps=4", "algorithm.normalize_rewards=false",
+                           "algorithm.normalize_advantages=false", "model.hidden=[]", backend}));
+      loop.pin({});
+      Draw draw = draw_with_actions(loop, {0});
+      for (auto& [name, array] : draw.data[0].columns()) {
+        if (name == "log_prob") std::ranges::fill(array.edit<float>(), std::log(0.5F / ratio));
+      }
+      CHECK_NEAR(gradient_of(loop, draw, "policy.0.bias"), {gradient, -gradient});
+      CHECK(metrics_of(loop, draw)["policy_loss"] == doctest::Approx(loss));
     }
   }
 }

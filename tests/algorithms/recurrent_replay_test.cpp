@@ -3,6 +3,7 @@
 
 #include "core/replay/resharding.hpp"
 #include "core/replay/saved_shard.hpp"
+#include "core/rollout/evaluator.hpp"
 #include "tests/support/cases.hpp"
 
 namespace troupe::test {
@@ -133,6 +134,29 @@ TEST_CASE("an LSTM is refused beside demonstrations and hindsight") {
             "has no recurrent states");
   CHECK_HAS(error_of([&] { make_spec(settings + Settings{"replay.hindsight=0.5"}); }),
             "for the goal that it had");
+}
+
+TEST_CASE("with an LSTM, DQN answers from what it saw three steps before, and without one it cannot") {
+  const auto cues = std::make_shared<std::map<int, float>>();
+  const Script script{.play = [cues](const Moment& m) {
+    if (m.time == 0) (*cues)[m.instance] = static_cast<float>(m.rng.below(2));
+    m.agent().observation[0] = m.time == 0 ? 2 * (*cues)[m.instance] - 1 : 0;
+    if (m.time < 4) return;
+    m.agent().reward = m.agent().action[0] == (*cues)[m.instance] ? 1 : 0;
+    m.agent().status = Status::terminated;
+  }};
+  const auto score = [&](const Settings& memory) {
+    Loop loop(make_spec(script, Settings{"algorithm.name=dqn", "stop.env_steps=12000", "model.hidden=[32]",
+                                         "workers.envs=4"} +
+                                    memory));
+    while (loop.path.clock().env_steps < 12'000) loop.round();
+    Evaluator evaluator(*loop.spec, 1, 1);
+    evaluator.begin(loop.weights, 0, 100);
+    evaluator.advance(infinity);
+    return mean_return(evaluator.episodes());
+  };
+  CHECK(score({"model.lstm=16"}) > 0.95);
+  CHECK(score({}) < 0.65);
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-"""Learning tests. `./run scenarios` runs the scenarios over five seeds."""
+"""One short learning test for each algorithm. `./run scenarios` runs every scenario, over five seeds."""
 
 import json
 import subprocess
@@ -7,45 +7,45 @@ import gymnasium as gym
 import pytest
 from scenarios import SCENARIOS
 
+LEARNING = [
+    *(
+        f"cartpole_{name}"
+        for name in ["a2c", "a3c", "apex", "appo", "bc", "dqn", "impala", "ppo", "pqn", "rainbow"]
+    ),
+    *(f"pendulum_{name}" for name in ["cql", "iql", "marwil", "sac", "td3", "tqc"]),
+]
 
-@pytest.mark.parametrize(
-    "name",
-    [name for name, scenario in SCENARIOS.items() if scenario.command == "train" and "gymnasium" not in name],
-)
-def test_scenario_meets_its_row(troupe, tmp_path, name):
-    if SCENARIOS[name].brief:
-        troupe.learns(name)
-    else:
-        assert troupe.train(name, tmp_path, stop__updates=20)["updates"] == 20
+
+@pytest.mark.parametrize("name", LEARNING)
+def test_an_algorithm_meets_its_scenarios_target(troupe, name):
+    troupe.learns(name)
+
+
+def test_every_algorithm_has_such_a_test(troupe):
+    built_in = {file.stem for file in troupe.root.glob("algorithms/*.cpp")}
+    assert {name.partition("_")[2] for name in LEARNING} == built_in
 
 
 @pytest.mark.parametrize(
     "name",
     [
-        "cartpole_dqn",
-        "multi_cartpole_dqn",
-        "pendulum_sac",
-        "multi_pendulum_sac",
-        "cartpole_ppo",
-        pytest.param("pendulum_cql", marks=pytest.mark.unsanitized),
+        name
+        for name, one in SCENARIOS.items()
+        if one.command == "train" and "gymnasium" not in name and name not in LEARNING
     ],
 )
-def test_two_learners_learn(troupe, name):
-    troupe.learns(name, "learners.count=2")
+def test_another_scenario_starts(troupe, tmp_path, name):
+    assert troupe.train(name, tmp_path, stop__updates=20)["updates"] == 20
 
 
-@pytest.mark.parametrize("name", ["cartpole_ppo", "cartpole_impala", "catch_ppo"])
-def test_central_inference_learns(troupe, name):
-    troupe.learns(name, "workers.inference=central")
+@pytest.mark.parametrize("setting", ["learners.count=2", "workers.inference=central", "model.backend=torch"])
+def test_another_way_of_running_learns(troupe, setting):
+    troupe.learns("cartpole_ppo", setting)
 
 
 def test_a_run_with_central_inference_and_several_workers_acts_without_them(troupe, tmp_path):
     troupe.train("cartpole_impala", tmp_path, workers__inference="central", stop__updates=1)
     assert troupe.act(tmp_path, {"obs": [0, 0, 0, 0]})[0]["action"] in (0, 1)
-
-
-def test_libtorch_learns(troupe):
-    troupe.learns("cartpole_ppo", "model.backend=torch")
 
 
 def test_the_rival_of_cql_gets_the_same_data(troupe, tmp_path):

@@ -159,6 +159,16 @@ Settings known_to(const std::string& algorithm, const Settings& settings) {
   return known;
 }
 
+/// What each built-in algorithm must take, so that one which starts to refuse a case does not go untested.
+bool accepts(const std::string& algorithm, const Case& one) {
+  const auto is_among = [&](const Settings& names) { return std::ranges::count(names, algorithm) > 0; };
+  const bool is_continuous = one.script.agents[0].action.kind() == Space::Kind::box;
+  if (is_among(is_continuous ? Settings{"apex", "dqn", "pqn", "rainbow"} : Settings{"td3", "tqc"}))
+    return false;
+  return std::ranges::count(one.settings, "model.lstm=5") == 0 ||
+         is_among({"a2c", "a3c", "apex", "appo", "dqn", "impala", "ppo", "pqn", "rainbow"});
+}
+
 void add_cases_of(const std::string& algorithm, bool custom, std::vector<Case>& cases) {
   const Settings brief =
       known_to(algorithm, replay + Settings{"workers.count=1", "replay.shards=1", "algorithm.batch_steps=1",
@@ -177,8 +187,16 @@ void add_cases_of(const std::string& algorithm, bool custom, std::vector<Case>& 
                                    {images, brief + convolutions},
                                    {vectors, brief + Settings{"model.lstm=5", "model.sequence_length=4"}}};
     for (const Case& one : wanted) {
-      if (error_of<UsageError>([&] { make_spec(one.script, one.settings); }) == error_of([] {}))
-        cases.push_back(one);
+      const std::string refusal = error_of<UsageError>([&] { make_spec(one.script, one.settings); });
+      const bool is_accepted = refusal == error_of([] {});
+      const std::string what =
+          fmt::format("{} with {} on {}: {}", algorithm, one.settings.back(), action.describe(), refusal);
+      if (Registry<Algorithm>::find(algorithm)->yields) {
+        CHECK_MESSAGE(is_accepted == accepts(algorithm, one), what);
+      } else if (!is_accepted) {
+        MESSAGE("not tested: ", what);
+      }
+      if (is_accepted) cases.push_back(one);
     }
   }
   INFO(algorithm, " accepts neither a Discrete action nor a Box");
@@ -211,6 +229,7 @@ Spec spec_of(const Case& one, const Settings& changes) {
   const Spec spec = make_spec(one.script, one.settings + changes);
   // A worker's gradients come from the same code as a learner's, so that is where they are checked.
   const_cast<RunSpec&>(*spec).plan.worker_gradients = false;
+  const_cast<RunSpec&>(*spec).cpus = 64;
   return spec;
 }
 
