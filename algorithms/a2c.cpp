@@ -1,46 +1,43 @@
 // Advantage actor-critic (Mnih et al. 2016), with one update for each round.
 
-#include "algorithms/a2c.hpp"
-
 #include "algorithms/built_in.hpp"
+#include "algorithms/parts/policy_gradient.hpp"
 
 namespace troupe {
-
-void AdvantageActorCritic::prepare(Graph& g) const {
-  const Value value = state_value(g);
-  const auto [advantage, target] = gae(g, value, gamma_, lambda_);
-  g.define("advantage", normalised(g, advantage));
-  g.define("return", target);
-  g.report("explained_variance", explained_variance(g, value, target));
-}
-
-/// The plain policy gradient, with the entropy bonus of section 4.
-void AdvantageActorCritic::loss(Graph& g) const {
-  const ProductDistribution policy = action_distribution(g);
-  const Value policy_loss = -mean(policy.log_prob(g.action()) * g.column("advantage"));
-  const Value value_loss = mean(square(state_value(g) - g.column("return")));
-  const Value entropy = mean(policy.entropy());
-  g.minimise(policy_loss + value_weight_ * value_loss - g.scheduled(entropy_weight_) * entropy);
-  report(g, {policy_loss, entropy, value_loss}, log_ratio(g, policy));
-}
-
 namespace {
 
-class A2c final : public AdvantageActorCritic {
+class A2c final : public GraphAlgorithm {
  public:
-  A2c() { normalize_rewards_ = true; }
-
-  void declare(Options& options) override {
-    AdvantageActorCritic::declare(options);
-    declare_reward_scaling(options);
-  }
+  void declare(Options& o) override { options_.declare(o); }
 
   void suit(Defaults& d) const override {
-    AdvantageActorCritic::suit(d);
+    options_.set_defaults(d);
     d.divide_round({.envs = 16, .fragment_steps = 16, .shortest = 4});
   }
 
-  DataPlan plan(const Config& config) const override { return round_plan(config); }
+  DataPlan plan(const Config& config) const override {
+    return plan_of_rounds(config, options_.fragment_steps);
+  }
+
+  ModelSpec model(const Config& config, const AgentSpec& agent) const override {
+    return options_.networks.model(config, agent);
+  }
+  bool has_central_critic() const override { return options_.networks.central_critic; }
+
+  Value act(Graph& g, bool explore) const override { return sample_action(g, explore); }
+  void explain(Graph& g) const override { explain_value(g); }
+
+  Training training() const override { return options_.training(); }
+
+  void prepare(Graph& g) const override {
+    const Value value = state_value(g);
+    options_.define_targets(g, value, gae(g, value, options_.gamma, options_.lambda));
+  }
+
+  void loss(Graph& g) const override { advantage_actor_critic_loss(g, options_); }
+
+ private:
+  PolicyGradientOptions options_;
 };
 
 const bool registered = register_built_in<A2c>("a2c", "Advantage actor-critic, in rounds.");

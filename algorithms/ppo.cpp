@@ -1,62 +1,22 @@
 // Proximal policy optimisation (Schulman et al. 2017).
 
-#include "algorithms/ppo.hpp"
-
 #include "algorithms/built_in.hpp"
 #include "algorithms/parts/curiosity.hpp"
+#include "algorithms/parts/policy_gradient.hpp"
 
 namespace troupe {
-
-/// The clipped objective of equation 7, in the loss of equation 9.
-void ClippedPolicyGradient::loss(Graph& g) const {
-  const ProductDistribution policy = action_distribution(g);
-  const Value advantage = advantage_of(g);
-  const Value ratio = exp(log_ratio(g, policy));
-  const Value clip = g.scheduled(clip_);
-
-  const Value policy_loss = -mean(min(ratio * advantage, clamp(ratio, 1 - clip, 1 + clip) * advantage));
-  const Value value_loss = mean(value_error(g));
-  const Value entropy = mean(policy.entropy());
-  g.minimise(policy_loss + value_weight_ * value_loss - g.scheduled(entropy_weight_) * entropy);
-  report(g, {policy_loss, entropy, value_loss}, log_ratio(g, policy), clip);
-}
-
-/// With `value_clip`, as pessimistic as the policy's objective.
-Value ClippedPolicyGradient::value_error(Graph& g) const {
-  const Value value = state_value(g);
-  const Value error = square(value - g.column("return"));
-  if (value_clip_ == infinity) return error;
-  const Value before = g.column("value_before");
-  return max(error, square(clamp(value, before - value_clip_, before + value_clip_) - g.column("return")));
-}
-
-void ClippedPolicyGradient::define_targets(Graph& g, const Value& value, const Estimate& estimate) const {
-  g.define("advantage", normalised(g, estimate.advantage));
-  g.define("return", estimate.target);
-  if (value_clip_ < infinity) g.define("value_before", value);
-  g.report("explained_variance", explained_variance(g, value, estimate.target));
-}
-
 namespace {
 
-class Ppo final : public ClippedPolicyGradient {
+class Ppo final : public GraphAlgorithm {
  public:
-  Ppo() {
-    fragment_steps_ = 64;
-    epochs_ = 10;
-    minibatch_size_ = 256;
-    normalize_rewards_ = true;
-  }
-
-  void declare(Options& options) override {
-    PolicyGradientAlgorithm::declare(options);
-    declare_reward_scaling(options);
-    declare_clipping(options, clip_);
-    curiosity_.declare(options);
+  void declare(Options& o) override {
+    options_.declare(o);
+    clipping_.declare(o);
+    curiosity_.declare(o);
   }
 
   void suit(Defaults& d) const override {
-    PolicyGradientAlgorithm::suit(d);
+    options_.set_defaults(d);
     curiosity_.suit(d);
     d.set("algorithm.adaptive_kl", 0.02);
     const bool has_time = !d.ends_before(500'000);
@@ -73,27 +33,33 @@ class Ppo final : public ClippedPolicyGradient {
     }
   }
 
-  DataPlan plan(const Config& config) const override {
+  /// A shared network gives the values with the actions, which saves the learner a pass.
+  void settle(const Config& config) override {
     const bool same_weights = !config.workers.sample_async && !config.env.is_external();
-    workers_record_values_ = same_weights && shares_network();
-    return round_plan(config);
+    workers_record_values_ = same_weights && options_.networks.shared;
+  }
+
+  DataPlan plan(const Config& config) const override {
+    return plan_of_rounds(config, options_.fragment_steps);
   }
 
   ModelSpec model(const Config& config, const AgentSpec& agent) const override {
-    ModelSpec model = PolicyGradientAlgorithm::model(config, agent);
-    curiosity_.add_networks(model, config, agent, critic());
+    ModelSpec model = options_.networks.model(config, agent);
+    curiosity_.add_networks(model, config, agent, options_.networks.critic);
     return model;
   }
-
-  Training training() const override {
-    Training training = PolicyGradientAlgorithm::training();
-    curiosity_.add_to(training);
-    return training;
-  }
+  bool has_central_critic() const override { return options_.networks.central_critic; }
 
   Value act(Graph& g, bool explore) const override {
     if (workers_record_values_) g.define("value", state_value(g));
     return sample_action(g, explore);
+  }
+  void explain(Graph& g) const override { explain_value(g); }
+
+  Training training() const override {
+    Training training = clipping_.applied_to(options_.training());
+    curiosity_.add_to(training);
+    return training;
   }
 
   void close(Graph& g) const override {
@@ -103,20 +69,29 @@ class Ppo final : public ClippedPolicyGradient {
   /// Equations 11 and 12.
   void prepare(Graph& g) const override {
     const Value value = workers_record_values_ ? g.column("value") : state_value(g);
-    define_targets(g, value, gae(g, value, gamma_, lambda_));
-    if (curiosity_.active()) curiosity_.prepare(g, lambda_);
+    options_.define_targets(g, value, gae(g, value, options_.gamma, options_.lambda));
+    clipping_.remember(g, value);
+    if (curiosity_.active()) curiosity_.prepare(g, options_.lambda);
+  }
+
+  /// The clipped objective of equation 7, in the loss of equation 9.
+  void loss(Graph& g) const override {
+    const ProductDistribution policy = action_distribution(g);
+    Value advantage = g.column("advantage");
+    if (curiosity_.active()) advantage = advantage + curiosity_.learn(g, options_.value_weight);
+    const Value ratio = exp(log_ratio(g, policy));
+    const Value clip = g.scheduled(clipping_.clip);
+
+    const Value policy_loss = -mean(clipped_objective(ratio, advantage, clip));
+    const Value value_loss = mean(clipping_.value_error(g));
+    options_.minimise(g, policy, {policy_loss, value_loss}, clip);
   }
 
  private:
-  Value advantage_of(Graph& g) const override {
-    const Value own = ClippedPolicyGradient::advantage_of(g);
-    return curiosity_.active() ? own + curiosity_.learn(g, value_weight_) : own;
-  }
-
+  PolicyGradientOptions options_{.fragment_steps = 64};
+  ClippingOptions clipping_;
   Curiosity curiosity_;
-
-  /// A shared network gives them with the actions, which saves the learner a pass. The plan settles it.
-  mutable bool workers_record_values_ = false;
+  bool workers_record_values_ = false;
 };
 
 const bool registered =

@@ -135,8 +135,7 @@ class Td3 final : public GraphAlgorithm {
     const Value q = q_value(g, "q1", g.observation(), action, At::frozen);
     g.minimise(-mean(q));
     g.report("policy_loss", -mean(q));
-    if (anchored())
-      anchor_policy(g, critic_training_, q, raw - outputs(g, g.observation(), At::target));
+    if (anchored()) anchor_policy(g, critic_training_, q, raw - outputs(g, g.observation(), At::target));
   }
 
   size_t fragment_steps_ = 8;

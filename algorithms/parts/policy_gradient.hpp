@@ -1,81 +1,100 @@
 #pragma once
 
+// What the actor-critic algorithms share: sets of options, each with what it decides, and parts of a loss.
+
 #include "algorithms/networks/actor_critic.hpp"
 #include "algorithms/parts/returns.hpp"
 
 namespace troupe {
 
-/// The options, model and policy that the actor-critic algorithms share. Each has its own plan, advantages
-/// and loss, and declares the further options that those use.
-class PolicyGradientAlgorithm : public GraphAlgorithm {
- public:
-  void declare(Options& options) override;
-  void suit(Defaults& defaults) const override;
-  ModelSpec model(const Config& config, const AgentSpec& agent) const override {
-    return model_.model(config, agent);
-  }
-  Value act(Graph& g, bool explore) const override { return sample_action(g, explore); }
-  void explain(Graph& g) const final { explain_value(g); }
-  Training training() const override;
-  bool has_central_critic() const final { return model_.central_critic; }
+struct PolicyGradientOptions {
+  size_t fragment_steps = 16;
+  double gamma = 0.99;
+  double lambda = 0.95;
+  double value_weight = 0.5;
+  Schedule entropy_weight{0};
+  bool normalize_advantages = true;
+  double least_advantage_std = 0;
+  bool normalize_rewards = true;
+  size_t sequence_length = 16;
+  OptimiserOptions optimiser{.learning_rate = Schedule(1e-3)};
+  CriticTraining critic = {};
+  ActorCriticOptions networks = {};
 
- protected:
-  static double first_rate(const Task& task) { return task.has_pictures() ? 5e-4 : 1e-3; }
+  void declare(Options& options);
+  void set_defaults(Defaults& defaults) const;
+  /// One update for each batch.
+  Training training() const;
 
-  void declare_reward_scaling(Options& options);
-  void declare_clipping(Options& options, Schedule& clip);
-  void declare_vtrace(Options& options, VTraceLimits& limits);
-  void declare_policy_lag(Options& options);
-  void declare_batch_steps(Options& options);
-
-  /// Each batch is as many steps as one fragment from every worker.
-  DataPlan round_plan(const Config& config) const;
-  /// No rounds: each batch is the first `batch_steps` to arrive, from whichever workers.
-  DataPlan stream_plan(const Config& config) const;
-  /// The defaults that go with that.
-  static void set_stream_defaults(Config& config);
-  /// For `suit`: keeps the steps under way, and so the lag, the same with any number of workers.
-  void divide_stream(Defaults& defaults) const;
-
-  const CriticOptions& critic() const { return model_.critic; }
-  bool shares_network() const { return model_.shared; }
-  /// `standardised`, if `algorithm.normalize_advantages` says so.
-  Value normalised(Graph& g, const Value& advantage) const;
-  /// The log of the action's probability under `policy` over that under the policy that took it.
-  static Value log_ratio(Graph& g, const Distribution& policy);
+  /// Defines the columns `advantage` and `return`. The advantage is multiplied by any `weight`.
+  void define_targets(Graph& g, const Value& value, const Estimate& estimate,
+                      const std::optional<Value>& weight = {}) const;
 
   struct Losses {
-    Value policy_loss;
-    Value entropy;
-    Value value_loss;
+    Value policy;
+    Value value;
   };
+  /// Minimises those with the entropy bonus, and reports them with `kl` and `clip_fraction`, which is 0
+  /// without a `clip`.
+  void minimise(Graph& g, const Distribution& policy, const Losses& losses,
+                const std::optional<Value>& clip = {}) const;
+};
 
-  /// Reports those, `kl`, and `clip_fraction`, which is 0 without a `clip`.
-  static void report(Graph& g, const Losses& losses, const Value& log_ratio,
-                     const std::optional<Value>& clip = {});
+/// The default learning rate at the start of a run.
+inline double first_learning_rate(const Task& task) {
+  return task.has_pictures() ? 5e-4 : 1e-3;
+}
 
-  double gamma_ = 0.99;
-  double lambda_ = 0.95;
-  double value_weight_ = 0.5;
-  Schedule entropy_weight_{0};
-  bool normalize_advantages_ = true;
-  bool normalize_rewards_ = false;
-  bool unrolls_in_prepare_ = false;
-  OptimiserOptions optimiser_{.learning_rate = Schedule(1e-3)};
-  size_t epochs_ = 1;
-  size_t minibatch_size_ = SIZE_MAX;
-  size_t fragment_steps_ = 16;
-  size_t batch_steps_per_worker_ = 0;
-  KlOptions kl_;
-  double value_clip_ = infinity;
+/// The log of the action's probability under `policy` over that under the policy that took it.
+Value log_ratio(Graph& g, const Distribution& policy);
+
+/// The plain policy gradient (Mnih et al. 2016, section 4), on the columns of `define_targets`.
+void advantage_actor_critic_loss(Graph& g, const PolicyGradientOptions& options);
+
+/// The clipped objective of Schulman et al. 2017, equation 7.
+inline Value clipped_objective(const Value& ratio, const Value& advantage, const Value& clip) {
+  return min(ratio * advantage, clamp(ratio, 1 - clip, 1 + clip) * advantage);
+}
+
+/// Several passes over a batch, each held near the policy that sampled it.
+struct ClippingOptions {
+  Schedule clip{0.2};
+  size_t epochs = 10;
+  size_t minibatch_size = 256;
+  double value_clip = infinity;
+  KlOptions kl = {};
+
+  void declare(Options& options);
+  Training applied_to(Training training) const;
+
+  /// For `prepare`: what `value_error` needs of the value before the updates.
+  void remember(Graph& g, const Value& value) const;
+  /// The squared error; with `value_clip`, as pessimistic as the policy's objective.
+  Value value_error(Graph& g) const;
+};
+
+void declare_vtrace(Options& options, VTraceLimits& limits);
+
+/// No rounds: each batch is the first `batch_steps` to arrive, from whichever workers.
+class StreamOptions {
+ public:
+  /// With 0, a batch is one fragment, and there is no option for it.
+  explicit StreamOptions(size_t batch_steps_per_worker) : per_worker_(batch_steps_per_worker) {}
+
+  static void set_defaults(Config& config);
+  void declare(Options& options);
+  /// Keeps the steps under way, and so the lag, the same with any number of workers.
+  void divide(Defaults& defaults) const;
+  /// Works out a limit on lag that was not given, so that the resolved config has it.
+  void settle(const Config& config, const Training& training);
+  DataPlan plan(const Config& config, size_t fragment_steps) const;
 
  private:
-  ActorCriticOptions model_;
-  CriticTraining critic_;
-  double least_advantage_std_ = 0;
-  size_t sequence_length_ = 16;
+  int64_t batch_steps(const Config& config) const;
+
+  size_t per_worker_;
   std::optional<int64_t> batch_steps_;
-  mutable std::optional<int64_t> max_policy_lag_;  ///< The plan settles it, so the resolved config has it.
+  std::optional<int64_t> max_policy_lag_;
 };
 
 }  // namespace troupe

@@ -13,7 +13,7 @@ class Config;
 class Defaults;
 
 /// An algorithm's options and factories. It supplies parts; the runtime owns the loops. One instance
-/// serves a run, and once the config is read it is used from many threads and never changed.
+/// serves a run, and once it is settled it is used from many threads and never changed.
 class Algorithm {
  public:
   virtual ~Algorithm() = default;
@@ -29,6 +29,9 @@ class Algorithm {
 
   /// Whether its trajectories need the column `global_state`.
   virtual bool has_central_critic() const { return false; }
+
+  /// Once the settings are final, and before `plan`: works out what follows from them.
+  virtual void settle(const Config& /*config*/) {}
 
   /// These two call `Config::refuse` for whatever the algorithm cannot do.
   virtual DataPlan plan(const Config& config) const = 0;

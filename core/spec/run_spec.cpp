@@ -63,6 +63,7 @@ void RunSpec::settle(std::unique_ptr<Config> config, std::optional<EnvSpec> know
     size_global_state();
     make_models();
     choose_backend();
+    config_->algorithm->settle(*config_);
     plan = algorithm().plan(*config_);
   });
   plan.round = round;
@@ -268,6 +269,7 @@ void RunSpec::check_plan() const {
 
 void RunSpec::plan_policy(size_t policy) {
   const Config& own = config(policy);
+  if (own_configs_[policy]) own.algorithm->settle(own);
   DataPlan& its = own_plans_.emplace_back(own_configs_[policy] ? own.algorithm->plan(own) : plan);
   if (its.replay) {
     its.replay->frames = own.env.frame_stack;

@@ -3,7 +3,7 @@
 #include <atomic>
 #include <future>
 
-#include "algorithms/a2c.hpp"
+#include "algorithms/parts/policy_gradient.hpp"
 #include "core/rollout/central_inference.hpp"
 #include "tests/support/cases.hpp"
 #include "tests/support/probe.hpp"
@@ -14,13 +14,25 @@ namespace {
 const std::string central = "workers.inference=central";
 
 /// A2C without rounds, which calls a test's function for each batch of actions.
-struct Hooked final : AdvantageActorCritic {
-  void set_defaults(Config& config) const override { set_stream_defaults(config); }
-  DataPlan plan(const Config& config) const override { return stream_plan(config); }
+struct Hooked final : GraphAlgorithm {
+  void set_defaults(Config& config) const override { StreamOptions::set_defaults(config); }
+  void declare(Options& o) override { options.declare(o); }
+  void settle(const Config& config) override { stream.settle(config, training()); }
+  DataPlan plan(const Config& config) const override { return stream.plan(config, options.fragment_steps); }
+  ModelSpec model(const Config& config, const AgentSpec& agent) const override {
+    return options.networks.model(config, agent);
+  }
+  Training training() const override { return options.training(); }
+  void prepare(Graph& g) const override {
+    options.define_targets(g, state_value(g), gae(g, state_value(g), 0.9, 0.9));
+  }
+  void loss(Graph& g) const override { advantage_actor_critic_loss(g, options); }
   Value act(Graph& g, bool explore) const override {
     return sample_action(g, explore) + g.scheduled([this](const Clock&) { return hook(), 0; });
   }
 
+  PolicyGradientOptions options;
+  StreamOptions stream{0};
   std::function<void()> hook = [] {};
 };
 
