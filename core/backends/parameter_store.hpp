@@ -24,6 +24,9 @@ class ParameterStore {
     std::span<const Range> ranges;
     kernels::AdamFactors adam;
     float max_norm = 0;
+    /// These weights are first multiplied by `1 - decay` (Loshchilov and Hutter 2019).
+    std::span<const Range> decayed = {};
+    float decay = 0;
   };
 
   virtual ~ParameterStore() = default;

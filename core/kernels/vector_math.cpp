@@ -61,10 +61,8 @@ template <class D>
 HWY_INLINE void adam_lanes(D d, float* weights, const float* gradient, float* first_moment,
                            float* second_moment, float scale, AdamFactors f) {
   const auto g = hn::LoadU(d, gradient) * hn::Set(d, scale);
-  auto m = hn::MulAdd(hn::LoadU(d, first_moment), hn::Set(d, AdamFactors::beta1),
-                      g * hn::Set(d, 1 - AdamFactors::beta1));
-  auto v = hn::MulAdd(hn::LoadU(d, second_moment), hn::Set(d, AdamFactors::beta2),
-                      g * g * hn::Set(d, 1 - AdamFactors::beta2));
+  auto m = hn::MulAdd(hn::LoadU(d, first_moment), hn::Set(d, f.beta1), g * hn::Set(d, 1 - f.beta1));
+  auto v = hn::MulAdd(hn::LoadU(d, second_moment), hn::Set(d, f.beta2), g * g * hn::Set(d, 1 - f.beta2));
   // The moments of a dead unit would decay into denormals, which some processors are slow on.
   const auto negligible = hn::Set(d, 1e-30F);
   m = hn::IfThenZeroElse(hn::Abs(m) < negligible, m);
@@ -116,9 +114,11 @@ void blend(std::span<float> target, float keep, std::span<const float> source, f
   HWY_DYNAMIC_DISPATCH(blend)(target.data(), keep, source.data(), take, target.size());
 }
 
-AdamFactors::AdamFactors(double learning_rate, double epsilon, long long step)
-    : step_size(static_cast<float>(learning_rate / (1 - std::pow(double{beta1}, step)))),
-      spread_correction(static_cast<float>(1 / std::sqrt(1 - std::pow(double{beta2}, step)))),
+AdamFactors::AdamFactors(double learning_rate, double epsilon, long long step, double beta1, double beta2)
+    : beta1(static_cast<float>(beta1)),
+      beta2(static_cast<float>(beta2)),
+      step_size(static_cast<float>(learning_rate / (1 - std::pow(double{this->beta1}, step)))),
+      spread_correction(static_cast<float>(1 / std::sqrt(1 - std::pow(double{this->beta2}, step)))),
       epsilon(static_cast<float>(epsilon)) {}
 
 void adam(std::span<float> weights, const float* gradient, float* first_moment, float* second_moment,

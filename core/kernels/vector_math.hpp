@@ -15,17 +15,16 @@ bool all_finite(std::span<const float> values);
 /// `target = keep * target + take * source`.
 void blend(std::span<float> target, float keep, std::span<const float> source, float take);
 
-/// Bytes as floats from 0 to 1.
+/// Bytes as floats, times `scale`.
 void scale_pixels(const std::byte* pixels, float scale, std::span<float> values);
 
 /// One step of Adam (Kingma and Ba 2015), with its bias corrections worked into the factors.
 struct AdamFactors {
-  static constexpr float beta1 = 0.9F;
-  static constexpr float beta2 = 0.999F;
-
   /// `step` counts from 1.
-  AdamFactors(double learning_rate, double epsilon, long long step);
+  AdamFactors(double learning_rate, double epsilon, long long step, double beta1 = 0.9, double beta2 = 0.999);
 
+  float beta1;
+  float beta2;
   float step_size;
   float spread_correction;  ///< Multiplies the root of the second moment.
   float epsilon;

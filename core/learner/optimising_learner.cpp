@@ -20,6 +20,11 @@ bool holds(Range range, size_t offset) {
   return offset >= range.begin && offset < range.end;
 }
 
+void extend(std::vector<Range>& ranges, const TensorSpec& tensor) {
+  if (ranges.empty() || ranges.back().end != tensor.offset) ranges.push_back({tensor.offset, 0});
+  ranges.back().end = tensor.offset + tensor.size;
+}
+
 Range range_of(const ModelSpec& model, const std::string& part) {
   if (const NetworkSpec* network = model.find_network(part))
     return {network->offset, network->offset + network->size};
@@ -56,9 +61,9 @@ OptimisingLearner::OptimisingLearner(const LearnerContext& context, std::span<co
   for (const TensorSpec& tensor : spec_.model.tensors()) {
     const std::optional<size_t> owner = owner_of(tensor, spec_.model, groups);
     if (!owner) continue;
-    std::vector<Range>& ranges = groups_[*owner].ranges;
-    if (ranges.empty() || ranges.back().end != tensor.offset) ranges.push_back({tensor.offset, 0});
-    ranges.back().end = tensor.offset + tensor.size;
+    Group& group = groups_[*owner];
+    extend(group.ranges, tensor);
+    if (group.optimiser.weight_decay > 0 && tensor.shape.size() > 1) extend(group.decayed, tensor);
   }
 }
 
@@ -116,9 +121,13 @@ void OptimisingLearner::before_apply(const Clock& clock) {
   for (const Group& group : groups_) {
     if (steps_ % group.period != 0) continue;
     const OptimiserOptions& optimiser = group.optimiser;
+    const double rate = rate_of(group, clock);
     due_.push_back({group.ranges,
-                    {rate_of(group, clock), optimiser.adam_epsilon, steps_ / group.period + 1},
-                    static_cast<float>(optimiser.max_gradient_norm)});
+                    {rate, optimiser.adam_epsilon, steps_ / group.period + 1, optimiser.adam_beta1,
+                     optimiser.adam_beta2},
+                    static_cast<float>(optimiser.max_gradient_norm),
+                    group.decayed,
+                    static_cast<float>(std::min(rate * optimiser.weight_decay, 1.0))});
   }
   store_->step_groups(due_);
   ++steps_;

@@ -52,6 +52,7 @@ class OptimisingLearner : public Learner {
 
   struct Group : ParameterGroup {
     std::vector<ParameterStore::Range> ranges;
+    std::vector<ParameterStore::Range> decayed = {};
   };
 
   Array read(Buffer buffer) const;

@@ -9,6 +9,13 @@ void OptimiserOptions::declare(Options& o) {
       .or_infinite();
   o.add("algorithm.adam_epsilon", &adam_epsilon, "Added to the root of Adam's second moment.")
       .within(1e-12, 1);
+  o.offer(Option("algorithm.adam_beta1", &adam_beta1, "How much of its first moment Adam keeps in a step.")
+              .within(0, 0.99999));
+  o.offer(Option("algorithm.adam_beta2", &adam_beta2, "Likewise of its second moment.").within(0, 0.99999));
+  o.offer(Option("algorithm.weight_decay", &weight_decay,
+                 "AdamW: each step shrinks the weights by this times the learning rate. Biases, norms' "
+                 "scales, deviations and temperatures are left alone.")
+              .within(0, 100));
 }
 
 void TargetOptions::declare(Options& o) {

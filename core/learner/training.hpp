@@ -14,6 +14,9 @@ struct OptimiserOptions {
   Schedule learning_rate{3e-4};
   double max_gradient_norm = 0.5;
   double adam_epsilon = 1e-5;
+  double adam_beta1 = 0.9;
+  double adam_beta2 = 0.999;
+  double weight_decay = 0;
 
   void declare(Options& options);
 };

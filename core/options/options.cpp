@@ -153,8 +153,14 @@ std::string Option::text() const {
 }
 
 Option& Options::add(std::string key, Option::Field field, std::string help) {
+  if (const auto old = std::ranges::find(options_, key, &Option::key); old != options_.end() && old->yields)
+    return *old = Option(std::move(key), field, std::move(help));
   if (find(key)) fail("the option {} is declared twice", in_quotes(key));
   return options_.emplace_back(std::move(key), field, std::move(help));
+}
+
+void Options::offer(Option option) {
+  if (!find(option.key)) options_.emplace_back(std::move(option)).yields = true;
 }
 
 const Option* Options::find(std::string_view key) const {

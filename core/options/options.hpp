@@ -74,6 +74,7 @@ struct Option {
   bool may_be_infinite = false;
   bool is_path = false;
   bool is_program = false;
+  bool yields = false;
   bool empty_is_a_choice = false;
   Instead instead = Instead::nothing;
   size_t length = 0;
@@ -87,6 +88,9 @@ struct Option {
 class Options {
  public:
   Option& add(std::string key, Option::Field field, std::string help);
+  /// For a shared set of options: an algorithm's own of that key takes its place, whichever is declared
+  /// first.
+  void offer(Option option);
 
   /// Null if there is no such key.
   const Option* find(std::string_view key) const;

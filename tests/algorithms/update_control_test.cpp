@@ -1,4 +1,5 @@
 #include "core/learner/kl_control.hpp"
+#include "core/learner/training.hpp"
 #include "core/offline/data_set.hpp"
 #include "tests/support/cases.hpp"
 
@@ -157,6 +158,46 @@ TEST_CASE("demonstrations are their share of every minibatch, however much repla
     const Floats rewards = values(loop.shard.draw().value().data[0], column::reward);
     REQUIRE(rewards.size() >= 8);
     for (size_t row = 0; row < rewards.size(); ++row) CHECK(rewards[row] == (row % 8 < 6 ? 0 : 1));
+  }
+}
+
+TEST_CASE("weight decay shrinks the weights that get no gradient, and no bias") {
+  const Script blind{.play = [](const Moment& /*m*/) {}, .time_limit = 1};
+  for (const char* backend : {"model.backend=fused", "model.backend=torch"}) {
+    Loop loop(
+        make_spec(blind, {"algorithm.name=a2c", "algorithm.learning_rate=0.1", "algorithm.weight_decay=2",
+                          "algorithm.value_weight=0", "model.hidden=[]", backend}));
+    loop.pin({{"critic.0.weight", {5}}, {"critic.0.bias", {5}}});
+    loop.round();
+    const Batch weights = loop.path.state().weights;
+    CHECK_NEAR(values(weights, "agent/model/critic.0.weight"), {4});
+    CHECK_NEAR(values(weights, "agent/model/critic.0.bias"), {5});
+  }
+}
+
+TEST_CASE("Adam's moments keep what its betas say") {
+  for (const char* backend : {"model.backend=fused", "model.backend=torch"}) {
+    Loop loop(
+        make_spec(noise(2, Space::discrete(2)), {"algorithm.name=a2c", "algorithm.adam_beta1=0.5",
+                                                 "algorithm.adam_beta2=0.96", "model.hidden=[]", backend}));
+    loop.round();
+    // From 0, they are 0.5 g and 0.04 g^2.
+    Floats expected = values(loop.path.state().optimiser, "agent/first_moment");
+    for (float& moment : expected) moment *= 0.16F * moment;
+    CHECK(std::ranges::max(expected) > 0);
+    CHECK(distance(values(loop.path.state().optimiser, "agent/second_moment"), expected, 0) < 1e-4);
+  }
+}
+
+TEST_CASE("an algorithm's own option takes the place of a shared one, whichever is declared first") {
+  for (const bool own_first : {false, true}) {
+    Options options;
+    OptimiserOptions shared;
+    double own = 7;
+    if (!own_first) shared.declare(options);
+    options.add("algorithm.weight_decay", &own, "");
+    if (own_first) shared.declare(options);
+    CHECK(options.find("algorithm.weight_decay")->text() == "7.0");
   }
 }
 

@@ -118,6 +118,8 @@ std::vector<Case> odd_shapes() {
        dqn + Settings{"env.copies=2", "policies.agent_0.model={ lstm = 3, hidden = [5] }",
                       "policies.agent_0.algorithm.batch_size=70", "replay.selector=prioritized"}},
       {noise(4, Space::discrete(2)), dqn},
+      {noise(3, plane), sac + Settings{"algorithm.weight_decay=3", "algorithm.adam_beta1=0.5",
+                                       "algorithm.adam_beta2=0.9", "model.hidden=[9]"}},
       {noise(7, Space::discrete(9), true),
        dqn + Settings{"algorithm.batch_size=37", "model.hidden=[21, 50]", "replay.selector=prioritized"}},
       {noise(3, Space::discrete(3), true),

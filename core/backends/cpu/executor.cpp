@@ -83,6 +83,9 @@ void FusedExecutor::step_groups(std::span<const GroupStep> groups) {
     for (size_t g = 0; g < groups.size(); ++g) {
       const float scale =
           std::min(groups[g].max_norm / (std::sqrt(squares_[g][0] + squares_[g][1]) + 1e-6F), 1.0F);
+      for_pieces(groups[g].decayed, side, [&](Range range) {
+        kernels::blend(part(Buffer::weights, range), 1 - groups[g].decay, part(Buffer::weights, range), 0);
+      });
       for_pieces(groups[g].ranges, side, [&](Range range) {
         kernels::adam(part(Buffer::weights, range), part(Buffer::gradient, range).data(),
                       part(Buffer::first_moment, range).data(), part(Buffer::second_moment, range).data(),

@@ -62,7 +62,6 @@ void TorchExecutor::write(Buffer buffer, std::span<const float> values) {
 }
 
 void TorchExecutor::step_groups(std::span<const GroupStep> groups) {
-  using Factors = kernels::AdamFactors;
   const auto current = on_stream();
   const at::Tensor total = tensor(Buffer::results).select(0, -1).zero_();
   std::vector<at::Tensor> norms;
@@ -76,14 +75,14 @@ void TorchExecutor::step_groups(std::span<const GroupStep> groups) {
   // Decided on the device, so that the host need not wait.
   const at::Tensor sound = tensor(Buffer::results).isfinite().all();
   for (size_t g = 0; g < groups.size(); ++g) {
-    const auto& [ranges, adam, max_norm] = groups[g];
+    const auto& [ranges, adam, max_norm, decayed, decay] = groups[g];
+    for (const Range& range : decayed) part(Buffer::weights, range).mul_(1 - decay * sound);
     const at::Tensor scale = (max_norm / (norms[g] + 1e-6)).clamp_max(1);
     for (const Range& range : ranges) {
       const at::Tensor clipped = at::where(sound, part(Buffer::gradient, range) * scale, 0);
-      const at::Tensor first = part(Buffer::first_moment, range).lerp_(clipped, 1 - Factors::beta1);
-      const at::Tensor second = part(Buffer::second_moment, range)
-                                    .mul_(Factors::beta2)
-                                    .addcmul_(clipped, clipped, 1 - Factors::beta2);
+      const at::Tensor first = part(Buffer::first_moment, range).lerp_(clipped, 1 - adam.beta1);
+      const at::Tensor second =
+          part(Buffer::second_moment, range).mul_(adam.beta2).addcmul_(clipped, clipped, 1 - adam.beta2);
       const at::Tensor spread = second.sqrt().mul_(adam.spread_correction).add_(adam.epsilon);
       part(Buffer::weights, range).addcdiv_(first * sound, spread, -adam.step_size);
     }
