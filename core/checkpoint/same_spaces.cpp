@@ -1,8 +1,11 @@
 #include "core/checkpoint/same_spaces.hpp"
 
 #include <fmt/format.h>
+#include <nlohmann/json.hpp>
 
+#include "core/config/config.hpp"
 #include "core/envs/spec_json.hpp"
+#include "core/support/json.hpp"
 
 namespace troupe {
 namespace {
@@ -59,6 +62,32 @@ void check_same_scales(const AgentSpec& own, const AgentSpec& saved) {
     fail("it was trained with another env.action_scale; leave that to follow it");
   if (own.observation.pixel_ranges() != saved.observation.pixel_ranges())
     fail("it was trained with another model.pixel_low or model.pixel_high; leave those to follow it");
+}
+
+std::string columns_of(const Config& config) {
+  const Option* option = config.options().find("offline.columns");
+  if (!option) return "";
+  const nlohmann::json columns = parse_json(std::get<FreeTable*>(option->field)->json);
+  nlohmann::json listed;
+  for (const char* role : {"obs", "action"}) {
+    if (columns.contains(role) && columns[role].is_structured()) listed[role] = columns[role];
+  }
+  return listed.is_null() ? "" : json_text(listed);
+}
+
+void check_same_columns(const std::string& own, const std::string& saved) {
+  if (own.empty() || saved.empty()) return;
+  const nlohmann::json now = parse_json(own).flatten(), then = parse_json(saved).flatten();
+  const auto are_same = [](const nlohmann::json& one, const nlohmann::json& other) {
+    return equal_ignoring_case(json_text(one), json_text(other));
+  };
+  for (const auto& item : now.items()) {
+    const bool stays = then.contains(item.key()) && are_same(then[item.key()], item.value());
+    if (!stays &&
+        std::ranges::any_of(then, [&](const nlohmann::json& name) { return are_same(name, item.value()); }))
+      fail("offline.columns had {} when it was trained, and has {} now; keep each column in its place", saved,
+           own);
+  }
 }
 
 void check_same_spaces(const EnvSpec& env, const std::string& saved_spaces) {

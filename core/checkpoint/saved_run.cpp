@@ -83,6 +83,7 @@ Batch take_policy(const RunSpec& spec, size_t index, const std::string& path, co
            in_quotes(torch));
     Transfer transfer(theirs.model, own.model, own.agent.action);
     check_same_meanings(own.agent, theirs.agent);
+    check_same_columns(columns_of(spec.config()), columns_of(saved.spec->config()));
     check_same_scales(own.agent, theirs.agent);
     if (!own.frozen && own.normalizes && filter.empty() && (!theirs.normalizes || theirs.frozen))
       fail("it was trained on raw observations; set model.normalize_observations = false");

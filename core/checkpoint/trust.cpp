@@ -4,6 +4,7 @@
 
 #include <boost/uuid/name_generator_sha1.hpp>
 #include <boost/uuid/uuid_io.hpp>
+#include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/stat.h>
 
@@ -100,12 +101,16 @@ Trust::Trust(const fs::path& place, const Document& saved, const Batch& encoders
   if (!archives.empty()) encoders_ = digest_of(fmt::format("encoders {}", fmt::join(archives, " ")));
 }
 
-/// A folder is known by its path and by its inode, so that it may be renamed, or seen from another machine.
+/// A folder is known by its path and by its inode, so that it may be renamed, or lie where inodes do not
+/// last.
 std::vector<fs::path> Trust::records(const std::string& digest) const {
-  struct stat status{};
-  if (state_folder().empty() || ::stat(folder_.c_str(), &status) != 0) return {};
-  return {state_folder() / digest_of(fmt::format("{} at {}", digest, folder_.string())),
-          state_folder() / digest_of(fmt::format("{} in {}", digest, status.st_ino))};
+  struct statx status{};
+  if (state_folder().empty() || ::statx(AT_FDCWD, folder_.c_str(), 0, STATX_INO | STATX_BTIME, &status) != 0)
+    return {};
+  // An inode is given out again, and so may a path be.
+  const std::string born = fmt::format("{}.{}", status.stx_btime.tv_sec, status.stx_btime.tv_nsec);
+  return {state_folder() / digest_of(fmt::format("{} at {} {}", digest, folder_.string(), born)),
+          state_folder() / digest_of(fmt::format("{} in {} {}", digest, status.stx_ino, born))};
 }
 
 bool Trust::allows(const std::string& digest) const {

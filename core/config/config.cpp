@@ -358,7 +358,6 @@ void Config::take_context(const Config& other) {
 void Config::lay_over(Document& earlier) const {
   for (const std::string& key : document_ ? document_->cleared() : std::vector<std::string>())
     earlier.erase(key);
-  earlier.erase(nodes_key);
   if (lists_nodes())
     earlier.set(fmt::format("{}={}", nodes_key, Document(nodes_text_, "", {}).value(nodes_key)),
                 origin(nodes_key));

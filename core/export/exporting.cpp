@@ -3,6 +3,7 @@
 #include <boost/algorithm/string/replace.hpp>
 #include <nlohmann/json.hpp>
 
+#include "core/checkpoint/same_spaces.hpp"
 #include "core/export/onnx.hpp"
 #include "core/options/document.hpp"
 #include "core/support/json.hpp"
@@ -41,6 +42,7 @@ Metadata notes_on(const SavedRun& run, size_t policy) {
                  {"settings", json_text(settings)}};
   if (const json wrappers = wrappers_of(run.config); !wrappers.empty())
     notes["wrappers"] = json_text(wrappers);
+  if (const std::string columns = columns_of(config); !columns.empty()) notes["columns"] = columns;
   if (const Array* unit = run.weights.policies[policy].find("reward_unit"))
     notes["reward_unit"] = fmt::format("{}", unit->value<double>());
   return notes;

@@ -72,7 +72,9 @@ std::vector<Batch> load_first_weights(const RunSpec& spec, const Log& log) {
     const PolicySpec& policy = spec.policies[p];
     try {
       const Rng rng(static_cast<uint64_t>(spec.config().seed), Stream::initial_weights, {p});
-      weights[p] = with_export(policy, Array::of(policy.model.initial_parameters(rng)), read_export(path));
+      ExportedPolicy exported = read_export(path);
+      check_same_columns(columns_of(spec.config()), exported.notes["columns"]);
+      weights[p] = with_export(policy, Array::of(policy.model.initial_parameters(rng)), exported);
     } catch (const Error& error) {
       spec.config().refuse(key, "cannot start from {}: {}", path, error.what());
     }

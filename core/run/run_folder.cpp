@@ -100,6 +100,7 @@ void prepare_to_resume(const RunSpec& spec, Checkpoint& checkpoint, const fs::pa
     check_settings(spec.config(p), own ? *own : *saved, folder, [](Severity, const std::string&) {});
   }
   try {
+    check_same_columns(columns_of(spec.config()), columns_of(*saved));
     check_same_spaces(spec.env, checkpoint.spaces);
     unpack_weights(spec, checkpoint.learner);
     if (spec.league)

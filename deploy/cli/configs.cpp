@@ -15,12 +15,16 @@ constexpr const char* config_name = "config.toml";
 
 /// The run or checkpoint that has written the config; empty if none has.
 fs::path run_of(const fs::path& config) {
-  const fs::path file = fs::weakly_canonical(fs::absolute(config));
-  fs::path folder = file.parent_path();
-  if (file == nodes_config(folder.parent_path())) folder = folder.parent_path();
-  return file.filename() == config_name && (RunFolder::holds_run(folder) || is_checkpoint(folder))
-             ? folder
-             : fs::path();
+  // The file may be a link into a run, or a link that a run holds.
+  for (const fs::path& file :
+       {fs::absolute(config).lexically_normal(), fs::weakly_canonical(fs::absolute(config))}) {
+    fs::path folder = file.parent_path();
+    if (file == nodes_config(folder.parent_path())) folder = folder.parent_path();
+    if (file.filename() == config_name &&
+        (RunFolder::holds_run(folder) || is_checkpoint(folder) || fs::exists(folder / "result.json")))
+      return folder;
+  }
+  return {};
 }
 
 }  // namespace
@@ -57,7 +61,8 @@ std::unique_ptr<Config> load_config(const Arguments& arguments) {
 
 std::shared_ptr<const RunSpec> resolve(const Arguments& arguments, Layout layout) {
   std::unique_ptr<Config> config = load_config(arguments);
-  if (layout == Layout::nodes) config->spread();
+  // A cluster that is resumed may leave its nodes to the checkpoint.
+  if (layout == Layout::nodes && (config->lists_nodes() || !arguments.name.empty())) config->spread();
   const auto has = [&](Role role) {
     return arguments.name.empty() || config->nodes[arguments.name].has(role);
   };
@@ -71,6 +76,7 @@ std::shared_ptr<const RunSpec> resolve(const Arguments& arguments, Layout layout
       arguments.resume && has(Role::coordinator) ? existing_folder(arguments) : fs::path();
   if (auto whole = resumed.empty() ? nullptr : with_kept_settings(*config, resumed, print_log))
     config = std::move(whole);
+  if (layout == Layout::nodes && !config->nodes.clustered()) config->spread();
   return RunSpec::resolve(std::move(config));
 }
 

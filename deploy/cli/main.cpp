@@ -41,6 +41,7 @@ class CommandLine {
     CLI::App& cluster = add_with_config(
         "cluster", "Train with a supervised process for each of the config's nodes", cli::cluster);
     add_folder_options(cluster);
+    cluster.get_option("CONFIG")->required(false);
     cluster.footer(
         "Example:  troupe cluster examples/cluster_impala.toml\n"
         "It restarts a node that dies or freezes. Logs and process ids are in the run's nodes folder.");

@@ -38,6 +38,16 @@ Batch record_for(const RunSpec& student, const SavedRun& teacher, Behaviour beha
   }
 }
 
+/// It may be somebody else's run's.
+std::unique_ptr<Config> teachers_config(const RunSpec& student, const std::vector<std::string>& overrides) {
+  Arguments arguments;
+  arguments.path = student.plan.offline.value().teacher;
+  arguments.overrides = overrides;
+  arguments.trust = student.config().trusts_runs;
+  arguments.code_folders.assign(student.config().code_folders.begin(), student.config().code_folders.end());
+  return load_config(arguments);
+}
+
 std::shared_ptr<const RunSpec> on_students_env(const RunSpec& student, const Config& own, bool takes_drop) {
   const Config& config = student.config();
   std::vector<std::string> shared;
@@ -58,9 +68,7 @@ std::shared_ptr<const RunSpec> on_students_env(const RunSpec& student, const Con
     }
     shared.push_back(fmt::format("env.python_path=[{}]", quoted_list(folders)));
   }
-  auto teachers = Config::load(student.plan.offline.value().teacher, shared);
-  teachers->code_folders = config.code_folders;
-  auto teacher = RunSpec::resolve(std::move(teachers));
+  auto teacher = RunSpec::resolve(teachers_config(student, shared));
   if (teacher->policies.size() != 1) config.refuse("offline.teacher", "the teacher must have one policy");
   // Before the teacher is trained in vain.
   if (!differing_keys(teacher->config(), config).empty())
@@ -77,7 +85,7 @@ std::shared_ptr<const RunSpec> find_teacher(const RunSpec& spec) {
     return nullptr;
   }
   const Config& config = spec.config();
-  const auto own = Config::load(offline->teacher);
+  const auto own = teachers_config(spec, {});
   if (own->algorithm->offline() || own->env.id != config.env.id) {
     config.refuse("offline.teacher", "the teacher must learn by playing {}", config.env.id);
   }

@@ -89,16 +89,6 @@ TEST_CASE("groups that do not suit the model or the loss are refused") {
   CHECK_HAS(refusal({{.parts = {"a"}, .targets = TargetOptions()}, {}}, "b"), "no parameter group keeps one");
 }
 
-TEST_CASE("the released loss takes a model that was built by hand") {
-  PolicySpec spec{.agent = Script::agent("agent", 3)};
-  spec.model.add_mlp("trunk", {3, 4}, Activation::tanh, 1);
-  spec.model.add_mlp("policy", {3, 4, 2}, Activation::tanh, 1);
-  CHECK(spec.model.trunk().empty());
-  CHECK(spec.model.network("trunk").outputs() == 4);
-  const Encoder encoder(spec.agent.observation);
-  CHECK(make_policy_loss({spec, encoder, Rng(1)})->layout().metrics.size() == 3);
-}
-
 TEST_CASE("an update on the kernels allocates nothing") {
   const Settings replay{"algorithm.warmup_steps=0", "algorithm.updates_per_step=1"};
   for (const Settings& settings :

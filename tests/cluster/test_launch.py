@@ -188,3 +188,12 @@ def test_a_run_that_is_over_resumes_without_workers(make_cluster):
         cluster.start("head")
         assert cluster.exit_status("head") == 0
         assert cluster.result()["stopped_by"] == "env_steps"
+
+
+def test_a_cluster_resumes_from_its_folder_alone(troupe, make_cluster):
+    cluster = make_cluster(algorithm="ppo", stop__env_steps=500)
+    cluster.supervise()
+    assert cluster.exit_status("cluster") == 0
+    command = [cluster.program, "cluster", "--out", cluster.run, "--resume", "--set=stop.env_steps=5000"]
+    subprocess.run(command, env=cluster.environment, check=True, timeout=300)
+    assert cluster.saved_steps() >= 5000

@@ -72,3 +72,27 @@ def test_frames_of_floats_make_a_film(troupe, run_of):
 
 def test_success_is_read_under_either_name(troupe, run_of):
     assert json.loads(troupe("eval", run_of("pitfalls:Maze"), "--episodes=2").stdout)["success_rate"] == 1
+
+
+def test_a_logs_columns_cannot_change_places(troupe, make_config, tmp_path):
+    rows = "".join(f"{step % 7},{step % 5},{step % 3 - 1}\n" for step in range(60))
+    (tmp_path / "log.csv").write_text("heat,pressure,valve\n" + rows)
+    config = make_config(
+        "bc",
+        env__action='{kind = "box", low = [-1], high = [1]}',
+        offline__path='"log.csv"',
+        offline__columns='{obs = ["heat", "pressure"], action = ["valve"]}',
+        stop__updates=1,
+    )
+    troupe("train", config, "--out", "run")
+    for ending in ["onnx", "safetensors"]:
+        troupe("export", "run", "-o", f"policy.{ending}")
+    notes = onnxruntime.InferenceSession("policy.onnx").get_modelmeta().custom_metadata_map
+    assert json.loads(notes["columns"]) == {"obs": ["heat", "pressure"], "action": ["valve"]}
+    for words in [
+        ["--out=run", "--resume"],
+        ["--set=model.from=run"],
+        ["--set=model.from=policy.safetensors"],
+    ]:
+        done = troupe("train", config, *words, offline__columns__obs='["Pressure", "heat"]', status=2)
+        assert "keep each column in its place" in done.stderr

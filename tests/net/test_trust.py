@@ -147,3 +147,31 @@ def test_an_environment_is_not_given_the_clusters_secret(troupe, make_config, tm
         "def make(): return gymnasium.make('CartPole-v1')"
     )
     troupe("check", make_config("ppo", env__factory='"nosy:make"'))
+
+
+def test_a_runs_config_is_screened_as_a_link_without_its_checkpoints_and_as_a_teacher(
+    troupe, naming, make_config, ran, tmp_path
+):
+    naming("wrappers")
+    config = tmp_path / "foreign/config.toml"
+    student = make_config("bc", env__id='"gymnasium:CartPole-v1"', offline__teacher=f'"{config}"')
+    assert "add --trust" in troupe("train", student, "--out", "student", status=2).stderr
+    config.symlink_to(config.rename(config.with_name("other.toml")))
+    troupe("check", config, status=2)
+    shutil.rmtree("foreign/checkpoints")
+    (tmp_path / "foreign/metrics.jsonl").unlink()
+    troupe("check", config, status=2)
+    assert not ran()
+
+
+def test_a_sweeps_folder_runs_no_code(troupe, naming, make_config, ran, tmp_path):
+    naming("python")
+    config = make_config("ppo", env__id='"gymnasium:CartPole-v1"', stop__updates=1, env__trial="false")
+    sweeping = ["sweep", config, "--vary=algorithm.gamma=[0.9]", "--seeds=1", "--episodes=1", "--out=sweep"]
+    troupe(*sweeping)
+    record = tmp_path / "sweep/sweep.json"
+    kept = json.loads(record.read_text())
+    for first in [{"env.python": "theirs/python"}, {"env": {"python": "theirs/python"}}]:
+        record.write_text(json.dumps(kept | {"first": first}))
+        troupe(*sweeping, status=2)
+    assert not ran()

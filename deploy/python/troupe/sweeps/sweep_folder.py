@@ -4,6 +4,7 @@ import fcntl
 import hashlib
 import json
 import os
+import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -73,7 +74,21 @@ def check_inputs(folder: Path, named: Iterable[Path]) -> None:
     write_whole(record, json.dumps(known | now, indent=1))
 
 
-def check_config(runner: Runner, first: Settings, resolved: str) -> None:
+def check_are_own(runner: Runner, settings: Settings, choices: Mapping[str, list[Any]]) -> None:
+    """Settings that were read from the folder may name code only where the user's choices do."""
+    for key, value in settings.items():
+        may_be_code = key.partition(".")[0] in ("env", "offline", "plugins") or key in (
+            "model",
+            "model.torch",
+        )
+        is_safe = isinstance(value, int | float) or not may_be_code or value in choices.get(key, [])
+        if not is_safe or not re.fullmatch(r"[\w.-]+", key):
+            raise Refusal(
+                f"{runner.out} holds a sweep with {key} = {value!r:.80}; vary that too, or choose another --out"
+            )
+
+
+def check_config(runner: Runner, first: Settings, choices: Mapping[str, list[Any]], resolved: str) -> None:
     episodes, record = runner.task["episodes"], runner.out / "sweep.json"
     if not record.exists():
         if taken := [
@@ -90,7 +105,10 @@ def check_config(runner: Runner, first: Settings, resolved: str) -> None:
         write_whole(record, json.dumps({"first": first, "config": resolved, "episodes": episodes}))
         return
     earlier = json.loads(record.read_text())
-    if (version := from_toml(earlier["config"])["config_version"]) < from_toml(resolved)["config_version"]:
+    check_are_own(runner, earlier["first"], choices)
+    if (version := int(from_toml(earlier["config"])["config_version"])) < from_toml(resolved)[
+        "config_version"
+    ]:
         runner.common.append(f"--set=config_version={version}")
     config = runner.resolved(earlier["first"])
     is_same = config == earlier["config"]
@@ -133,7 +151,7 @@ def claim_folder(runner: Runner, first: Settings, choices: Mapping[str, list[Any
                 raise Refusal(
                     f"another sweep is running in {runner.out}; wait for it, or choose another --out"
                 ) from None
-        check_config(runner, first, configs[0])
+        check_config(runner, first, choices, configs[0])
         for key, values in choices.items():
             for value in values[1:] if key.endswith(NAMING_FILES) else []:
                 # Its runs fail, and say why.

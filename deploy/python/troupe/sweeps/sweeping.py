@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from .. import paths
-from .sweep_folder import check_inputs, claim_folder
+from .sweep_folder import check_are_own, check_inputs, claim_folder
 from .trials import Refusal, Runner, from_toml, write_whole
 
 MOST_SETTINGS = 100_000
@@ -156,6 +156,7 @@ def sweep(task: Mapping[str, Any]) -> dict[str, Any]:
         )
         write_whole(runner.out / "ranking.json", paths.as_json(entries, indent=1))
         if entries[0]["runs"]:
+            check_are_own(runner, entries[0]["settings"], choices)
             write_whole(runner.out / "best.toml", runner.resolved(entries[0]["settings"]))
     except Refusal as refusal:
         return {"refusal": str(refusal)}
