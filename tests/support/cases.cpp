@@ -172,16 +172,18 @@ bool accepts(const std::string& algorithm, const Case& one) {
 }
 
 void add_cases_of(const std::string& algorithm, bool custom, std::vector<Case>& cases) {
-  const Settings brief =
+  const Settings common =
       known_to(algorithm, replay + Settings{"workers.count=1", "replay.shards=1", "algorithm.batch_steps=1",
                                             "algorithm.batch_size=7", "algorithm.epochs=2",
-                                            "algorithm.minibatch_size=11", "algorithm.conservative_actions=1",
-                                            "model.hidden=[8]"});
+                                            "algorithm.minibatch_size=11", "model.hidden=[8]"});
   const Settings convolutions{"model.conv_channels=[3, 2]", "model.conv_kernels=[3, 2]",
                               "model.conv_strides=[2, 1]"};
   const size_t before = cases.size();
   for (const Space& action : {Space::discrete(3), plane}) {
-    const Script vectors = noise(3, action, action.kind() != Space::Kind::box);
+    const bool is_continuous = action.kind() == Space::Kind::box;
+    const Settings brief =
+        common + known_to(algorithm, Settings(is_continuous ? 1 : 0, "algorithm.conservative_actions=1"));
+    const Script vectors = noise(3, action, !is_continuous);
     const Script images = with_observation(vectors, Space::image(2, 7, 9));
     const std::vector<Case> wanted =
         custom ? std::vector<Case>{{vectors, brief + Settings{"model.custom=test:stateful"}}}
