@@ -75,18 +75,20 @@ def call(
                 env=variables,
                 start_new_session=True,
             )
-        with log.open(errors="replace") as lines:
+        with log.open("rb") as written:
+            unfinished = b""
             try:
                 while process.poll() is None and watch():
+                    *lines, unfinished = (unfinished + written.read()).split(b"\n")
                     for line in lines:
-                        shown(line.rstrip("\n"))
+                        shown(line.decode(errors="replace"))
                     with suppress(subprocess.TimeoutExpired):
                         process.wait(0.02)
             finally:
                 stopped_here = process.poll() is None
                 stop(process)
-            for line in lines:
-                shown(line.rstrip("\n"))
+            for line in (unfinished + written.read()).splitlines():
+                shown(line.decode(errors="replace"))
         status = process.returncode
         if status == 0 or (stopped_here and status in (SIGNALLED + signal.SIGTERM, -signal.SIGTERM)):
             return result.read_text() or None
