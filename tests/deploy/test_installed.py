@@ -224,9 +224,12 @@ def test_a_plugin_extends_the_stock_command(prefix, examples, troupe, tmp_path):
 
 def test_fetch_content_from_git(troupe, tmp_path):
     """It builds only the client, and needs no libtorch. The other targets are resolved."""
-    origin = shutil.copytree(
-        troupe.root, tmp_path / "origin", ignore=shutil.ignore_patterns(".*", "build", "runs")
-    )
+
+    def left_out(folder, names):
+        generated = ("build", "runs") if troupe.root.samefile(folder) else ()
+        return [name for name in names if name.startswith((".", *generated))]
+
+    origin = shutil.copytree(troupe.root, tmp_path / "origin", ignore=left_out)
     for words in [["init", "-q", "-b", "main"], ["add", "."], ["commit", "-qm", "All"]]:
         run("git", "-C", origin, "-c", "user.name=test", "-c", "user.email=test@example.com", *words)
     (tmp_path / "CMakeLists.txt").write_text(
