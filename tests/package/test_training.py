@@ -14,7 +14,7 @@ import cloudpickle
 import gymnasium as gym
 import pytest
 import troupe
-from troupe.runtime.command import PROGRAM
+from troupe.runtime.command import PROGRAM, call
 
 
 def test_the_tutorial_runs():
@@ -156,7 +156,7 @@ def test_what_a_notebook_registers_and_prints_is_there(capsys):
     class Talking(gym.Wrapper):
         def __init__(self):
             super().__init__(gym.make("Little-v0"))
-            print("hello from the lake", flush=True)
+            print("hello from the lake\n", end="")  # One write, since several processes share the log.
 
     gym.register("Little-v0", entry_point="gymnasium.envs.toy_text:FrozenLakeEnv", kwargs={"desc": ["SG"]})
     try:
@@ -165,6 +165,19 @@ def test_what_a_notebook_registers_and_prints_is_there(capsys):
     finally:
         del gym.registry["Little-v0"]
     assert set(capsys.readouterr().err.splitlines()) == {"hello from the lake"}
+
+
+def test_a_line_that_is_logged_in_pieces_is_shown_whole(monkeypatch):
+    program = Path("program").resolve()
+    program.write_text(
+        "#!/bin/sh\nprintf 'first\\nsec' >&2\n"
+        "until [ -e seen ]; do sleep 0.01; done\nprintf 'ond\\nlast' >&2\n"
+    )
+    program.chmod(0o755)
+    monkeypatch.setattr("troupe.runtime.command.PROGRAM", program)
+    lines = []
+    call(shown=lambda line: (lines.append(line), Path("seen").touch()))
+    assert lines == ["first", "second", "last"]
 
 
 def test_saved_code_outlasts_a_failed_callback_and_a_failed_resume():

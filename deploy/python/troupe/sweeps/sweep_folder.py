@@ -84,7 +84,8 @@ def check_are_own(runner: Runner, settings: Settings, choices: Mapping[str, list
         is_safe = isinstance(value, int | float) or not may_be_code or value in choices.get(key, [])
         if not is_safe or not re.fullmatch(r"[\w.-]+", key):
             raise Refusal(
-                f"{runner.out} holds a sweep with {key} = {value!r:.80}; vary that too, or choose another --out"
+                f"{runner.out} holds a sweep with {key} = {value!r:.80}; "
+                "vary that too, or choose another --out"
             )
 
 
