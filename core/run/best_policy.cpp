@@ -66,7 +66,8 @@ BestPolicy::BestPolicy(const RunSpec& spec, Tally& tally, const std::optional<Ch
     return found == saved->tally.latest.end() ? std::nullopt : std::optional(found->second);
   };
   for (Record& record : records_) {
-    if (!(record.best = number(metric(record, measure_)))) continue;
+    record.best = number(metric(record, measure_));
+    if (!record.best) continue;
     record.weights = saved->learner.weights.section(spec.policies[record.policy].name);
     record.clock = saved->learner.clock;
     if (const auto steps = number(metric(record, "best_env_steps")))
