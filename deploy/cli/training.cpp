@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "core/envs/adapter.hpp"
 #include "deploy/cli/folders.hpp"
 #include "deploy/cli/signal_watcher.hpp"
 
