@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from logs import EPISODE, EPISODES, FORMATS, LENGTH, LOG, ROWS, STEP, WHOLE, episodes, read, rows_of, save
-from troupe import json_lines
+from troupe.data import json_lines
 from troupe.errors import Misfit
 
 COUNT = np.arange(ROWS)
