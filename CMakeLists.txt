@@ -38,14 +38,15 @@ target_link_libraries(troupe_core
   PUBLIC fmt::fmt
   PRIVATE hwy::hwy tomlplusplus::tomlplusplus nlohmann_json::nlohmann_json Boost::headers xxhash::xxhash Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_definitions(troupe_core PRIVATE TROUPE_VERSION="${PROJECT_VERSION}")
-# What runs once in a while is optimised less. The inference library needs only the first three groups.
+# What runs once in a while is optimised less. The inference library needs none of the groups for settings, files, the learner and the flow.
 set(seldom $<$<CONFIG:Release>:-O1>)
-troupe_unite(troupe_core formats "core/(support/json|data/safetensors|.*_json|export/policy_file)" ${seldom})
+troupe_unite(troupe_core formats "core/(support/json|data/safetensors|.*_json|export/(policy_file|older_policies))" ${seldom})
 troupe_unite(troupe_core data "core/(support|data)/")
-troupe_unite(troupe_core model "core/(model|backends/cpu/layers)/")
+troupe_unite(troupe_core model "core/(model|graph)/")
+troupe_unite(troupe_core networks "core/backends/cpu/networks/")
 troupe_unite(troupe_core settings "core/(options|config|run|spec)/" ${seldom})
 troupe_unite(troupe_core files "core/(checkpoint|export|offline|reporting)/" ${seldom})
-troupe_unite(troupe_core graph "core/(graph|backends)/")
+troupe_unite(troupe_core backends "core/backends/")
 troupe_unite(troupe_core learner "core/learner/")
 troupe_unite(troupe_core flow "core/(algorithm|replay|rollout|envs)/[^/]*$")
 
@@ -62,7 +63,7 @@ if(TORCH_ROOT)
   file(GLOB torch_sources CONFIGURE_DEPENDS core/backends/torch/*.cpp)
   add_library(troupe_torch SHARED ${torch_sources})
   troupe_options(troupe_torch)
-  target_link_libraries(troupe_torch PRIVATE troupe_core PUBLIC torch::torch fmt::fmt)
+  target_link_libraries(troupe_torch PRIVATE troupe_core nlohmann_json::nlohmann_json PUBLIC torch::torch fmt::fmt)
   target_compile_definitions(troupe_torch PRIVATE TROUPE_VERSION="${PROJECT_VERSION}")
   target_precompile_headers(troupe_torch PRIVATE <ATen/ATen.h> <torch/csrc/autograd/autograd.h>)
   # It only calls libtorch's kernels.

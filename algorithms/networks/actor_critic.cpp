@@ -94,6 +94,19 @@ Value sample_action(Graph& g, bool explore) {
 }
 
 void explain_value(Graph& g) {
+  std::vector<Value> probabilities;
+  const std::optional<Value> mask = g.mask();
+  size_t flags = 0, first = 0;
+  for (const size_t count : g.agent().action.choices()) {
+    if (count > 0) {
+      const Categorical part(slice(outputs_of(g, "policy", {}), first, count),
+                             mask ? slice(*mask, flags, count) : mask);
+      probabilities.push_back(exp(part.log_probs()));
+    }
+    flags += count;
+    first += std::max<size_t>(count, 1);
+  }
+  if (!probabilities.empty()) g.define("probabilities", concatenate(probabilities));
   if (g.agent().global_state_size > 0) return;
   if (g.model().find_network("critic") ||
       g.model().network("policy").outputs() > distribution_outputs(g.agent().action))

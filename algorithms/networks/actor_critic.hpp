@@ -35,7 +35,8 @@ StandardisedColumn critic_state();
 
 /// For `act`: samples from the distribution and records `log_prob`, or takes its mode.
 Value sample_action(Graph& g, bool explore);
-/// For `explain`: defines `value`, if the model has one that needs only the observation.
+/// For `explain`: defines the `probabilities` of any choices; and `value`, if the model has one that needs
+/// only the observation.
 void explain_value(Graph& g);
 
 /// How many of the outputs of `policy` are logits or means.

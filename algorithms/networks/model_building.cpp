@@ -1,4 +1,5 @@
 #include "core/learner/graph_algorithm.hpp"
+#include "core/model/convolutions.hpp"
 #include "core/model/custom_model.hpp"
 #include "core/spec/torch_encoder.hpp"
 
@@ -10,7 +11,7 @@ void add_hidden(NetworkSpec& network, const Config& config, const Shape& widths,
   for (size_t i = 0; i < widths.size(); ++i) {
     network.linear(widths[i], NetworkSpec::hidden_gain, fmt::format("{}.{}", stem, i));
     if (config.model.layer_norm) network.layer_norm(fmt::format("{}.norm.{}", stem, i));
-    network.activate(config.model.activation == "relu" ? Activation::relu : Activation::tanh);
+    network.activate(activation_named(config.model.activation));
   }
 }
 
@@ -48,22 +49,20 @@ size_t add_encoders(ModelSpec& model, const Config& config, const Encoder& encod
   return width;
 }
 
-LayerSpec custom_layer(ModelSpec& model, const Config& config, const AgentSpec& agent, size_t inputs) {
+CustomLayer custom_layer(ModelSpec& model, const Config& config, const AgentSpec& agent, size_t inputs) {
   const auto* entry = Registry<CustomModel>::find(config.model.custom);
   if (!entry) {
     config.refuse("model.custom", "no model is registered as {}; this program has [{}]",
                   in_quotes(config.model.custom), quoted_list(Registry<CustomModel>::names()));
   }
-  LayerSpec layer;
-  layer.kind = LayerSpec::Kind::custom;
-  layer.name = entry->name;
-  layer.inputs = model.trunk().inputs = model.trunk().outputs = inputs;
-  layer.make_custom = [make = entry->make, observation = agent.observation, inputs, seed = config.seed] {
+  CustomLayer layer{.name = entry->name, .first_tensor = model.tensors().size()};
+  model.trunk().inputs = model.trunk().outputs = inputs;
+  layer.make = [make = entry->make, observation = agent.observation, inputs, seed = config.seed] {
     std::shared_ptr<CustomModel> made = make();
     made->prepare(observation, inputs, seed);
     return made;
   };
-  CustomModel::Layout layout = layer.make_custom()->declare(model, agent.observation, inputs);
+  CustomModel::Layout layout = layer.make()->declare(model, agent.observation, inputs);
   layer.outputs = layout.features;
   layer.metrics = std::move(layout.metrics);
   return layer;
@@ -84,10 +83,7 @@ ModelSpec with_trunk(const Config& config, const AgentSpec& agent, bool hidden_l
                                          ? encoder.width()
                                          : add_encoders(model, config, encoder));
   if (!config.model.torch.empty()) {
-    LayerSpec layer =
-        TorchEncoder::declare(config.model.encoders.at(encoder_inputs(agent.observation)), model);
-    layer.inputs = trunk.inputs();
-    trunk.add(std::move(layer));
+    TorchEncoder::add_to(config.model.encoders.at(encoder_inputs(agent.observation)), trunk, model);
   } else if (!config.model.custom.empty()) {
     trunk.add(custom_layer(model, config, agent, trunk.inputs()));
   } else if (agent.observation.kind() == Space::Kind::image && !config.model.conv_channels.empty()) {

@@ -9,6 +9,7 @@
 #include "core/graph/record.hpp"
 #include "core/kernels/matrix.hpp"
 #include "core/model/encoder.hpp"
+#include "core/model/model_spec.hpp"
 #include "core/support/tandem.hpp"
 
 namespace troupe::graph {

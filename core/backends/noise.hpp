@@ -4,9 +4,18 @@
 #include <vector>
 
 #include "core/graph/record.hpp"
+#include "core/kernels/lines.hpp"
 #include "core/kernels/matrix.hpp"
+#include "core/support/rng.hpp"
 
 namespace troupe::graph {
+
+/// What `kernels::fill_uniform` starts from, for a row's context and the index of an `Op::random`.
+inline uint32_t seed_of(float first, float second, size_t index) {
+  const auto bits = [](float uniform) { return static_cast<uint32_t>(uniform * 0x1p23F); };
+  return kernels::mix_bits(
+      kernels::mix_bits(bits(first) + static_cast<uint32_t>(index) * kernels::golden_step) + bits(second));
+}
 
 /// A record's random numbers. They are drawn on the host, each row's from a stream of its own, so a row gets
 /// the same ones on either executor and whichever batch it is in.

@@ -27,6 +27,8 @@ class ParameterStore {
     /// These weights are first multiplied by `1 - decay` (Loshchilov and Hutter 2019).
     std::span<const Range> decayed = {};
     float decay = 0;
+    /// Buffers, from which their part of the gradient is subtracted as it is.
+    std::span<const Range> assigned = {};
   };
 
   virtual ~ParameterStore() = default;

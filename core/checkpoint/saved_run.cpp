@@ -79,7 +79,7 @@ Batch take_policy(const RunSpec& spec, size_t index, const std::string& path, co
       fail("it acts in {}, and this run in {}", theirs.agent.action.describe(), own.agent.action.describe());
     if (const std::string& torch = saved.spec->config().model.torch;
         !torch.empty() && spec.config().model.torch.empty())
-      fail("its encoder is code, from {}; set model.torch to a callable that makes the same module",
+      fail("its encoder is from {}; set model.torch to a callable that makes the same module",
            in_quotes(torch));
     Transfer transfer(theirs.model, own.model, own.agent.action);
     check_same_meanings(own.agent, theirs.agent);

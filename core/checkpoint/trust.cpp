@@ -93,7 +93,7 @@ Trust::Trust(const fs::path& place, const Document& saved, const Batch& encoders
   if (!python.empty()) python_ = digest_of(python);
   std::vector<std::string> archives;
   for (const auto& [name, array] : encoders.columns()) {
-    if (name.ends_with(".pt"))
+    if (!name.ends_with(".json"))
       archives.push_back(
           digest_of({reinterpret_cast<const char*>(array.bytes().data()), array.bytes().size()}));
   }

@@ -29,7 +29,7 @@ void Config::declare_options() {
 
   o.add("model.hidden", &model.hidden, "The width of each hidden layer.").within(1, 16384).or_empty();
   o.add("model.activation", &model.activation, "The activation function of each hidden layer.")
-      .one_of({"tanh", "relu"});
+      .one_of({"tanh", "relu", "elu", "gelu", "silu"});
   o.add("model.layer_norm", &model.layer_norm,
         "Layer normalisation in each hidden layer, before its activation.");
   o.add("model.backend", &model.backend,

@@ -82,6 +82,18 @@ bool is_likely_image(const Space& leaf) {
   return square || has_pixel_bounds || (form.channels_last && (form.channels == 1 || form.channels == 3));
 }
 
+/// A user's own module expects any other in the shape and the units that the environment gives.
+bool is_sure_image(const Space& leaf) {
+  if (!is_likely_image(leaf)) return false;
+  if (leaf.kind() == Space::Kind::image || leaf.is_declared_image()) return true;
+  const Form form(leaf);
+  if (leaf.shape().size() == 2)
+    return holds_bytes(leaf) && reach_of(leaf) == 255 && std::min(form.height, form.width) >= 32;
+  return holds_bytes(leaf) ||
+         (std::ranges::min(leaf.low()) == 0 && (reach_of(leaf) == 1 || reach_of(leaf) == 255) &&
+          (form.height == form.width || form.channels == 1 || form.channels == 3));
+}
+
 std::vector<std::string> names_where(const Space& space, bool (*wanted)(const Space&)) {
   std::vector<std::string> names;
   for (const auto& [name, leaf] : leaves_of(space)) {
@@ -130,6 +142,10 @@ std::vector<std::string> large_grids(const Space& observation) {
 
 std::vector<std::string> likely_images(const Space& observation) {
   return names_where(observation, is_likely_image);
+}
+
+std::vector<std::string> sure_images(const Space& observation) {
+  return names_where(observation, is_sure_image);
 }
 
 Space Space::seeing(std::vector<std::string> images, std::vector<PixelRange> ranges) const {

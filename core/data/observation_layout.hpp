@@ -15,6 +15,8 @@ std::vector<std::string> possible_images(const Space& observation);
 std::vector<std::string> large_grids(const Space& observation);
 /// Those among them whose shape and bounds are a picture's, and not a table's.
 std::vector<std::string> likely_images(const Space& observation);
+/// Those among them that could hardly be anything else.
+std::vector<std::string> sure_images(const Space& observation);
 
 /// One image of an observation, with all its frames as channels.
 struct ImageLeaf {

@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/checkpoint/same_spaces.hpp"
+#include "core/export/acting_records.hpp"
 #include "core/export/onnx.hpp"
 #include "core/options/document.hpp"
 #include "core/support/json.hpp"
@@ -58,17 +59,21 @@ bool shapes_an_export(const Option& option) {
   return !option.forget && !option.is_path && std::ranges::count(free, option.key) == 0;
 }
 
-void write_policy(const SavedRun& run, size_t policy, const fs::path& file, bool as_onnx) {
-  if (!run.spec->config().model.torch.empty()) {
+void write_policy(const SavedRun& run, size_t policy, const fs::path& file, bool as_onnx,
+                  std::span<const std::string> outputs) {
+  if (const std::string& lacking = run.spec->policies[policy].model.why_libtorch();
+      !lacking.empty() && !run.spec->config().model.torch.empty()) {
     fail<UsageError>(
-        "the encoder of model.torch is code, which no exported policy holds; use the run itself, with "
-        "troupe.load or troupe act");
+        "the encoder of model.torch needs libtorch for {}, so no exported policy can hold it; use the run "
+        "itself, with troupe.load or troupe act",
+        lacking);
   }
   local_path(file);
-  ExportedPolicy exported = ExportedPolicy::of(run.spec->policies[policy], run.weights.policies[policy]);
+  ExportedPolicy exported = export_policy(run.spec->algorithm(policy), run.spec->policies[policy],
+                                          run.weights.policies[policy], run.weights.clock);
   exported.notes = notes_on(run, policy);
   if (file.has_parent_path()) create_folder(file.parent_path());
-  as_onnx ? replace_file(file, to_onnx(exported)) : exported.write(file);
+  as_onnx ? replace_file(file, to_onnx(exported, outputs)) : exported.write(file);
 }
 
 }  // namespace troupe

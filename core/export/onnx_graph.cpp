@@ -22,8 +22,8 @@ namespace in_node {
 constexpr uint32_t input = 1, output = 2, type = 4, attribute = 5;
 }
 namespace in_attribute {
-constexpr uint32_t name = 1, number = 3, numbers = 8, type = 20;
-constexpr int32_t number_type = 2, numbers_type = 7;
+constexpr uint32_t name = 1, real = 2, number = 3, numbers = 8, type = 20;
+constexpr int32_t real_type = 1, number_type = 2, numbers_type = 7;
 }  // namespace in_attribute
 namespace in_tensor {
 constexpr uint32_t dimension = 1, type = 2, name = 8, bytes = 9;
@@ -93,12 +93,15 @@ void OnnxGraph::add_node(const std::string& type, const std::vector<Value>& inpu
   for (const Value& input : inputs) node.add_string(in_node::input, input);
   node.add_string(in_node::output, output);
   node.add_string(in_node::type, type);
-  for (const auto& [name, values, is_list] : attributes) {
+  for (const auto& [name, values, is_list, real] : attributes) {
     pbf_writer attribute(node, in_node::attribute);
     attribute.add_string(in_attribute::name, name);
     for (const int64_t value : values)
       attribute.add_int64(is_list ? in_attribute::numbers : in_attribute::number, value);
-    attribute.add_enum(in_attribute::type, is_list ? in_attribute::numbers_type : in_attribute::number_type);
+    if (real) attribute.add_float(in_attribute::real, *real);
+    attribute.add_enum(in_attribute::type, real      ? in_attribute::real_type
+                                           : is_list ? in_attribute::numbers_type
+                                                     : in_attribute::number_type);
   }
 }
 

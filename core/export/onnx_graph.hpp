@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -17,8 +18,9 @@ class OnnxGraph {
 
   struct Attribute {
     std::string name;
-    std::vector<int64_t> values;
+    std::vector<int64_t> values = {};
     bool is_list = false;
+    std::optional<float> real = {};  ///< In place of the values.
   };
 
   /// `row` is the shape after a first dimension of any size.

@@ -4,11 +4,14 @@
 
 #include "core/data/safetensors.hpp"
 #include "core/envs/spec_json.hpp"
-#include "core/export/network_json.hpp"
+#include "core/export/acting_json.hpp"
+#include "core/export/older_policies.hpp"
 #include "core/model/encoder.hpp"
+#include "core/model/network_json.hpp"
 #include "core/support/checksum.hpp"
 #include "core/support/json.hpp"
 #include "core/support/machine.hpp"
+#include "core/support/text.hpp"
 
 namespace troupe {
 namespace {
@@ -49,67 +52,68 @@ ExportedPolicy parse(const Array& bytes) {
   policy.agent.observation =
       policy.agent.observation.seeing(description.value("images", std::vector<std::string>()), ranges);
   policy.agent.action = policy.agent.action.narrowed_to(description.value("action_scale", 0.0F));
-  policy.rule = {description.at("network"), description.at("squashed"),
-                 description.value("atoms", std::vector<float>()), description.value("dueling", false)};
-  policy.networks = networks_from_json(
-      is_format1 ? networks_of_format1(description, policy.tensors) : description.at("networks"),
-      policy.agent.observation);
+  if (policy.agent.action.kind() == Space::Kind::image) fail("its network does not fit its action");
+  policy.model.greedy = {description.at("network"), description.at("squashed"),
+                         description.value("atoms", std::vector<float>()),
+                         description.value("dueling", false)};
+  metadata["format"] == "3" ? read_records(description, policy)
+                            : read_layers(description, is_format1, policy);
   for (const char* key : {"format", "troupe", "policy", "xxh128"}) metadata.erase(key);
   policy.notes = std::move(metadata);
   return policy;
 }
 
-/// Format 2 adds a fixed epsilon to each variance, so it is taken out beforehand where they all allow
-/// it.
-Batch in_oldest_format(const Batch& filter) {
-  if (!filter.find("epsilon")) return filter;
-  const Moments moments(filter);
-  constexpr double unseen = 1e100;  // Its scale rounds to 0.
-  std::vector<double> means, squares;
-  for (size_t i = 0; i < moments.size(); ++i) {
-    const double spread = moments.variance(i) + moments.epsilon();
-    if (moments.count() == 0 || (spread > 0 && spread < Moments::usual_epsilon)) return filter;
-    means.push_back(moments.mean(i));
-    squares.push_back(moments.count() * (spread > 0 ? spread - Moments::usual_epsilon : unseen));
+std::vector<const NetworkSpec*> networks_that_act(const ExportedPolicy& policy) {
+  std::vector<const NetworkSpec*> networks;
+  const graph::Record& record = policy.records.at(ExportedPolicy::greedy);
+  for (const NetworkSpec& network : policy.model.networks()) {
+    const auto calls_it = [&](const graph::Node& node) {
+      return node.op == graph::Op::network && &policy.model.networks()[node.index] == &network;
+    };
+    if (std::ranges::any_of(record.nodes(), calls_it)) networks.push_back(&network);
   }
-  return Moments(moments.count(), means, squares).state();
+  return networks;
 }
 
 }  // namespace
 
-ExportedPolicy ExportedPolicy::of(const PolicySpec& policy, const Batch& weights) {
-  const ModelSpec& model = policy.model;
-  if (model.greedy.network.empty())
-    fail<UsageError>("the policy {} cannot be exported, since its model has no greedy rule",
-                     in_quotes(policy.name));
-  ExportedPolicy exported{policy.agent, model.greedy, {}, {}};
-  exported.agent.name = policy.name;
-  for (const std::string& name : model.encoders()) exported.networks.push_back(model.network(name));
-  if (!model.trunk().empty()) exported.networks.push_back(model.network(TrunkSpec::name));
-  exported.networks.push_back(model.network(model.greedy.network));
-  const Encoder encoder(policy.agent.observation);
-  size_t encoders = model.encoders().size();
-  if (encoders != encoder.layout().images().size())
-    fail<UsageError>("the policy {} cannot be exported, since its model has no encoders for its images",
-                     in_quotes(policy.name));
-  size_t inputs = encoders == 0 ? encoder.width() : encoder.vector_width();
-  for (const NetworkSpec& network : exported.networks) {
-    if (encoders > 0) {
-      --encoders;
-      inputs += network.outputs();
-    } else if (network.find(LayerSpec::Kind::concatenate) ||
-               network.inputs() != std::exchange(inputs, network.outputs()))
-      fail<UsageError>(
-          "the policy {} cannot be exported, since the network {} takes more than the observation gives",
-          in_quotes(policy.name), in_quotes(network.name));
-    for (const TensorSpec& tensor : model.tensors()) {
-      if (tensor.offset < network.offset || tensor.offset >= network.offset + network.size) continue;
-      exported.tensors.add(
-          tensor.name, weights["parameters"].part(tensor.offset * sizeof(float), DType::f32, tensor.shape));
-    }
+void refuse_custom_model(const std::string& name) {
+  fail(
+      "the model {} is C++ code, which the inference library cannot run; serve the run with a program that "
+      "has "
+      "that code, through a Driver or its act command",
+      in_quotes(name));
+}
+
+AgentSpec ExportedPolicy::masked_agent() const {
+  AgentSpec own = agent;
+  own.masked = agent.action.total_choices() > 0;
+  return own;
+}
+
+void ExportedPolicy::finish(Graph& g, graph::Record& record, const Value& result, bool is_action) {
+  record.outputs.clear();
+  record.defined.clear();
+  g.define("result", result);
+  if (is_action) define_next_state(g, record);
+}
+
+std::string ExportedPolicy::acting_networks() const {
+  json networks = json::array();
+  for (const NetworkSpec* network : networks_that_act(*this))
+    networks.push_back(network_to_json(network_from_json(network_to_json(*network))));
+  return json_text(networks);
+}
+
+std::vector<std::string> ExportedPolicy::acting_tensors() const {
+  std::vector<std::string> names;
+  for (const NetworkSpec* network : networks_that_act(*this)) {
+    for (const TensorSpec& tensor : network->tensors) names.push_back(tensor.name);
   }
-  exported.tensors.add_section("filter", in_oldest_format(weights.section("filter")));
-  return exported;
+  for (const graph::Node& node : records.at(greedy).nodes()) {
+    if (node.op == graph::Op::parameter) names.push_back(model.tensors()[node.index].name);
+  }
+  return names;
 }
 
 ExportedPolicy ExportedPolicy::read(const fs::path& path) {
@@ -126,6 +130,7 @@ ExportedPolicy ExportedPolicy::read(const fs::path& path) {
 }
 
 void ExportedPolicy::write(const fs::path& path) const {
+  const GreedyRule& rule = model.greedy;
   const bool has_leaves = !ObservationLayout(agent.observation).images().empty();
   const bool plain_action = agent.action.parts().empty() && !agent.action.has_whole_numbers();
   json keys{{"name", agent.name},
@@ -141,11 +146,9 @@ void ExportedPolicy::write(const fs::path& path) const {
     keys["pixel_ranges"].push_back({low, high});
   }
   if (agent.action.action_scale() > 0) keys["action_scale"] = agent.action.action_scale();
-  const bool is_format3 =
-      keys.contains("pixel_ranges") || keys.contains("action_scale") || tensors.find("filter/epsilon");
-  keys["networks"] = networks_to_json(networks);
+  write_records(*this, keys);
   const std::string description = json_text(keys);
-  Metadata metadata{{"format", is_format3 ? "3" : "2"},
+  Metadata metadata{{"format", std::to_string(newest_format)},
                     {"troupe", std::string(version())},
                     {"policy", description},
                     {"xxh128", checksum_of(tensors, description)}};

@@ -2,32 +2,46 @@
 
 // An exported policy as safetensors. docs/export.md describes the format.
 
-#include "core/algorithm/policy_spec.hpp"
+#include <troupe/env.hpp>
+
 #include "core/data/safetensors.hpp"
+#include "core/model/model_spec.hpp"
 #include "core/support/files.hpp"
 
 namespace troupe {
 
-/// All that the greedy action of a policy depends on.
+/// The records that a policy acts by, and all that they depend on.
 struct ExportedPolicy {
-  /// A policy that format 2 can describe is written in that.
   static constexpr int newest_format = 3;
+  /// The names of the records that give an action, as the model sees it.
+  static constexpr const char *greedy = "action", *sampled = "sample";
 
   AgentSpec agent;
-  GreedyRule rule;
-  /// An encoder for each of the observation's image leaves, any trunk, and then the rule's network.
-  std::vector<NetworkSpec> networks;
-  /// Their tensors by name, and the observation normaliser's moments under `filter/`.
+  ModelSpec model;
+  /// Each has the output `result`. One that gives an action then has any next state. They all take a mask if
+  /// the action has choices.
+  std::map<std::string, graph::Record, std::less<>> records;
+  /// The model's tensors by name, and the observation normaliser's moments under `filter/`.
   Batch tensors;
   /// Where it came from, and what a trainer needs to know of it. They do not bear on its actions.
   Metadata notes = {};
 
-  /// `weights` is the policy's part of `Weights`. Throws `UsageError` if its algorithm has no greedy rule.
-  static ExportedPolicy of(const PolicySpec& policy, const Batch& weights);
+  static bool gives_action(std::string_view record) { return record == greedy || record == sampled; }
+  /// The agent as the records see it.
+  AgentSpec masked_agent() const;
+  /// Makes this the record's result.
+  static void finish(Graph& g, graph::Record& record, const Value& result, bool is_action);
+
+  /// The networks that the greedy action needs, as JSON, and their tensors.
+  std::string acting_networks() const;
+  std::vector<std::string> acting_tensors() const;
 
   /// Throws `Error` with the path and the cause.
   static ExportedPolicy read(const fs::path& path);
   void write(const fs::path& path) const;
 };
+
+/// Throws, saying that no file holds such a model's code.
+[[noreturn]] void refuse_custom_model(const std::string& name);
 
 }  // namespace troupe

@@ -3,30 +3,39 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/graph/shapes.hpp"
+
 namespace troupe::graph {
+
+Window Node::window() const {
+  return {{sizes[0], sizes[1]}, {sizes[2], sizes[3]}, {sizes[4], sizes[5]}, {sizes[6], sizes[7]}};
+}
+
+Shape sizes_of(const Window& window) {
+  const auto& [kernel, stride, before, after] = window;
+  return {kernel.height, kernel.width, stride.height, stride.width,
+          before.height, before.width, after.height,  after.width};
+}
 
 Value Record::add(Node node) {
   const Op op = node.op;
-  const auto uniform = [&](Id id) { return nodes_[id].uniform; };
-  const auto differentiable = [&](Id id) { return nodes_[id].differentiable; };
-  const bool arithmetic = op >= Op::exp && op <= Op::argmax;
-  const bool rearranges = op == Op::slice || op == Op::concatenate || op == Op::stop_gradient;
-  node.uniform = op <= Op::parameter || op == Op::batch_mean ||
-                 ((arithmetic || rearranges) && std::ranges::all_of(node.inputs, uniform));
+  node.shape = checked_shape(*this, node);
+  node.width = size_of(node.shape);
 
-  node.in_rows = (op >= Op::observation && op <= Op::state) || op == Op::to_rows || op == Op::next_state ||
-                 op == Op::add_rows || (op == Op::stop_gradient && nodes_[node.inputs[0]].in_rows) ||
-                 (op == Op::network && !model.networks()[node.index].is_head());
-  if (op == Op::backward_part) {
-    const Node& call = nodes_[nodes_[node.inputs[0]].inputs[0]];
-    node.in_rows = nodes_[call.inputs[node.index]].in_rows;
-  }
+  const auto any = [&](bool Node::* flag, bool wanted) {
+    return std::ranges::any_of(node.inputs, [&](Id id) { return nodes_[id].*flag == wanted; });
+  };
+  const bool sums_rows = op == Op::batch_mean || op == Op::total || op == Op::linear_to_weight ||
+                         op == Op::convolution_to_weight || op == Op::embedding_to_table ||
+                         op == Op::normalise_to_weight;
+  const bool has_rows = op == Op::spread || op == Op::network || node.inputs.empty();
+  node.uniform = op <= Op::parameter || sums_rows || (!has_rows && !any(&Node::uniform, false));
+  node.of_batch = node.uniform && (any(&Node::uniform, false) || any(&Node::of_batch, true));
 
-  const bool blocks =
-      op == Op::less || op == Op::equal || op == Op::argmax || op == Op::stop_gradient || op > Op::network;
-  const bool trained = (op == Op::parameter || op == Op::network) && node.at == At::current;
-  const auto operands = std::span(node.inputs).subspan(op == Op::where ? 1 : 0);
-  node.differentiable = trained || (!blocks && std::ranges::any_of(operands, differentiable));
+  const bool has_weights = op == Op::parameter || op == Op::network || op == Op::custom;
+  node.differentiable = op == Op::argument || (has_weights && node.at == At::current);
+  for (size_t i = 0; i < node.inputs.size(); ++i)
+    node.differentiable |= nodes_[node.inputs[i]].differentiable && passes_gradient(op, i);
 
   const auto [found, is_new] = ids_.emplace(node, size());
   if (is_new) nodes_.push_back(std::move(node));
@@ -36,50 +45,49 @@ Value Record::add(Node node) {
 Value Record::input(const Input& input) {
   const auto index = static_cast<size_t>(std::ranges::find(inputs, input) - inputs.begin());
   if (index == inputs.size()) inputs.push_back(input);
-  return add({.op = input.op, .width = input.width, .index = index});
+  return add({.op = input.op, .shape = {input.width}, .index = index});
 }
 
 Value Record::constant(std::vector<float> row) {
-  if (row.empty() || std::ranges::any_of(row, [](float x) { return std::isnan(x); }))
-    fail("a constant must be one number or more, and none may be NaN");
-  return add({.op = Op::constant, .width = row.size(), .values = std::move(row)});
+  const size_t width = row.size();
+  return add({.op = Op::constant, .shape = {width}, .values = std::move(row)});
 }
 
-Value Record::spread(const Value& x, size_t width) {
-  const Value columns = in_columns(x);
-  if (x.width() == width && !nodes_[x.id()].uniform) return columns;
-  return add({.op = Op::spread, .width = width, .inputs = {columns.id()}});
-}
-
-Value Record::in_rows(const Value& x) {
-  if (nodes_[x.id()].in_rows) return x;
-  return add({.op = Op::to_rows, .width = x.width(), .inputs = {spread(x, x.width()).id()}});
-}
-
-Value Record::in_columns(const Value& x) {
-  return nodes_[x.id()].in_rows ? add({.op = Op::to_columns, .width = x.width(), .inputs = {x.id()}}) : x;
+Value Record::spread(const Value& x, const Shape& shape) {
+  if (nodes_[x.id()].shape == shape && !nodes_[x.id()].uniform) return x;
+  return add({.op = Op::spread, .shape = shape, .inputs = {x.id()}});
 }
 
 bool Record::is_constant(Id id, float number) const {
-  return nodes_[id].op == Op::constant && nodes_[id].width == 1 && nodes_[id].values[0] == number;
+  return nodes_[id].op == Op::constant && nodes_[id].shape == Shape{1} && nodes_[id].values[0] == number;
 }
 
-std::optional<Id> Record::first_call(std::string_view network) const {
-  for (Id id = 0; id < size(); ++id) {
-    const Node& node = nodes_[id];
-    if (node.op == Op::network && node.at == At::current && model.networks()[node.index].name == network)
-      return id;
-  }
-  return std::nullopt;
+bool Record::has(Op op) const {
+  return std::ranges::find(nodes_, op, &Node::op) != nodes_.end();
+}
+
+Record Record::without_nodes() const {
+  Record empty = *this;
+  empty.nodes_.clear();
+  empty.ids_.clear();
+  empty.defined.clear();
+  empty.contexts.clear();
+  return empty;
 }
 
 std::vector<bool> Record::needed(std::span<const Id> further) const {
-  std::vector<bool> needed(size());
-  for (const Id id : further) needed[id] = true;
+  std::vector<Id> results(further.begin(), further.end());
   for (const auto* list : {&outputs, &reports}) {
-    for (const Named& named : *list) needed[named.id] = true;
+    for (const Named& named : *list) results.push_back(named.id);
   }
-  if (errors) needed[*errors] = true;
+  for (const Assignment& assignment : assignments) results.push_back(assignment.change);
+  if (errors) results.push_back(*errors);
+  return ancestors(results);
+}
+
+std::vector<bool> Record::ancestors(std::span<const Id> ids) const {
+  std::vector<bool> needed(size());
+  for (const Id id : ids) needed[id] = true;
   for (Id id = size(); id-- > 0;) {
     for (const Id input : nodes_[id].inputs) needed[input] = needed[input] || needed[id];
   }

@@ -4,94 +4,48 @@
 #include <map>
 #include <span>
 
-#include <troupe/env.hpp>
 #include <troupe/graph.hpp>
 
 #include "core/data/flow.hpp"
-#include "core/model/model_spec.hpp"
+#include "core/graph/operations.hpp"
+#include "core/support/error.hpp"
 
 namespace troupe::graph {
 
 using Id = uint32_t;
 
-enum class Op : uint8_t {
-  // The same for every row.
-  constant,
-  scheduled,  ///< `index` is that of the schedule.
-  weight,     ///< The weight of one row in a mean.
-  parameter,  ///< `index` is that of the tensor.
-  // From the program's input `index`.
-  column,
-  observation,  ///< Encoded.
-  pixels,       ///< An image as it is stored.
-  state,        ///< A recurrent model's, of which only each sequence's first row is read.
-  noise,        ///< The noise's columns from `index` on.
-  // Element by element, by pairs of columns, and then across a row. They are in the order of
-  // `kernels::Arithmetic`.
-  exp,
-  log,
-  tanh,
-  sqrt,
-  add,
-  subtract,
-  multiply,
-  divide,
-  less,
-  equal,
-  where,
-  ramp_sum,  ///< Takes the values, their limits, the others and their weights.
-  huber_sum,
-  sum,
-  highest,
-  argmax,
-  // These only move numbers.
-  slice,  ///< From column `index`.
-  concatenate,
-  spread,  ///< Writes out a value that is one column, or the same for every row.
-  stop_gradient,
-  to_rows,
-  to_columns,
-  network,        ///< `index` is that of the network.
-  next_state,     ///< Of the network call that is its input.
-  custom_metric,  ///< Likewise; `index` says which.
-  // Across the batch.
-  scan,
-  next_row,
-  batch_mean,
-  // Made by `differentiate`.
-  backward,       ///< Takes a network call and the gradient at its outputs.
-  backward_part,  ///< What that finds at the call's input `index`.
-  add_rows,
-};
-
 struct Node {
   Op op = Op::constant;
-  size_t width = 1;
+  Shape shape = {};  ///< Of one row. `Record::add` works it out where the rest says what it is.
   std::vector<Id> inputs = {};
   size_t index = 0;
   At at = At::current;
+  Shape sizes = {};
   std::vector<float> values = {};
 
   // `Record::add` works these out.
-  bool uniform = false;  ///< The same for every row.
-  /// Networks keep a row's numbers together, and arithmetic a column's. Only the fused executor cares.
-  bool in_rows = false;
+  size_t width = 1;
+  bool uniform = false;   ///< The same for every row.
+  bool of_batch = false;  ///< Uniform, and yet it depends on the rows.
   bool differentiable = false;
 
-  /// The fused executor gives it its input's memory.
-  bool is_alias() const { return op == Op::slice || op == Op::stop_gradient; }
-  /// It computes this with `kernels::execute`.
-  bool is_instruction() const {
-    return (op >= Op::exp && op <= Op::argmax) || op == Op::spread || op == Op::concatenate;
-  }
+  size_t axis() const { return sizes[0]; }
+  Activation activation() const { return static_cast<Activation>(index); }
+  Window window() const;
+  /// For a call: whether the network runs as it does in training.
+  bool in_training() const { return !sizes.empty(); }
   bool across_batch() const { return op >= Op::scan && op <= Op::batch_mean; }
   auto operator<=>(const Node&) const = default;
 };
 
-/// A recorded graph. Every node comes after its inputs, and no two are the same.
+/// As a node holds it.
+Shape sizes_of(const Window& window);
+
+/// A recorded graph: a policy's, a loss's, or that of a network which those call. Every node comes after its
+/// inputs, and no two are the same.
 class Record {
  public:
-  enum class Phase : uint8_t { acting, preparing, loss };
+  enum class Phase : uint8_t { acting, preparing, loss, network };
   enum class Noise : uint8_t { normal, uniform, pink };
 
   struct Input {
@@ -108,28 +62,33 @@ class Record {
     Id id = 0;
   };
 
-  /// Both must outlive it.
-  Record(const ModelSpec& model, const AgentSpec& agent, Phase phase)
-      : model(model), agent(agent), phase(phase) {}
+  /// What an update subtracts from one of a network's buffers.
+  struct Assignment {
+    size_t tensor = 0;
+    Id change = 0;
+  };
 
+  explicit Record(Phase phase) : phase(phase) {}
+
+  /// Throws if its inputs or shapes do not suit its operation.
   Value add(Node node);
   Value input(const Input& input);
   Value constant(std::vector<float> row);
-  /// The value in columns, `width` wide and with memory for every row.
-  Value spread(const Value& x, size_t width);
-  Value in_rows(const Value& x);
-  Value in_columns(const Value& x);
+  /// The value in this shape, and with numbers of its own for every row.
+  Value spread(const Value& x, const Shape& shape);
   bool is_constant(Id id, float number) const;
+  bool has(Op op) const;
 
   const Node& operator[](Id id) const { return nodes_[id]; }
   Id size() const { return static_cast<Id>(nodes_.size()); }
-  /// The first call to a network at its current weights.
-  std::optional<Id> first_call(std::string_view network) const;
+  std::span<const Node> nodes() const { return nodes_; }
+  /// The same record with no nodes, and so with results that are yet to be renumbered.
+  Record without_nodes() const;
   /// Which nodes the results below depend on, or these further ones.
   std::vector<bool> needed(std::span<const Id> further = {}) const;
+  /// Which nodes just these depend on.
+  std::vector<bool> ancestors(std::span<const Id> ids) const;
 
-  const ModelSpec& model;
-  const AgentSpec& agent;
   Phase phase;
   std::vector<Input> inputs;
   std::vector<std::function<double(const Clock&)>> schedules;
@@ -137,21 +96,28 @@ class Record {
   std::map<std::string, std::function<double(const Clock&, WorkerRank)>> by_worker;
   std::vector<Noise> noise;  ///< Of each column.
   std::map<std::string, Id> defined;
+  /// The context of each call in training mode, so that a repeated call drops the same units.
+  std::map<Node, Id> contexts;
   /// With this, the rows where it is 0 have no part in any mean.
   std::optional<Id> counted;
   /// With this, the features of the observation are read from a column and not worked out.
   bool features_given = false;
   static constexpr const char* features_column = "model/features";
+  static constexpr size_t context_width = 3;
 
-  // The results.
+  // The results. A network's outputs are its result, and then any next state.
   std::vector<Named> outputs;
   std::vector<Named> reports;
   std::optional<Id> loss;  ///< Each row's, before `counted`.
   std::optional<Id> errors;
+  std::vector<Assignment> assignments;
 
  private:
   std::vector<Node> nodes_;
   std::map<Node, Id> ids_;
 };
+
+/// Adds the output `next_state` to a policy's record, if its model is recurrent.
+void define_next_state(Graph& g, Record& record);
 
 }  // namespace troupe::graph

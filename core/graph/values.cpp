@@ -1,37 +1,17 @@
-// The operations on values: first those that executors run, and then those that are made of them.
+// The operations on values: first those that back ends run, and then those that are made of them.
 
+#include <algorithm>
 #include <numeric>
 
-#include "core/graph/record.hpp"
+#include "core/graph/operands.hpp"
 
 namespace troupe::graph {
 namespace {
-
-Record& record_of(std::span<const Operand> operands) {
-  Record* record = nullptr;
-  for (const Operand& operand : operands) {
-    if (!operand.value) continue;
-    if (record && record != &operand.value->record()) fail("values of two different graphs were combined");
-    record = &operand.value->record();
-  }
-  if (!record) fail("an operation was given only plain numbers; make one a value with Graph::constant");
-  return *record;
-}
-
-Value value_of(Record& record, const Operand& operand) {
-  return operand.value ? *operand.value : record.constant({static_cast<float>(operand.number)});
-}
 
 [[noreturn]] void refuse_mean() {
   fail(
       "a mean over the minibatch can only be scaled, added to other means, minimised and reported; "
       "to use one for each row, take batch_mean in prepare");
-}
-
-/// The node, for an operation that a mean has no part in.
-Id per_row(const Value& x) {
-  if (x.averaged()) refuse_mean();
-  return x.record().in_columns(x).id();
 }
 
 /// Whether the result is a mean. It is linear in any mean among the operands, or else this throws.
@@ -51,14 +31,8 @@ Value elementwise(Op op, std::initializer_list<Operand> operands) {
   Record& record = record_of(operands);
   std::vector<Value> values;
   Node node{.op = op};
-  for (const Operand& operand : operands) {
-    const Value& x = values.emplace_back(value_of(record, operand));
-    if (x.width() != 1 && node.width != 1 && x.width() != node.width)
-      fail("values of widths {} and {} were combined; they must be equal, or one must be 1", node.width,
-           x.width());
-    node.width = std::max(node.width, x.width());
-    node.inputs.push_back(record.in_columns(x).id());
-  }
+  for (const Operand& operand : operands)
+    node.inputs.push_back(values.emplace_back(value_of(record, operand)).id());
   const bool averaged = keeps_mean(op, values);
   for (size_t i = 0; i < 2 && op == Op::multiply; ++i) {
     if (record.is_constant(node.inputs[i], 1)) return {record, node.inputs[1 - i], averaged};
@@ -66,9 +40,10 @@ Value elementwise(Op op, std::initializer_list<Operand> operands) {
   return {record, record.add(std::move(node)).id(), averaged};
 }
 
-Value across_row(Op op, const Value& x) {
-  const Id input = per_row(x);
-  return x.width() == 1 && op != Op::argmax ? x : x.record().add({.op = op, .inputs = {input}});
+Value along_axis(Op op, const Value& x, int axis) {
+  if (x.averaged()) refuse_mean();
+  const size_t own = axis_of(x, axis);
+  return x.shape()[own] == 1 && op != Op::argmax ? x : operation({.op = op, .sizes = {own}}, {x});
 }
 
 Value by_pairs(Op op, const Value& x, const Operand& limit, const Value& others, const Operand& weights) {
@@ -77,32 +52,66 @@ Value by_pairs(Op op, const Value& x, const Operand& limit, const Value& others,
     const Value value = value_of(record, operand);
     if (value.width() != 1 && value.width() != width)
       fail("a sum over pairs was given limits or weights of width {}, not {} or 1", value.width(), width);
-    return per_row(stop_gradient(value));
+    return stop_gradient(value);
   };
-  return record.add({.op = op,
-                     .width = x.width(),
-                     .inputs = {per_row(x), fixed(limit, x.width()), fixed(others, others.width()),
-                                fixed(weights, others.width())}});
+  return operation({.op = op}, {x, fixed(limit, x.width()), fixed(others, others.width()),
+                                fixed(weights, others.width())});
 }
 
 Value across_batch(Op op, std::initializer_list<Operand> operands) {
   Record& record = record_of(operands);
   if (record.phase != Record::Phase::preparing)
     fail("scan, next_row and batch_mean need a whole batch in its order, so they belong in prepare");
-  Node node{.op = op, .width = operands.begin()->value->width()};
+  std::vector<Operand> spread;
   for (const Operand& operand : operands) {
-    const size_t width = operand.value->width();
-    if (!node.inputs.empty() && width != 1)
-      fail("the second operand of scan or batch_mean has width {}, not 1", width);
-    node.inputs.push_back(record.spread({record, per_row(*operand.value)}, width).id());
+    const Value x = value_of(record, operand);
+    if (x.averaged()) refuse_mean();
+    if (!spread.empty() && x.width() != 1)
+      fail("the second operand of scan or batch_mean has width {}, not 1", x.width());
+    spread.emplace_back(record.spread(x, x.shape()));
   }
-  return record.add(std::move(node));
+  return operation({.op = op}, spread);
 }
 
 }  // namespace
 
+Record& record_of(std::span<const Operand> operands) {
+  Record* record = nullptr;
+  for (const Operand& operand : operands) {
+    if (!operand.value) continue;
+    if (record && record != &operand.value->record()) fail("values of two different graphs were combined");
+    record = &operand.value->record();
+  }
+  if (!record) fail("an operation was given only plain numbers; make one a value with Graph::constant");
+  return *record;
+}
+
+Value value_of(Record& record, const Operand& operand) {
+  return operand.value ? *operand.value : record.constant({static_cast<float>(operand.number)});
+}
+
+Value operation(Node node, const std::vector<Operand>& operands) {
+  Record& record = record_of(operands);
+  for (const Operand& operand : operands) {
+    const Value x = value_of(record, operand);
+    if (x.averaged()) refuse_mean();
+    node.inputs.push_back(x.id());
+  }
+  return record.add(std::move(node));
+}
+
+size_t axis_of(const Value& x, int axis) {
+  const auto axes = static_cast<int>(x.shape().size());
+  if (axis < -axes || axis >= axes) fail("a value with {} axes has no axis {}", axes, axis);
+  return static_cast<size_t>(axis < 0 ? axis + axes : axis);
+}
+
 size_t Value::width() const {
   return (*record_)[id_].width;
+}
+
+Shape Value::shape() const {
+  return (*record_)[id_].shape;
 }
 
 // clang-format off
@@ -115,43 +124,52 @@ Value equal(const Operand& a, const Operand& b) { return elementwise(Op::equal, 
 Value where(const Value& condition, const Operand& a, const Operand& b) { return elementwise(Op::where, {condition, a, b}); }
 Value exp(const Value& x) { return elementwise(Op::exp, {x}); }
 Value log(const Value& x) { return elementwise(Op::log, {x}); }
-Value tanh(const Value& x) { return elementwise(Op::tanh, {x}); }
 Value sqrt(const Value& x) { return elementwise(Op::sqrt, {x}); }
-Value sum(const Value& x) { return across_row(Op::sum, x); }
-Value highest(const Value& x) { return across_row(Op::highest, x); }
-Value argmax(const Value& x) { return across_row(Op::argmax, x); }
+Value sin(const Value& x) { return elementwise(Op::sin, {x}); }
+Value floor(const Value& x) { return elementwise(Op::floor, {x}); }
+Value sum(const Value& x, int axis) { return along_axis(Op::sum, x, axis); }
+Value highest(const Value& x, int axis) { return along_axis(Op::highest, x, axis); }
+Value argmax(const Value& x, int axis) { return along_axis(Op::argmax, x, axis); }
 Value scan(const Value& x, const Value& factor) { return across_batch(Op::scan, {x, factor}); }
 Value next_row(const Value& x) { return across_batch(Op::next_row, {x}); }
 Value batch_mean(const Value& x, const Value& counted) { return across_batch(Op::batch_mean, {x, counted}); }
+Value tanh(const Value& x) { return activate(x, Activation::tanh); }
+Value sigmoid(const Value& x) { return activate(x, Activation::sigmoid); }
+Value relu(const Value& x) { return activate(x, Activation::relu); }
+Value elu(const Value& x) { return activate(x, Activation::elu); }
+Value gelu(const Value& x) { return activate(x, Activation::gelu); }
+Value silu(const Value& x) { return activate(x, Activation::silu); }
 // clang-format on
+
+Value activate(const Value& x, Activation activation) {
+  if (activation == Activation::none) return x;
+  return operation({.op = Op::activate, .index = static_cast<size_t>(activation)}, {x});
+}
 
 Value stop_gradient(const Value& x) {
   Record& record = x.record();
   if (!record[x.id()].differentiable) return x;
-  return {record, record.add({.op = Op::stop_gradient, .width = x.width(), .inputs = {x.id()}}).id(),
-          x.averaged()};
+  return {record, record.add({.op = Op::stop_gradient, .inputs = {x.id()}}).id(), x.averaged()};
 }
 
-Value slice(const Value& x, size_t first, size_t width) {
-  if (width == 0 || first > x.width() || width > x.width() - first)
-    fail("a slice of {} columns from {} does not fit a value of width {}", width, first, x.width());
-  if (width == x.width()) return x;
-  return x.record().add({.op = Op::slice, .width = width, .inputs = {per_row(x)}, .index = first});
+Value slice(const Value& x, size_t first, size_t width, int axis) {
+  const size_t own = axis_of(x, axis);
+  Shape shape = x.shape();
+  if (first == 0 && width == shape[own]) return x;
+  shape[own] = width;
+  return operation({.op = Op::slice, .shape = shape, .index = first, .sizes = {own}}, {x});
 }
 
-Value concatenate(const std::vector<Value>& parts) {
+Value concatenate(const std::vector<Value>& parts, int axis) {
+  if (parts.empty()) fail("concatenate was given no values");
   if (parts.size() == 1) return parts[0];
-  Record& record = record_of(std::vector<Operand>(parts.begin(), parts.end()));
-  Node node{.op = Op::concatenate, .width = 0};
-  for (const Value& part : parts) {
-    node.width += part.width();
-    node.inputs.push_back(per_row(part));
-  }
-  return record.add(std::move(node));
+  return operation({.op = Op::concatenate, .sizes = {axis_of(parts[0], axis)}}, {parts.begin(), parts.end()});
 }
 
 Value mean(const Value& x) {
-  return x.averaged() ? x : Value(x.record(), per_row(average(x)), true);
+  if (x.record().phase == Record::Phase::network)
+    fail("a network takes a mean over the minibatch with Scope::batch_average");
+  return x.averaged() ? x : Value(x.record(), average(x).id(), true);
 }
 
 // clang-format off
@@ -162,9 +180,8 @@ Value abs(const Value& x) { return x * where(x < 0, -1, 1); }
 Value min(const Operand& a, const Operand& b) { return where(b < a, b, a); }
 Value max(const Operand& a, const Operand& b) { return where(a < b, b, a); }
 Value clamp(const Value& x, const Operand& low, const Operand& high) { return min(max(x, low), high); }
-Value average(const Value& x) { return sum(x) * (1 / static_cast<double>(x.width())); }
-Value gather(const Value& x, const Value& index) { return sum(where(one_hot(index, x.width()), x, 0)); }
-Value softmax(const Value& x) { return exp(log_softmax(x)); }
+Value average(const Value& x, int axis) { return sum(x, axis) * (1 / static_cast<double>(x.shape()[axis_of(x, axis)])); }
+Value gather(const Value& x, const Value& index) { return sum(where(one_hot(index, x.shape().back()), x, 0)); }
 // clang-format on
 
 Value huber(const Value& x, double delta) {
@@ -190,8 +207,13 @@ Value log_softmax(const Value& x) {
   return shifted - log(sum(exp(shifted)));
 }
 
+Value softmax(const Value& x) {
+  return x.record().phase == Record::Phase::network ? operation({.op = Op::softmax}, {x})
+                                                    : exp(log_softmax(x));
+}
+
 Value one_hot(const Value& index, size_t width) {
-  if (index.width() != 1) fail("an index has width {}, not 1", index.width());
+  if (index.shape().back() != 1) fail("an index has width {}, not 1", index.shape().back());
   std::vector<float> places(width);
   std::iota(places.begin(), places.end(), 0.0F);
   return equal(index, index.record().constant(std::move(places)));

@@ -61,6 +61,41 @@ void lstm_backward(const LstmStep& s, const float* above, const float* later, fl
   }
 }
 
+void gru_forward(const GruStep& s, const float* driven, float* hidden) {
+  const size_t width = s.width;
+  for (size_t row = 0; row < s.rows; ++row) {
+    for (size_t i = 0, at = row * width; i < width; i += lanes, at += lanes) {
+      float* gates = s.gates + 4 * row * width + i;
+      const float* given = driven + 3 * row * width + i;
+      const Vec reset = sigmoid(load(gates) + load(given));
+      const Vec update = sigmoid(load(gates + width) + load(given + width));
+      const Vec candidate = fast_tanh(hn::MulAdd(reset, load(gates + 2 * width), load(given + 2 * width)));
+      store(reset, gates);
+      store(update, gates + width);
+      store(candidate, gates + 3 * width);
+      store(hn::MulAdd(update, load(s.hidden_before + at) - candidate, candidate), hidden + at);
+    }
+  }
+}
+
+void gru_backward(const GruStep& s, const float* above, float* later) {
+  const size_t width = s.width;
+  const Vec one = splat(1);
+  for (size_t row = 0; row < s.rows; ++row) {
+    for (size_t i = 0, at = row * width; i < width; i += lanes, at += lanes) {
+      float* gates = s.gates + 4 * row * width + i;
+      const Vec reset = load(gates), update = load(gates + width), candidate = load(gates + 3 * width);
+      const Vec at_hidden = load(above + at) + load(later + at);
+      const Vec at_candidate = at_hidden * (one - update) * hn::NegMulAdd(candidate, candidate, one);
+      store(at_candidate * load(gates + 2 * width) * reset * (one - reset), gates);
+      store(at_hidden * (load(s.hidden_before + at) - candidate) * update * (one - update), gates + width);
+      store(at_candidate * reset, gates + 2 * width);
+      store(at_candidate, gates + 3 * width);
+      store(at_hidden * update, later + at);
+    }
+  }
+}
+
 /// Each step of one row waits for the last, so several rows go through together.
 template <class Work>
 HWY_INLINE void in_groups_of_rows(size_t rows, const Work& work) {
@@ -89,17 +124,18 @@ void normalise(const Normalisation& given, const float* inputs, float* outputs) 
     const auto some = [](size_t count, Vec v) HWY_ATTR { return count == lanes ? v : first(count, v); };
     sum_into(mean, [&](Vec sum, size_t r, size_t i, size_t count)
                        HWY_ATTR { return sum + some(count, read(r, i)); });
-    UNROLL for (size_t r = 0; r < rows; ++r) mean[r] = splat(total(mean[r]) * share);
+    UNROLL for (size_t r = 0; r < rows; ++r) mean[r] = splat(n.centred ? total(mean[r]) * share : 0);
     sum_into(scale, [&](Vec sum, size_t r, size_t i, size_t count) HWY_ATTR {
       const Vec x = some(count, centred(r, i));
       return hn::MulAdd(x, x, sum);
     });
     UNROLL for (size_t r = 0; r < rows; ++r) scale[r] =
-        splat(n.scales[row + r] = 1 / std::sqrt(total(scale[r]) * share + Normalisation::epsilon));
-    for (size_t i = 0; i < n.width; i += lanes) {
+        splat(n.scales[(row + r) * n.scale_stride] = 1 / std::sqrt(total(scale[r]) * share + n.epsilon));
+    for (size_t i = 0; i < stride; i += lanes) {
       const Vec weight = load(n.weight + i), bias = load(n.bias + i);
       UNROLL for (size_t r = 0; r < rows; ++r) {
-        const Vec standard = (i < whole ? centred(r, i) : first(n.width - i, centred(r, i))) * scale[r];
+        const Vec standard =
+            (i < whole ? centred(r, i) : first(n.width - HWY_MIN(i, n.width), centred(r, i))) * scale[r];
         const Vec result = hn::MulAdd(standard, weight, bias);
         if (n.standardised) store(standard, n.standardised + (row + r) * stride + i);
         store(n.rectifies ? relu(result) : result, outputs + (row + r) * stride + i);
@@ -125,14 +161,15 @@ void normalise_backward(const Normalisation& given, const float* above, float* b
       }
     }
     UNROLL for (size_t r = 0; r < rows; ++r) {
-      mean[r] = splat(total(mean[r]) * share);
+      mean[r] = splat(n.centred ? total(mean[r]) * share : 0);
       along[r] = splat(total(along[r]) * share);
     }
-    for (size_t i = 0; i < n.width; i += lanes) {
+    for (size_t i = 0; i < stride; i += lanes) {
       UNROLL for (size_t r = 0; r < rows; ++r) {
         const size_t at = (row + r) * stride + i;
         const Vec centred = load(above + at) * load(n.weight + i) - mean[r];
-        store(hn::NegMulAdd(load(n.standardised + at), along[r], centred) * splat(n.scales[row + r]),
+        store(hn::NegMulAdd(load(n.standardised + at), along[r], centred) *
+                  splat(n.scales[(row + r) * n.scale_stride]),
               below + at);
       }
     }
@@ -147,6 +184,8 @@ namespace troupe::kernels {
 
 HWY_EXPORT(lstm_forward);
 HWY_EXPORT(lstm_backward);
+HWY_EXPORT(gru_forward);
+HWY_EXPORT(gru_backward);
 HWY_EXPORT(normalise);
 HWY_EXPORT(normalise_backward);
 
@@ -156,6 +195,14 @@ void lstm_forward(const LstmStep& step, float* hidden) {
 
 void lstm_backward(const LstmStep& step, const float* above, const float* later, float* cell_gradient) {
   HWY_DYNAMIC_DISPATCH(lstm_backward)(step, above, later, cell_gradient);
+}
+
+void gru_forward(const GruStep& step, const float* driven, float* hidden) {
+  HWY_DYNAMIC_DISPATCH(gru_forward)(step, driven, hidden);
+}
+
+void gru_backward(const GruStep& step, const float* above, float* later) {
+  HWY_DYNAMIC_DISPATCH(gru_backward)(step, above, later);
 }
 
 void normalise(const Normalisation& n, const float* inputs, float* outputs) {

@@ -9,40 +9,10 @@
 #define HWY_TARGET_INCLUDE "core/kernels/elementwise.cpp"
 #include <hwy/foreach_target.h>
 
-#include "core/kernels/math_inl.hpp"
+#include "core/kernels/arithmetic_inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace troupe::kernels::HWY_NAMESPACE {
-
-/// Highway's own is defined only for numbers that are positive and finite.
-HWY_INLINE Vec logarithm(Vec x) {
-  const Vec zero = splat(0);
-  const Vec odd = hn::IfThenElse(x == zero, splat(-INFINITY), hn::IfThenElse(x < zero, splat(NAN), x));
-  return hn::IfThenElse(hn::And(x > zero, x < splat(INFINITY)), hn::Log(Tag(), x), odd);
-}
-
-/// A NaN must reach the learner's check.
-HWY_INLINE Vec keeping_nan(Vec x, Vec result) {
-  return hn::IfThenElse(hn::IsNaN(x), x, result);
-}
-
-template <Arithmetic What>
-HWY_INLINE Vec compute(Vec a, Vec b, Vec c) {
-  using enum Arithmetic;
-  if constexpr (What == exp) return keeping_nan(a, exponential(a));
-  if constexpr (What == log) return logarithm(a);
-  if constexpr (What == tanh) return fast_tanh(a);
-  if constexpr (What == sqrt) return hn::Sqrt(a);
-  if constexpr (What == add || What == sum) return a + b;
-  if constexpr (What == subtract) return a - b;
-  if constexpr (What == multiply) return a * b;
-  if constexpr (What == divide) return a / b;
-  if constexpr (What == less) return hn::IfThenElseZero(a < b, splat(1));
-  if constexpr (What == equal) return hn::IfThenElseZero(a == b, splat(1));
-  if constexpr (What == where) return hn::IfThenElse(a == splat(0), c, b);
-  if constexpr (What == highest) return keeping_nan(a, at_least(a, b));
-  return a;
-}
 
 template <Arithmetic What>
 HWY_INLINE void map(const Instruction& in, size_t first_row, size_t rows) {
@@ -119,27 +89,13 @@ HWY_INLINE void sum_pairs(const Instruction& in, size_t first_row, size_t rows) 
 void execute(const Instruction* instructions, size_t count, size_t first_row, size_t rows) {
   using enum Arithmetic;
   for (const Instruction* in = instructions; in != instructions + count; ++in) {
-    // clang-format off
-    switch (in->what) {
-      case copy: map<copy>(*in, first_row, rows); break;
-      case exp: map<exp>(*in, first_row, rows); break;
-      case log: map<log>(*in, first_row, rows); break;
-      case tanh: map<tanh>(*in, first_row, rows); break;
-      case sqrt: map<sqrt>(*in, first_row, rows); break;
-      case add: map<add>(*in, first_row, rows); break;
-      case subtract: map<subtract>(*in, first_row, rows); break;
-      case multiply: map<multiply>(*in, first_row, rows); break;
-      case divide: map<divide>(*in, first_row, rows); break;
-      case less: map<less>(*in, first_row, rows); break;
-      case equal: map<equal>(*in, first_row, rows); break;
-      case where: map<where>(*in, first_row, rows); break;
-      case ramp_sum: sum_pairs<ramp_sum>(*in, first_row, rows); break;
-      case huber_sum: sum_pairs<huber_sum>(*in, first_row, rows); break;
-      case sum: reduce<sum>(*in, first_row, rows); break;
-      case highest: reduce<highest>(*in, first_row, rows); break;
-      case argmax: reduce<argmax>(*in, first_row, rows); break;
-    }
-    // clang-format on
+    if (in->what <= where)
+      with_constant(in->what, [&](auto what) HWY_ATTR { map<what()>(*in, first_row, rows); });
+    if (in->what == ramp_sum) sum_pairs<ramp_sum>(*in, first_row, rows);
+    if (in->what == huber_sum) sum_pairs<huber_sum>(*in, first_row, rows);
+    if (in->what == sum) reduce<sum>(*in, first_row, rows);
+    if (in->what == highest) reduce<highest>(*in, first_row, rows);
+    if (in->what == argmax) reduce<argmax>(*in, first_row, rows);
   }
 }
 

@@ -24,9 +24,7 @@ constexpr size_t most_kept_activations = 1 << 24;
 
 size_t activations_of(const ModelSpec& model) {
   size_t total = 0;
-  for (const NetworkSpec& network : model.networks()) {
-    for (const LayerSpec& layer : network.layers) total += layer.outputs;
-  }
+  for (const NetworkSpec& network : model.networks()) total += network.activations();
   return total;
 }
 
@@ -48,7 +46,7 @@ class GraphLearner final : public OptimisingLearner {
       fail("prepare needs trajectories, and replay gives single steps");
     for (const auto& [name, id] : preparing.outputs) prepared_.push_back({name, preparing[id].width, {}});
 
-    const Record loss = with_loss({spec_.model, spec_.agent, Record::Phase::loss});
+    const Record loss = with_loss(Record(Record::Phase::loss));
     executor_ = graph::make_executor(
         {.model = spec_.model,
          .backend = spec_.backend,
@@ -67,7 +65,8 @@ class GraphLearner final : public OptimisingLearner {
     if (unrolls()) compile_unrolling();
     check_targets(preparing);
     // When a trajectory makes just one update, `prepare` and the loss can share their forward passes.
-    if (training.epochs == 1 && shard_.count == 1 && spec_.model.trunk().lstm == 0) {
+    if (training.epochs == 1 && shard_.count == 1 && spec_.model.trunk().lstm == 0 &&
+        !spec_.model.has_training_mode()) {
       const Record both = with_loss(as_start_of_loss(preparing));
       // It may call networks that the loss alone does not, and so report on more of the model.
       if (std::ranges::equal(both.reports, loss.reports, {}, &Record::Named::name, &Record::Named::name))
@@ -169,13 +168,14 @@ class GraphLearner final : public OptimisingLearner {
 
   static constexpr std::string_view reported = "report/";
 
+  Graph graph_on(Record& record) const { return {record, spec_.model, spec_.agent}; }
   bool unrolls() const { return training_.unrolls_in_prepare && spec_.model.trunk().lstm > 0; }
 
   /// What it reports becomes columns too, which the loss passes on with its own metrics.
   Record record_prepare() const {
-    Record record(spec_.model, spec_.agent, Record::Phase::preparing);
+    Record record(Record::Phase::preparing);
     record.features_given = unrolls();
-    Graph g(record);
+    Graph g = graph_on(record);
     algorithm_.prepare(g);
     for (const auto& [name, id] : std::exchange(record.reports, {}))
       g.define(std::string(reported) + name, {record, id});
@@ -183,11 +183,11 @@ class GraphLearner final : public OptimisingLearner {
   }
 
   Record with_loss(Record record) const {
-    Graph g(record);
+    Graph g = graph_on(record);
     if (replayed_ && spec_.model.trunk().lstm > 0) record.counted = g.column(column::trained).id();
     algorithm_.loss(g);
     if (!record.loss) fail("the algorithm's loss never calls Graph::minimise");
-    report_model(record);
+    report_model(g, record);
     for (const Prepared& column : prepared_) {
       if (column.name.starts_with(reported))
         g.report(column.name.substr(reported.size()), g.column(column.name));
@@ -199,10 +199,10 @@ class GraphLearner final : public OptimisingLearner {
     return record;
   }
 
-  static Record as_start_of_loss(Record record) {
+  Record as_start_of_loss(Record record) const {
     record.outputs.clear();
     record.phase = Record::Phase::loss;
-    record.counted = Graph(record).is_step().id();
+    record.counted = graph_on(record).is_step().id();
     return record;
   }
 
@@ -244,8 +244,8 @@ class GraphLearner final : public OptimisingLearner {
   }
 
   void compile_closing() {
-    Record record(spec_.model, spec_.agent, Record::Phase::acting);
-    Graph g(record);
+    Record record(Record::Phase::acting);
+    Graph g = graph_on(record);
     algorithm_.close(g);
     if (!record.noise.empty() || !record.schedules.empty() || !record.by_worker.empty())
       fail("close can use neither noise nor scheduled numbers");
@@ -274,8 +274,8 @@ class GraphLearner final : public OptimisingLearner {
   }
 
   void compile_unrolling() {
-    Record record(spec_.model, spec_.agent, Record::Phase::preparing);
-    Graph g(record);
+    Record record(Record::Phase::preparing);
+    Graph g = graph_on(record);
     const Value features = g.features(g.observation());
     features_ = {Record::features_column, features.width(), {}};
     g.define(features_.name, features);
@@ -324,12 +324,19 @@ std::unique_ptr<Learner> make_graph_learner(const LearnerContext& context, const
   return std::make_unique<GraphLearner>(context, algorithm, algorithm.training());
 }
 
-void report_model(Record& record) {
-  Graph g(record);
-  const ModelSpec& model = record.model;
-  if (const auto acting = record.first_call(model.greedy.network))
+void report_model(Graph& g, Record& record) {
+  const ModelSpec& model = g.model();
+  const auto first_call = [&](std::string_view network) -> std::optional<graph::Id> {
+    for (graph::Id id = 0; id < record.size(); ++id) {
+      const graph::Node& node = record[id];
+      if (node.op == Op::network && node.at == At::current && model.networks()[node.index].name == network)
+        return id;
+    }
+    return std::nullopt;
+  };
+  if (const auto acting = first_call(model.greedy.network))
     g.report("model/output_magnitude", abs(Value(record, *acting)));
-  const auto trunk = record.first_call(TrunkSpec::name);
+  const auto trunk = first_call(TrunkSpec::name);
   for (size_t i = 0; trunk && i < model.trunk().metrics.size(); ++i)
     g.report("model/" + model.trunk().metrics[i],
              record.add({.op = Op::custom_metric, .inputs = {*trunk}, .index = i}));

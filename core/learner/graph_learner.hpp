@@ -10,6 +10,6 @@ std::unique_ptr<Learner> make_graph_learner(const LearnerContext& context, const
 
 /// Reports `model/output_magnitude`, the mean size of the acting network's outputs, and a custom layer's
 /// metrics.
-void report_model(graph::Record& record);
+void report_model(Graph& g, graph::Record& record);
 
 }  // namespace troupe

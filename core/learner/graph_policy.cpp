@@ -12,12 +12,13 @@ using graph::Record;
 /// Runs a record on `Decisions`.
 class ActingProgram {
  public:
-  ActingProgram(graph::Executor& executor, const Record& record, const Encoder& encoder)
-      : observed_(record.agent.observation.stored_dtype()), program_(executor.compile(record, encoder)) {
+  ActingProgram(graph::Executor& executor, const Record& record, const AgentSpec& agent,
+                const Encoder& encoder)
+      : observed_(agent.observation.stored_dtype()), program_(executor.compile(record, encoder)) {
     for (const Record::Input& input : program_->inputs) {
       const auto number = record.by_worker.find(input.name);
       by_worker_.push_back({number == record.by_worker.end() ? nullptr : number->second, {}});
-      const bool is_mask = input.name == column::mask && input.width == record.agent.mask_size();
+      const bool is_mask = input.name == column::mask && input.width == agent.mask_size();
       if (input.op == Op::column ? is_mask || by_worker_.back().number
                                  : input.name != column::next_observation)
         continue;
@@ -94,15 +95,16 @@ class GraphPolicy final : public Policy {
   /// A caller may give a mask to a policy that was trained without.
   ActingProgram& acting(bool masked) {
     std::optional<ActingProgram>& program = act_[masked ? 1 : 0];
-    if (!program) program.emplace(executor(), record_acting(agents_[masked ? 1 : 0]), encoder());
+    const AgentSpec& agent = agents_[masked ? 1 : 0];
+    if (!program) program.emplace(executor(), record_acting(agent), agent, encoder());
     return *program;
   }
 
   /// Its outputs are the action, any extra columns as one, and any next state.
   Record record_acting(const AgentSpec& agent) {
     const ModelSpec& model = spec().model;
-    Record record(model, agent, Record::Phase::acting);
-    Graph g(record);
+    Record record(Record::Phase::acting);
+    Graph g(record, model, agent);
     const Value action = acting_.act(g, explores());
     if (action.width() != spec().agent.action.size())
       fail("act gave an action of width {} for {}", action.width(), spec().agent.action.describe());
@@ -118,12 +120,7 @@ class GraphPolicy final : public Policy {
     record.defined.clear();
     g.define(column::action, action);
     if (!extras.empty()) g.define("extras", concatenate(extras));
-    if (model.trunk().lstm > 0) {
-      const graph::Id call = g.features(g.observation()).id();
-      const Value state =
-          record.add({.op = Op::next_state, .width = model.trunk().state_size(), .inputs = {call}});
-      record.outputs.push_back({column::state, state.id()});
-    }
+    define_next_state(g, record);
     return record;
   }
 
@@ -143,11 +140,11 @@ class GraphPolicy final : public Policy {
 
   Batch explain_inputs(const float* /*inputs*/, Decisions& decisions) override {
     if (!explain_) {
-      Record record(spec().model, spec().agent, Record::Phase::acting);
-      Graph g(record);
+      Record record(Record::Phase::acting);
+      Graph g(record, spec().model, spec().agent);
       acting_.explain(g);
       for (const auto& [name, id] : record.outputs) explained_.emplace_back(name, record[id].width);
-      explain_.emplace(executor(), record, encoder());
+      explain_.emplace(executor(), record, spec().agent, encoder());
     }
     Batch explanation;
     if (explained_.empty()) return explanation;

@@ -63,7 +63,9 @@ OptimisingLearner::OptimisingLearner(const LearnerContext& context, std::span<co
     if (!owner) continue;
     Group& group = groups_[*owner];
     extend(group.ranges, tensor);
-    if (group.optimiser.weight_decay > 0 && tensor.shape.size() > 1) extend(group.decayed, tensor);
+    extend(tensor.is_buffer ? group.assigned : group.trained, tensor);
+    if (group.optimiser.weight_decay > 0 && !tensor.is_buffer && tensor.shape.size() > 1)
+      extend(group.decayed, tensor);
   }
 }
 
@@ -122,12 +124,13 @@ void OptimisingLearner::before_apply(const Clock& clock) {
     if (steps_ % group.period != 0) continue;
     const OptimiserOptions& optimiser = group.optimiser;
     const double rate = rate_of(group, clock);
-    due_.push_back({group.ranges,
+    due_.push_back({group.trained,
                     {rate, optimiser.adam_epsilon, steps_ / group.period + 1, optimiser.adam_beta1,
                      optimiser.adam_beta2},
                     static_cast<float>(optimiser.max_gradient_norm),
                     group.decayed,
-                    static_cast<float>(std::min(rate * optimiser.weight_decay, 1.0))});
+                    static_cast<float>(std::min(rate * optimiser.weight_decay, 1.0)),
+                    group.assigned});
   }
   store_->step_groups(due_);
   ++steps_;

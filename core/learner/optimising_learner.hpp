@@ -52,7 +52,8 @@ class OptimisingLearner : public Learner {
 
   struct Group : ParameterGroup {
     std::vector<ParameterStore::Range> ranges;
-    std::vector<ParameterStore::Range> decayed = {};
+    /// Those of its ranges that Adam steps, that shrink, and that are buffers.
+    std::vector<ParameterStore::Range> trained = {}, decayed = {}, assigned = {};
   };
 
   Array read(Buffer buffer) const;

@@ -7,7 +7,8 @@
 
 namespace troupe {
 
-Encoder::Encoder(const Space& space) : layout_(space), is_image_(space.kind() == Space::Kind::image) {
+Encoder::Encoder(const Space& space)
+    : space_(space), layout_(space), is_image_(space.kind() == Space::Kind::image) {
   for (const ObservationLayout::Run& run : layout_.vector())
     std::ranges::copy(space.choices().subspan(run.first, run.count), std::back_inserter(choices_));
   shift_.assign(choices_.size(), 0);

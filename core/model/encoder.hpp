@@ -21,6 +21,7 @@ class Encoder {
   size_t width() const { return width_; }
   /// The first of those, which belong to none of the layout's images.
   size_t vector_width() const { return vector_width_; }
+  const Space& space() const { return space_; }
   const ObservationLayout& layout() const { return layout_; }
 
   /// Standardises by these moments from now on. While they are empty, every continuous input is 0.
@@ -53,6 +54,7 @@ class Encoder {
   void encode_row(const std::byte* observation, float* inputs, size_t width) const;
   float* encode_numbers(const float* values, size_t first, size_t count, float* inputs) const;
 
+  Space space_;
   ObservationLayout layout_;
   bool is_image_;                ///< A `Space::image` on its own.
   std::vector<size_t> choices_;  ///< Of the vector's numbers.

@@ -1,6 +1,7 @@
 #include "core/model/model_spec.hpp"
 
 #include <cmath>
+#include <set>
 
 #include <fmt/format.h>
 
@@ -36,18 +37,12 @@ void fill_orthogonal(std::span<float> matrix, size_t rows, float gain, Rng& rng)
 }
 
 TrunkSpec trunk_summary(const NetworkSpec& network) {
-  TrunkSpec trunk;
-  trunk.inputs = network.inputs();
-  trunk.outputs = network.outputs();
-  trunk.image = network.image;
-  trunk.has_layers = !network.layers.empty();
-  trunk.lstm = network.state_size() / 2;
-  for (const LayerSpec& layer : network.layers) {
-    if (layer.kind == LayerSpec::Kind::convolution) trunk.strides.push_back(layer.stride);
-    if (layer.kind == LayerSpec::Kind::custom)
-      std::tie(trunk.custom, trunk.metrics) = std::tie(layer.name, layer.metrics);
-  }
-  return trunk;
+  return {.inputs = network.inputs(),
+          .outputs = network.outputs(),
+          .has_layers = !network.empty(),
+          .lstm = network.recurrent_units(),
+          .state = network.state_size(),
+          .metrics = network.custom ? network.custom->metrics : std::vector<std::string>()};
 }
 
 }  // namespace
@@ -64,36 +59,20 @@ void ModelSpec::add_encoder(NetworkSpec network) {
 }
 
 void ModelSpec::place(NetworkSpec network) {
-  const LayerSpec* custom = network.find(LayerSpec::Kind::custom);
-  if (network.layers.empty()) fail("the network {} has no layers", in_quotes(network.name));
+  if (network.empty()) fail("the network {} has no layers", in_quotes(network.name));
   if (find_network(network.name)) fail("the model has two networks called {}", in_quotes(network.name));
   if (network.state_size() > 0 && network.name != TrunkSpec::name)
-    fail("the network {} has an LSTM, and workers keep only the trunk's state", in_quotes(network.name));
+    fail("the network {} is recurrent, and workers keep only the trunk's state", in_quotes(network.name));
   // A custom layer has added its tensors already.
-  network.offset =
-      custom && custom->first_tensor < tensors_.size() ? tensors_[custom->first_tensor].offset : size_;
-  for (LayerSpec& layer : network.layers) {
-    if (&layer != custom) layer.first_tensor = tensors_.size();
-    add_tensors(layer);
+  const size_t first = network.custom ? network.custom->first_tensor : tensors_.size();
+  network.offset = first < tensors_.size() ? tensors_[first].offset : size_;
+  network.first_tensor = tensors_.size();
+  for (TensorSpec& tensor : network.tensors) {
+    tensor.offset = size_;
+    add_tensor(tensor.name, tensor.shape, tensor.initial, tensor.is_buffer);
   }
   network.size = size_ - network.offset;
   networks_.push_back(std::move(network));
-}
-
-void ModelSpec::add_tensors(const LayerSpec& layer) {
-  using enum LayerSpec::Kind;
-  const Initial orthogonal{.gain = layer.gain};
-  if (layer.kind == concatenate || layer.kind == custom) return;
-  if (layer.kind == linear) add_tensor(layer.name + ".weight", {layer.outputs, layer.inputs}, orthogonal);
-  if (layer.kind == layer_norm) add_tensor(layer.name + ".weight", {layer.outputs}, {.constant = 1});
-  if (layer.kind == convolution)
-    add_tensor(layer.name + ".weight", {layer.channels, layer.image[0], layer.kernel, layer.kernel},
-               orthogonal);
-  if (layer.kind == lstm) {
-    add_tensor(layer.name + ".input", {4 * layer.outputs, layer.inputs}, orthogonal);
-    add_tensor(layer.name + ".recurrent", {4 * layer.outputs, layer.outputs}, orthogonal);
-  }
-  add_tensor(layer.name + ".bias", {tensors_.back().shape[0]}, {});
 }
 
 void ModelSpec::add_mlp(const std::string& name, std::vector<size_t> widths, Activation activation,
@@ -103,13 +82,13 @@ void ModelSpec::add_mlp(const std::string& name, std::vector<size_t> widths, Act
   place(network.linear(widths.back(), output_gain));
 }
 
-void ModelSpec::add_tensor(std::string name, Shape shape, Initial initial) {
+void ModelSpec::add_tensor(std::string name, Shape shape, Initial initial, bool is_buffer) {
   if (std::ranges::count(tensors_, name, &TensorSpec::name) > 0)
     fail("the model has two tensors called {}", in_quotes(name));
   const size_t size = byte_count(DType::u8, shape);
   if (initial.values && initial.values->size() != size)
     fail("the tensor {} has {} numbers, and {} first values", in_quotes(name), size, initial.values->size());
-  tensors_.push_back({std::move(name), std::move(shape), size_, size, std::move(initial)});
+  tensors_.push_back({std::move(name), std::move(shape), size_, size, std::move(initial), is_buffer});
   size_ += size;
 }
 
@@ -124,9 +103,17 @@ const NetworkSpec& ModelSpec::network(std::string_view name) const {
   return *found;
 }
 
-bool ModelSpec::has_custom_layers() const {
-  return std::ranges::any_of(networks_,
-                             [](const NetworkSpec& one) { return one.find(LayerSpec::Kind::custom); });
+std::string ModelSpec::why_libtorch() const {
+  std::set<std::string> reasons;
+  for (const NetworkSpec& network : networks_) {
+    if (network.custom) reasons.insert("the code of " + in_quotes(network.custom->name));
+    for (const ForeignOperation& operation : network.foreign) reasons.insert(operation.name);
+  }
+  return fmt::format("{}", fmt::join(reasons, ", "));
+}
+
+bool ModelSpec::has_training_mode() const {
+  return std::ranges::any_of(networks_, &NetworkSpec::has_training_mode);
 }
 
 size_t ModelSpec::tensor_index(std::string_view name) const {
@@ -145,6 +132,8 @@ std::vector<float> ModelSpec::initial_parameters(Rng rng) const {
       std::ranges::copy(*tensor.initial.values, values.begin());
     } else {
       std::ranges::fill(values, tensor.initial.constant);
+      if (tensor.initial.deviation == 0) continue;
+      for (float& value : values) value += tensor.initial.deviation * rng.normal();
     }
   }
   return flat;
@@ -185,7 +174,7 @@ std::vector<std::string> ModelSpec::describe() const {
   for (const NetworkSpec& network : networks_) lines.push_back(network.describe());
   for (const TensorSpec& tensor : tensors_) {
     const auto describes = [&](const NetworkSpec& network) {
-      return tensor.offset - network.offset < network.size && !network.find(LayerSpec::Kind::custom);
+      return tensor.offset - network.offset < network.size && !network.custom;
     };
     if (std::ranges::none_of(networks_, describes))
       lines.push_back(fmt::format("{}: [{}]", tensor.name, fmt::join(tensor.shape, ", ")));

@@ -13,22 +13,6 @@ namespace troupe {
 /// Which executor runs a model: the SIMD kernels, or libtorch.
 enum class Backend : uint8_t { fused, torch };
 
-/// Orthogonal initialisation with this gain, or else the given values, or else a constant.
-struct Initial {
-  float gain = 0;
-  float constant = 0;
-  std::shared_ptr<const std::vector<float>> values = {};
-};
-
-/// One tensor's place in a model's flat buffer.
-struct TensorSpec {
-  std::string name;
-  Shape shape;
-  size_t offset = 0;
-  size_t size = 0;
-  Initial initial;
-};
-
 /// The network called `trunk`, if a model has one, lies between the observation and its other networks,
 /// which share it. This sums it up.
 struct TrunkSpec {
@@ -36,20 +20,17 @@ struct TrunkSpec {
 
   size_t inputs = 0;
   size_t outputs = 0;  ///< The inputs again, if there is no trunk.
-  Shape image;
-  std::vector<size_t> strides;  ///< Of its convolutions.
   bool has_layers = false;
-  size_t lstm = 0;                   ///< The units of its LSTM.
-  std::string custom;                ///< The name of its custom layer.
-  std::vector<std::string> metrics;  ///< Those that that returns.
+  size_t lstm = 0;                   ///< The units of its LSTM or GRU.
+  size_t state = 0;                  ///< For an LSTM the hidden state, and then the cell's.
+  std::vector<std::string> metrics;  ///< Those that its custom layer returns.
 
   bool empty() const { return !has_layers; }
-  /// The hidden state, then the cell's.
-  size_t state_size() const { return 2 * lstm; }
+  size_t state_size() const { return state; }
 };
 
-/// How a model's outputs become its greedy action, which is what an export needs to know. The first
-/// outputs of the network are the scores of the choices, or else the action itself.
+/// How a model's outputs become its greedy action, for a run that takes over its policy. The first outputs of
+/// the network are the scores of the choices, or else the action itself.
 struct GreedyRule {
   std::string network;
   bool squashed = false;  ///< Whether a continuous action passes through tanh.
@@ -64,11 +45,10 @@ struct GreedyRule {
   }
 };
 
-/// Named networks and tensors, laid out in one flat buffer. The executors, the ONNX writer and the inference
-/// library all work from this.
+/// Named networks and tensors, laid out in one flat buffer.
 class ModelSpec {
  public:
-  /// Gives its layers their tensors. A trunk with no layers only says how wide the observation is.
+  /// Gives its tensors their places. A trunk with no layers only says how wide the observation is.
   void add(NetworkSpec network);
   /// For the next of the observation's image leaves. What they all give, and then the observation's other
   /// numbers, are the trunk's inputs.
@@ -77,7 +57,7 @@ class ModelSpec {
   /// the outputs. `output_gain` scales the last layer's initial weights. It is never the trunk, whatever its
   /// name.
   void add_mlp(const std::string& name, std::vector<size_t> widths, Activation activation, float output_gain);
-  void add_tensor(std::string name, Shape shape, Initial initial);
+  void add_tensor(std::string name, Shape shape, Initial initial, bool is_buffer = false);
   /// Says that acting needs only what has been added so far. Workers are sent nothing else.
   void end_acting_part() { acting_size_ = size_; }
 
@@ -94,7 +74,10 @@ class ModelSpec {
   /// Null if the model has no such part.
   const NetworkSpec* find_network(std::string_view name) const;
   const NetworkSpec& network(std::string_view name) const;
-  bool has_custom_layers() const;
+  /// What of it only libtorch can run, or nothing.
+  std::string why_libtorch() const;
+  bool needs_libtorch() const { return !why_libtorch().empty(); }
+  bool has_training_mode() const;
   size_t tensor_index(std::string_view name) const;
   const TensorSpec& tensor(std::string_view name) const { return tensors_[tensor_index(name)]; }
 
@@ -108,11 +91,11 @@ class ModelSpec {
   /// A line for each part.
   std::vector<std::string> describe() const;
 
-  GreedyRule greedy;  ///< Without a network, the model cannot be exported.
+  GreedyRule greedy;
+  bool has_torch_encoder = false;
 
  private:
   void place(NetworkSpec network);
-  void add_tensors(const LayerSpec& layer);
 
   TrunkSpec trunk_;
   std::vector<TensorSpec> tensors_;

@@ -1,157 +1,199 @@
 #include "core/model/network_spec.hpp"
 
+#include <algorithm>
+
 #include <fmt/format.h>
 
-#include "core/support/error.hpp"
+#include "core/graph/operands.hpp"
+#include "core/graph/shapes.hpp"
 #include "core/support/text.hpp"
 
 namespace troupe {
-
-using Kind = LayerSpec::Kind;
-
 namespace {
 
-/// The kernels keep places within an image in 32 bits.
-constexpr size_t widest_layer = size_t{1} << 27;
+using graph::Node;
+using graph::Op;
+using graph::Record;
 
-size_t checked_width(const std::string& network, const Shape& shape) {
-  const size_t width = byte_count(DType::u8, shape);
-  if (width == 0 || width > widest_layer)
-    fail("a layer of {} has {} units, and must have from 1 to {}", in_quotes(network), width, widest_layer);
-  return width;
+bool is_cell(const Node& node) {
+  return node.op == Op::lstm || node.op == Op::gru;
+}
+
+/// An image has its channels first.
+std::string sides_text(Shape shape) {
+  if (shape.size() == 3) std::ranges::rotate(shape, shape.begin() + 2);
+  return fmt::format("{}", fmt::join(shape, " x "));
 }
 
 }  // namespace
 
-std::string_view name_of(Activation activation) {
-  return activation == Activation::tanh ? "tanh" : activation == Activation::relu ? "relu" : "none";
-}
-
-Shape LayerSpec::output_image() const {
-  return {channels, (image[1] - kernel) / stride + 1, (image[2] - kernel) / stride + 1};
-}
-
-size_t LayerSpec::products() const {
-  if (kind == Kind::linear) return inputs * outputs;
-  if (kind == Kind::convolution) return outputs * image[0] * kernel * kernel;
-  return kind == Kind::lstm ? 4 * outputs * (inputs + outputs) : outputs;
-}
-
-Convolutions Convolutions::for_image(size_t shorter_side) {
-  if (shorter_side >= 36) return {{32, 64, 64}, {8, 4, 3}, {4, 2, 1}};
-  return shorter_side >= 7 ? Convolutions{{16, 32}, {3, 3}, {2, 1}} : Convolutions{{16}, {1}, {1}};
-}
-
 NetworkSpec::NetworkSpec(std::string name, size_t inputs)
-    : name(std::move(name)), input_widths{checked_width(this->name, {inputs})} {}
+    : name(std::move(name)),
+      input_widths{inputs},
+      records_{Record(Record::Phase::network), Record(Record::Phase::network)},
+      description_(fmt::format("{}: {}", this->name, inputs)) {
+  apply("", nullptr);
+}
 
 NetworkSpec NetworkSpec::on_image(std::string name, const Shape& image) {
   if (image.size() != 3) fail("the image of {} must have channels, a height and a width", in_quotes(name));
   NetworkSpec network(std::move(name), byte_count(DType::u8, image));
   network.image = image;
+  network.apply("", [&](const Scope&, const Value& x) { return transpose(reshape(x, image), {1, 2, 0}); });
+  network.description_ = fmt::format("{}: {}", network.name, fmt::join(image, " x "));
   return network;
 }
 
-LayerSpec NetworkSpec::next(Kind kind, size_t width, std::string layer_name, std::string_view stem) const {
-  LayerSpec layer;
-  layer.kind = kind;
-  layer.name = !layer_name.empty()
-                   ? std::move(layer_name)
-                   : fmt::format("{}.{}{}", name, stem, std::ranges::count(layers, kind, &LayerSpec::kind));
-  layer.inputs = outputs();
-  layer.outputs = checked_width(name, {width});
-  return layer;
-}
-
-NetworkSpec& NetworkSpec::linear(size_t outputs, float gain, std::string layer_name) {
-  LayerSpec layer = next(Kind::linear, outputs, std::move(layer_name), "");
-  layer.gain = gain;
-  return add(std::move(layer));
-}
-
-NetworkSpec& NetworkSpec::convolution(size_t channels, size_t kernel, size_t stride, std::string layer_name) {
-  if (layers.empty() ? image.empty() : layers.back().kind != Kind::convolution)
-    fail("a convolution of {} follows neither an image nor a convolution", in_quotes(name));
-  LayerSpec layer = next(Kind::convolution, channels, std::move(layer_name), "conv.");
-  layer.image = layers.empty() ? image : layers.back().output_image();
-  if (kernel == 0 || kernel > std::min(layer.image[1], layer.image[2])) {
-    fail("convolution {} has a kernel of {} and an input of only {} x {}", layers.size(), kernel,
-         layer.image[1], layer.image[2]);
+/// Without a layer, it starts the records.
+void NetworkSpec::apply(const std::string& layer_name, const Layer& layer) try {
+  for (size_t mode = 0; mode < records_.size(); ++mode) {
+    Record& record = records_[mode];
+    const Scope scope(*this, record, mode == 1, layer_name);
+    const Value given = layer ? layer(scope, {record, tips_[mode]}) : scope.argument(0);
+    if (&given.record() != &record) fail("a layer returned a value of another graph");
+    const Value tip = record.spread(given, given.shape());
+    tips_[mode] = tip.id();
+    record.outputs = {{"outputs", flatten(tip).id()}};
+    for (graph::Id id = 0; id < record.size(); ++id) {
+      if (is_cell(record[id]))
+        record.outputs.push_back({"next_state", record.add({.op = Op::next_state, .inputs = {id}}).id()});
+    }
+    if (record.outputs.size() > 2) fail("it may have only one LSTM or GRU");
   }
-  layer.gain = hidden_gain;
-  layer.channels = channels;
-  layer.kernel = kernel;
-  layer.stride = checked_width(name, {stride});
-  layer.outputs = checked_width(name, layer.output_image());
-  return add(std::move(layer));
+  if (output_shape() != record(true)[tips_[1]].shape) fail("a layer gives another shape in training");
+} catch (const UsageError&) {
+  throw;
+} catch (const Error& error) {
+  fail("{} of the network {}: {}", layer_name.empty() ? "a layer" : "the layer " + in_quotes(layer_name),
+       in_quotes(name), error.what());
 }
 
-NetworkSpec& NetworkSpec::lstm(size_t units, std::string layer_name) {
-  if (find(Kind::lstm)) fail("the network {} may have only one LSTM", in_quotes(name));
-  add(next(Kind::lstm, units, std::move(layer_name), "lstm."));
-  input_widths.push_back(2 * units);
+std::string NetworkSpec::next_name(const std::string& given, const std::string& stem) {
+  const size_t index = counts_[stem]++;
+  return given.empty() ? fmt::format("{}.{}{}", name, stem, index) : given;
+}
+
+size_t NetworkSpec::add_input(size_t width) {
+  input_widths.push_back(width);
+  return input_widths.size() - 1;
+}
+
+NetworkSpec& NetworkSpec::add(const std::string& layer_name, const Layer& layer) {
+  apply(layer_name, layer);
+  description_ += fmt::format(" -> {}{}", layer_name.empty() ? "" : in_quotes(layer_name) + " ",
+                              sides_text(output_shape()));
   return *this;
 }
 
-NetworkSpec& NetworkSpec::layer_norm(std::string layer_name) {
-  return add(next(Kind::layer_norm, outputs(), std::move(layer_name), "norm."));
+NetworkSpec& NetworkSpec::convolution(size_t channels, const Window& window, const std::string& layer_name) {
+  if (output_shape().size() < 3)
+    fail("a convolution of {} follows neither an image nor a convolution", in_quotes(name));
+  apply(next_name(layer_name, "conv."),
+        [&](const Scope& s, const Value& x) { return troupe::convolution(s, x, channels, window); });
+  const Shape sizes = graph::sizes_of(window);
+  const bool is_padded = std::ranges::max(std::span(sizes).subspan(4)) > 0;
+  description_ += fmt::format(" -> {} (kernel {}, stride {}{})", sides_text(output_shape()),
+                              window.kernel.height, window.stride.height, is_padded ? ", padded" : "");
+  return *this;
+}
+
+NetworkSpec& NetworkSpec::linear(size_t outputs, float gain, const std::string& layer_name) {
+  apply(next_name(layer_name, ""),
+        [&](const Scope& s, const Value& x) { return troupe::linear(s, flatten(x), outputs, gain); });
+  description_ += fmt::format(" -> {}", outputs);
+  return *this;
+}
+
+NetworkSpec& NetworkSpec::layer_norm(const std::string& layer_name) {
+  apply(next_name(layer_name, "norm."),
+        [](const Scope& s, const Value& x) { return troupe::layer_norm(s, flatten(x)); });
+  description_ += " layer norm";
+  return *this;
+}
+
+NetworkSpec& NetworkSpec::lstm(size_t units, const std::string& layer_name) {
+  const size_t state = add_input(2 * units);
+  apply(next_name(layer_name, "lstm."),
+        [&](const Scope& s, const Value& x) { return troupe::lstm(s, x, s.argument(state)); });
+  description_ += fmt::format(" -> LSTM {}", units);
+  return *this;
+}
+
+NetworkSpec& NetworkSpec::gru(size_t units, const std::string& layer_name) {
+  const size_t state = add_input(units);
+  apply(next_name(layer_name, "gru."),
+        [&](const Scope& s, const Value& x) { return troupe::gru(s, x, s.argument(state)); });
+  description_ += fmt::format(" -> GRU {}", units);
+  return *this;
 }
 
 NetworkSpec& NetworkSpec::concatenate(size_t width) {
-  input_widths.push_back(checked_width(name, {width}));
-  return add(next(Kind::concatenate, outputs() + width, "", "joined."));
+  const size_t further = add_input(width);
+  apply("", [&](const Scope& s, const Value& x) {
+    return graph::concatenate({flatten(x), s.argument(further)});
+  });
+  description_ += fmt::format(" + {}", width);
+  return *this;
 }
 
 NetworkSpec& NetworkSpec::activate(Activation activation) {
   if (activation == Activation::none) return *this;
-  const Kind last = layers.empty() ? Kind::custom : layers.back().kind;
-  if ((last != Kind::linear && last != Kind::convolution && last != Kind::layer_norm) ||
-      layers.back().activation != Activation::none)
-    fail("an activation of {} must follow a linear layer, a convolution or a layer norm", in_quotes(name));
-  layers.back().activation = activation;
+  apply("", [&](const Scope&, const Value& x) { return graph::activate(x, activation); });
+  description_ += fmt::format(" {}", name_of(activation));
   return *this;
 }
 
-NetworkSpec& NetworkSpec::add(LayerSpec layer) {
-  layers.push_back(std::move(layer));
+NetworkSpec& NetworkSpec::add(CustomLayer layer) {
+  apply(layer.name, [&](const Scope&, const Value& x) {
+    return graph::operation({.op = Op::custom, .shape = {layer.outputs}}, {flatten(x)});
+  });
+  description_ += fmt::format(" -> {} {}", in_quotes(layer.name), layer.outputs);
+  custom = std::move(layer);
   return *this;
 }
 
-const LayerSpec* NetworkSpec::find(Kind kind) const {
-  const auto found = std::ranges::find(layers, kind, &LayerSpec::kind);
-  return found == layers.end() ? nullptr : &*found;
+bool NetworkSpec::has_training_mode() const {
+  return !record(true).assignments.empty() || tips_[0] != tips_[1] ||
+         !std::ranges::equal(record().nodes(), record(true).nodes());
+}
+
+bool NetworkSpec::needs_libtorch() const {
+  return custom || record().has(Op::foreign) || record(true).has(Op::foreign);
+}
+
+size_t NetworkSpec::recurrent_units() const {
+  const auto cell = std::ranges::find_if(record().nodes(), is_cell);
+  return cell == record().nodes().end() ? 0 : cell->width;
 }
 
 size_t NetworkSpec::state_size() const {
-  const LayerSpec* layer = find(Kind::lstm);
-  return layer ? 2 * layer->outputs : 0;
+  return record().outputs.size() > 1 ? record()[record().outputs[1].id].width : 0;
 }
 
 bool NetworkSpec::is_head() const {
-  return layers.back().kind == Kind::linear && layers.back().activation == Activation::none;
+  return record()[record().outputs[0].id].op == Op::linear;
 }
 
 size_t NetworkSpec::products() const {
   size_t total = 0;
-  for (const LayerSpec& layer : layers) total += layer.products();
+  for (const Node& node : record().nodes()) {
+    if (node.uniform) continue;
+    const auto input = [&](size_t i) -> const Node& { return record()[node.inputs[i]]; };
+    if (node.op == Op::linear || node.op == Op::convolution)
+      total += node.width / node.shape.back() * input(1).width;
+    if (node.op == Op::matmul) total += node.width * input(0).shape.back();
+    if (node.op == Op::normalise || node.op == Op::concatenate) total += node.width;
+    if (is_cell(node)) total += input(2).width;
+  }
   return total;
 }
 
-std::string NetworkSpec::describe() const {
-  std::string text = fmt::format("{}: {}", name, fmt::join(image.empty() ? Shape{inputs()} : image, " x "));
-  for (const LayerSpec& layer : layers) {
-    if (layer.kind == Kind::linear) text += fmt::format(" -> {}", layer.outputs);
-    if (layer.kind == Kind::lstm) text += fmt::format(" -> LSTM {}", layer.outputs);
-    if (layer.kind == Kind::layer_norm) text += " layer norm";
-    if (layer.kind == Kind::concatenate) text += fmt::format(" + {}", layer.outputs - layer.inputs);
-    if (layer.kind == Kind::custom) text += fmt::format(" -> {} {}", in_quotes(layer.name), layer.outputs);
-    if (layer.kind == Kind::convolution) {
-      text += fmt::format(" -> {} (kernel {}, stride {})", fmt::join(layer.output_image(), " x "),
-                          layer.kernel, layer.stride);
-    }
-    if (layer.activation != Activation::none) text += fmt::format(" {}", name_of(layer.activation));
+size_t NetworkSpec::activations() const {
+  size_t total = 0;
+  for (const Node& node : record().nodes()) {
+    if (!node.uniform && (node.op >= Op::linear || node.op == Op::concatenate)) total += node.width;
   }
-  return text;
+  return total;
 }
 
 }  // namespace troupe

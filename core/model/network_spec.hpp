@@ -1,63 +1,43 @@
 #pragma once
 
+#include <array>
 #include <functional>
+#include <map>
 #include <memory>
-#include <numbers>
 #include <string>
 #include <vector>
 
-#include "core/data/array.hpp"
+#include <troupe/layers.hpp>
+
+#include "core/graph/record.hpp"
 
 namespace troupe {
 
 class CustomModel;
 
-enum class Activation : uint8_t { tanh, relu, none };
-
-/// `tanh`, `relu` or `none`.
-std::string_view name_of(Activation activation);
-
-/// One layer, with the activation that follows it. Its tensors are shaped as in libtorch.
-struct LayerSpec {
-  enum class Kind : uint8_t {
-    linear,       ///< `NAME.weight` [outputs, inputs] and `NAME.bias`.
-    convolution,  ///< `NAME.weight` [channels, input channels, kernel, kernel] and `NAME.bias`. No padding.
-    lstm,         ///< `NAME.input`, `NAME.recurrent` and `NAME.bias`. It takes its state as a further input.
-    layer_norm,   ///< `NAME.weight` and `NAME.bias`.
-    concatenate,  ///< Puts a further input after the activations.
-    custom,       ///< The `CustomModel` that is registered as `NAME`.
-  };
-
-  Kind kind = Kind::linear;
+/// One tensor, and its place in a model's flat buffer.
+struct TensorSpec {
   std::string name;
-  size_t inputs = 0;
-  size_t outputs = 0;
-  Activation activation = Activation::none;
-  float gain = 1;  ///< Of the first weights.
-
-  Shape
-      image;  ///< What a convolution sees: channels, height, width. Its outputs are flattened in that order.
-  size_t channels = 0;
-  size_t kernel = 0;
-  size_t stride = 0;
-
-  std::function<std::shared_ptr<CustomModel>()> make_custom;
-  std::vector<std::string> metrics;  ///< Those that a custom layer returns.
-
-  size_t first_tensor = 0;  ///< Its place among the model's tensors, once it is in a model.
-
-  /// The image that a convolution gives.
-  Shape output_image() const;
-  /// Multiplications for one row.
-  size_t products() const;
+  Shape shape;
+  size_t offset = 0;
+  size_t size = 0;
+  Initial initial;
+  bool is_buffer = false;  ///< Then no optimiser changes it, and only a network's assignments do.
 };
 
-/// Convolutions, by the layer.
-struct Convolutions {
-  Shape channels, kernels, strides;
+/// A `CustomModel` as a layer. It adds its own tensors to the model.
+struct CustomLayer {
+  std::string name;
+  size_t outputs = 0;
+  std::vector<std::string> metrics = {};
+  std::function<std::shared_ptr<CustomModel>()> make = {};
+  size_t first_tensor = 0;  ///< Among the model's.
+};
 
-  /// The network of Mnih et al. (2015) wherever it fits, and otherwise a smaller one.
-  static Convolutions for_image(size_t shorter_side);
+/// What an `Op::foreign` does.
+struct ForeignOperation {
+  std::string name;
+  std::string call;  ///< As JSON. It is empty if it was saved, and is not trusted.
 };
 
 /// Layers that follow one another. It is built up call by call, and then added to a `ModelSpec`.
@@ -65,45 +45,77 @@ struct Convolutions {
 ///     NetworkSpec("q", features).concatenate(actions).linear(64).activate(Activation::relu).linear(1, 1)
 class NetworkSpec {
  public:
-  static constexpr float hidden_gain = std::numbers::sqrt2_v<float>;
+  using Layer = std::function<Value(const Scope&, const Value&)>;
+
+  static constexpr float hidden_gain = troupe::hidden_gain;
 
   NetworkSpec(std::string name, size_t inputs);
-  /// On an image of bytes, which convolutions take as they are.
+  /// On an image that comes as [channels, height, width]. Its layers get it with the channels last.
   static NetworkSpec on_image(std::string name, const Shape& image);
 
-  /// Without `layer_name`, layer `i` of those that are linear is called `NETWORK.i`.
-  NetworkSpec& linear(size_t outputs, float gain = hidden_gain, std::string layer_name = "");
-  /// Only an image or a convolution may come before it.
-  NetworkSpec& convolution(size_t channels, size_t kernel, size_t stride, std::string layer_name = "");
-  NetworkSpec& lstm(size_t units, std::string layer_name = "");
-  NetworkSpec& layer_norm(std::string layer_name = "");
+  /// Any function as a layer, whose tensors are called `LAYER_NAME.*`.
+  NetworkSpec& add(const std::string& layer_name, const Layer& layer);
+
+  // Without `layer_name`, linear layer `i` is called `NETWORK.i`. All but the first two flatten their inputs.
+
+  NetworkSpec& convolution(size_t channels, const Window& window, const std::string& layer_name = "");
+  NetworkSpec& convolution(size_t channels, size_t kernel, size_t stride,
+                           const std::string& layer_name = "") {
+    return convolution(channels, {kernel, stride}, layer_name);
+  }
+  NetworkSpec& linear(size_t outputs, float gain = hidden_gain, const std::string& layer_name = "");
+  NetworkSpec& layer_norm(const std::string& layer_name = "");
+  /// These three take a further input: a state, or what is put after the activations.
+  NetworkSpec& lstm(size_t units, const std::string& layer_name = "");
+  NetworkSpec& gru(size_t units, const std::string& layer_name = "");
   NetworkSpec& concatenate(size_t width);
-  /// Follows a linear layer, a convolution or a layer norm.
   NetworkSpec& activate(Activation activation);
-  NetworkSpec& add(LayerSpec layer);
+  NetworkSpec& add(CustomLayer layer);
+
+  /// Its outputs are flat.
+  const graph::Record& record(bool training = false) const { return records_[training ? 1 : 0]; }
+  /// Whether it does anything else in training than in acting.
+  bool has_training_mode() const;
+  /// Whether a row's outputs in training depend on the other rows.
+  bool mixes_rows() const { return record(true).has(graph::Op::total); }
+  bool needs_libtorch() const;
 
   size_t inputs() const { return input_widths.front(); }
-  size_t outputs() const { return layers.empty() ? inputs() : layers.back().outputs; }
-  /// Null if it has none.
-  const LayerSpec* find(LayerSpec::Kind kind) const;
-  /// Of its LSTM: the hidden state, then the cell's.
+  size_t outputs() const { return record()[tips_[0]].width; }
+  Shape output_shape() const { return record()[tips_[0]].shape; }
+  bool empty() const { return record().outputs[0].id == 0; }
+  /// Those of its LSTM or GRU, or 0.
+  size_t recurrent_units() const;
   size_t state_size() const;
   /// Whether it ends in a plain linear layer, whose outputs go to a loss and not to other networks.
   bool is_head() const;
+  /// Multiplications, and the numbers that a pass keeps, for one row.
   size_t products() const;
-  std::string describe() const;
+  size_t activations() const;
+  const std::string& describe() const { return description_; }
 
   std::string name;
   Shape image;
   /// The first input, and then those that layers take further on.
   std::vector<size_t> input_widths;
-  std::vector<LayerSpec> layers;
-  /// Its parameters' place in the model's flat buffer.
+  std::vector<TensorSpec> tensors;
+  std::optional<CustomLayer> custom;
+  std::vector<ForeignOperation> foreign;
+  /// Its parameters' place in the model's flat buffer, and its tensors' among the model's.
   size_t offset = 0;
   size_t size = 0;
+  size_t first_tensor = 0;
 
  private:
-  LayerSpec next(LayerSpec::Kind kind, size_t width, std::string layer_name, std::string_view stem) const;
+  void apply(const std::string& layer_name, const Layer& layer);
+  std::string next_name(const std::string& given, const std::string& stem);
+  size_t add_input(size_t width);
+
+  /// For acting, and for training.
+  std::array<graph::Record, 2> records_;
+  std::array<graph::Id, 2> tips_{};
+  std::map<std::string, size_t> counts_;  ///< Of the layers so far, by the stem of their names.
+  std::string description_;
 };
 
 }  // namespace troupe

@@ -17,18 +17,25 @@ const TensorSpec* find_tensor(const ModelSpec& model, std::string_view name) {
 }
 
 bool alike(const NetworkSpec& a, const NetworkSpec& b, bool but_for_outputs) {
-  if (a.image != b.image || a.input_widths != b.input_widths || a.layers.size() != b.layers.size())
-    return false;
-  for (size_t i = 0; i < a.layers.size(); ++i) {
-    const auto traits = [&](const LayerSpec& layer) {
-      const bool is_free =
-          but_for_outputs && i + 1 == a.layers.size() && layer.kind == LayerSpec::Kind::linear;
-      return std::tuple(layer.kind, is_free ? 0 : layer.outputs, layer.activation, layer.kernel, layer.stride,
-                        layer.kind == LayerSpec::Kind::custom ? layer.name : "");
-    };
-    if (traits(a.layers[i]) != traits(b.layers[i])) return false;
-  }
-  return true;
+  const auto custom_name = [](const NetworkSpec& network) {
+    return network.custom ? network.custom->name : "";
+  };
+  if (a.input_widths != b.input_widths || custom_name(a) != custom_name(b)) return false;
+  const auto nodes_of = [&](const NetworkSpec& network) {
+    const graph::Record& record = network.record();
+    std::vector nodes(record.nodes().begin(), record.nodes().end());
+    if (!but_for_outputs || !network.is_head()) return nodes;
+    const graph::Id last = record.outputs[0].id;
+    for (const graph::Id id : {last, record[last].inputs[1], record[last].inputs[2]})
+      nodes[id].shape[0] = nodes[id].width = 0;
+    return nodes;
+  };
+  return nodes_of(a) == nodes_of(b);
+}
+
+/// Whether it is the weight or the bias of a head's last layer.
+bool gives_outputs(const NetworkSpec& network, const TensorSpec& tensor) {
+  return network.is_head() && network.tensors.size() > 1 && tensor.offset >= network.tensors.end()[-2].offset;
 }
 
 std::string returns_of(const GreedyRule& rule) {
@@ -99,16 +106,14 @@ Transfer::Transfer(const ModelSpec& theirs, const ModelSpec& own, const Space& a
 /// Of the last layer it takes only the first `rows` outputs.
 void Transfer::take_network(const NetworkSpec& source, const NetworkSpec& network, size_t rows) {
   taken.push_back(network.name);
-  if (network.layers.empty()) return;
   const auto first_of = [](const ModelSpec& model, const NetworkSpec& part) {
     return std::ranges::find_if(model.tensors(),
                                 [&](const TensorSpec& tensor) { return holds(part, tensor); });
   };
   auto from = first_of(theirs_, source);
   for (auto to = first_of(own_, network); to != own_.tensors().end() && holds(network, *to); ++to, ++from) {
-    const LayerSpec& last = network.layers.back();
     const bool in_last =
-        last.kind == LayerSpec::Kind::linear && to->offset >= own_.tensors()[last.first_tensor].offset;
+        (rows != source.outputs() || rows != network.outputs()) && gives_outputs(network, *to);
     if (from == theirs_.tensors().end() || (!in_last && from->shape != to->shape)) refuse();
     copies_.push_back({from->offset, to->offset, in_last ? to->size / network.outputs() * rows : to->size});
   }
@@ -120,8 +125,7 @@ void Transfer::take_deviation(const NetworkSpec& head, size_t actions) {
   if (head.outputs() != 2 * actions) refuse();
   (source ? taken : fresh).emplace_back(deviation);
   if (!source) return;
-  copies_.push_back(
-      {source->offset, own_.tensor(head.layers.back().name + ".bias").offset + actions, actions, true});
+  copies_.push_back({source->offset, head.tensors.back().offset + actions, actions, true});
 }
 
 void Transfer::refuse() const {

@@ -4,8 +4,8 @@
 
 #include "core/checkpoint/same_spaces.hpp"
 #include "core/checkpoint/saved_run.hpp"
+#include "core/export/acting_records.hpp"
 #include "core/export/exporting.hpp"
-#include "core/export/network_json.hpp"
 #include "core/export/policy_file.hpp"
 #include "core/support/json.hpp"
 
@@ -18,12 +18,13 @@ ExportedPolicy read_export(const fs::path& file) {
   return ExportedPolicy::read(file);
 }
 
-Batch with_export(const PolicySpec& policy, const Array& whole, const ExportedPolicy& theirs) {
+Batch with_export(const RunSpec& spec, size_t index, const Array& whole, const ExportedPolicy& theirs) {
+  const PolicySpec& policy = spec.policies[index];
   Batch weights;
   const std::span<float> parameters = weights.add("parameters", Array::of(whole.view<float>())).edit<float>();
   Batch as_they_were;
   as_they_were.add("parameters", whole);
-  const ExportedPolicy own = ExportedPolicy::of(policy, as_they_were);
+  const ExportedPolicy own = export_policy(spec.algorithm(index), policy, as_they_were);
   const auto rule = [](const GreedyRule& one) {
     return std::tuple(one.network, one.squashed, one.atoms, one.dueling);
   };
@@ -32,16 +33,16 @@ Batch with_export(const PolicySpec& policy, const Array& whole, const ExportedPo
     fail("it observes {} and acts in {}, and this run {} and {}", theirs.agent.observation.describe(),
          theirs.agent.action.describe(), own.agent.observation.describe(), own.agent.action.describe());
   }
-  if (networks_to_json(own.networks) != networks_to_json(theirs.networks) ||
-      rule(own.rule) != rule(theirs.rule))
+  if (policy.model.needs_libtorch() || own.acting_networks() != theirs.acting_networks() ||
+      rule(own.model.greedy) != rule(theirs.model.greedy))
     fail(
         "its networks are not this run's; use its algorithm and the same options under [model], or give its "
         "run");
   check_same_meanings(own.agent, theirs.agent);
   check_same_scales(own.agent, theirs.agent);
-  for (const auto& [name, own_tensor] : own.tensors.columns()) {
+  for (const std::string& name : own.acting_tensors()) {
     const Array& tensor = theirs.tensors[name];
-    if (tensor.shape() != own_tensor.shape()) fail("its tensor {} has another shape", in_quotes(name));
+    if (tensor.shape() != own.tensors[name].shape()) fail("its tensor {} has another shape", in_quotes(name));
     std::ranges::copy(tensor.view<float>(), parameters.subspan(policy.model.tensor(name).offset).begin());
   }
   const Batch filter = theirs.tensors.section("filter");
@@ -50,7 +51,7 @@ Batch with_export(const PolicySpec& policy, const Array& whole, const ExportedPo
   weights.add_section("filter", filter);
   // Only values that the policy acts by come with it.
   if (const auto unit = theirs.notes.find("reward_unit");
-      unit != theirs.notes.end() && own.rule.network == "q") {
+      unit != theirs.notes.end() && own.model.greedy.network == "q") {
     const double size = std::strtod(unit->second.c_str(), nullptr);
     if (!std::isnormal(size) || size < 0) fail("its reward_unit is not a number above 0");
     weights.add("reward_unit", Array::scalar(size));
@@ -74,7 +75,7 @@ std::vector<Batch> load_first_weights(const RunSpec& spec, const Log& log) {
       const Rng rng(static_cast<uint64_t>(spec.config().seed), Stream::initial_weights, {p});
       ExportedPolicy exported = read_export(path);
       check_same_columns(columns_of(spec.config()), exported.notes["columns"]);
-      weights[p] = with_export(policy, Array::of(policy.model.initial_parameters(rng)), exported);
+      weights[p] = with_export(spec, p, Array::of(policy.model.initial_parameters(rng)), exported);
     } catch (const Error& error) {
       spec.config().refuse(key, "cannot start from {}: {}", path, error.what());
     }
@@ -96,7 +97,7 @@ std::vector<Batch> load_export_over(const RunSpec& spec, const fs::path& file, c
   const ExportedPolicy exported = read_export(file);
   const size_t p = spec.policy_named(spec.policies.size() > 1 ? exported.agent.name : "");
   std::vector<Batch> weights(spec.policies.size());
-  weights[p] = with_export(spec.policies[p], whole.policies.at(p)["parameters"], exported);
+  weights[p] = with_export(spec, p, whole.policies.at(p)["parameters"], exported);
   return weights;
 } catch (const Error& error) {
   fail<UsageError>("cannot take the weights of {}: {}", file.string(), error.what());

@@ -1,6 +1,7 @@
 // Which of a run's observations are images, and the convolutions that they get.
 
 #include "core/data/observation_layout.hpp"
+#include "core/model/convolutions.hpp"
 #include "core/spec/run_spec.hpp"
 
 namespace troupe {
@@ -61,6 +62,7 @@ void RunSpec::choose_images() {
   const bool has_encoders = config.model.custom.empty();
   // Whoever gives convolutions has something in mind for them.
   const bool any_grid = config.version == 2 || config.given("model.conv_channels");
+  const auto guess = any_grid ? large_grids : config.model.torch.empty() ? likely_images : sure_images;
   std::vector<std::string> possible, likely;
   for (const PolicySpec& policy : policies) {
     const Space& observation = policy.agent.observation;
@@ -68,7 +70,7 @@ void RunSpec::choose_images() {
     for (const std::string& name : possible_images(observation)) {
       if (!has(possible, name)) possible.push_back(name);
     }
-    for (const std::string& name : any_grid ? large_grids(observation) : likely_images(observation)) {
+    for (const std::string& name : guess(observation)) {
       if (!has(likely, name)) likely.push_back(name);
     }
   }

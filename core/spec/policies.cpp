@@ -164,7 +164,7 @@ void RunSpec::make_models() {
         own.refuse("model.normalize_observations", "images are not normalised; remove this");
     }
     policy.model = own.algorithm->model(own, policy.agent);
-    if (!own.model.torch.empty() && policy.model.trunk().custom != TorchEncoder::layer_name)
+    if (!own.model.torch.empty() && !policy.model.has_torch_encoder)
       own.refuse("model.torch", "{} builds its model without an encoder; remove this", own.algorithm_name);
     policy.normalizes = own.model.normalize_observations && ObservationLayout(observation).vector_size() > 0;
   }

@@ -201,14 +201,17 @@ RoundPlan RunSpec::choose_defaults() {
   return defaults.round();
 }
 
+std::string RunSpec::why_libtorch() const {
+  const auto needy = std::ranges::find_if(policies, &ModelSpec::needs_libtorch, &PolicySpec::model);
+  return needy == policies.end() ? "" : needy->model.why_libtorch();
+}
+
 void RunSpec::choose_backend() {
   Config& config = *config_;
-  const bool can_fuse = std::ranges::all_of(
-      policies, [](const PolicySpec& policy) { return !policy.model.has_custom_layers(); });
+  const bool can_fuse = why_libtorch().empty();
   std::string& backend = config.model.backend;
   if (backend == "fused" && !can_fuse) {
-    config.refuse("model.backend",
-                  "the fused path cannot run this model's layers; set model.backend to \"auto\"");
+    config.refuse("model.backend", "only libtorch can run {}; set model.backend to \"auto\"", why_libtorch());
   }
   // Version 1 had to run convolutions and LSTMs on libtorch, and saved that as if it had been chosen.
   const bool had_no_choice =
@@ -223,7 +226,8 @@ void RunSpec::choose_backend() {
       config.refuse(can_fuse                     ? "model.backend"
                     : config.model.torch.empty() ? "model.custom"
                                                  : "model.torch",
-                    "{}", error.what());
+                    "{}{}", can_fuse ? "" : "only libtorch can run " + why_libtorch() + ", and ",
+                    error.what());
     }
   }
   for (PolicySpec& policy : policies)
@@ -240,6 +244,15 @@ void RunSpec::check_plan() const {
   if (plan.worker_gradients && config.total_learners() > 1) {
     config.refuse("learners.count", "the workers of {} compute its gradients, so it has one learner",
                   config.algorithm_name);
+  }
+  for (const PolicySpec& policy : policies) {
+    if (config.total_learners() == 1 ||
+        std::ranges::none_of(policy.model.networks(), &NetworkSpec::mixes_rows))
+      continue;
+    config.refuse(
+        "learners.count",
+        "batch normalisation needs the whole minibatch, and each of several learners has a part; use "
+        "one learner, a group or layer norm, or call .eval() on the batch norms");
   }
   if (plan.offline && policies.size() > 1) {
     config.refuse("algorithm.name", "{} trains one policy, and there are {}; share one under [policies]",

@@ -55,6 +55,8 @@ class RunSpec {
 
   /// New instances of the config's callbacks, for one actor.
   CallbackList make_callbacks() const;
+  /// What of its models only libtorch can run, or nothing.
+  std::string why_libtorch() const;
 
   /// The run or checkpoint that a policy's first weights come from, and the key that says so; or two empty
   /// strings.

@@ -2,10 +2,13 @@
 
 #include <nlohmann/json.hpp>
 
+#include "core/backends/torch_module.hpp"
 #include "core/data/observation_layout.hpp"
 #include "core/envs/spec_json.hpp"
+#include "core/model/network_json.hpp"
 #include "core/support/json.hpp"
 #include "core/support/registry.hpp"
+#include "core/support/text.hpp"
 
 namespace troupe {
 namespace {
@@ -16,29 +19,16 @@ std::string file_name(size_t index, const char* extension) {
   return fmt::format("encoder-{}.{}", index, extension);
 }
 
-}  // namespace
+constexpr const char* layer_name = "model.torch";
 
-LayerSpec TorchEncoder::declare(const std::shared_ptr<const TorchEncoder>& encoder, ModelSpec& model) {
-  LayerSpec layer;
-  layer.kind = LayerSpec::Kind::custom;
-  layer.name = layer_name;
-  layer.first_tensor = model.tensors().size();
-  try {
-    const json description = parse_json(encoder->description);
-    layer.outputs = static_cast<size_t>(count_from_json(description.at("features"), "features"));
-    std::span<const float> rest = encoder->first_values;
-    for (const json& tensor : description.at("tensors")) {
-      const auto shape = tensor.at("shape").get<Shape>();
-      const std::span<const float> own = rest.first(std::min(byte_count(DType::u8, shape), rest.size()));
-      rest = rest.subspan(own.size());
-      model.add_tensor(
-          tensor.at("name"), shape,
-          {.values = own.empty() ? nullptr : std::make_shared<std::vector<float>>(own.begin(), own.end())});
-    }
-  } catch (const json::exception& error) {
-    fail("the description of the encoder is not well formed: {}", error.what());
-  }
-  layer.make_custom = [encoder] {
+CustomLayer script_layer(const std::shared_ptr<const TorchEncoder>& encoder, const json& description,
+                         ModelSpec& model) {
+  CustomLayer layer{.name = layer_name,
+                    .outputs = static_cast<size_t>(count_from_json(description.at("features"), "features")),
+                    .first_tensor = model.tensors().size()};
+  for (const json& tensor : description.at("tensors"))
+    model.add_tensor(tensor.at("name"), tensor.at("shape").get<Shape>(), {});
+  layer.make = [encoder] {
     if (encoder->code.rows() == 0) {
       fail<UsageError>(
           "this run's encoder is a saved PyTorch module, which is code; if you trust whoever made it, add "
@@ -47,6 +37,27 @@ LayerSpec TorchEncoder::declare(const std::shared_ptr<const TorchEncoder>& encod
     return graph::torch_module().load_encoder(encoder->code.bytes());
   };
   return layer;
+}
+
+}  // namespace
+
+void TorchEncoder::add_to(const std::shared_ptr<const TorchEncoder>& encoder, NetworkSpec& trunk,
+                          ModelSpec& model) try {
+  const json description = parse_json(encoder->description);
+  model.has_torch_encoder = true;
+  if (!description.contains("acting"))
+    return static_cast<void>(trunk.add(script_layer(encoder, description, model)));
+  trunk.add("encoder", [&](const Scope& s, const Value& x) {
+    return described_layer(s, x, description, encoder->first_values);
+  });
+  const json calls =
+      encoder->code.rows() == 0
+          ? json()
+          : parse_json({reinterpret_cast<const char*>(encoder->code.row(0)), encoder->code.rows()});
+  for (const json& name : description.at("foreign"))
+    trunk.foreign.push_back({name, calls.is_null() ? "" : json_text(calls.at(trunk.foreign.size()))});
+} catch (const json::exception& error) {
+  fail("the description of the encoder is not well formed: {}", error.what());
 }
 
 std::string encoder_inputs(const Space& observation) {
@@ -65,7 +76,9 @@ Batch encoder_files(const TorchEncoders& encoders) {
     description["inputs"] = inputs;
     const std::string text = json_text(description);
     files.add(file_name(index, "json"), Array::of(std::vector<uint8_t>(text.begin(), text.end())));
-    files.add(file_name(index++, "pt"), encoder->code);
+    if (encoder->code.rows() > 0)
+      files.add(file_name(index, description.contains("acting") ? "aten" : "pt"), encoder->code);
+    ++index;
   }
   return files;
 }
@@ -76,7 +89,9 @@ TorchEncoders encoders_in(const Batch& files, bool with_code) {
     auto encoder = std::make_shared<TorchEncoder>();
     const auto text = file->view<uint8_t>();
     encoder->description.assign(text.begin(), text.end());
-    if (with_code) encoder->code = files[file_name(i, "pt")];
+    for (const char* extension : {"pt", "aten"}) {
+      if (const Array* code = files.find(file_name(i, extension)); code && with_code) encoder->code = *code;
+    }
     const json inputs = parse_json(encoder->description)["inputs"];
     if (!inputs.is_string()) fail("{} does not describe an encoder", file_name(i, "json"));
     encoders[inputs.get<std::string>()] = std::move(encoder);
@@ -94,7 +109,6 @@ void need_encoder(Config& config, const Space& observation) {
   if (config.model.torch.find(':') == std::string::npos)
     config.refuse(key, "\"model.torch\" must be module:name, not {}", in_quotes(config.model.torch));
   try {
-    graph::torch_module();
     const auto* compiler = Registry<EncoderCompiler>::find("python");
     if (!compiler) fail("this program cannot run Python");
     config.model.encoders[inputs] = std::make_shared<TorchEncoder>(compiler->make()->compile(config, inputs));

@@ -11,20 +11,20 @@
 
 namespace troupe {
 
-/// A user's `torch.nn.Module`, compiled to TorchScript. A model can be laid out from its description alone,
-/// so only running it needs the code.
+/// A user's `torch.nn.Module`, imported into the graph. Release 0.2 saved it as TorchScript instead. A model
+/// can be laid out from its description alone, so only running it needs any code.
 struct TorchEncoder {
-  static constexpr const char* layer_name = "model.torch";
-
-  /// JSON: `features`, and `tensors`, each with its `name` and `shape`.
+  /// JSON: a layer as `described_layer` takes it, with the names of its `foreign` operations. For
+  /// TorchScript, `features` and `tensors`.
   std::string description;
-  /// Empty where it was saved, and is not trusted.
+  /// The calls of those operations, or the archive. Empty where it was saved, and is not trusted.
   Array code;
-  /// Of those tensors, one after another. Empty where it was saved.
+  /// Of its tensors, one after another. Empty where it was saved.
   std::vector<float> first_values;
 
-  /// Adds its tensors to the model.
-  static LayerSpec declare(const std::shared_ptr<const TorchEncoder>& encoder, ModelSpec& model);
+  /// Makes it the trunk's next layer.
+  static void add_to(const std::shared_ptr<const TorchEncoder>& encoder, NetworkSpec& trunk,
+                     ModelSpec& model);
 };
 
 /// JSON that says where an observation's parts lie among a model's inputs.

@@ -28,6 +28,7 @@ struct Arguments {
   size_t opening = 0;
   std::string policy;
   std::string format;
+  std::vector<std::string> outputs;
   bool force = false;
   std::string topic;
   bool markdown = false;

@@ -114,6 +114,12 @@ class CommandLine {
     exporting.add_option("--format", arguments_.format, "Its format (default: as its name ends)")
         ->type_name("")
         ->check(CLI::IsMember({"onnx", "safetensors"}));
+    exporting
+        .add_option("--outputs", arguments_.outputs,
+                    "For ONNX, beside the action: sample,value,probabilities,q")
+        ->type_name("NAMES")
+        ->delimiter(',')
+        ->allow_extra_args(false);
     exporting.add_option("--policy", arguments_.policy, "Which, where there are several")->type_name("NAME");
     exporting.add_flag("--force", arguments_.force, "Replace the file if it exists");
     exporting.footer("Example:  troupe export runs/cartpole --format onnx -o cartpole.onnx");

@@ -46,6 +46,8 @@ void announce(const RunSpec& spec, const Trainer::Options& options) {
                           config.env.adapter == EnvAdapter::none ? "its data set" : config.env.id,
                           config.model.backend, options.folder.string(),
                           endless ? "; no [stop] rule, so Ctrl-C ends it" : ""));
+  if (const std::string why = spec.why_libtorch(); !why.empty())
+    options.log(Severity::info, "the model runs on libtorch, because of " + why);
 }
 
 void conclude(const Result& result, const fs::path& folder, ProgressDisplay& display) {
@@ -76,7 +78,7 @@ void print_outcome(const RunSpec& spec, const Result& result, const fs::path& fo
   if (spec.league) text += fmt::format("  troupe match {} random\n", run);
   if (!config.env.is_external()) text += fmt::format("  troupe eval {} --video run.mp4\n", run);
   text += fmt::format("  troupe report {}\n", run);
-  if (!spec.policies[0].model.has_custom_layers()) {
+  if (!spec.policies[0].model.needs_libtorch()) {
     text += fmt::format("  troupe export {}{} -o policy.onnx\n", run,
                         spec.policies.size() > 1 ? " --policy " + shell_word(spec.policies[0].name) : "");
   }

@@ -41,17 +41,18 @@ std::span<T> rows_of(T* first, size_t rows, size_t width) {
 }
 
 template <class T, class Act>
-int act(troupe_caller* given, Act method, size_t rows, const T* observations, float* actions,
-        const uint8_t* masks, float* states) {
+int act(troupe_caller* given, Act method, const char* name, size_t rows, const T* observations,
+        float* results, size_t size, const uint8_t* masks, float* states) {
   return guarded(-1, [&] {
     troupe_caller& own = *required(given, "caller");
     if (rows > own.most_rows)
       throw std::invalid_argument("the caller has room for " + std::to_string(own.most_rows) + " rows, not " +
                                   std::to_string(rows));
     if (rows == 0) return 0;
-    (own.caller.*method)(rows_of(required(observations, "observations"), rows, own.observation),
-                         rows_of(required(actions, "actions"), rows, own.action),
-                         rows_of(masks, rows, own.mask), rows_of(states, rows, own.state));
+    (own.caller.*method)(
+        required(name, "name"), rows_of(required(observations, "observations"), rows, own.observation),
+        rows_of(required(results, name == std::string_view("action") ? "actions" : "results"), rows, size),
+        rows_of(masks, rows, own.mask), rows_of(states, rows, own.state));
     return 0;
   });
 }
@@ -91,6 +92,10 @@ size_t troupe_state_size(const troupe_server* server) {
   return server ? server->server.state_size() : 0;
 }
 
+size_t troupe_output_size(const troupe_server* server, const char* name) {
+  return server && name ? server->server.output_size(name) : 0;
+}
+
 int troupe_takes_images(const troupe_server* server) {
   return server && server->server.takes_images() ? 1 : 0;
 }
@@ -113,10 +118,28 @@ void troupe_caller_close(troupe_caller* caller) {
 
 int troupe_act(troupe_caller* caller, size_t rows, const float* observations, float* actions,
                const uint8_t* masks, float* states) {
-  return act(caller, &troupe::inference::Caller::act, rows, observations, actions, masks, states);
+  return troupe_compute(caller, "action", rows, observations, actions, caller ? caller->action : 0, masks,
+                        states);
 }
 
 int troupe_act_on_images(troupe_caller* caller, size_t rows, const uint8_t* images, float* actions,
                          const uint8_t* masks, float* states) {
-  return act(caller, &troupe::inference::Caller::act_on_images, rows, images, actions, masks, states);
+  return troupe_compute_on_images(caller, "action", rows, images, actions, caller ? caller->action : 0, masks,
+                                  states);
+}
+
+int troupe_compute(troupe_caller* caller, const char* name, size_t rows, const float* observations,
+                   float* results, size_t size, const uint8_t* masks, float* states) {
+  return act(caller, &troupe::inference::Caller::compute, name, rows, observations, results, size, masks,
+             states);
+}
+
+int troupe_compute_on_images(troupe_caller* caller, const char* name, size_t rows, const uint8_t* images,
+                             float* results, size_t size, const uint8_t* masks, float* states) {
+  return act(caller, &troupe::inference::Caller::compute_on_images, name, rows, images, results, size, masks,
+             states);
+}
+
+void troupe_caller_seed(troupe_caller* caller, uint64_t seed) {
+  if (caller) caller->caller.seed(seed);
 }

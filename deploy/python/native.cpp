@@ -111,7 +111,10 @@ class LoadedPolicy {
   }
 
   void act_as_exported(const inference::ServedPolicy& policy, Request request, size_t rows, bool explore) {
-    if (explore) fail("an exported policy has only its greedy action; load the run to sample actions");
+    if (explore && policy.result_size(ExportedPolicy::sampled) == 0)
+      fail("this export has only its greedy action; export the run again, or load it, to sample actions");
+    request.record = explore ? ExportedPolicy::sampled : ExportedPolicy::greedy;
+    request.rng = &rng_;
     if (rows > scratch_.most_rows) policy.make_room(scratch_, rows);
     // The inference library takes choices as the environment numbers them.
     if (request.type == DType::f32) {
@@ -148,9 +151,9 @@ class LoadedPolicy {
       layout.pack(&request.observations[row * agent_.observation.bytes()],
                   &decisions_.observations[row * layout.bytes()]);
     policy.act(decisions_);
-    std::copy_n(decisions_.env_actions.begin(), request.actions.size(), request.actions.begin());
+    std::copy_n(decisions_.env_actions.begin(), request.results.size(), request.results.begin());
     std::copy_n(decisions_.next_states.begin(), request.states.size(), request.states.begin());
-    agent_.action.add_starts(request.actions);
+    agent_.action.add_starts(request.results);
   }
 
   AgentSpec agent_;

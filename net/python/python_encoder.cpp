@@ -1,9 +1,9 @@
-// `model.torch`, which deploy/python/troupe/encoders/encoders.py calls and compiles.
+// `model.torch`, which deploy/python/troupe/encoders/encoders.py calls and imports.
 
 #include <nlohmann/json.hpp>
 
 #include "core/config/pickles.hpp"
-#include "core/spec/torch_encoder.hpp"
+#include "core/spec/encoder_probe.hpp"
 #include "core/support/json.hpp"
 #include "core/support/registry.hpp"
 #include "net/python/python_process.hpp"
@@ -14,13 +14,16 @@ namespace {
 /// It may fetch pretrained weights.
 constexpr double compile_seconds = 3600;
 
-void receive_into(PythonProcess& process, std::span<std::byte> rest) {
-  while (!rest.empty()) {
+template <class Sequence = std::vector<float>>
+Sequence receive(PythonProcess& process, size_t bytes) {
+  Sequence whole(bytes / sizeof(typename Sequence::value_type), 0);
+  for (std::span rest = std::as_writable_bytes(std::span(whole)); !rest.empty();) {
     const auto piece = process.receive(compile_seconds);
     if (piece.size() > rest.size()) fail("the bridge sent more than it announced");
     std::ranges::copy(piece, rest.begin());
     rest = rest.subspan(piece.size());
   }
+  return whole;
 }
 
 class PythonCompiler final : public EncoderCompiler {
@@ -33,17 +36,22 @@ class PythonCompiler final : public EncoderCompiler {
                                                    {"python_path", config.env.python_path},
                                                    {"seed", config.seed},
                                                    {"inputs", inputs}}));
-    const nlohmann::json answer = parse_json(as_text(process.receive(compile_seconds)));
-    TorchEncoder encoder{json_text(answer.at("description")),
-                         Array(DType::u8, {answer.at("code_bytes").get<size_t>()}),
-                         std::vector<float>(answer.at("numbers").get<size_t>())};
-    receive_into(process, encoder.code.edit_bytes());
-    receive_into(process, std::as_writable_bytes(std::span(encoder.first_values)));
+    const Shape sizes = parse_json(as_text(process.receive(compile_seconds)));
+    nlohmann::json header = parse_json(receive<std::string>(process, sizes.at(0)));
+    const std::string calls = header.at("calls").empty() ? "" : json_text(header["calls"]);
+    TorchEncoder encoder{json_text(header.at("description")),
+                         Array::of(std::vector<uint8_t>(calls.begin(), calls.end())),
+                         receive(process, sizes.at(1))};
+    auto numbers = [&, next = size_t{2}]() mutable { return receive(process, sizes.at(next++)); };
+    const EncoderProbe probe{header.at("rows"), numbers(), numbers(), numbers(), numbers(), numbers()};
+    header["description"]["training"] = header.at("without_noise");
+    check_against({json_text(header["description"]), encoder.code, encoder.first_values}, probe);
     return encoder;
   }
 };
 
-const bool compiler_registered = Registry<EncoderCompiler>::add<PythonCompiler>("python", "TorchScript.");
+const bool compiler_registered =
+    Registry<EncoderCompiler>::add<PythonCompiler>("python", "Through torch.export.");
 
 }  // namespace
 }  // namespace troupe::net

@@ -3,7 +3,7 @@
 
 #include <troupe/inference.hpp>
 
-#include "core/export/policy_file.hpp"
+#include "core/export/acting_records.hpp"
 #include "tests/support/cases.hpp"
 
 namespace troupe::test {
@@ -164,11 +164,10 @@ TEST_CASE("the export acts as the policy does") {
   for_each_case(Models::built_in, [](const Case& one) {
     Loop loop = start(one, {});
     const PolicySpec& spec = loop.spec->policies[0];
-    if (spec.model.greedy.network.empty()) return;
     for (const Draw& draw : next_draws(loop)) loop.learn(draw);
-    const Batch weights = loop.path.weights().policies[0];
+    const Batch weights = unpack_weights(*loop.spec, loop.path.state()).policies[0];
     const TempDir dir;
-    ExportedPolicy::of(spec, weights).write(dir.path / "policy");
+    export_policy(loop.spec->algorithm(), spec, weights, loop.path.clock()).write(dir.path / "policy");
 
     constexpr size_t rows = 21;
     const auto policy = loop.spec->algorithm().make_policy({spec});

@@ -144,11 +144,11 @@ TEST_CASE("what cannot work together is refused at the start") {
   const Settings plain{"env.id=CartPole-v1", "algorithm.name=ppo"};
   const Settings large{"model.conv_channels=[4]", "model.conv_kernels=[12]", "model.conv_strides=[1]"};
   CHECK_HAS(refusal(plain + Settings{"model.backend=fused", "model.custom=test:stateful"}),
-            "cannot run this model's layers");
+            "only libtorch can run the code of");
   CHECK_HAS(refusal(plain + Settings{"model.shared=true", "model.critic_hidden=[8]"}),
             "only with model.shared = false");
   CHECK_HAS(refusal(pixels + Settings{"model.normalize_observations=true"}), "images are not normalised");
-  CHECK_HAS(refusal(pixels + large), "a kernel of 12 and an input of only 11 x 11");
+  CHECK_HAS(refusal(pixels + large), "a kernel of 12 has an input of only 11 x 11");
   CHECK_HAS(refusal(pixels + Settings{"model.conv_channels=[4]"}), "lists of one length");
   CHECK_HAS(refusal(plain + Settings{"model.initial_log_std=-1"}), "has no effect on Discrete(2)");
   CHECK_HAS(refusal(plain + Settings{"nodes=5"}), "must be a list of tables");

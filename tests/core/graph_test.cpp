@@ -115,7 +115,7 @@ TEST_CASE("operations give the right values at their edges") {
     CHECK(of(graph::exp, {-INFINITY, -81, 0}) == Floats{0, 0, 1});
     CHECK_NEAR(of(graph::exp, {80, 1000}), Floats(2, std::exp(80.0F)));
     CHECK(of(graph::log, {0, 1, INFINITY}) == Floats{-INFINITY, 0, INFINITY});
-    CHECK(of(graph::argmax, {-INFINITY, 2, 2, 1}) == Floats{1});
+    CHECK(of([](const Value& x) { return argmax(x); }, {-INFINITY, 2, 2, 1}) == Floats{1});
     CHECK_NEAR(of(graph::log_sum_exp, {1000, 1000}), {1000 + std::numbers::ln2_v<float>});
     const auto pairs =
         [&](Value (*operation)(const Value&, const graph::Operand&, const Value&, const graph::Operand&)) {

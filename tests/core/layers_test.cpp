@@ -1,5 +1,6 @@
 // Each kind of layer, on random shapes.
 
+#include "core/graph/shapes.hpp"
 #include "tests/support/graph_bench.hpp"
 
 namespace troupe::test {
@@ -72,9 +73,10 @@ TEST_CASE("convolutions") {
     Shape image{between(rng, 1, 5), between(rng, 1, small ? 12 : 24), between(rng, 1, small ? 12 : 24)};
     add_observations(bench, Space::image(image[0], image[1], image[2]));
     NetworkSpec trunk = NetworkSpec::on_image(TrunkSpec::name, image);
-    for (size_t layers = between(rng, 1, 3); layers-- > 0; image = trunk.layers.back().output_image()) {
+    for (size_t layers = between(rng, 1, 3); layers-- > 0;) {
+      const Shape own = trunk.output_shape();
       const size_t channels = between(rng, 1, small ? 20 : 70);
-      const size_t kernel = between(rng, 1, std::min<size_t>({image[1], image[2], 5}));
+      const size_t kernel = between(rng, 1, std::min<size_t>({own[0], own[1], 5}));
       trunk.convolution(channels, kernel, between(rng, 1, 3)).activate(any_activation(rng, small));
     }
     if (rng.below(2) == 0) trunk.linear(between(rng, 1, 30));
@@ -82,11 +84,120 @@ TEST_CASE("convolutions") {
   }
 }
 
-TEST_CASE("LSTMs, over sequences of unequal length") {
-  for (uint64_t seed = 0; seed < 16; ++seed) {
+Window any_window(Rng& rng, const Shape& image) {
+  Window window{{between(rng, 1, 4), between(rng, 1, 4)}, {between(rng, 1, 3), between(rng, 1, 3)}};
+  if (rng.below(2) == 0) window = {3, 1};
+  const auto padding = [&] {
+    return graph::Extent(rng.below(window.kernel.height), rng.below(window.kernel.width));
+  };
+  window.before = padding();
+  window.after = padding();
+  return window.kernel.height > image[0] || window.kernel.width > image[1] ? Window{3, 1, 1} : window;
+}
+
+TEST_CASE("padded convolutions, pooling and skips") {
+  for (uint64_t seed = 0; seed < 24; ++seed) {
+    GraphBench bench{Rng(seed)};
+    Rng& rng = bench.rng;
+    bench.rows = seed == 0 ? 270 : between(rng, 1, 12);
+    const Shape image{between(rng, 1, 5), between(rng, 1, 20), between(rng, 1, 20)};
+    // Equal pixels would tie for the highest.
+    add_observations(bench, seed % 3 == 0 ? Space::image(image[0], image[1], image[2])
+                                          : vector_of(image[0] * image[1] * image[2]));
+    NetworkSpec trunk = NetworkSpec::on_image(TrunkSpec::name, image);
+    trunk.convolution(between(rng, 1, 40), any_window(rng, trunk.output_shape()));
+    const Window pooled = any_window(rng, trunk.output_shape());
+    trunk.add("", [&](const Scope&, const Value& x) {
+      return seed % 3 == 1 ? max_pool(x, pooled) : average_pool(x, pooled);
+    });
+    trunk.add("block", [](const Scope& s, const Value& x) {
+      return x + convolution(s, tanh(x), x.shape().back(), {3, 1, 1});
+    });
+    trunk.convolution(between(rng, 1, 20), any_window(rng, trunk.output_shape()));
+    check_with_heads(bench, trunk);
+  }
+}
+
+/// Checks a layer on a linear layer's outputs, in a random shape of this many axes.
+void check_layer(size_t axes, const std::function<NetworkSpec::Layer(Rng&, const Shape&)>& make) {
+  for (uint64_t seed = 0; seed < 10; ++seed) {
+    GraphBench bench{Rng(seed)};
+    Rng& rng = bench.rng;
+    bench.rows = seed == 0 ? 300 : between(rng, 4, 30);
+    Shape shape(axes);
+    for (size_t& side : shape) side = between(rng, 1, axes > 2 ? 5 : 20);
+    shape.back() = 4 * between(rng, 1, 12);
+    add_observations(bench, vector_of(9));
+    NetworkSpec trunk(TrunkSpec::name, 9);
+    trunk.linear(graph::size_of(shape), 3).add("", [&](const Scope&, const Value& x) {
+      return reshape(x, shape);
+    });
+    check_with_heads(bench, trunk.add("layer", make(rng, shape)));
+  }
+}
+
+void check_layer(size_t axes, const NetworkSpec::Layer& layer) {
+  check_layer(axes, [&](Rng&, const Shape&) { return layer; });
+}
+
+TEST_CASE("activations") {
+  check_layer(
+      2, [](const Scope&, const Value& x) { return elu(x) + gelu(2 * x) * silu(x - 1) + sigmoid(sin(x)); });
+}
+
+TEST_CASE("RMS, group and batch normalisation") {
+  for (const size_t axes : {1, 3}) {
+    check_layer(axes,
+                [](const Scope& s, const Value& x) { return layer_norm(s / "a", x) + rms_norm(s / "b", x); });
+    check_layer(axes, [](const Scope& s, const Value& x) { return group_norm(s, x, x.width() > 8 ? 2 : 1); });
+    check_layer(axes, [](const Scope& s, const Value& x) { return batch_norm(s, tanh(x)); });
+  }
+}
+
+TEST_CASE("dropout") {
+  check_layer(2,
+              [](const Scope& s, const Value& x) { return dropout(s, x, 0.3) + dropout(s, square(x), 0.5); });
+}
+
+TEST_CASE("attention, with entities left out") {
+  check_layer(2, [](const Scope& s, const Value& x) { return attention(s, x, 2); });
+  check_layer(2, [](const Scope& s, const Value& x) {
+    // Some rows have none at all.
+    const Value first = slice(s.argument(0), 0);
+    std::vector<float> bars(x.shape()[0]);
+    for (size_t i = 0; i < bars.size(); ++i) bars[i] = std::sin(static_cast<float>(i));
+    return attention(s, x, 4, first > s.constant(bars));
+  });
+}
+
+TEST_CASE("embeddings") {
+  check_layer(2, [](const Scope& s, const Value& x) {
+    const Value indices = clamp(floor(2 * s.argument(0) + 3), 0, 6);
+    return x * sum(embedding(s, indices, 7, x.shape().back()), 0);
+  });
+}
+
+TEST_CASE("moving numbers, and work along each axis") {
+  check_layer(3, [](Rng& rng, const Shape& shape) {
+    Shape order{0, 1, 2};
+    for (size_t i = 1; i < 3; ++i) std::swap(order[i], order[rng.below(i + 1)]);
+    const int axis = static_cast<int>(rng.below(3)), other = static_cast<int>(rng.below(3));
+    const size_t side = shape[order[axis]], first = rng.below(side);
+    return [=](const Scope& s, const Value& given) {
+      const Value x = transpose(given, order);
+      const Value both =
+          concatenate({slice(x, first, side - first, axis), pad(tanh(x), axis, 1, 2, 0.5F)}, axis);
+      const Value mixed = both * average(both, other) + s.parameter("shift", {both.shape().back()}, {});
+      return matmul(softmax(mixed), transpose(both - highest(x, axis), {0, 2, 1}));
+    };
+  });
+}
+
+TEST_CASE("LSTMs and GRUs, over sequences of unequal length") {
+  for (uint64_t seed = 0; seed < 28; ++seed) {
     GraphBench bench{Rng(seed), 0};
     Rng& rng = bench.rng;
-    const bool small = seed >= 3;
+    const bool small = seed >= 4;
     for (size_t steps = between(rng, 1, 9), alive = between(rng, 1, small ? 9 : 90); steps-- > 0;
          alive = between(rng, (alive + 1) / 2, alive)) {
       bench.sequences_by_step.push_back(alive);
@@ -95,7 +206,8 @@ TEST_CASE("LSTMs, over sequences of unequal length") {
     add_observations(bench, vector_of(between(rng, 1, 20)));
     NetworkSpec trunk(TrunkSpec::name, bench.agent.observation.size());
     if (rng.below(2) == 0) trunk.linear(between(rng, 1, 40)).activate(any_activation(rng, small));
-    trunk.lstm(small ? between(rng, 1, 35) : between(rng, 100, 130));
+    const size_t units = small ? between(rng, 1, 35) : between(rng, 100, 130);
+    seed % 2 == 0 ? trunk.lstm(units) : trunk.gru(units);
     bench.add_column(column::state, trunk.state_size());
     check_with_heads(bench, trunk);
   }

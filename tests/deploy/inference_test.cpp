@@ -3,20 +3,25 @@
 
 #include <troupe/inference.hpp>
 
+#include "core/export/acting_records.hpp"
 #include "core/export/onnx_graph.hpp"
-#include "core/export/policy_file.hpp"
 #include "core/support/machine.hpp"
 #include "tests/support/graph_bench.hpp"
 
 namespace troupe::test {
 namespace {
 
+ExportedPolicy exported(const Loop& loop) {
+  return export_policy(loop.spec->algorithm(), loop.spec->policies[0],
+                       unpack_weights(*loop.spec, loop.path.state()).policies[0]);
+}
+
 /// A policy whose two actions are both `action`, whatever it sees.
 fs::path write_policy(const fs::path& file, float action, size_t inputs = 3) {
   Loop loop(make_spec(noise(inputs, Space::box({-1, -1}, {1, 1})),
                       {"algorithm.name=ppo", "model.normalize_observations=false"}));
   loop.pin({{"policy.2.bias", {action, action}}});
-  ExportedPolicy::of(loop.spec->policies[0], loop.weights.policies[0]).write(file);
+  exported(loop).write(file);
   return file;
 }
 
@@ -58,7 +63,7 @@ TEST_CASE("a bad policy or a bad call is named, and the old policy stays") {
   CHECK_HAS(swapped(read_text(write_policy(dir.path / "wide", 0, 4), 1'000'000)), "has other spaces");
   bytes.back() ^= 1;
   CHECK_HAS(swapped(bytes), "does not match its checksum");
-  CHECK_HAS(swapped(bytes.replace(bytes.find(R"("format":"2")"), 12, R"("format":"4")")),
+  CHECK_HAS(swapped(bytes.replace(bytes.find(R"("format":"3")"), 12, R"("format":"4")")),
             "format 4, and this Troupe reads formats up to 3");
 
   inference::Caller caller(server);
@@ -71,8 +76,8 @@ TEST_CASE("a bad policy or a bad call is named, and the old policy stays") {
   CHECK(actions == Floats{0.25F, 0.25F});
 }
 
-TEST_CASE("a normaliser is exported in format 2, unless its numbers are too faint for that") {
-  for (const auto& [size, format] : {std::pair{1e-3F, "2"}, {1e-7F, "3"}}) {
+TEST_CASE("a normaliser is exported, however faint its numbers") {
+  for (const float size : {1e-3F, 1e-7F}) {
     // The second number never changes in training, so the policy does not see it.
     const Script script{
         .play = [size](const Moment& m) { m.agent().observation[0] = m.time % 2 == 0 ? size : -size; },
@@ -82,8 +87,7 @@ TEST_CASE("a normaliser is exported in format 2, unless its numbers are too fain
     loop.round();
     loop.pin({{"policy.0.weight", {1, 1}}});
     const TempDir dir;
-    ExportedPolicy::of(loop.spec->policies[0], loop.weights.policies[0]).write(dir.path / "a");
-    CHECK_HAS(read_text(dir.path / "a", 1'000'000), fmt::format(R"("format":"{}")", format));
+    exported(loop).write(dir.path / "a");
     inference::Server server(dir.path / "a");
     Floats action(1);
     inference::Caller(server).act(Floats{size / 2, 7}, action);
@@ -123,7 +127,7 @@ TEST_CASE("a recurrent policy on images is served without allocating, and its ca
   const TempDir dir;
   const auto write = [&](const char* lstm) {
     const Loop loop(make_spec({"env.id=Catch-v0", "algorithm.name=ppo", "model.layer_norm=true", lstm}));
-    ExportedPolicy::of(loop.spec->policies[0], loop.weights.policies[0]).write(dir.path / lstm);
+    exported(loop).write(dir.path / lstm);
     return dir.path / lstm;
   };
   inference::Server server(write("model.lstm=3"));
@@ -145,6 +149,45 @@ TEST_CASE("a recurrent policy on images is served without allocating, and its ca
   CHECK_HAS(error_of([&] { server.swap_in(write("model.lstm=4")); }), "another size of recurrent state");
 }
 
+/// An algorithm that is not written on the graph.
+struct ByRule : Algorithm {
+  void declare(Options& /*options*/) override {}
+  DataPlan plan(const Config& /*config*/) const override { return {}; }
+  ModelSpec model(const Config& /*config*/, const AgentSpec& /*agent*/) const override { return {}; }
+  std::unique_ptr<Policy> make_policy(const PolicyContext& /*context*/) const override { return nullptr; }
+  std::unique_ptr<Learner> make_learner(const LearnerContext& /*context*/) const override { return nullptr; }
+};
+
+TEST_CASE("an export gives probabilities and a value, and samples by them") {
+  Loop loop(make_spec(
+      noise(3, Space::discrete(3)),
+      {"algorithm.name=ppo", "model.normalize_observations=false", "algorithm.normalize_rewards=false"}));
+  loop.pin({{"policy.2.bias", {std::log(0.1F), std::log(0.3F), std::log(0.6F)}}, {"critic.2.bias", {7}}});
+  const TempDir dir;
+  exported(loop).write(dir.path / "a");
+  const inference::Server server(dir.path / "a");
+  constexpr size_t rows = 4000;
+  inference::Caller caller(server, rows);
+  const auto computed = [&](const char* name, size_t count, const std::vector<uint8_t>& masks = {}) {
+    Floats results(count * server.output_size(name));
+    caller.compute(name, Floats(3 * count, 1), results, masks);
+    return results;
+  };
+  CHECK_NEAR(computed("probabilities", 1), {0.1F, 0.3F, 0.6F});
+  CHECK_NEAR(computed("probabilities", 1, {1, 1, 0}), {0.25F, 0.75F, 0});
+  CHECK(computed("value", 1) == Floats{7});
+  CHECK(server.output_size("q") == 0);
+  CHECK_HAS(error_of([&] { computed("q", 1); }), "probabilities");
+
+  caller.seed(5);
+  const Floats drawn = computed("sample", rows);
+  CHECK(std::abs(std::ranges::count(drawn, 0) - 400) < 80);
+  CHECK(std::abs(std::ranges::count(drawn, 1) - 1200) < 120);
+  CHECK(computed("sample", rows) != drawn);
+  caller.seed(5);
+  CHECK(computed("sample", rows) == drawn);
+}
+
 TEST_CASE("networks that are built by hand are served, however they end") {
   const TempDir dir;
   for (const Activation trunk_end : {Activation::none, Activation::tanh}) {
@@ -162,7 +205,8 @@ TEST_CASE("networks that are built by hand are served, however they end") {
       for (uint8_t& pixel : images) pixel = static_cast<uint8_t>(bench.rng.next());
       Batch weights;
       weights.add("parameters", Array::of(bench.weights));
-      ExportedPolicy::of({"agent", {}, bench.agent, false, bench.model}, weights).write(dir.path / "policy");
+      export_policy(ByRule(), {"agent", {}, bench.agent, false, bench.model}, weights)
+          .write(dir.path / "policy");
 
       Floats actions(10);
       inference::Caller(inference::Server(dir.path / "policy"), 5).act_on_images(images, actions);

@@ -398,7 +398,7 @@ TEST_CASE("a config that is built in code is checked as a file is") {
   };
   CHECK(refusal([](Config& config) { config.workers.envs = 3; }) == "nothing was thrown");
   CHECK_HAS(refusal([](Config& config) { config.workers.envs = 0; }), "workers.envs");
-  CHECK_HAS(refusal([](Config& config) { config.model.activation = "gelu"; }), "model.activation");
+  CHECK_HAS(refusal([](Config& config) { config.model.activation = "mish"; }), "model.activation");
   CHECK_HAS(refusal([](Config& config) { config.checkpoint.every_seconds = NAN; }),
             "checkpoint.every_seconds");
   CHECK_HAS(refusal([](Config& config) { config.league.size = 3; }), "has an effect only with");

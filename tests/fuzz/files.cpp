@@ -11,6 +11,7 @@
 #include "core/data/safetensors.hpp"
 #include "core/data/space_json.hpp"
 #include "core/data/trajectory.hpp"
+#include "core/export/acting_records.hpp"
 #include "core/offline/data_set.hpp"
 #include "core/offline/loading.hpp"
 #include "core/options/document.hpp"
@@ -294,15 +295,13 @@ std::vector<Parts> policy_seeds() {
   std::vector<std::string> files{contents(stored / "policy.safetensors")};
   for (const AgentSpec& agent : agents()) {
     const auto spec = make_spec(agent);
-    ExportedPolicy::of(spec->policies[0], zero_weights(*spec).policies[0]).write(scratch() / "policy");
+    export_policy(spec->algorithm(), spec->policies[0], zero_weights(*spec).policies[0])
+        .write(scratch() / "policy");
     files.push_back(contents(scratch() / "policy"));
   }
   files.push_back(contents(stored / "../../released/runs/impala_conv_lstm/policy.safetensors"));
   ExportedPolicy recurrent =
       ExportedPolicy::read(stored / "../../released/runs/impala_conv_lstm/policy.safetensors");
-  recurrent.networks[0].layer_norm("norm");
-  for (const char* name : {"norm.weight", "norm.bias"})
-    recurrent.tensors.add(name, Array::zeros(DType::f32, {recurrent.networks[0].outputs()}));
   recurrent.write(scratch() / "policy");
   files.push_back(contents(scratch() / "policy"));
 
@@ -324,21 +323,28 @@ void run_policy(Parts parts) {
   Checksum checksum;
   checksum.add(parts[0]);
   for (const auto& [name, array] : by_name(tensors)) checksum.add(name).add(array.bytes());
-  const bool lists_networks = parts[0].find("\"networks\"") != std::string::npos;
-  const Metadata metadata{
-      {"format", lists_networks ? "2" : "1"}, {"policy", parts[0]}, {"xxh128", checksum.hex()}};
+  const auto lists = [&](const char* key) { return parts[0].find(key) != std::string::npos; };
+  const Metadata metadata{{"format", lists("\"records\"")    ? "3"
+                                     : lists("\"networks\"") ? "2"
+                                                             : "1"},
+                          {"policy", parts[0]},
+                          {"xxh128", checksum.hex()}};
   const inference::ServedPolicy policy(ExportedPolicy::read(put("policy", file_of(tensors, metadata))));
 
   const AgentSpec& agent = policy.agent();
   inference::ServedPolicy::Scratch room;
   policy.make_room(room, 1);
-  std::vector<float> action(agent.action.size());
   std::vector<float> state(policy.state_size());
   std::vector<std::byte> observation(agent.observation.bytes());
   std::ranges::copy(std::as_bytes(agent.observation.starts()), observation.begin());
-  policy.act({observation, agent.observation.dtype(), action,
-              std::vector<uint8_t>(agent.action.total_choices(), 1), state},
-             room);
+  Rng rng(1);
+  for (const char* record : {"action", "sample", "probabilities", "value", "q"}) {
+    std::vector<float> results(policy.result_size(record));
+    if (results.empty()) continue;
+    policy.act({observation, agent.observation.dtype(), results,
+                std::vector<uint8_t>(agent.action.total_choices(), 1), state, record, &rng},
+               room);
+  }
 }
 
 // An environment's spaces, and an observation as `troupe act` takes it.

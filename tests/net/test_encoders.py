@@ -1,4 +1,4 @@
-"""`model.torch`, with modules that PyTorch compiles."""
+"""`model.torch`, with modules that are imported into the graph."""
 
 import json
 import os
@@ -7,6 +7,7 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
+import onnxruntime
 import pytest
 from safetensors.numpy import load_file
 
@@ -14,11 +15,11 @@ PYTHON = os.environ.get("PYTORCH_PYTHON", "python3")
 MODULES = Path(__file__).parent / "python"
 
 
-def config_in(folder, env, encoder, algorithm="ppo"):
+def config_in(folder, env, encoder, algorithm="ppo", module="torch_modules"):
     file = folder / "run.toml"
     file.write_text(
         f"[env]\n{env}\npython = {json.dumps(PYTHON)}\npython_path = [{json.dumps(str(MODULES))}]\n"
-        f'[algorithm]\nname = "{algorithm}"\n[model]\ntorch = "torch_modules:{encoder}"\n'
+        f'[algorithm]\nname = "{algorithm}"\n[model]\ntorch = "{module}:{encoder}"\n'
     )
     return file
 
@@ -67,18 +68,79 @@ print(json.dumps([changed, module(torch.tensor([{x}]))[0].tolist()]))
     assert answer["value"] == pytest.approx(features[0], rel=1e-4, abs=1e-5)
 
 
-def test_saved_code_runs_only_when_it_is_trusted(troupe, layered, tmp_path):
-    assert "action" in troupe("act", layered, input='{"obs": [0, 0, 0, 0]}').stdout
+def test_a_run_holds_no_code_and_gives_its_encoder_only_to_the_same_module(troupe, layered, tmp_path):
     layered = shutil.copytree(layered, tmp_path / "copy")
-    for words in [["eval", layered], ["act", layered / "best"], ["record", layered, "-o", tmp_path / "data"]]:
-        assert "add --trust" in troupe(*words, status=2, input='{"obs": [0, 0, 0, 0]}').stderr
-    assert "action" in troupe("act", layered / "best", "--trust", input='{"obs": [0, 0, 0, 0]}').stdout
-    assert "is code" in troupe("export", layered, "-o", tmp_path / "policy.onnx", status=2).stderr
+    assert {file.suffix for file in layered.rglob("encoder*")} == {".json"}
+    assert "action" in troupe("act", layered / "best", input='{"obs": [0, 0, 0, 0]}').stdout
     plain = [troupe.example("cartpole_ppo"), "--out"]
     assert (
         "set model.torch" in troupe("train", *plain, tmp_path / "next", status=2, model__from=layered).stderr
     )
     assert "model.torch" in troupe("train", *plain, layered, "--resume", status=2, model__torch="").stderr
+
+
+def test_an_operation_that_the_graph_lacks_is_named_and_needs_trust(troupe, tmp_path):
+    config = config_in(tmp_path, 'id = "CartPole-v1"', "with_erf")
+    log = troupe("train", config, "--out", tmp_path / "run", stop__updates=2).stderr
+    assert "libtorch, because of aten::erf, aten::sort" in log
+    request = '{"obs": [0, 0, 0, 0]}'
+    assert "action" in troupe("act", tmp_path / "run", input=request).stdout
+    copy = shutil.copytree(tmp_path / "run", tmp_path / "copy")
+    assert "add --trust" in troupe("act", copy, status=2, input=request).stderr
+    assert "action" in troupe("act", copy, "--trust", input=request).stdout
+    assert "aten::erf" in troupe("export", copy, "-o", tmp_path / "policy.onnx", status=2).stderr
+
+
+@pytest.mark.parametrize("encoder", ["elementwise", "entities", "images"])
+def test_each_imported_operation_trains_on_the_kernels_and_exports(troupe, tmp_path, encoder):
+    env = f'factory = "torch_operations:{"Camera" if encoder == "images" else "Table"}"'
+    config, run = config_in(tmp_path, env, encoder, module="torch_operations"), tmp_path / "run"
+    settings = {"algorithm__fragment_steps": 32, "algorithm__minibatch_size": 32, "workers__envs": 2}
+    log = troupe("train", config, "--out", run, model__hidden=[], stop__updates=2, **settings).stderr
+    assert "fused backend" in log
+
+    rng = np.random.default_rng(1)
+    if encoder == "images":
+        observations = rng.integers(0, 256, (5, 11, 14, 3)).astype(np.uint8)
+    else:
+        observations = np.dstack([rng.uniform(-1, 1, (5, 6, 7)), rng.integers(0, 5, (5, 6))]).astype(
+            np.float32
+        )
+    replies = troupe.act(run, *({"obs": one.tolist()} for one in observations))
+    troupe("export", run, "-o", tmp_path / "policy.onnx", "--outputs", "value,probabilities")
+    session = onnxruntime.InferenceSession(tmp_path / "policy.onnx")
+    shaped = observations.transpose(0, 3, 1, 2) if encoder == "images" else observations
+    given = {"obs": shaped.reshape(5, *session.get_inputs()[0].shape[1:])}
+    for name in ["value", "probabilities"]:
+        expected = np.array([reply[name] for reply in replies])
+        assert np.ptp(expected, axis=0).min() > 1e-4
+        assert session.run([name], given)[0].ravel() == pytest.approx(expected.ravel(), rel=1e-3, abs=1e-4)
+
+
+def test_batch_norm_and_dropout_train_and_then_act_by_running_statistics(troupe, tmp_path):
+    config, run = config_in(tmp_path, 'id = "CartPole-v1"', "noisy"), tmp_path / "run"
+    troupe("train", config, "--out", run, model__hidden=[], stop__env_steps=30_000)
+    assert json.loads(troupe("eval", run, "--episodes=5").stdout)["episode_return"] > 100
+    weights, x = weights_of(run), np.float32([0.1, -0.5, 0.05, 0.3])
+    assert np.abs(weights["encoder.1.running_var"] - 1).min() > 0.1
+    hidden = weights["encoder.0.weight"] @ x + weights["encoder.0.bias"] - weights["encoder.1.running_mean"]
+    hidden *= weights["encoder.1.weight"] / np.sqrt(weights["encoder.1.running_var"] + 1e-5)
+    logits = (
+        weights["policy.0.weight"] @ np.tanh(hidden + weights["encoder.1.bias"]) + weights["policy.0.bias"]
+    )
+    assert troupe.act(run, {"obs": x.tolist()})[0]["probabilities"] == pytest.approx(
+        np.exp(logits) / np.exp(logits).sum(), rel=1e-3
+    )
+    refusal = troupe("train", config, "--out", run, "--resume", status=2, learners__count=2).stderr
+    assert "batch normalisation needs the whole minibatch" in refusal
+
+
+@pytest.mark.parametrize(
+    ("encoder", "cause"),
+    [("with_gradient_hook", "encoder.bias would get another gradient"), ("counting_rows", "number of rows")],
+)
+def test_a_module_that_would_then_do_something_else_is_refused(troupe, tmp_path, encoder, cause):
+    assert cause in troupe("check", config_in(tmp_path, 'id = "CartPole-v1"', encoder), status=2).stderr
 
 
 def test_it_resumes_as_one_run_and_gives_another_its_weights(troupe, layered, tmp_path):

@@ -58,16 +58,16 @@ void GraphBench::draw_weights(float scale) {
 }
 
 GraphBench::Outcome GraphBench::differentiate(const Write& write, Backend backend, size_t threads) const {
-  Record record(model, agent, Record::Phase::loss);
-  Graph g(record);
+  Record record(Record::Phase::loss);
+  Graph g(record, model, agent);
   write(g);
   const Ran ran(*this, record, backend, threads);
   return {ran.read(Buffer::gradient), ran.read(Buffer::results)};
 }
 
 Floats GraphBench::evaluate(const std::function<Value(Graph&)>& write, Backend backend) const {
-  Record record(model, agent, Record::Phase::preparing);
-  Graph g(record);
+  Record record(Record::Phase::preparing);
+  Graph g(record, model, agent);
   const Value value = write(g);
   record.outputs.clear();
   g.define("result", value);
@@ -96,6 +96,7 @@ void GraphBench::check_gradient(const std::function<Value(Graph&)>& loss) {
   const Outcome fused = differentiate(write, Backend::fused);
   const Floats centre = weights;
   for (const TensorSpec& tensor : model.tensors()) {
+    if (tensor.is_buffer) continue;
     CAPTURE(tensor.name);
     const auto gradient = std::span(fused.gradient).subspan(tensor.offset, tensor.size);
     // Along the gradient, where the change stands out from rounding, and half as far across it.

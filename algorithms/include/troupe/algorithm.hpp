@@ -5,6 +5,7 @@
 
 #include <troupe/distributions.hpp>
 #include <troupe/graph.hpp>
+#include <troupe/layers.hpp>
 
 #include "algorithms/networks/actor_critic.hpp"
 #include "algorithms/parts/returns.hpp"

@@ -13,10 +13,11 @@ constexpr size_t largest_piece = 1 << 18;
 }  // namespace
 
 FusedExecutor::FusedExecutor(const ExecutorSpec& spec)
-    : model_(spec.model),
-      tandem_(spec.tandem ? spec.tandem : std::make_shared<Tandem>(1)),
-      networks_(model_.networks().size()),
-      targets_(model_.networks().size()) {
+    : model_(spec.model), tandem_(spec.tandem ? spec.tandem : std::make_shared<Tandem>(1)) {
+  for (size_t i = 0; i < model_.networks().size(); ++i) {
+    networks_.push_back({fused::Network(model_.networks()[i]), i, At::current});
+    targets_.push_back({fused::Network(model_.networks()[i]), i, At::target});
+  }
   if (spec.results == 0) return;
   for (const Buffer kind : {Buffer::weights, Buffer::gradient, Buffer::first_moment, Buffer::second_moment})
     buffers_[index(kind)].resize(model_.size());
@@ -86,6 +87,9 @@ void FusedExecutor::step_groups(std::span<const GroupStep> groups) {
       for_pieces(groups[g].decayed, side, [&](Range range) {
         kernels::blend(part(Buffer::weights, range), 1 - groups[g].decay, part(Buffer::weights, range), 0);
       });
+      for_pieces(groups[g].assigned, side, [&](Range range) {
+        kernels::blend(part(Buffer::weights, range), 1, part(Buffer::gradient, range), -1);
+      });
       for_pieces(groups[g].ranges, side, [&](Range range) {
         kernels::adam(part(Buffer::weights, range), part(Buffer::gradient, range).data(),
                       part(Buffer::first_moment, range).data(), part(Buffer::second_moment, range).data(),
@@ -106,7 +110,7 @@ void FusedExecutor::move_targets(std::span<const Range> ranges, float share) {
 }
 
 std::unique_ptr<Program> FusedExecutor::compile(const Record& record, const Encoder& encoder) {
-  return std::make_unique<FusedProgram>(*this, record, encoder);
+  return std::make_unique<FusedProgram>(*this, record, encoder, workspaces_);
 }
 
 void FusedExecutor::lend(std::span<const float> weights) {
@@ -114,22 +118,13 @@ void FusedExecutor::lend(std::span<const float> weights) {
   changed(Buffer::weights);
 }
 
-FusedExecutor::Loaded& FusedExecutor::require(size_t network, At at, fused::Network::Use use) {
-  Loaded& loaded = (at == At::target ? targets_ : networks_)[network];
-  if (loaded.network && loaded.use >= use) return loaded;
-  loaded.network.emplace(model_, model_.networks()[network], use);
-  std::tie(loaded.use, loaded.index, loaded.at, loaded.stale) = std::tuple(use, network, at, true);
-  return loaded;
-}
-
 void FusedExecutor::refresh(std::span<Loaded* const> networks) {
-  if (std::ranges::none_of(networks, &Loaded::stale)) return;
+  if (std::ranges::none_of(networks, [](const Loaded* loaded) { return loaded->network.is_stale; })) return;
   tandem_->run([&](size_t side) {
     for (Loaded* loaded : networks) {
-      if (home_side(loaded->index) != side || !loaded->stale) continue;
+      if (home_side(loaded->index) != side || !loaded->network.is_stale) continue;
       const NetworkSpec& spec = model_.networks()[loaded->index];
-      loaded->network->load(weights(loaded->at, spec.offset + spec.size));
-      loaded->stale = false;
+      loaded->network.load(weights(loaded->at, spec.offset + spec.size));
     }
   });
 }
@@ -143,7 +138,7 @@ const float* FusedExecutor::weights(At at, size_t end) const {
 
 void FusedExecutor::changed(Buffer buffer) {
   if (buffer != Buffer::weights && buffer != Buffer::targets) return;
-  for (Loaded& loaded : buffer == Buffer::weights ? networks_ : targets_) loaded.stale = true;
+  for (Loaded& loaded : buffer == Buffer::weights ? networks_ : targets_) loaded.network.is_stale = true;
 }
 
 }  // namespace troupe::graph

@@ -1,10 +1,9 @@
 #pragma once
 
 #include <array>
-#include <optional>
 #include <vector>
 
-#include "core/backends/cpu/layers/network.hpp"
+#include "core/backends/cpu/networks/network.hpp"
 #include "core/backends/executor.hpp"
 
 namespace troupe::graph {
@@ -26,25 +25,22 @@ class FusedExecutor final : public Executor {
 
   // The rest is for its programs.
 
-  /// A network with its own copy of the current weights, or of the targets.
+  /// A network at the current weights, or at the targets.
   struct alignas(64) Loaded {
-    std::optional<fused::Network> network;
-    fused::Network::Use use = fused::Network::Use::inference;
+    fused::Network network;
     size_t index = 0;
     At at = At::current;
-    bool stale = true;
   };
 
-  /// It stays where it is, and can do at least this from now on.
-  Loaded& require(size_t network, At at, fused::Network::Use use);
+  Loaded& network(size_t index, At at) { return (at == At::target ? targets_ : networks_)[index]; }
   /// Brings them up to date with the weights.
   void refresh(std::span<Loaded* const> networks);
 
+  const ModelSpec& model() const { return model_; }
   /// Throws unless they reach as far as `end`.
   const float* weights(At at, size_t end) const;
   std::span<float> buffer(Buffer buffer) { return buffers_[index(buffer)]; }
   Tandem& tandem() { return *tandem_; }
-  fused::Workspace& workspace(size_t side) { return workspaces_[side]; }
 
  private:
   static size_t index(Buffer buffer) { return static_cast<size_t>(buffer); }

@@ -11,27 +11,28 @@ namespace {
 
 /// For each node, the one whose memory it has. Arithmetic takes over that of a result that only earlier
 /// arithmetic has read, which keeps a long loss in the cache.
-std::vector<Id> owners(const Record& record, const Timetable& timetable) {
+std::vector<Id> owners(const LaidOut& graph, const Timetable& timetable) {
+  const Record& record = graph.record;
   std::vector<Id> source(record.size()), owner(record.size());
   std::vector<size_t> readers(record.size());
   std::vector<bool> passes(record.size());
   for (Id id = 0; id < record.size(); ++id) {
     const Node& node = record[id];
     owner[id] = id;
-    source[id] = node.is_alias() ? source[node.inputs[0]] : id;
-    passes[id] = node.is_instruction() && !timetable.whole[id];
+    source[id] = graph.is_alias(id) ? source[node.inputs[0]] : id;
+    passes[id] = graph.is_instruction(id) && !timetable.whole[id];
     if (timetable.taken[id]) passes[source[id]] = false;
-    if (!timetable.needed[id] || node.is_alias()) continue;
+    if (!timetable.needed[id] || graph.is_alias(id)) continue;
     for (const Id input : node.inputs) {
       ++readers[source[input]];
-      if (!node.is_instruction()) passes[source[input]] = false;
+      if (!graph.is_instruction(id)) passes[source[input]] = false;
     }
   }
   for (const Timetable::Stage& stage : timetable.stages) {
     std::map<size_t, std::vector<Id>> spare;  // By width.
     for (const Timetable::Level& level : stage.levels) {
       for (const Id id : level.arithmetic) {
-        if (!record[id].is_instruction()) continue;
+        if (!graph.is_instruction(id)) continue;
         if (std::vector<Id>& fitting = spare[record[id].width]; passes[id] && !fitting.empty()) {
           owner[id] = fitting.back();
           fitting.pop_back();
@@ -48,7 +49,8 @@ std::vector<Id> owners(const Record& record, const Timetable& timetable) {
 
 }  // namespace
 
-void Memory::lay_out(const Record& record, const Timetable& timetable, size_t rows, size_t tile) {
+void Memory::lay_out(const LaidOut& graph, const Timetable& timetable, size_t rows, size_t tile) {
+  const Record& record = graph.record;
   // Batches differ a little from one to the next, which should not mean a new layout each time.
   const auto roomy = [](size_t held, size_t wanted) {
     return wanted <= held ? held : padded(std::max(wanted, held + held / 4));
@@ -57,7 +59,7 @@ void Memory::lay_out(const Record& record, const Timetable& timetable, size_t ro
   tile_ = roomy(tile_, tile);
 
   slots_.assign(record.size(), {});
-  const std::vector<Id> owner = owners(record, timetable);
+  const std::vector<Id> owner = owners(graph, timetable);
   std::vector<std::optional<size_t>> places(record.size());
   std::vector<size_t> offsets(record.size());
   size_t total = 0;
@@ -65,7 +67,7 @@ void Memory::lay_out(const Record& record, const Timetable& timetable, size_t ro
     const Node& node = record[id];
     if (!timetable.needed[id] || node.op == Op::pixels) continue;
     Slot& slot = slots_[id];
-    if (node.is_alias()) {
+    if (graph.is_alias(id)) {
       slot = slots_[node.inputs[0]];
       offsets[id] = offsets[node.inputs[0]] + node.index * slot.view.by_unit;
     } else {
@@ -73,10 +75,10 @@ void Memory::lay_out(const Record& record, const Timetable& timetable, size_t ro
       slot.whole = timetable.whole[id] && !node.uniform;
       const size_t length = slot.whole ? rows_ : tile_;
       // The spare vector takes what kernels write past a column, and keeps columns in different cache sets.
-      slot.view = node.in_rows ? fused::View{nullptr, padded(node.width), 1}
-                               : fused::View{nullptr, 1, (node.uniform ? 0 : length) + max_lanes};
+      slot.view = graph.in_rows[id] ? fused::View{nullptr, padded(node.width), 1}
+                                    : fused::View{nullptr, 1, (node.uniform ? 0 : length) + max_lanes};
       std::optional<size_t>& place = places[owner[id]];
-      const size_t size = node.in_rows ? length * slot.view.by_row : node.width * slot.view.by_unit;
+      const size_t size = graph.in_rows[id] ? length * slot.view.by_row : node.width * slot.view.by_unit;
       if (!place) place = std::exchange(total, total + size);
       offsets[id] = *place;
     }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/backends/cpu/layers/layer.hpp"
+#include "core/backends/cpu/networks/view.hpp"
 #include "core/backends/cpu/schedule.hpp"
 #include "core/kernels/elementwise.hpp"
 
@@ -11,7 +11,7 @@ class Memory {
  public:
   bool has_room(size_t rows, size_t tile) const { return rows <= rows_ && tile <= tile_; }
   /// Lays everything out anew, for batches and tiles of up to this many rows.
-  void lay_out(const Record& record, const Timetable& timetable, size_t rows, size_t tile);
+  void lay_out(const LaidOut& graph, const Timetable& timetable, size_t rows, size_t tile);
 
   /// For arithmetic, from this column on.
   kernels::Lanes lanes(Id id, size_t column = 0) const;

@@ -6,25 +6,20 @@ namespace troupe::graph {
 namespace {
 
 using Buffer = ParameterStore::Buffer;
-using Use = fused::Network::Use;
 
 constexpr size_t tile_rows = 256;
 
-std::vector<Id> sinks_of(const Derivatives& derivatives) {
-  std::vector<Id> sinks = derivatives.backward;
-  for (const Derivatives::OfTensor& tensor : derivatives.tensors) sinks.push_back(tensor.rows);
-  return sinks;
-}
-
 }  // namespace
 
-FusedProgram::FusedProgram(FusedExecutor& executor, Record record, const Encoder& encoder)
+FusedProgram::FusedProgram(FusedExecutor& executor, const Record& record, const Encoder& encoder,
+                           std::span<fused::Workspace, 2> workspaces)
     : Program(record),
       executor_(executor),
       encoder_(encoder),
-      record_(std::move(record)),
-      derivatives_(differentiate(record_)),
-      timetable_(record_, sinks_of(derivatives_)),
+      model_(executor.model()),
+      workspaces_(workspaces),
+      graph_(record, model_),
+      timetable_(graph_, model_),
       sources_(record_.inputs.size()),
       outputs_(record_.outputs.size()) {
   plan_calls();
@@ -32,22 +27,26 @@ FusedProgram::FusedProgram(FusedExecutor& executor, Record record, const Encoder
 }
 
 void FusedProgram::plan_calls() {
-  const std::span<const NetworkSpec> networks = record_.model.networks();
+  const std::span<const NetworkSpec> networks = model_.networks();
   for (Id id = 0; id < record_.size(); ++id) {
     if (!timetable_.needed[id]) continue;
     const Node& node = record_[id];
     if (node.op == Op::next_state) calls_.at(node.inputs[0]).next_state = id;
-    if (node.op == Op::backward) executor_.require(node.index, node.at, Use::training);
-    if (node.op == Op::backward_part) {
-      const Node& backward = record_[node.inputs[0]];
-      calls_.at(backward.inputs[0]).parts.push_back(id);
-      if (node.index == 0) executor_.require(backward.index, backward.at, Use::training_to_inputs);
-    }
-    if (node.op != Op::network) continue;
-    Call& call = calls_[id];
-    call.loaded = &executor_.require(node.index, node.at, Use::inference);
-    call.gradients.at_inputs.resize(node.inputs.size());
-    if (std::ranges::count(networks_, call.loaded) == 0) networks_.push_back(call.loaded);
+    if (node.op == Op::backward) calls_.at(node.inputs[0]).use.to_weights = node.at == At::current;
+    if (node.op == Op::backward_part) calls_.at(record_[node.inputs[0]].inputs[0]).parts.push_back(id);
+    if (node.op == Op::network) calls_[id];
+  }
+  for (auto& [id, call] : calls_) {
+    const Node& node = record_[id];
+    call.use.in_training = node.in_training();
+    call.use.reads_pixels = record_[node.inputs[0]].op == Op::pixels;
+    call.use.gives_state = call.next_state.has_value();
+    if (!call.parts.empty()) call.use.to_inputs.resize(node.inputs.size());
+    for (const Id part : call.parts) call.use.to_inputs[record_[part].index] = true;
+    FusedExecutor::Loaded& loaded = executor_.network(node.index, node.at);
+    call.plan = &loaded.network.plan_for(call.use);
+    if (std::ranges::count(networks_, &loaded) == 0) networks_.push_back(&loaded);
+    mixes_rows_ = mixes_rows_ || (node.in_training() && networks[node.index].mixes_rows());
   }
 
   std::vector<bool> written(networks.size());
@@ -61,11 +60,11 @@ void FusedProgram::plan_calls() {
       }
     }
   }
-  unwritten_ = {{0, record_.model.size()}};
+  unwritten_ = {{0, model_.size()}};
   for (size_t i = 0; i < networks.size(); ++i) {
     if (!written[i]) continue;
     unwritten_.back().end = networks[i].offset;
-    unwritten_.push_back({networks[i].offset + networks[i].size, record_.model.size()});
+    unwritten_.push_back({networks[i].offset + networks[i].size, model_.size()});
   }
 }
 
@@ -77,8 +76,8 @@ void FusedProgram::find_served() {
         calls_.at(record_[id].inputs[0]).served.push_back({weights.offset, weights.offset + weights.size});
     }
   };
-  for (const Id id : derivatives_.backward) serve(id, record_.model.networks()[record_[id].index]);
-  for (const auto& [index, id] : derivatives_.tensors) serve(id, record_.model.tensors()[index]);
+  for (const Id id : graph_.derivatives.backward) serve(id, model_.networks()[record_[id].index]);
+  for (const auto& [index, id] : graph_.derivatives.tensors) serve(id, model_.tensors()[index]);
 }
 
 bool FusedProgram::rests(const Call& call) const {
@@ -99,11 +98,13 @@ void FusedProgram::run(const Feed& feed) {
   }
   if (feed.rows == 0) return;
 
-  // A sequence needs its earlier steps. A staged loss often has a tile of steps and a few closing rows.
-  const bool one_tile = !feed.sequences_by_step.empty() || (is_staged() && feed.rows <= 2 * tile_rows);
+  // Batch norm needs every row, and a sequence its earlier steps. A staged loss often has a tile of steps and
+  // a few closing rows.
+  const bool one_tile =
+      mixes_rows_ || !feed.sequences_by_step.empty() || (is_staged() && feed.rows <= 2 * tile_rows);
   const size_t tile = one_tile ? feed.rows : std::min(feed.rows, tile_rows);
   if (!memory_.has_room(feed.rows, tile)) {
-    memory_.lay_out(record_, timetable_, feed.rows, tile);
+    memory_.lay_out(graph_, timetable_, feed.rows, tile);
     make_steps();
   }
   executor_.refresh(networks_);
@@ -137,7 +138,7 @@ void FusedProgram::copy_output(size_t index, float* to) {
   if (feed_.rows == 0) return;
   const Id id = record_.outputs[index].id;
   const size_t width = record_[id].width;
-  if (width == 1 && !record_[id].in_rows) {
+  if (width == 1 && !graph_.in_rows[id]) {
     std::copy_n(memory_.column(id, 0), feed_.rows, to);
   } else {
     fused::copy(memory_.view(id), feed_.rows, width, {to, width, 1});
@@ -178,16 +179,15 @@ void FusedProgram::call(Id id, size_t first, size_t rows, size_t side, Tandem* t
   fused::Pass& pass = call.passes[index];
   if (node.op == Op::backward) {
     if (rests(call)) return;
-    fused::Gradients& gradients = call.gradients;
-    gradients.at_outputs = memory_.view(node.inputs[1], first);
-    gradients.at_weights = node.at == At::current ? executor_.buffer(Buffer::gradient).data() : nullptr;
-    gradients.add = call.adds || first > 0;
-    for (const Id part : call.parts) gradients.at_inputs[record_[part].index] = memory_.view(part, first);
-    return call.loaded->network->backward(pass, gradients, executor_.workspace(side), tandem);
+    pass.output_gradient = memory_.view(node.inputs[1], first);
+    pass.gradient = executor_.buffer(Buffer::gradient).data();
+    pass.adds = call.adds || first > 0;
+    pass.input_gradients.resize(call.use.to_inputs.size());
+    for (const Id part : call.parts) pass.input_gradients[record_[part].index] = memory_.view(part, first);
+    return call.plan->backward(pass, workspaces_[side], tandem);
   }
 
   pass.rows = rows;
-  pass.is_kept = !record_.loss || !call.served.empty();
   pass.inputs.resize(node.inputs.size());
   pass.sequences_by_step = feed_.sequences_by_step;
   for (size_t i = 0; i < node.inputs.size(); ++i) pass.inputs[i] = memory_.view(node.inputs[i], first);
@@ -201,7 +201,7 @@ void FusedProgram::call(Id id, size_t first, size_t rows, size_t side, Tandem* t
   }
   pass.outputs = memory_.view(id, first);
   if (call.next_state) pass.next_state = memory_.view(*call.next_state, first);
-  call.loaded->network->forward(pass, executor_.workspace(side), tandem);
+  call.plan->forward(pass, workspaces_[side], tandem);
 }
 
 void FusedProgram::take_results(size_t first, size_t rows) {
@@ -209,8 +209,8 @@ void FusedProgram::take_results(size_t first, size_t rows) {
     const float* values = memory_.column(id, record_[id].width == 1 ? 0 : column, first);
     return record_[id].uniform ? values[0] * static_cast<float>(rows) : kernels::sum({values, rows});
   };
-  for (const auto& [index, id] : derivatives_.tensors) {
-    const TensorSpec& tensor = record_.model.tensors()[index];
+  for (const auto& [index, id] : graph_.derivatives.tensors) {
+    const TensorSpec& tensor = model_.tensors()[index];
     for (size_t j = 0; j < tensor.size; ++j)
       executor_.buffer(Buffer::gradient)[tensor.offset + j] += total(id, j);
   }

@@ -5,7 +5,6 @@
 
 #include "core/backends/cpu/executor.hpp"
 #include "core/backends/cpu/memory.hpp"
-#include "core/graph/gradient.hpp"
 
 namespace troupe::graph {
 
@@ -13,7 +12,10 @@ namespace troupe::graph {
 /// stay in the cache. Nothing is allocated once it has seen its largest batch.
 class FusedProgram final : public Program {
  public:
-  FusedProgram(FusedExecutor& executor, Record record, const Encoder& encoder);
+  /// Programs with workspaces of their own may run at once, while the executor's weights and networks stay as
+  /// they are.
+  FusedProgram(FusedExecutor& executor, const Record& record, const Encoder& encoder,
+               std::span<fused::Workspace, 2> workspaces);
 
   void bind(size_t index, const Source& source) override { sources_[index] = source; }
   void run(const Feed& feed) override;
@@ -32,8 +34,8 @@ class FusedProgram final : public Program {
   /// A network's forward pass, and the backward pass that may follow it.
   struct Call {
     std::vector<fused::Pass> passes;  ///< One, or in a staged loss one for each tile.
-    fused::Gradients gradients;
-    FusedExecutor::Loaded* loaded = nullptr;
+    fused::Use use;
+    const fused::Plan* plan = nullptr;
     std::optional<Id> next_state;
     std::vector<Id> parts;  ///< The gradients that are wanted at its inputs.
     bool adds = false;      ///< Whether an earlier call has written the network's gradient.
@@ -58,8 +60,10 @@ class FusedProgram final : public Program {
 
   FusedExecutor& executor_;
   const Encoder& encoder_;
-  Record record_;
-  Derivatives derivatives_;
+  const ModelSpec& model_;
+  std::span<fused::Workspace, 2> workspaces_;
+  LaidOut graph_;
+  const Record& record_ = graph_.record;
   Timetable timetable_;
   Memory memory_;
   std::map<Id, Call> calls_;
@@ -70,6 +74,7 @@ class FusedProgram final : public Program {
   std::vector<std::vector<float>> outputs_;
   std::vector<float> picked_output_;
   Feed feed_;
+  bool mixes_rows_ = false;
 };
 
 }  // namespace troupe::graph

@@ -14,9 +14,9 @@ bool writes_gradient(const Node& node) {
   return node.op == Op::backward && node.at == At::current;
 }
 
-void balance(const Record& record, Timetable::Level& level) {
+void balance(const Record& record, const ModelSpec& model, Timetable::Level& level) {
   const auto cost = [&](Id id) {
-    return record.model.networks()[record[id].index].products() * (writes_gradient(record[id]) ? 2 : 1);
+    return model.networks()[record[id].index].products() * (writes_gradient(record[id]) ? 2 : 1);
   };
   std::array<size_t, 2> load{};
   for (size_t side = 0; side < 2; ++side) {
@@ -38,8 +38,9 @@ void balance(const Record& record, Timetable::Level& level) {
 
 }  // namespace
 
-Timetable::Timetable(const Record& record, std::span<const Id> sinks)
-    : needed(record.needed(sinks)), whole(record.size()), taken(record.size()) {
+Timetable::Timetable(const LaidOut& graph, const ModelSpec& model)
+    : needed(graph.record.needed(graph.sinks())), whole(needed.size()), taken(needed.size()) {
+  const Record& record = graph.record;
   std::vector<size_t> stage(record.size());
   size_t last = 0;
   for (Id id = 0; id < record.size(); ++id) {
@@ -80,16 +81,16 @@ Timetable::Timetable(const Record& record, std::span<const Id> sinks)
     taken[id] = true;
     whole[id] = whole[id] || stage[id] < last;
   };
-  std::ranges::for_each(sinks, taken_last);
+  std::ranges::for_each(graph.sinks(), taken_last);
   std::ranges::for_each(record.reports, taken_last, &Record::Named::id);
   if (record.errors) taken_last(*record.errors);
   // An alias has no memory of its own.
   for (Id id = record.size(); id-- > 0;) {
-    if (whole[id] && record[id].is_alias()) whole[record[id].inputs[0]] = true;
+    if (whole[id] && graph.is_alias(id)) whole[record[id].inputs[0]] = true;
   }
 
   for (Stage& own : stages) {
-    for (Level& place : own.levels) balance(record, place);
+    for (Level& place : own.levels) balance(record, model, place);
   }
 }
 

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "core/graph/record.hpp"
+#include "core/backends/cpu/layouts.hpp"
 
 namespace troupe::graph {
 
@@ -28,8 +28,8 @@ struct Timetable {
     std::vector<Level> levels;
   };
 
-  /// `sinks` are needed beside the record's own results, all of which are taken in the last stage.
-  Timetable(const Record& record, std::span<const Id> sinks);
+  /// The results and the gradients are all taken in the last stage.
+  Timetable(const LaidOut& graph, const ModelSpec& model);
 
   std::vector<Stage> stages;
   std::vector<bool> needed;

@@ -1,5 +1,6 @@
 // What a `FusedProgram` does for each node that is not a network call.
 
+#include "core/backends/cpu/networks/lowering.hpp"
 #include "core/backends/cpu/program.hpp"
 
 namespace troupe::graph {
@@ -7,14 +8,6 @@ namespace {
 
 using kernels::Arithmetic;
 using kernels::max_lanes;
-
-static_assert(static_cast<int>(Op::argmax) - static_cast<int>(Op::exp) ==
-              static_cast<int>(Arithmetic::argmax) - static_cast<int>(Arithmetic::exp));
-
-Arithmetic arithmetic_of(Op op) {
-  return static_cast<Arithmetic>(static_cast<int>(op) - static_cast<int>(Op::exp) +
-                                 static_cast<int>(Arithmetic::exp));
-}
 
 template <class T>
 void gather_as(const void* source, size_t width, const uint32_t* picked, size_t first, size_t rows,
@@ -62,7 +55,7 @@ void FusedProgram::add_steps(std::span<const Id> ids, std::vector<Step>& steps) 
   };
   for (const Id id : ids) {
     const Node& node = record_[id];
-    if (node.is_instruction()) {
+    if (graph_.is_instruction(id)) {
       add_instructions(id, instructions);
       continue;
     }
@@ -79,7 +72,7 @@ void FusedProgram::add_instructions(Id id, std::vector<kernels::Instruction>& in
   const auto operand = [&](size_t i) { return memory_.lanes(node.inputs[i < node.inputs.size() ? i : 0]); };
   if (node.op <= Op::argmax) {
     const size_t columns = node.op >= Op::sum ? record_[node.inputs[0]].width : node.width;
-    instructions.push_back({arithmetic_of(node.op), columns, memory_.lanes(id), operand(0), operand(1),
+    instructions.push_back({fused::arithmetic_of(node), columns, memory_.lanes(id), operand(0), operand(1),
                             operand(2), operand(3),
                             node.inputs.size() == 4 ? record_[node.inputs[2]].width : 0});
     return;
@@ -108,7 +101,7 @@ FusedProgram::Step FusedProgram::uniform_step(Id id) {
     case Op::weight:
       return [=, this](size_t, size_t) { set(0, feed_.weight); };
     case Op::parameter:
-      return [=, this, &node, offset = record_.model.tensors()[node.index].offset](size_t, size_t) {
+      return [=, this, &node, offset = model_.tensors()[node.index].offset](size_t, size_t) {
         const float* values = executor_.weights(node.at, offset + node.width) + offset;
         for (size_t j = 0; j < node.width; ++j) set(j, values[j]);
       };
@@ -126,7 +119,7 @@ FusedProgram::Step FusedProgram::row_step(Id id) {
         gather_for(source.type)(source.data, node.width, feed_.picked, first, rows, memory_.view(id, first));
       };
     case Op::observation:
-      return [=, this, &node, bytes = record_.agent.observation.stored_bytes()](size_t first, size_t rows) {
+      return [=, this, &node, bytes = encoder_.layout().bytes()](size_t first, size_t rows) {
         const auto* observations = static_cast<const std::byte*>(sources_[node.index].data);
         const fused::View to = memory_.view(id, first);
         feed_.picked
@@ -147,12 +140,11 @@ FusedProgram::Step FusedProgram::row_step(Id id) {
         for (size_t j = 0; j < node.width; ++j)
           std::copy_n((*feed_.noise)[node.index + j] + first, rows, memory_.column(id, j, first));
       };
-    case Op::to_rows:
-    case Op::to_columns:
+    case Op::reshape:
       return [=, this, &node](size_t first, size_t rows) {
         fused::copy(memory_.view(node.inputs[0], first), rows, node.width, memory_.view(id, first));
       };
-    case Op::add_rows:
+    case Op::add:
       return [=, this, &node](size_t first, size_t rows) {
         const fused::View to = memory_.view(id, first);
         const size_t count = rows * to.by_row;

@@ -30,7 +30,8 @@ std::array<at::Tensor, ParameterStore::buffer_count> make_buffers(const Executor
 }  // namespace
 
 TorchExecutor::TorchExecutor(const ExecutorSpec& spec)
-    : stream_(choose_stream(spec)),
+    : spec_(spec.model),
+      stream_(choose_stream(spec)),
       buffers_(make_buffers(spec, stream_)),
       held_(spec.results > 0 ? spec.model.size() : 0),
       models_{TorchModel(spec.model, tensor(Buffer::weights), TorchModel::Role::trained),
@@ -75,7 +76,9 @@ void TorchExecutor::step_groups(std::span<const GroupStep> groups) {
   // Decided on the device, so that the host need not wait.
   const at::Tensor sound = tensor(Buffer::results).isfinite().all();
   for (size_t g = 0; g < groups.size(); ++g) {
-    const auto& [ranges, adam, max_norm, decayed, decay] = groups[g];
+    const auto& [ranges, adam, max_norm, decayed, decay, assigned] = groups[g];
+    for (const Range& range : assigned)
+      part(Buffer::weights, range).sub_(at::where(sound, part(Buffer::gradient, range), 0));
     for (const Range& range : decayed) part(Buffer::weights, range).mul_(1 - decay * sound);
     const at::Tensor scale = (max_norm / (norms[g] + 1e-6)).clamp_max(1);
     for (const Range& range : ranges) {

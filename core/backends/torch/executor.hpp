@@ -6,6 +6,7 @@
 #include <troupe/model.hpp>
 
 #include "core/backends/executor.hpp"
+#include "core/backends/torch/operations.hpp"
 
 namespace troupe::graph {
 
@@ -30,6 +31,7 @@ class TorchExecutor final : public Executor {
 
   /// Throws unless it has the weights as far as `end`.
   const TorchModel& model(At at, size_t end = 0) const;
+  const ModelSpec& spec() const { return spec_; }
   const at::Tensor& tensor(Buffer buffer) const { return buffers_[static_cast<size_t>(buffer)]; }
   /// All work on the device is done under this. An actor may change threads between calls.
   c10::StreamGuard on_stream() const { return c10::StreamGuard(stream_); }
@@ -43,6 +45,7 @@ class TorchExecutor final : public Executor {
  private:
   at::Tensor part(Buffer buffer, Range range) const;
 
+  const ModelSpec& spec_;
   c10::Stream stream_;
   std::array<at::Tensor, buffer_count> buffers_;
   mutable std::array<at::Tensor, buffer_count> requested_;
@@ -54,9 +57,5 @@ std::unique_ptr<Program> make_torch_program(TorchExecutor& executor, const Recor
                                             const Encoder& encoder);
 
 std::shared_ptr<CustomModel> load_script_encoder(std::span<const std::byte> code);
-
-inline int64_t signed_size(size_t size) {
-  return static_cast<int64_t>(size);
-}
 
 }  // namespace troupe::graph

@@ -1,18 +1,57 @@
+#include <map>
+
 #include "core/backends/torch/executor.hpp"
-#include "core/kernels/cells.hpp"
 
 namespace troupe {
 namespace {
 
+using graph::Op;
+using graph::signed_shape;
 using graph::signed_size;
 
-std::vector<int64_t> signed_shape(std::span<const size_t> shape) {
-  return {shape.begin(), shape.end()};
+/// Gives the hidden state after each step, and leaves the whole state after the last.
+at::Tensor run_cell(std::span<const at::Tensor> inputs, std::span<const size_t> sequences_by_step,
+                    at::Tensor& state) {
+  const bool is_gru = inputs.size() == 4;
+  const at::Tensor driven = inputs[0].flatten(1), recurrent = inputs[2].t();
+  std::vector<int64_t> sizes = signed_shape(sequences_by_step);
+  if (sizes.empty()) sizes = {driven.size(0)};
+
+  const int64_t units = recurrent.size(0);
+  at::Tensor hidden = inputs[1].narrow(1, 0, units), cell = inputs[1].narrow(1, is_gru ? 0 : units, units);
+  std::vector<at::Tensor> steps;
+  for (const at::Tensor& step : driven.split_with_sizes(sizes)) {
+    if (step.size(0) < hidden.size(0)) {
+      hidden = hidden.narrow(0, 0, step.size(0));
+      cell = cell.narrow(0, 0, step.size(0));
+    }
+    const std::vector<at::Tensor> gates =
+        at::addmm(is_gru ? inputs[3].flatten() : step, hidden, recurrent).split(units, 1);
+    if (is_gru) {
+      const std::vector<at::Tensor> given = step.split(units, 1);
+      const at::Tensor candidate = at::addcmul(given[2], (given[0] + gates[0]).sigmoid(), gates[2]).tanh();
+      hidden = at::lerp(candidate, hidden, (given[1] + gates[1]).sigmoid());
+    } else {
+      // In libtorch's order: input, forget, candidate, output.
+      cell = at::addcmul(gates[1].sigmoid() * cell, gates[0].sigmoid(), gates[2].tanh());
+      hidden = gates[3].sigmoid() * cell.tanh();
+    }
+    steps.push_back(hidden);
+  }
+  state = is_gru ? hidden : at::cat({hidden, cell}, 1);
+  return at::cat(steps);
 }
 
 }  // namespace
 
-TorchModel::TorchModel(const ModelSpec& spec, const at::Tensor& flat, Role role) : spec_(spec) {
+/// What networks need beside the tensors.
+struct TorchModel::Prepared {
+  std::map<const graph::Node*, at::Tensor> constants;
+  std::map<const NetworkSpec*, std::vector<graph::ForeignCall>> calls;
+};
+
+TorchModel::TorchModel(const ModelSpec& spec, const at::Tensor& flat, Role role)
+    : spec_(spec), prepared_(std::make_shared<Prepared>()) {
   for (const TensorSpec& tensor : spec.tensors()) {
     if (signed_size(tensor.offset + tensor.size) > flat.numel()) break;
     at::Tensor view = flat.narrow(0, signed_size(tensor.offset), signed_size(tensor.size))
@@ -21,40 +60,56 @@ TorchModel::TorchModel(const ModelSpec& spec, const at::Tensor& flat, Role role)
     tensors_.push_back(view.set_requires_grad(role == Role::trained));
   }
   for (const NetworkSpec& network : spec.networks()) {
-    const LayerSpec* custom = network.find(LayerSpec::Kind::custom);
-    if (!custom || tensors_.empty() || signed_size(network.offset + network.size) > flat.numel()) continue;
-    custom_ = custom->make_custom();
+    if (tensors_.empty() || signed_size(network.offset + network.size) > flat.numel()) continue;
+    for (const bool in_training : {false, true}) {
+      for (const graph::Node& node : network.record(in_training).nodes()) {
+        if (node.op == Op::constant)
+          prepared_->constants[&node] = borrow(node.values).view(signed_shape(node.shape)).to(flat.device());
+      }
+    }
+    for (const ForeignOperation& operation : network.foreign)
+      prepared_->calls[&network].emplace_back(operation.call);
+    if (!network.custom) continue;
+    custom_ = network.custom->make();
     custom_->bind(spec, tensors_);
   }
 }
 
 TorchModel::Outputs TorchModel::network(const NetworkSpec& network, std::span<const at::Tensor> inputs,
-                                        std::span<const size_t> sequences_by_step) const {
-  using enum LayerSpec::Kind;
-  Outputs outputs{inputs[0], {}, {}};
-  at::Tensor& x = outputs.features;
-  if (x.scalar_type() == at::kByte) x = x.to(at::kFloat).mul_(1.0F / 255);
-  auto further = inputs.begin();
-  for (const LayerSpec& layer : network.layers) {
-    const auto own = [&](size_t i) -> const at::Tensor& { return tensors_.at(layer.first_tensor + i); };
-    if (layer.kind == convolution) {
-      // Not channels last: with that, libtorch 2.14's backward pass for a 1 x 1 kernel overruns a buffer on
-      // AVX2.
-      if (x.dim() == 2) x = x.unflatten(1, signed_shape(layer.image));
-      x = at::conv2d(x, own(0), own(1), signed_size(layer.stride));
-    } else {
-      x = x.flatten(1);
+                                        std::span<const size_t> sequences_by_step, bool in_training) const {
+  const graph::Record& record = network.record(in_training);
+  const int64_t rows = inputs[0].size(0);
+  std::vector<at::Tensor> values(record.size());
+  Outputs outputs;
+  const auto outside = [&](graph::Id id) -> at::Tensor {
+    const graph::Node& node = record[id];
+    if (node.op == Op::constant) return prepared_->constants.at(&node);
+    if (node.op == Op::context) return inputs.back();
+    if (node.op == Op::next_state) return outputs.state;
+    if (node.op == Op::parameter) {
+      const at::Tensor& tensor = tensors_.at(network.first_tensor + node.index);
+      return node.differentiable ? tensor : tensor.detach();
     }
-    if (layer.kind == linear) x = at::linear(x, own(0), own(1));
-    if (layer.kind == layer_norm)
-      x = at::layer_norm(x, {x.size(1)}, own(0), own(1), kernels::Normalisation::epsilon);
-    if (layer.kind == concatenate) x = at::cat({x, *++further}, 1);
-    if (layer.kind == lstm) run_lstm(layer, outputs, *++further, sequences_by_step);
-    if (layer.kind == custom) run_custom(layer, outputs);
-    if (layer.activation != Activation::none)
-      x = layer.activation == Activation::relu ? at::relu(x) : at::tanh(x);
+    if (node.op == Op::argument) {
+      const at::Tensor& given = inputs[node.index];
+      return given.scalar_type() == at::kByte ? given.to(at::kFloat).mul_(1.0F / 255) : given;
+    }
+    std::vector<at::Tensor> own;
+    own.reserve(node.inputs.size());
+    for (const graph::Id input : node.inputs) own.push_back(values[input]);
+    if (node.op == Op::custom) return run_custom(network.custom.value(), own[0], outputs);
+    if (node.op != Op::foreign) return run_cell(own, sequences_by_step, outputs.state);
+    std::vector<int64_t> shape = signed_shape(node.shape);
+    if (!node.uniform) shape.insert(shape.begin(), rows);
+    return prepared_->calls.at(&network).at(node.index)(own, rows).reshape(shape);
+  };
+  const std::vector<bool> needed = record.needed();
+  for (graph::Id id = 0; id < record.size(); ++id) {
+    if (needed[id]) values[id] = graph::evaluate(record, id, values, rows, outside);
   }
-  x = x.flatten(1);
+  outputs.features = values[record.outputs[0].id];
+  for (const auto& [tensor, id] : record.assignments)
+    outputs.changes.emplace_back(network.first_tensor + tensor, values[id]);
   return outputs;
 }
 
@@ -65,10 +120,11 @@ TorchModel::Outputs TorchModel::trunk(at::Tensor inputs, const at::Tensor& state
   return network(spec_.network(TrunkSpec::name), std::array{std::move(inputs), state}, sequences_by_step);
 }
 
-void TorchModel::run_custom(const LayerSpec& layer, Outputs& outputs) const {
-  const int64_t rows = outputs.features.size(0);
+at::Tensor TorchModel::run_custom(const CustomLayer& layer, const at::Tensor& inputs,
+                                  Outputs& outputs) const {
+  const int64_t rows = inputs.size(0);
   if (!custom_) fail("the weights of the model {} are not here", in_quotes(layer.name));
-  std::vector<at::Tensor> given = custom_->forward(*this, outputs.features);
+  std::vector<at::Tensor> given = custom_->forward(*this, inputs);
   const auto per_row = [&](const at::Tensor& metric) {
     return metric.defined() && metric.dim() == 1 && metric.size(0) == rows;
   };
@@ -78,35 +134,8 @@ void TorchModel::run_custom(const LayerSpec& layer, Outputs& outputs) const {
     fail("the model {} must return its features as [rows, features], and then its {} metrics as [rows]",
          in_quotes(layer.name), layer.metrics.size());
   }
-  outputs.features = given[0];
   outputs.metrics.assign(given.begin() + 1, given.end());
-}
-
-void TorchModel::run_lstm(const LayerSpec& layer, Outputs& outputs, const at::Tensor& state,
-                          std::span<const size_t> sequences_by_step) const {
-  // What does not depend on the state is worked out for all the steps at once.
-  const at::Tensor driven =
-      at::linear(outputs.features, tensors_.at(layer.first_tensor), tensors_.at(layer.first_tensor + 2));
-  const at::Tensor recurrent = tensors_.at(layer.first_tensor + 1).t();
-  std::vector<int64_t> sizes = signed_shape(sequences_by_step);
-  if (sizes.empty()) sizes = {driven.size(0)};
-
-  const int64_t units = signed_size(layer.outputs);
-  at::Tensor hidden = state.narrow(1, 0, units);
-  at::Tensor cell = state.narrow(1, units, units);
-  std::vector<at::Tensor> steps;
-  for (const at::Tensor& step : driven.split_with_sizes(sizes)) {
-    if (step.size(0) < hidden.size(0)) {
-      hidden = hidden.narrow(0, 0, step.size(0));
-      cell = cell.narrow(0, 0, step.size(0));
-    }
-    // In libtorch's order: input, forget, candidate, output.
-    const std::vector<at::Tensor> gates = at::addmm(step, hidden, recurrent).chunk(4, 1);
-    cell = at::addcmul(gates[1].sigmoid() * cell, gates[0].sigmoid(), gates[2].tanh());
-    hidden = steps.emplace_back(gates[3].sigmoid() * cell.tanh());
-  }
-  outputs.features = at::cat(steps);
-  outputs.state = at::cat({hidden, cell}, 1);
+  return given[0];
 }
 
 void share_tensor(const at::Tensor& own, at::Tensor& in_model) {

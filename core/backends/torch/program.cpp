@@ -1,5 +1,4 @@
-// A record on libtorch. Every value is a tensor of [rows, width], or of [1, width] if it is the same for
-// every row, and autograd finds the gradient.
+// A policy's or a loss's record on libtorch.
 
 #include <map>
 
@@ -7,6 +6,7 @@
 #include <c10/core/AutogradState.h>
 
 #include "core/backends/torch/executor.hpp"
+#include "core/graph/gradient.hpp"
 
 namespace troupe::graph {
 namespace {
@@ -19,20 +19,6 @@ constexpr size_t block_inputs = 1 << 23;
 at::ScalarType scalar_type(DType type) {
   constexpr std::array types{at::kByte, at::kInt, at::kLong, at::kFloat, at::kDouble};
   return types[static_cast<size_t>(type)];
-}
-
-/// Row `i` becomes row `i + by`, with zeros at the end.
-at::Tensor shifted(const at::Tensor& x, int64_t by) {
-  return at::constant_pad_nd(x.slice(0, by), {0, 0, 0, by});
-}
-
-/// Each round doubles the rows that a term has been carried over.
-at::Tensor scan(at::Tensor x, at::Tensor factor) {
-  for (int64_t by = 1; by < x.size(0); by *= 2) {
-    x = at::addcmul(x, factor, shifted(x, by));
-    factor = factor * shifted(factor, by);
-  }
-  return x;
 }
 
 /// Keeps backward passes on the calling thread. Otherwise all learners on a device hand theirs to one other.
@@ -61,10 +47,12 @@ class TorchProgram final : public Program {
     if (record.loss) further.push_back(*record.loss);
     if (record.counted) further.push_back(*record.counted);
     needed_ = record.needed(further);
+    Record differentiated = record;
+    for (const Id id : differentiate(differentiated).backward)
+      trained_calls_.push_back(differentiated[id].inputs[0]);
     for (Id id = 0; id < record.size(); ++id) {
       const Node& node = record[id];
-      if (node.op == Op::constant)
-        values_[id] = executor.upload(borrow(node.values.data(), 1, node.width).clone());
+      if (node.op == Op::constant) values_[id] = executor.upload(borrow(node.values).clone());
     }
   }
 
@@ -84,8 +72,10 @@ class TorchProgram final : public Program {
     if (feed.picked)
       picked_ = executor_.upload(at::from_blob(const_cast<uint32_t*>(feed.picked), {rows()}, at::kInt));
     if (feed.noise) noise_ = executor_.upload(borrow_transposed(*feed.noise));
+    const Outside others = [this](Id id) { return outside(id); };
     for (Id id = 0; id < record_.size(); ++id) {
-      if (needed_[id] && record_[id].op != Op::constant) values_[id] = evaluate(id);
+      if (needed_[id] && record_[id].op != Op::constant)
+        values_[id] = evaluate(record_, id, values_, rows(), others);
     }
     if (record_.loss) take_results();
     for (const Record::Named& output : record_.outputs) outputs_.push_back(values_[output.id].reshape(-1));
@@ -126,74 +116,26 @@ class TorchProgram final : public Program {
   int64_t rows() const { return signed_size(feed_.rows); }
   at::Tensor every_row(const at::Tensor& x) const { return x.expand({rows(), -1}); }
   at::Tensor number(double value) const {
-    return at::full({1, 1}, static_cast<float>(value), executor_.floats());
+    return at::full({1}, static_cast<float>(value), executor_.floats());
   }
 
-  static at::Tensor sum_pairs(Op op, const at::Tensor& x, const at::Tensor& limit, const at::Tensor& others,
-                              const at::Tensor& weights) {
-    const at::Tensor excess = x.unsqueeze(2) - others.unsqueeze(1);
-    const at::Tensor held = at::minimum(excess.detach().clamp_min(0), limit.unsqueeze(2));
-    return (weights.unsqueeze(1) * (op == Op::ramp_sum ? held : held * (excess - 0.5 * held))).sum(2);
-  }
-
-  at::Tensor evaluate(Id id) {
+  at::Tensor outside(Id id) {
     const Node& node = record_[id];
-    const auto x = [&](size_t i) -> const at::Tensor& { return values_[node.inputs[i]]; };
-    // clang-format off
-    switch (node.op) {
-      case Op::scheduled: return number(record_.schedules[node.index](feed_.clock));
-      case Op::weight: return number(feed_.weight);
-      case Op::parameter: return parameter(node);
-      case Op::column: return input(node).to(at::kFloat);
-      case Op::observation: case Op::pixels: case Op::state: return input(node);
-      case Op::noise: return noise_.narrow(1, signed_size(node.index), signed_size(node.width));
-      case Op::exp: return at::where(x(0) < -80, 0, x(0).clamp(-80, 80).exp());
-      case Op::log: return x(0).log();
-      case Op::tanh: return x(0).tanh();
-      case Op::sqrt: return x(0).sqrt();
-      case Op::add: return x(0) + x(1);
-      case Op::subtract: return x(0) - x(1);
-      case Op::multiply: return x(0) * x(1);
-      case Op::divide: return x(0) / x(1);
-      case Op::less: return (x(0) < x(1)).to(at::kFloat);
-      case Op::equal: return (x(0) == x(1)).to(at::kFloat);
-      case Op::where: return at::where(x(0) != 0, x(1), x(2));
-      case Op::ramp_sum: case Op::huber_sum: return sum_pairs(node.op, x(0), x(1), x(2), x(3));
-      case Op::sum: return x(0).sum(1, /*keepdim=*/true);
-      case Op::highest: return x(0).gather(1, x(0).argmax(1, /*keepdim=*/true));
-      case Op::argmax: return x(0).argmax(1, /*keepdim=*/true).to(at::kFloat);
-      case Op::slice: return x(0).narrow(1, signed_size(node.index), signed_size(node.width));
-      case Op::concatenate: return at::cat(operands(node, !node.uniform), 1);
-      case Op::spread: return x(0).expand({rows(), signed_size(node.width)});
-      case Op::stop_gradient: return x(0).detach();
-      case Op::to_rows: case Op::to_columns: return x(0);
-      case Op::network: return (calls_[id] = call(node)).features;
-      case Op::next_state: return calls_.at(node.inputs[0]).state;
-      case Op::custom_metric: return calls_.at(node.inputs[0]).metrics[node.index].detach().to(at::kFloat).unsqueeze(1);
-      case Op::scan: return scan(x(0).detach(), x(1).detach());
-      case Op::next_row: return shifted(x(0).detach(), 1);
-      case Op::batch_mean: return batch_mean(x(0).detach(), x(1) != 0);
-      default: fail("libtorch has no operation {}", static_cast<int>(node.op));
-    }
-    // clang-format on
-  }
-
-  static at::Tensor batch_mean(const at::Tensor& x, const at::Tensor& counted) {
-    return (at::where(counted, x, 0).sum(0, /*keepdim=*/true, at::kDouble) / counted.sum().clamp_min(1))
-        .to(at::kFloat);
-  }
-
-  std::vector<at::Tensor> operands(const Node& node, bool for_every_row) const {
-    std::vector<at::Tensor> tensors;
-    tensors.reserve(node.inputs.size());
-    for (const Id input : node.inputs)
-      tensors.push_back(for_every_row ? every_row(values_[input]) : values_[input]);
-    return tensors;
+    if (node.op == Op::scheduled) return number(record_.schedules[node.index](feed_.clock));
+    if (node.op == Op::weight) return number(feed_.weight);
+    if (node.op == Op::parameter) return parameter(node);
+    if (node.op == Op::column) return input(node).to(at::kFloat);
+    if (node.op == Op::noise) return noise_.narrow(1, signed_size(node.index), signed_size(node.width));
+    if (node.op == Op::network) return (calls_[id] = call(node)).features;
+    if (node.op == Op::next_state) return calls_.at(node.inputs[0]).state;
+    if (node.op == Op::custom_metric)
+      return calls_.at(node.inputs[0]).metrics[node.index].detach().to(at::kFloat).unsqueeze(1);
+    return input(node);
   }
 
   at::Tensor parameter(const Node& node) const {
-    const TensorSpec& tensor = record_.model.tensors()[node.index];
-    return executor_.model(node.at, tensor.offset + tensor.size).tensors()[node.index].view({1, -1});
+    const TensorSpec& tensor = executor_.spec().tensors()[node.index];
+    return executor_.model(node.at, tensor.offset + tensor.size).tensors()[node.index].view({-1});
   }
 
   static at::Tensor on_host(const Source& source, int64_t width) {
@@ -206,14 +148,14 @@ class TorchProgram final : public Program {
     auto& [source, own] = inputs_[node.index];
     std::any& resident = source.resident ? *source.resident : own;
     const bool encoded = node.op == Op::observation;
-    const bool image = record_.agent.observation.kind() == Space::Kind::image;
+    const bool image = encoder_.space().kind() == Space::Kind::image;
     if (!resident.has_value() && encoded && !image) {
       const at::Tensor host = at::empty({signed_size(source.rows), signed_size(node.width)});
       encoder_.encode(static_cast<const std::byte*>(source.data), nullptr, source.rows,
                       host.data_ptr<float>(), node.width, node.width);
       resident = executor_.upload(host);
     }
-    const size_t width = node.op == Op::pixels ? record_.agent.observation.stored_size() : node.width;
+    const size_t width = node.op == Op::pixels ? encoder_.space().stored_size() : node.width;
     if (!resident.has_value()) resident = executor_.upload(on_host(source, signed_size(width)));
 
     const auto& all = std::any_cast<const at::Tensor&>(resident);
@@ -223,7 +165,7 @@ class TorchProgram final : public Program {
         feed_.picked ? all.index_select(0, picked_.narrow(0, 0, count)) : all.narrow(0, 0, count);
     if (node.op == Op::pixels && !image) return leaf_of(some, record_.inputs[node.index].image);
     // A network converts bytes of the usual range itself, a block at a time.
-    const bool rescaled = node.op == Op::pixels && !record_.agent.observation.pixel_ranges().empty();
+    const bool rescaled = node.op == Op::pixels && !encoder_.space().pixel_ranges().empty();
     return image && (encoded || rescaled) ? some.to(at::kFloat).mul_(encoder_.layout().pixel_scale()) : some;
   }
 
@@ -236,12 +178,14 @@ class TorchProgram final : public Program {
   }
 
   TorchModel::Outputs call(const Node& node) const {
-    const NetworkSpec& network = record_.model.networks()[node.index];
+    const NetworkSpec& network = executor_.spec().networks()[node.index];
     const TorchModel& model = executor_.model(node.at, network.offset + network.size);
-    const std::vector<at::Tensor> inputs = operands(node, false);
+    std::vector<at::Tensor> inputs;
+    inputs.reserve(node.inputs.size());
+    for (const Id input : node.inputs) inputs.push_back(values_[input]);
     const int64_t block = signed_size(std::max<size_t>(block_inputs / network.inputs(), 64));
     if (record_.loss || !feed_.sequences_by_step.empty() || rows() <= block)
-      return model.network(network, inputs, feed_.sequences_by_step);
+      return model.network(network, inputs, feed_.sequences_by_step, node.in_training());
 
     std::vector<at::Tensor> features, states;
     for (int64_t first = 0; first < rows(); first += block) {
@@ -267,6 +211,11 @@ class TorchProgram final : public Program {
     const at::NoGradGuard no_grad;
     for (size_t i = 0; i < tensors.size(); ++i)
       gradients[i] = (gradients[i].defined() ? gradients[i] : at::zeros_like(tensors[i])).reshape(-1);
+    // A buffer's part of the gradient holds what is to be subtracted from it.
+    for (const Id id : trained_calls_) {
+      for (const auto& [tensor, change] : calls_.at(id).changes)
+        gradients[tensor] = gradients[tensor] + change.reshape(-1);
+    }
     at::Tensor gradient = executor_.tensor(Buffer::gradient);
     at::cat_out(gradient, gradients);
 
@@ -285,6 +234,7 @@ class TorchProgram final : public Program {
   const Encoder& encoder_;
   Record record_;
   std::vector<bool> needed_;
+  std::vector<Id> trained_calls_;
   std::vector<Input> inputs_;
   Feed feed_;
   at::Tensor picked_;

@@ -7,6 +7,7 @@
 #include <filesystem>
 #include <memory>
 #include <span>
+#include <string_view>
 
 namespace troupe::inference {
 
@@ -24,8 +25,10 @@ class Server {
   size_t action_size() const;
   /// 0 for continuous actions.
   size_t mask_size() const;
-  /// 0 unless the policy has an LSTM.
+  /// 0 unless the policy is recurrent.
   size_t state_size() const;
+  /// The numbers that `Caller::compute` gives for a row, or 0 if the policy has no such output.
+  size_t output_size(std::string_view name) const;
   bool takes_images() const;
 
  private:
@@ -43,12 +46,21 @@ class Caller {
 
   /// The greedy actions for one observation or several in a row, in the environment's units. `masks` may
   /// be empty, to allow every choice. Each row's recurrent state is 0 at the start of an episode, and is
-  /// replaced by the next. It allocates nothing, unless a larger network has been swapped in.
+  /// replaced by the next. It allocates nothing.
   void act(std::span<const float> observations, std::span<float> actions, std::span<const uint8_t> masks = {},
            std::span<float> states = {});
   /// The same for images, each as [channels, height, width].
   void act_on_images(std::span<const uint8_t> images, std::span<float> actions,
                      std::span<const uint8_t> masks = {}, std::span<float> states = {});
+
+  /// Likewise for any output: `action`; `sample`, an action as it would explore; `probabilities`, `value` or
+  /// `q`. Only the first two replace the states. The first call for each allocates.
+  void compute(std::string_view name, std::span<const float> observations, std::span<float> results,
+               std::span<const uint8_t> masks = {}, std::span<float> states = {});
+  void compute_on_images(std::string_view name, std::span<const uint8_t> images, std::span<float> results,
+                         std::span<const uint8_t> masks = {}, std::span<float> states = {});
+  /// For `sample`. A server's callers start from 0, 1 and so on.
+  void seed(uint64_t seed);
 
  private:
   struct Workspace;

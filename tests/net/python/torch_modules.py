@@ -52,7 +52,9 @@ class Picking(nn.Module):
     def __init__(self, space):
         super().__init__()
         self.stacked = space["camera"].shape == (6, 6, 8)
-        assert self.stacked or (space["camera"] == gym.spaces.Box(0, 1, (3, 6, 8)) and space["door"].n == 3)
+        assert self.stacked or (
+            space["camera"] == gym.spaces.Box(0, 255, (3, 6, 8), np.uint8) and space["door"].n == 3
+        )
         assert space["place"][0].shape[-2:] == (2, 2) and space["place"][0].low.max() == -np.inf
 
     def forward(self, x):
@@ -82,16 +84,22 @@ class Reversed(torch.autograd.Function):
     backward = staticmethod(lambda context, gradient: -gradient)
 
 
-def partly_ungraded(module, x):
-    with torch.no_grad():
-        x = module.layer(x)
-    return module.layer(x)
-
-
-def with_loose_tensor():
+def with_gradient_hook(space):
     module = nn.Linear(4, 4)
-    module.gain = torch.rand(4)
+    module.bias.register_hook(lambda gradient: -gradient)
     return module
+
+
+def counting_rows(space):
+    return Doing(lambda _, x: x * (len(x) > 100))
+
+
+def with_erf(space):
+    return Doing(lambda module, x: torch.cat([module.layer(x).erf(), module.layer(x).sort(1).values], 1))
+
+
+def noisy(space):
+    return nn.Sequential(nn.Linear(4, 64), nn.BatchNorm1d(64), nn.Tanh(), nn.Dropout(0.05))
 
 
 def with_hook():
@@ -101,19 +109,17 @@ def with_hook():
 
 
 REFUSED = {
-    "encoder.1 is a Dropout in training mode": nn.Sequential(nn.Linear(4, 4), nn.Dropout()),
-    "encoder is a BatchNorm1d in training mode": nn.BatchNorm1d(4),
     "encoder.weight is torch.float64": nn.Linear(4, 4).double(),
-    "encoder.gain is a tensor that would not be saved": with_loose_tensor(),
     "encoder has a backward hook": with_hook(),
-    "reads a tensor's value in Python (__bool__)": Doing(lambda _, x: x if x.sum() < 1e6 else -x),
-    "reads a tensor's value in Python (numpy)": Doing(lambda _, x: torch.from_numpy(x.numpy())),
-    "forward changes encoder.calls": Doing(lambda module, x: x + module.calls.add_(1)),
+    "reads a tensor's value in Python": Doing(lambda _, x: x if x.sum() < 1e6 else -x),
+    "torch_modules.py, line": Doing(lambda _, x: torch.from_numpy(x.numpy())),
+    "a shape that follows from values": Doing(lambda _, x: x + 0 * x[x > 0].sum()),
+    "forward changes encoder.calls": Doing(lambda module, x: x + 0 * module.calls.add_(1)),
+    "mixes the batch's rows": Doing(lambda _, x: x + 0 * x.flip(0)),
+    "the batch's rows share": Doing(lambda module, x: x + torch.rand(4) if module.training else x),
     "draws random numbers": Doing(lambda _, x: x + torch.randn_like(x)),
     "whatever the batch's other rows": Doing(lambda _, x: x - x.mean(0)),
-    "as len(x) does": Doing(lambda _, x: x.reshape(len(x), -1)),
     "Reversed": Doing(lambda module, x: Reversed.apply(module.layer(x))),
-    "encoder.layer.weight would get another gradient": Doing(partly_ungraded),
     "and returned tuple": nn.GRU(4, 4),
     "and returned int": lambda space: 3,
 }

@@ -1,7 +1,7 @@
 #pragma once
 
-// The expressions that losses and policies are written in. They are recorded once, and then run by either
-// executor. docs/graph.md explains them.
+// The expressions that networks, losses and policies are written in. They are recorded once, and then run by
+// any back end. docs/graph.md explains them.
 
 #include <cstdint>
 #include <functional>
@@ -9,7 +9,11 @@
 #include <string>
 #include <vector>
 
+#include "core/support/activation.hpp"
+
 namespace troupe {
+
+using Shape = std::vector<size_t>;
 
 struct AgentSpec;
 struct Clock;
@@ -20,14 +24,16 @@ namespace graph {
 
 class Record;
 
-/// `width()` floats for each row of a batch. Arithmetic goes element by element, and a value of width 1 goes
-/// with one of any width. It means nothing once the function that was given its `Graph` has returned.
+/// `width()` floats for each row of a batch: a vector in a loss, and of any `shape()` in a network.
+/// Arithmetic goes element by element, and broadcasts as NumPy does. It means nothing once the function that
+/// was given its `Graph` or `Scope` has returned.
 class Value {
  public:
   Value(Record& record, uint32_t id, bool averaged = false)
       : record_(&record), id_(id), averaged_(averaged) {}
 
   size_t width() const;
+  Shape shape() const;
 
   Record& record() const { return *record_; }
   uint32_t id() const { return id_; }
@@ -65,7 +71,16 @@ Value where(const Value& condition, const Operand& a, const Operand& b);
 /// 0 below -80 and level above 80, so that it never overflows.
 Value exp(const Value& x);
 Value log(const Value& x);
+Value sin(const Value& x);
+Value floor(const Value& x);
 Value tanh(const Value& x);
+Value sigmoid(const Value& x);
+Value relu(const Value& x);
+Value elu(const Value& x);
+/// With the exact normal distribution.
+Value gelu(const Value& x);
+Value silu(const Value& x);
+Value activate(const Value& x, Activation activation);
 Value sqrt(const Value& x);
 Value square(const Value& x);
 Value abs(const Value& x);
@@ -77,20 +92,64 @@ Value clamp(const Value& x, const Operand& low, const Operand& high);
 Value huber(const Value& x, double delta);
 Value stop_gradient(const Value& x);
 
-// Within each row. The first six have width 1.
+// Along an axis within each row. A negative one counts from the end. The first six leave it a size of 1.
 
-Value sum(const Value& x);
-Value average(const Value& x);
-Value highest(const Value& x);
+Value sum(const Value& x, int axis = -1);
+Value average(const Value& x, int axis = -1);
+Value highest(const Value& x, int axis = -1);
 /// The index of the first of the highest.
-Value argmax(const Value& x);
+Value argmax(const Value& x, int axis = -1);
 Value gather(const Value& x, const Value& index);
 Value log_sum_exp(const Value& x);
 Value log_softmax(const Value& x);
+/// In a network, a line of nothing but minus infinity gives zeros.
 Value softmax(const Value& x);
 Value one_hot(const Value& index, size_t width);
-Value slice(const Value& x, size_t first, size_t width = 1);
-Value concatenate(const std::vector<Value>& parts);
+Value slice(const Value& x, size_t first, size_t width = 1, int axis = -1);
+Value concatenate(const std::vector<Value>& parts, int axis = -1);
+
+// Only in a network. <troupe/layers.hpp> has the layers that are made of these. An image is [height, width,
+// channels], and weights are shaped as in PyTorch.
+
+Value reshape(const Value& x, const Shape& shape);
+/// Axis `i` of the result is axis `order[i]` of `x`.
+Value transpose(const Value& x, const Shape& order);
+Value broadcast(const Value& x, const Shape& shape);
+/// Puts `filling` before and after an axis.
+Value pad(const Value& x, int axis, size_t before, size_t after, float filling = 0);
+/// [..., m, k] times [..., k, n].
+Value matmul(const Value& a, const Value& b);
+/// On the last axis, with weights [outputs, inputs].
+Value linear(const Value& x, const Value& weight, const Operand& bias = 0);
+/// The rows of `table` at whole numbers, in one more axis.
+Value embedding(const Value& table, const Value& indices);
+/// Each line of the last axis over the root of its mean square, times `weight` plus `bias`. If it is
+/// `centred`, its mean is subtracted first.
+Value normalise(const Value& x, const Operand& weight, const Operand& bias, bool centred = true,
+                float epsilon = 1e-5F);
+
+/// Down an image and across it.
+struct Extent {
+  Extent(size_t both) : height(both), width(both) {}
+  Extent(size_t height, size_t width) : height(height), width(width) {}
+
+  size_t height, width;
+};
+
+/// How a kernel moves over an image.
+struct Window {
+  Extent kernel;
+  Extent stride = 1;
+  Extent before = 0;  ///< The padding above and to the left.
+  Extent after = before;
+};
+
+/// With weights [channels, input channels, height, width]. It pads with zeros.
+Value convolution(const Value& image, const Value& weight, const Operand& bias, const Window& window);
+/// The padding is never the highest.
+Value max_pool(const Value& image, const Window& window);
+/// The padding counts as zeros.
+Value average_pool(const Value& image, const Window& window);
 
 // For distributions of returns. For each column of `x`, these are a weighted sum over the columns of
 // `others`, of a function of how far `x` is above each. `limit` goes with `x`, and `weights` with `others`.
@@ -129,10 +188,11 @@ enum class At : uint8_t {
 /// Where an expression's inputs come from, and where its results go.
 class Graph {
  public:
-  explicit Graph(Record& record) : record_(record) {}
+  Graph(Record& record, const ModelSpec& model, const AgentSpec& agent)
+      : record_(record), model_(model), agent_(agent) {}
 
-  const ModelSpec& model() const;
-  const AgentSpec& agent() const;
+  const ModelSpec& model() const { return model_; }
+  const AgentSpec& agent() const { return agent_; }
 
   Value constant(double number);
   Value constant(std::vector<float> row);
@@ -181,6 +241,8 @@ class Graph {
 
  private:
   Record& record_;
+  const ModelSpec& model_;
+  const AgentSpec& agent_;
 };
 
 }  // namespace graph
@@ -190,6 +252,7 @@ using graph::At;
 using graph::concatenate;
 using graph::Graph;
 using graph::Value;
+using graph::Window;
 using graph::WorkerRank;
 
 }  // namespace troupe

@@ -38,7 +38,17 @@ class Leaf:
             rows[:, start + self.step - 1 : start + self.width : self.step].reshape(-1, *self.shape)
             for start in self.starts
         ]
-        return frames[0] if len(frames) == 1 else torch.stack(frames, 1)
+        return frames[0].contiguous() if len(frames) == 1 else torch.stack(frames, 1)
+
+    def fill(self, rows: Any) -> None:
+        """With numbers that it could hold."""
+        space = self.own_space
+        for row in rows:
+            for start in self.starts:
+                numbers = spaces.flatten(space, space.sample()) / (255 if space.dtype == np.uint8 else 1)
+                if isinstance(space, spaces.Box):  # Some give the largest float for no bound.
+                    numbers = np.where(np.abs(numbers) > 1e6, np.sin(numbers), numbers)
+                row[start + self.step - 1 : start + self.width : self.step] = torch.from_numpy(numbers)
 
 
 def leaf_for(space: Described) -> Leaf:
@@ -55,10 +65,10 @@ def leaf_for(space: Described) -> Leaf:
 
 
 def image_for(space: Described, shape: Sequence[int], scale: float) -> Leaf:
+    """As in Stable-Baselines3, the space is one of bytes, and `forward` gets those over 255."""
     low, high = bounds_of(space)
-    return Leaf(
-        spaces.Box(round(float(low.min()) * scale, 6), round(float(high.max()) * scale, 6), shape), shape
-    )
+    least, most = round(float(low.min()) * scale, 6), round(float(high.max()) * scale, 6)
+    return Leaf(spaces.Box(0, 255, shape, np.uint8) if least >= 0 else spaces.Box(least, most, shape), shape)
 
 
 class Inputs:
@@ -82,6 +92,13 @@ class Inputs:
 
     def take(self, rows: Any) -> Any:
         return self._nest(self._observation, "", lambda leaf: leaf.take(rows), dict, tuple)
+
+    def sample(self, count: int) -> Any:
+        rows = torch.zeros(count, self.width)
+        for seed, leaf in enumerate(self._leaves.values()):
+            leaf.own_space.seed(seed)
+            leaf.fill(rows)
+        return rows
 
     def _append(self, leaf: Leaf) -> None:
         leaf.starts.append(self.width)

@@ -32,24 +32,28 @@ class TorchModel {
     at::Tensor features;              ///< [rows, outputs].
     at::Tensor state;                 ///< [sequences that reach the last step, state size].
     std::vector<at::Tensor> metrics;  ///< Each is [rows].
+    /// What is to be subtracted from buffers, by their places among the model's tensors.
+    std::vector<std::pair<size_t, at::Tensor>> changes = {};
   };
 
-  /// Each input is [rows, width], and an image may be bytes. An LSTM's state has a row for each sequence.
+  /// Each input is [rows, width], and an image may be bytes. A recurrent state has a row for each sequence.
   /// Those are packed: every one's first step, longest first, then every second step, and so on, with
-  /// `sequences_by_step` reaching each. Without that, each row is a sequence.
+  /// `sequences_by_step` reaching each. Without that, each row is a sequence. In training, the context is the
+  /// last input.
   Outputs network(const NetworkSpec& network, std::span<const at::Tensor> inputs,
-                  std::span<const size_t> sequences_by_step = {}) const;
+                  std::span<const size_t> sequences_by_step = {}, bool in_training = false) const;
   /// The network called `trunk`, or the inputs themselves if there is none.
   Outputs trunk(at::Tensor inputs, const at::Tensor& state = {},
                 std::span<const size_t> sequences_by_step = {}) const;
 
  private:
-  void run_custom(const LayerSpec& layer, Outputs& outputs) const;
-  void run_lstm(const LayerSpec& layer, Outputs& outputs, const at::Tensor& state,
-                std::span<const size_t> sequences_by_step) const;
+  struct Prepared;
+
+  at::Tensor run_custom(const CustomLayer& layer, const at::Tensor& inputs, Outputs& outputs) const;
 
   const ModelSpec& spec_;
   std::shared_ptr<CustomModel> custom_;
+  std::shared_ptr<Prepared> prepared_;
   std::vector<at::Tensor> tensors_;
 };
 

@@ -1,4 +1,6 @@
-#include "core/export/network_json.hpp"
+#include "core/export/older_policies.hpp"
+
+#include <numeric>
 
 #include <nlohmann/json.hpp>
 
@@ -11,22 +13,18 @@ namespace troupe {
 namespace {
 
 using nlohmann::json;
-using Kind = LayerSpec::Kind;
 
 constexpr size_t most_layers = 2048;
-constexpr std::array kind_names{"linear", "convolution", "lstm", "layer_norm", "concatenate", "custom"};
 
-json layer_json(Kind kind, const std::string& name, size_t outputs, std::string_view activation = "none") {
-  return {{"kind", kind_names[static_cast<size_t>(kind)]},
-          {"name", name},
-          {"outputs", outputs},
-          {"activation", activation}};
+json layer_json(const char* kind, const std::string& name, size_t outputs,
+                std::string_view activation = "none") {
+  return {{"kind", kind}, {"name", name}, {"outputs", outputs}, {"activation", activation}};
 }
 
 /// A convolution's outputs are counted in channels.
 json convolution_json(const std::string& name, size_t channels, size_t kernel, size_t stride,
                       std::string_view activation) {
-  json layer = layer_json(Kind::convolution, name, channels, activation);
+  json layer = layer_json("convolution", name, channels, activation);
   layer.update({{"kernel", kernel}, {"stride", stride}});
   return layer;
 }
@@ -48,10 +46,7 @@ void add_layer(NetworkSpec& network, const json& layer) {
   } else if (kind == "layer_norm") {
     network.layer_norm(name);
   } else if (kind == "custom") {
-    fail(
-        "the model {} is C++ code, which the inference library cannot run; serve the run with a program that "
-        "has that code, through a Driver or its act command",
-        in_quotes(name));
+    refuse_custom_model(name);
   } else {
     fail("it has a layer of the unknown kind {}", in_quotes(kind.substr(0, 40)));
   }
@@ -72,29 +67,11 @@ void add_linear_layers(json& layers, const Batch& tensors, const std::string& st
                        const std::string& activation) {
   for (size_t i = 0; tensors.find(fmt::format("{}.{}.weight", stem, i)); ++i) {
     const std::string name = fmt::format("{}.{}", stem, i);
-    layers.push_back(layer_json(Kind::linear, name, dimension(tensors, name + ".weight", 0), activation));
+    layers.push_back(layer_json("linear", name, dimension(tensors, name + ".weight", 0), activation));
   }
 }
 
-}  // namespace
-
-json networks_to_json(std::span<const NetworkSpec> networks) {
-  json list = json::array();
-  for (const NetworkSpec& network : networks) {
-    json layers = json::array();
-    for (const LayerSpec& layer : network.layers) {
-      const std::string_view activation = name_of(layer.activation);
-      layers.push_back(
-          layer.kind == Kind::convolution
-              ? convolution_json(layer.name, layer.channels, layer.kernel, layer.stride, activation)
-              : layer_json(layer.kind, layer.name, layer.kind == Kind::custom ? 0 : layer.outputs,
-                           activation));
-    }
-    list.push_back({{"name", network.name}, {"layers", std::move(layers)}});
-  }
-  return list;
-}
-
+/// The first takes the observation, and each later one the outputs of the last.
 std::vector<NetworkSpec> networks_from_json(const json& networks, const Space& observation) {
   const Encoder encoder(observation);
   const std::vector<ImageLeaf>& images = encoder.layout().images();
@@ -115,9 +92,7 @@ std::vector<NetworkSpec> networks_from_json(const json& networks, const Space& o
     if (layers.empty() || layers.size() > most_layers)
       fail("a network must have from 1 to {} layers", most_layers);
     for (const json& layer : layers) add_layer(network, layer);
-    if (is_encoder &&
-        std::ranges::count(network.layers, Kind::convolution, &LayerSpec::kind) != std::ssize(layers))
-      fail("an image's network must be all convolutions");
+    if (is_encoder && network.output_shape().size() != 3) fail("an image's network must be all convolutions");
     inputs = (is_encoder ? inputs : 0) + network.outputs();
     specs.push_back(std::move(network));
   }
@@ -135,10 +110,10 @@ json networks_of_format1(const json& description, const Batch& tensors) {
                                      static_cast<size_t>(count_from_json(stride, "conv_strides")), "relu"));
   }
   if (const auto custom = description.at("custom").get<std::string>(); !custom.empty())
-    trunk.push_back(layer_json(Kind::custom, custom, 0));
+    trunk.push_back(layer_json("custom", custom, 0));
   if (const size_t units = count_at(description, "lstm"); units > 0) {
     add_linear_layers(trunk, tensors, "body", activation);
-    trunk.push_back(layer_json(Kind::lstm, "lstm", units));
+    trunk.push_back(layer_json("lstm", "lstm", units));
   }
 
   const auto name = description.at("network").get<std::string>();
@@ -149,6 +124,63 @@ json networks_of_format1(const json& description, const Batch& tensors) {
   if (!trunk.empty()) networks.push_back({{"name", TrunkSpec::name}, {"layers", std::move(trunk)}});
   networks.push_back({{"name", name}, {"layers", std::move(head)}});
   return networks;
+}
+
+/// Each choice's expected value, from its logits over the atoms.
+Value expected_values(Graph& g, const Value& outputs) {
+  const GreedyRule& rule = g.model().greedy;
+  const size_t choices = g.agent().action.total_choices(), atoms = rule.atoms.size();
+  std::vector<Value> each;
+  each.reserve(choices);
+  for (size_t choice = 0; choice < choices; ++choice) each.push_back(slice(outputs, choice * atoms, atoms));
+  const Value shift = !rule.dueling ? g.constant(0)
+                                    : slice(outputs, choices * atoms, atoms) -
+                                          std::accumulate(each.begin() + 1, each.end(), each[0]) /
+                                              static_cast<double>(choices);
+  for (Value& own : each) own = sum(softmax(shift + own) * g.constant(rule.atoms));
+  return concatenate(each);
+}
+
+}  // namespace
+
+Value action_by_rule(Graph& g) {
+  const GreedyRule& rule = g.model().greedy;
+  const Space& action = g.agent().action;
+  Value outputs = g.network(rule.network, {g.features(g.observation())});
+  if ((!rule.atoms.empty() && action.kind() != Space::Kind::discrete) ||
+      outputs.width() < rule.outputs_for(action.continuous_size() + action.total_choices()))
+    fail("its network does not fit its action");
+  if (!rule.atoms.empty()) outputs = expected_values(g, outputs);
+  const std::optional<Value> mask = g.mask();
+  std::vector<Value> parts;
+  for (size_t i = 0, flags = 0, first = 0; i < action.size(); ++i) {
+    const size_t count = action.choices()[i];
+    const Value own = slice(outputs, first, std::max<size_t>(count, 1));
+    parts.push_back(count > 0       ? argmax(mask ? where(slice(*mask, flags, count), own, -INFINITY) : own)
+                    : rule.squashed ? tanh(own)
+                                    : own);
+    flags += count;
+    first += own.width();
+  }
+  return concatenate(parts);
+}
+
+void read_layers(const json& description, bool is_format1, ExportedPolicy& policy) {
+  const Space& observation = policy.agent.observation;
+  const size_t images = ObservationLayout(observation).images().size();
+  for (NetworkSpec& network : networks_from_json(
+           is_format1 ? networks_of_format1(description, policy.tensors) : description.at("networks"),
+           observation)) {
+    policy.model.greedy.network = network.name;
+    policy.model.encoders().size() < images ? policy.model.add_encoder(std::move(network))
+                                            : policy.model.add(std::move(network));
+  }
+  graph::Record& record =
+      policy.records.emplace(ExportedPolicy::greedy, graph::Record(graph::Record::Phase::acting))
+          .first->second;
+  const AgentSpec agent = policy.masked_agent();
+  Graph g(record, policy.model, agent);
+  ExportedPolicy::finish(g, record, action_by_rule(g), true);
 }
 
 }  // namespace troupe

@@ -1,4 +1,4 @@
-#include "core/backends/cpu/layers/dense.hpp"
+#include "core/backends/cpu/networks/dense.hpp"
 
 #include <cstring>
 
@@ -9,10 +9,12 @@ namespace troupe::fused {
 
 using kernels::max_lanes;
 
-Dense::Dense(size_t inputs, size_t units, size_t groups, Use use)
-    : inputs_(inputs), units_(units), groups_(groups) {
-  if (use.forward) by_input_ = Panels(inputs, stride());
-  if (use.to_inputs) by_output_ = Panels(stride() - padded(units) + units, inputs);
+void Dense::allow_forward() {
+  if (by_input_.empty()) by_input_ = Panels(inputs_, stride());
+}
+
+void Dense::allow_to_inputs() {
+  if (by_output_.empty()) by_output_ = Panels(stride() - padded(units_) + units_, inputs_);
 }
 
 void Dense::load(const float* weights) {
@@ -50,7 +52,7 @@ void Dense::forward(View inputs, size_t rows, const float* bias, kernels::Finish
 }
 
 void Dense::to_inputs(View above, size_t rows, kernels::Finish finish, View gate, size_t first_wanted,
-                      View below) const {
+                      View below, bool add) const {
   const size_t first = first_wanted / max_lanes * max_lanes;
   by_output_.multiply({.m = rows,
                        .a = above.data,
@@ -58,6 +60,7 @@ void Dense::to_inputs(View above, size_t rows, kernels::Finish finish, View gate
                        .a_step = above.by_unit,
                        .c = below.data + first,
                        .c_row = below.by_row,
+                       .add = add,
                        .finish = finish,
                        .gate = gate.data + first},
                       first);
@@ -79,13 +82,10 @@ void Dense::to_weights(View inputs, View above, size_t rows, Part part, Scratch&
                        .b = above.data,
                        .b_row = above.by_row,
                        .c = product[0]});
-    for (size_t group = 0; group < groups_; ++group) {
-      float* to = gradient + group * units_ * inputs_ + first;
-      const float* from = product[0] + group * padded(units_);
-      if (!add) kernels::transpose(from, stride(), count, units_, to, inputs_);
-      for (size_t i = 0; add && i < count; ++i) {
-        for (size_t unit = 0; unit < units_; ++unit) to[unit * inputs_ + i] += from[i * stride() + unit];
-      }
+    float* to = gradient + first;
+    if (!add) kernels::transpose(product[0], stride(), count, units_, to, inputs_);
+    for (size_t i = 0; add && i < count; ++i) {
+      for (size_t unit = 0; unit < units_; ++unit) to[unit * inputs_ + i] += product[i][unit];
     }
     return;
   }
@@ -93,43 +93,27 @@ void Dense::to_weights(View inputs, View above, size_t rows, Part part, Scratch&
   const auto [first, count] = part.of(units_);
   const bool in_place = inputs_ % max_lanes == 0;
   if (!in_place) product.resize(count, inputs_);
-  for (size_t group = 0; group < groups_; ++group) {
-    float* to = gradient + (group * units_ + first) * inputs_;
-    View own = above.from(0, group * padded(units_) + first);
-    // Each unit's numbers are read once for every panel of inputs, so they had better lie together. Only then
-    // can their zeros be left out, too.
-    if (own.by_unit == 1 && ((own.by_row >= kernels::far_apart && inputs_ >= kernels::far_apart) ||
-                             kernels::sparse_if_transposed(own.data, rows, count, own.by_row, inputs_))) {
-      scratch.staged.resize(count, rows + max_lanes);
-      copy(own, rows, count, View::of_columns(scratch.staged));
-      own = View::of_columns(scratch.staged);
-    }
-    kernels::multiply({.m = count,
-                       .n = padded(inputs_),
-                       .k = rows,
-                       .a = own.data,
-                       .a_row = own.by_unit,
-                       .a_step = own.by_row,
-                       .b = inputs.data,
-                       .b_row = inputs.by_row,
-                       .c = in_place ? to : product[0],
-                       .add = in_place && add});
-    for (size_t i = 0; !in_place && i < count; ++i) deliver(product[i], inputs_, to + i * inputs_, add);
+  float* to = gradient + first * inputs_;
+  View own = above.from(0, first);
+  // Each unit's numbers are read once for every panel of inputs, so they had better lie together. Only then
+  // can their zeros be left out, too.
+  if (own.by_unit == 1 && ((own.by_row >= kernels::far_apart && inputs_ >= kernels::far_apart) ||
+                           kernels::sparse_if_transposed(own.data, rows, count, own.by_row, inputs_))) {
+    scratch.staged.resize(count, rows + max_lanes);
+    copy(own, rows, count, View::of_columns(scratch.staged));
+    own = View::of_columns(scratch.staged);
   }
-}
-
-void Dense::to_bias(View above, size_t rows, Scratch& scratch, float* gradient, bool add) const {
-  Matrix& sums = scratch.bias;
-  sums.resize(1, stride());
-  sums.fill(0);
-  if (above.by_unit == 1) {
-    kernels::sum_rows(above.data, rows, stride(), above.by_row, sums[0]);
-  } else {
-    for (size_t unit = 0; unit < units_; ++unit)
-      sums[0][unit] = kernels::sum({above.from(0, unit).data, rows});
-  }
-  for (size_t group = 0; group < groups_; ++group)
-    deliver(sums[0] + group * padded(units_), units_, gradient + group * units_, add);
+  kernels::multiply({.m = count,
+                     .n = padded(inputs_),
+                     .k = rows,
+                     .a = own.data,
+                     .a_row = own.by_unit,
+                     .a_step = own.by_row,
+                     .b = inputs.data,
+                     .b_row = inputs.by_row,
+                     .c = in_place ? to : product[0],
+                     .add = in_place && add});
+  for (size_t i = 0; !in_place && i < count; ++i) deliver(product[i], inputs_, to + i * inputs_, add);
 }
 
 }  // namespace troupe::fused

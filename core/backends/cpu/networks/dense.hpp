@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/backends/cpu/layers/layer.hpp"
+#include "core/backends/cpu/networks/network.hpp"
 
 namespace troupe::fused {
 
@@ -15,6 +15,7 @@ class Panels {
         values_(columns_ / kernels::max_lanes, terms * kernels::max_lanes) {}
 
   bool empty() const { return terms_ == 0; }
+  size_t columns() const { return columns_; }
   float& at(size_t term, size_t column) {
     return values_[column / kernels::max_lanes][term * kernels::max_lanes + column % kernels::max_lanes];
   }
@@ -37,27 +38,27 @@ class Panels {
 };
 
 /// A matrix of weights [groups * units, inputs], and the three products that it takes part in. Each group of
-/// outputs is padded to whole vectors, as an LSTM's gates need.
-class Dense {
+/// outputs is padded to whole vectors, as a cell's gates need.
+class Dense final : public Packed {
  public:
-  struct Use {
-    bool forward = true;
-    bool to_inputs = false;
-  };
+  static constexpr size_t kind = 0;
 
-  Dense(size_t inputs, size_t units, size_t groups, Use use);
+  Dense(size_t inputs, size_t units, size_t groups = 1) : inputs_(inputs), units_(units), groups_(groups) {}
 
-  void load(const float* weights);
+  /// It holds the weights only as these have asked.
+  void allow_forward();
+  void allow_to_inputs();
+  void load(const float* weights) override;
   size_t stride() const { return groups_ * padded(units_); }
 
   /// `bias` may be null; without one, the products are added to the outputs.
   void forward(View inputs, size_t rows, const float* bias, kernels::Finish finish, View outputs) const;
-  /// `gate` is the inputs themselves.
-  void to_inputs(View above, size_t rows, kernels::Finish finish, View gate, size_t first_wanted,
-                 View below) const;
+  /// `gate` is the inputs themselves. Those before `first_wanted` may be left out.
+  void to_inputs(View above, size_t rows, kernels::Finish finish, View gate, size_t first_wanted, View below,
+                 bool add = false) const;
+  /// For one group.
   void to_weights(View inputs, View above, size_t rows, Part part, Scratch& scratch, float* gradient,
                   bool add) const;
-  void to_bias(View above, size_t rows, Scratch& scratch, float* gradient, bool add) const;
 
  private:
   size_t inputs_;

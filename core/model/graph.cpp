@@ -1,6 +1,11 @@
+// The members of `Graph`, which ties a record to a model and an agent.
+
+#include <troupe/env.hpp>
+
 #include "core/data/trajectory.hpp"
 #include "core/graph/record.hpp"
 #include "core/model/encoder.hpp"
+#include "core/model/model_spec.hpp"
 #include "core/options/schedule.hpp"
 #include "core/support/text.hpp"
 
@@ -23,35 +28,40 @@ Value noise(Record& record, Record::Noise kind, size_t width) {
   if (width == 0) fail("noise must have a width of 1 or more");
   const size_t first = record.noise.size();
   record.noise.resize(first + width, kind);
-  return record.add({.op = Op::noise, .width = width, .index = first});
+  return record.add({.op = Op::noise, .shape = {width}, .index = first});
 }
 
-Value observed(Record& record, const char* name) {
-  return record.input({name, Encoder(record.agent.observation).width(), Op::observation});
+Value observed(Record& record, const AgentSpec& agent, const char* name) {
+  return record.input({name, Encoder(agent.observation).width(), Op::observation});
 }
 
-/// An image stays bytes for a network that begins with a convolution or a user's own layers.
-Value first_input(Record& record, const NetworkSpec& network, const Value& given) {
-  const LayerSpec::Kind first = network.layers[0].kind;
+/// An image stays bytes until a network reads it.
+Value as_first_input(Record& record, const AgentSpec& agent, const Value& given) {
   const Node node = record[given.id()];
-  const bool image = node.op == Op::observation && record.agent.observation.kind() == Space::Kind::image;
-  if (image && (first == LayerSpec::Kind::convolution || first == LayerSpec::Kind::custom))
-    return record.input({record.inputs[node.index].name, node.width, Op::pixels});
-  if (first == LayerSpec::Kind::convolution && node.op != Op::pixels)
-    fail("the network {} begins with a convolution, so its input must be an image observation",
-         in_quotes(network.name));
-  return record.in_rows(given);
+  if (node.op != Op::observation || agent.observation.kind() != Space::Kind::image) return given;
+  return record.input({record.inputs[node.index].name, node.width, Op::pixels});
+}
+
+/// What a call in training mode is told of each row.
+Id context_for(Graph& g, Record& record, const NetworkSpec& network, const Node& call) {
+  if (!record.contexts.contains(call)) {
+    const Value seeds =
+        network.record(true).has(Op::random) ? g.uniform(2) : g.constant(std::vector<float>(2));
+    const Value counted = record.counted ? Value(record, *record.counted) : g.constant(1);
+    record.contexts[call] = record.spread(concatenate({seeds, counted}), {Record::context_width}).id();
+  }
+  return record.contexts[call];
 }
 
 /// What each image's encoder makes of it, and then the observation's other numbers.
 Value join_encoders(Graph& g, Record& record, const Value& observation, At at) {
   if (record[observation.id()].op != Op::observation) fail("only an observation has features");
   const std::string name = record.inputs[record[observation.id()].index].name;
-  const Encoder encoder(record.agent.observation);
+  const Encoder encoder(g.agent().observation);
   std::vector<Value> parts;
   for (const ImageLeaf& image : encoder.layout().images()) {
     const Value pixels = record.input({name, image.size(), Op::pixels, parts.size()});
-    parts.push_back(g.network(record.model.encoders().at(parts.size()), {pixels}, at));
+    parts.push_back(g.network(g.model().encoders().at(parts.size()), {pixels}, at));
   }
   if (encoder.vector_width() > 0)
     parts.push_back(record.input({name, encoder.vector_width(), Op::observation}));
@@ -59,14 +69,6 @@ Value join_encoders(Graph& g, Record& record, const Value& observation, At at) {
 }
 
 }  // namespace
-
-const ModelSpec& Graph::model() const {
-  return record_.model;
-}
-
-const AgentSpec& Graph::agent() const {
-  return record_.agent;
-}
 
 Value Graph::constant(double number) {
   return record_.constant({static_cast<float>(number)});
@@ -123,11 +125,11 @@ Value Graph::column(const std::string& name, size_t width) {
 }
 
 Value Graph::observation() {
-  return observed(record_, column::observation);
+  return observed(record_, agent_, column::observation);
 }
 
 Value Graph::next_observation() {
-  return observed(record_, column::next_observation);
+  return observed(record_, agent_, column::next_observation);
 }
 
 Value Graph::action() {
@@ -169,7 +171,7 @@ Value Graph::network(const std::string& name, const std::vector<Value>& inputs, 
     fail("the network {} takes {} inputs, and was given {}", in_quotes(name), spec.input_widths.size(),
          inputs.size());
   Node node{.op = Op::network,
-            .width = spec.outputs(),
+            .shape = {spec.outputs()},
             .index = static_cast<size_t>(&spec - model().networks().data()),
             .at = at};
   for (size_t i = 0; i < inputs.size(); ++i) {
@@ -180,20 +182,23 @@ Value Graph::network(const std::string& name, const std::vector<Value>& inputs, 
       fail("input {} of the network {} has width {}, and must have {}", i, in_quotes(name), input.width(),
            spec.input_widths[i]);
     }
-    const bool as_it_is = record_[input.id()].in_rows;
-    node.inputs.push_back((i == 0     ? first_input(record_, spec, input)
-                           : as_it_is ? input
-                                      : record_.spread(input, input.width()))
-                              .id());
+    node.inputs.push_back(
+        record_.spread(i == 0 ? as_first_input(record_, agent_, input) : input, input.shape()).id());
   }
   if (spec.state_size() > 0 && record_[node.inputs.back()].op != Op::state)
     fail("the network {} is recurrent; call it through Graph::features", in_quotes(name));
+  // A target network stands for the policy as it acts.
+  if (record_.phase == Phase::loss && at != At::target && spec.has_training_mode()) {
+    node.inputs.push_back(context_for(*this, record_, spec, node));
+    node.sizes = {1};
+  }
   return record_.add(std::move(node));
 }
 
 Value Graph::parameter(const std::string& name, At at) {
   const size_t index = model().tensor_index(name);
-  return record_.add({.op = Op::parameter, .width = model().tensors()[index].size, .index = index, .at = at});
+  return record_.add(
+      {.op = Op::parameter, .shape = {model().tensors()[index].size}, .index = index, .at = at});
 }
 
 void Graph::define(const std::string& name, const Value& value) {
@@ -202,7 +207,7 @@ void Graph::define(const std::string& name, const Value& value) {
   if (value.averaged()) fail("the column {} is a mean over the minibatch; use batch_mean", in_quotes(name));
   const Id id = stop_gradient(value).id();
   if (!record_.defined.emplace(name, id).second) fail("the column {} is defined twice", in_quotes(name));
-  record_.outputs.push_back({name, record_.spread({record_, id}, value.width()).id()});
+  record_.outputs.push_back({name, record_.spread({record_, id}, value.shape()).id()});
 }
 
 void Graph::minimise(const Value& loss) {
@@ -226,7 +231,15 @@ void Graph::prioritise(const Value& error) {
   require_own(record_, error);
   if (record_.phase != Phase::loss || error.averaged() || error.width() != 1)
     fail("priorities come from a loss, as one number for each row");
-  record_.errors = record_.spread(abs(error), 1).id();
+  record_.errors = record_.spread(abs(error), {1}).id();
+}
+
+void define_next_state(Graph& g, Record& record) {
+  const size_t size = g.model().trunk().state_size();
+  if (size == 0) return;
+  const Id call = g.features(g.observation()).id();
+  record.outputs.push_back(
+      {column::next_state, record.add({.op = Op::next_state, .shape = {size}, .inputs = {call}}).id()});
 }
 
 }  // namespace troupe::graph
