@@ -5,29 +5,31 @@
 
 #include "algorithms/built_in.hpp"
 #include "algorithms/parts/offline_learning.hpp"
-#include "algorithms/sac.hpp"
+#include "algorithms/parts/soft_policy.hpp"
 
 namespace troupe {
 namespace {
 
-class Cql final : public SoftActorCritic {
+class Cql final : public GraphAlgorithm {
  public:
   bool offline() const override { return true; }
+  void set_defaults(Config& config) const override { config.model.activation = "relu"; }
 
   void suit(Defaults& d) const override {
-    SoftActorCritic::suit(d);
+    set_reward_normalisation_defaults(d);
     if (d.since(3)) d.normalize_observations();
     if (d.task.continuous_actions > 0) {
-      if (normalizes_rewards()) d.set("algorithm.conservative_weight", 0.1);
+      if (options_.normalize_rewards) d.set("algorithm.conservative_weight", 0.1);
       return;
     }
     set_offline_defaults(d);
+    d.set("model.squash", false);
     d.set("algorithm.conservative_weight", 2);
   }
 
   void declare(Options& o) override {
-    SoftActorCritic::declare(o);
-    replay_.declare_batch_size(o);
+    options_.declare(o);
+    options_.replay.declare_batch_size(o);
     o.add("algorithm.conservative_weight", &weight_, "The weight of the conservative term.").within(0, 1e6);
     o.add("algorithm.conservative_actions", &actions_,
           "Actions that the term samples of each kind: uniform, from the policy, and from it one step later.")
@@ -41,10 +43,10 @@ class Cql final : public SoftActorCritic {
     offline_.declare(o);
   }
 
-  DataPlan plan(const Config& /*config*/) const override { return offline_plan(replay_, offline_); }
+  DataPlan plan(const Config& /*config*/) const override { return offline_plan(options_.replay, offline_); }
 
   ModelSpec model(const Config& config, const AgentSpec& agent) const override {
-    ModelSpec model = SoftActorCritic::model(config, agent);
+    ModelSpec model = options_.model(config, agent);
     if (agent.action.continuous_size() == 0 && actions_ != usual_actions) {
       config.refuse("algorithm.conservative_actions",
                     "\"algorithm.conservative_actions\" has no effect on {}; remove it",
@@ -54,9 +56,19 @@ class Cql final : public SoftActorCritic {
     return model;
   }
 
+  Value act(Graph& g, bool explore) const override {
+    if (!explore) return greedy_action(g);
+    if (!is_discrete(g)) return policy_at(g, g.observation(), At::current).sample(g).action;
+    return Categorical(policy_outputs(g, g.observation(), At::current), g.mask()).sample(g).action;
+  }
+
+  void explain(Graph& g) const override { explain_twin_critics(g); }
+
+  Training training() const override { return options_.training(); }
+
   void loss(Graph& g) const override {
     // The target has no entropy in it.
-    train_critics(g, next_policy_value(g).q_value);
+    options_.train_twin_critics(g, next_policy_value(g).q_value);
 
     PolicyValue now = policy_value(g);
     if (cloning_updates_ > 0) {
@@ -64,7 +76,7 @@ class Cql final : public SoftActorCritic {
           g.scheduled([this](const Clock& clock) { return clock.updates < cloning_updates_ ? 1 : 0; });
       now.q_value = where(cloning, recorded_log_prob(g), now.q_value);
     }
-    train_policy(g, now);
+    options_.train_policy(g, now);
 
     const Value gap = conservative_gap(g);
     const Value weight = target_gap_ ? weight_ * tuned_multiplier(g, gap) : g.constant(weight_);
@@ -83,7 +95,8 @@ class Cql final : public SoftActorCritic {
   Value conservative_gap(Graph& g) const {
     if (is_discrete(g)) {
       const auto gap = [&](const char* critic) {
-        return -Categorical(g.network(critic, {g.features(g.observation())}), g.mask()).log_prob(g.action());
+        return -Categorical(g.network(critic, {g.critic_features(g.observation())}), g.mask())
+                    .log_prob(g.action());
       };
       return 0.5 * mean(gap("q1") + gap("q2"));
     }
@@ -122,6 +135,7 @@ class Cql final : public SoftActorCritic {
   size_t actions_ = usual_actions;
   std::optional<double> target_gap_;
   int64_t cloning_updates_ = 0;
+  SoftPolicyOptions options_;
   OfflinePlan offline_;
 };
 

@@ -28,7 +28,7 @@ class Pqn final : public GraphAlgorithm {
     declare_epochs(o, epochs_, minibatch_size_);
     declare_reward_normalisation(o, normalize_rewards_);
     optimiser_.declare(o);
-    declare_lstm(o, lstm_, sequence_length_);
+    recurrence_.declare(o, sequence_length_);
   }
 
   void suit(Defaults& d) const override {
@@ -44,7 +44,7 @@ class Pqn final : public GraphAlgorithm {
 
   ModelSpec model(const Config& config, const AgentSpec& agent) const override {
     require_discrete_action(config, agent);
-    ModelSpec model = start_model(config, agent, lstm_);
+    ModelSpec model = start_model(config, agent, recurrence_);
     add_head(model, config, "q", agent.action.total_choices(), 0.1F);
     model.greedy = {"q"};
     model.end_acting_part();
@@ -96,7 +96,7 @@ class Pqn final : public GraphAlgorithm {
   bool normalize_rewards_ = false;
   size_t epochs_ = 4;
   size_t minibatch_size_ = 128;
-  size_t lstm_ = 0;
+  Recurrence recurrence_;
   size_t sequence_length_ = 16;
   OptimiserOptions optimiser_{.learning_rate = Schedule(5e-4), .max_gradient_norm = 10};
 };

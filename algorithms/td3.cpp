@@ -77,12 +77,16 @@ class Td3 final : public GraphAlgorithm {
     return exploration_.act(g, [&](const Value& z) { return clamp(action + deviation * z, -1, 1); });
   }
 
+  void explain(Graph& g) const override {
+    g.define("value", -highest(-pooled_q(g, critics_, g.observation(), act(g, false), At::current)));
+  }
+
   Training training() const override {
     std::vector groups =
         critic_training_.split({.optimiser = optimiser_, .targets = targets_}, critic_names(critics_));
     ParameterGroup own = groups[0];
     own.name = "policy";
-    own.parts = {"policy"};
+    own.parts = policy_parts(critic_);
     own.period = delay_;
     if (anchored()) own.targets = {.period = INT64_MAX};
     groups.push_back(std::move(own));
@@ -99,9 +103,8 @@ class Td3 final : public GraphAlgorithm {
   /// Then the policy's target network keeps its first weights, and the policy itself chooses the next action.
   bool anchored() const { return critic_training_.warmup_steps > 0; }
 
-  /// A trunk is trained by the critics alone.
   static Value outputs(Graph& g, const Value& observation, At at) {
-    return g.network("policy", {stop_gradient(g.features(observation, at))}, at);
+    return g.network("policy", {policy_features(g, observation, at)}, at);
   }
 
   Value bounded(const Value& outputs) const { return squash_ ? tanh(outputs) : clamp(outputs, -1, 1); }

@@ -2,20 +2,42 @@
 // target pools them and drops the highest, which controls overestimation more finely than a minimum does.
 
 #include "algorithms/built_in.hpp"
-#include "algorithms/sac.hpp"
+#include "algorithms/parts/soft_policy.hpp"
 
 namespace troupe {
 namespace {
 
-class Tqc final : public Sac {
+class Tqc final : public GraphAlgorithm {
  public:
+  Tqc() { options_.replay.updates_per_step = 1; }
+
+  void set_defaults(Config& config) const override {
+    config.model.activation = "relu";
+    config.workers.envs = 1;
+  }
+
   void declare(Options& o) override {
-    Sac::declare(o);
+    declare_fragment_steps(o, fragment_steps_);
+    options_.declare(o);
+    exploration_.declare(o);
+    options_.replay.declare(o);
+    demonstrations_.declare_as_demonstrations(o);
     o.add("algorithm.critics", &critics_, "The number of critics, whose quantiles are pooled.").within(1, 10);
     o.add("algorithm.quantiles", &quantiles_, "The quantiles that each critic predicts.").within(1, 50);
     o.add("algorithm.dropped_quantiles", &dropped_,
           "The target drops this many of the highest quantiles, for each critic.")
         .within(0, 49);
+  }
+
+  void suit(Defaults& d) const override {
+    set_continuous_control_defaults(d);
+    set_reward_normalisation_defaults(d);
+    if (d.since(3)) set_importance_weight_defaults(d, options_.replay);
+    d.divide_round({.envs = 1, .fragment_steps = 8, .shortest = 1});
+  }
+
+  DataPlan plan(const Config& config) const override {
+    return replay_plan(options_.replay, fragment_steps_, config.workers.sample_async, demonstrations_);
   }
 
   ModelSpec model(const Config& config, const AgentSpec& agent) const override {
@@ -25,26 +47,29 @@ class Tqc final : public Sac {
                     "\"algorithm.dropped_quantiles\" is {}, which leaves none of the {} quantiles", dropped_,
                     quantiles_);
     }
-    return Sac::model(config, agent);
+    return options_.model(config, agent, critics_, quantiles_);
   }
+
+  Value act(Graph& g, bool explore) const override {
+    return explore ? exploring_action(g, exploration_) : greedy_action(g);
+  }
+
+  void explain(Graph& g) const override {
+    g.define("value", average(pooled_q(g, critics_, g.observation(), greedy_action(g), At::current)));
+  }
+
+  Training training() const override { return options_.training(critics_); }
 
   void loss(Graph& g) const override {
     train_quantiles(g);
     // The policy follows the mean of them all, with none dropped.
     const auto [action, log_prob] = policy_at(g, g.observation(), At::current).sample(g);
     const Value q_value = average(pooled_q(g, critics_, g.observation(), action, At::frozen));
-    train_policy(g, {log_prob, q_value});
-    anchor(g, q_value);
+    options_.train_policy(g, {log_prob, q_value});
+    options_.anchor(g, q_value);
   }
 
  private:
-  std::vector<std::string> critics() const override { return critic_names(critics_); }
-
-  void add_critic(ModelSpec& model, const Config& config, const std::string& name,
-                  const Space& action) const override {
-    critic_.add_critic(model, config, name, action.size(), quantiles_);
-  }
-
   /// 0 for the highest quantiles, and an equal share for each of the rest.
   Value shares_kept(Graph& g, const Value& quantiles) const {
     Value kept = g.constant(std::vector<float>(quantiles.width(), 1));
@@ -68,16 +93,21 @@ class Tqc final : public Sac {
     const Value level = g.constant(levels);
     const Value too_high = huber_sum(predicted, 1, targets, shares);
     const Value too_low = huber_sum(-predicted, 1, -targets, shares);
-    const Value q_loss = mean(importance_weight(g, replay_) * ((1 - level) * too_high + level * too_low));
+    const Value q_loss =
+        mean(importance_weight(g, options_.replay) * ((1 - level) * too_high + level * too_low));
     g.minimise(q_loss);
     g.prioritise(average(predicted) - sum(shares * targets));
     g.report("q_loss", q_loss);
     g.report("q_mean", predicted);
   }
 
+  size_t fragment_steps_ = 8;
   size_t critics_ = 2;
   size_t quantiles_ = 25;
   size_t dropped_ = 2;
+  SoftPolicyOptions options_;
+  Exploration exploration_;
+  OfflinePlan demonstrations_;
 };
 
 const bool registered =

@@ -23,9 +23,10 @@ target_link_libraries(serve_policy PRIVATE Troupe::inference)
 add_library(walk MODULE embedding/walk_env.cpp)
 target_link_libraries(walk PRIVATE Troupe::plugin)
 
-add_executable(my_troupe embedding/my_troupe.cpp embedding/walk_env.cpp embedding/reinforce.cpp embedding/munchausen.cpp)
+add_executable(my_troupe embedding/my_troupe.cpp embedding/walk_env.cpp embedding/reinforce.cpp
+  embedding/munchausen.cpp embedding/gated_layer.cpp)
 target_link_libraries(my_troupe PRIVATE Troupe::main)
-# Only layers of one's own need libtorch.
+# Only a model that is written on libtorch needs it.
 if(TARGET Troupe::torch)
   target_sources(my_troupe PRIVATE embedding/gated_model.cpp)
   target_link_libraries(my_troupe PRIVATE Troupe::torch)

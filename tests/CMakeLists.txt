@@ -10,7 +10,7 @@ file(GLOB support CONFIGURE_DEPENDS support/*.cpp)
 # Every algorithm that is registered in the test programs gets the conformance suite.
 set(TROUPE_TESTED_ALGORITHMS "" CACHE STRING "Source files of further algorithms, for the conformance suite")
 add_library(test_support OBJECT ${support} ${TROUPE_TESTED_ALGORITHMS}
-  ../examples/embedding/reinforce.cpp ../examples/embedding/munchausen.cpp)
+  ../examples/embedding/reinforce.cpp ../examples/embedding/munchausen.cpp ../examples/embedding/gated_layer.cpp)
 troupe_options(test_support)
 troupe_test_options(test_support)
 

@@ -13,7 +13,7 @@ Value outputs_of(Graph& g, const std::string& network, const std::optional<Value
 
 void ActorCriticOptions::declare(Options& o) {
   o.add("model.shared", &shared, "One network gives both the policy and the value, in place of two.");
-  critic.declare(o).only_with("model.shared = false", [this] { return !shared; });
+  critic.declare(o, &shared);
   o.add("model.initial_log_std", &initial_log_std,
         "The log of a continuous action's first standard deviation, in half-widths of its range.")
       .within(-10, 10);
@@ -21,7 +21,7 @@ void ActorCriticOptions::declare(Options& o) {
 }
 
 ModelSpec ActorCriticOptions::model(const Config& config, const AgentSpec& agent) const {
-  ModelSpec model = start_model(config, agent, lstm);
+  ModelSpec model = start_model(config, agent, recurrence);
   add_head(model, config, "policy", distribution_outputs(agent.action) + (shared ? 1 : 0), 0.01F);
   if (agent.action.continuous_size() > 0) {
     model.add_tensor("log_std", {agent.action.continuous_size()},
@@ -75,9 +75,9 @@ StandardisedColumn critic_state() {
 
 Value critic_value(Graph& g, const std::string& network, const std::optional<Value>& observation) {
   const size_t size = g.agent().global_state_size;
-  if (size == 0) return outputs_of(g, network, observation);
-  return g.network(
-      network, {g.features(observation ? *observation : g.observation()), g.column(critic_state_name, size)});
+  const Value features = g.critic_features(observation ? *observation : g.observation());
+  if (size == 0) return g.network(network, {features});
+  return g.network(network, {features, g.column(critic_state_name, size)});
 }
 
 Value state_value(Graph& g, const std::optional<Value>& observation) {

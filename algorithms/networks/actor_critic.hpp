@@ -12,7 +12,7 @@ namespace troupe {
 struct ActorCriticOptions {
   bool has_value = true;
   bool shared = false;
-  size_t lstm = 0;
+  Recurrence recurrence = {};
   double initial_log_std = 0;
   CriticOptions critic = {};
   bool squash = false;

@@ -47,8 +47,8 @@ std::vector<float> QNetwork::support() const {
 }
 
 ModelSpec QNetwork::model(const Config& config, const AgentSpec& agent) const {
-  ModelSpec model =
-      noisy ? start_model_with_hidden_layers(config, agent, lstm) : start_model(config, agent, lstm);
+  ModelSpec model = noisy ? start_model_with_hidden_layers(config, agent, recurrence)
+                          : start_model(config, agent, recurrence);
   model.greedy = {"q"};
   if (is_distributional()) {
     model.greedy.atoms = support();
@@ -70,10 +70,10 @@ ModelSpec QNetwork::model(const Config& config, const AgentSpec& agent) const {
   add("q", model.greedy.outputs_for(agent.action.total_choices()));
   model.end_acting_part();
   if (!dueling || is_distributional()) return model;
-  // An LSTM's outputs are bounded. Asked for large values by a linear layer, it saturates and forgets its
-  // inputs.
-  lstm > 0 && !noisy ? CriticOptions{config.model.hidden}.add_critic(model, config, "value")
-                     : add("value", 1);
+  // A recurrent layer's outputs are bounded. Asked for large values by a linear layer, it saturates and
+  // forgets its inputs.
+  recurrence.active() && !noisy ? CriticOptions{config.model.hidden}.add_critic(model, config, "value")
+                                : add("value", 1);
   return model;
 }
 

@@ -11,7 +11,7 @@ namespace troupe {
 struct QNetwork {
   bool dueling = true;
   bool noisy = false;
-  size_t lstm = 0;
+  Recurrence recurrence = {};
   size_t atoms = 1;
   double value_min = -1000;
   double value_max = 1000;

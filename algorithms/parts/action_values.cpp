@@ -27,7 +27,18 @@ void add_q_network(ModelSpec& model, const Config& config, const CriticOptions& 
 }
 
 Value critic_features(Graph& g, const Value& observation, At at) {
-  return at == At::frozen ? stop_gradient(g.features(observation)) : g.features(observation, at);
+  return at == At::frozen ? stop_gradient(g.critic_features(observation))
+                          : g.critic_features(observation, at);
+}
+
+Value policy_features(Graph& g, const Value& observation, At at) {
+  const Value features = g.features(observation, at);
+  return g.model().has_critic_encoder() ? features : stop_gradient(features);
+}
+
+std::vector<std::string> policy_parts(const CriticOptions& critic) {
+  if (critic.own_encoder) return {"policy", ModelSpec::encoder_part};
+  return {"policy"};
 }
 
 Value q_value(Graph& g, const std::string& name, const Value& observation, const Value& action, At at) {
@@ -74,9 +85,9 @@ Value epsilon_greedy(Graph& g, const Value& scores, const Value& epsilon) {
   return best_allowed(where(at_random, g.uniform(scores.width()), scores), g.mask());
 }
 
-void set_q_learning_defaults(Defaults& d, const ReplayPlan& replay, size_t lstm) {
+void set_q_learning_defaults(Defaults& d, const ReplayPlan& replay, const Recurrence& recurrence) {
   d.normalize_observations();
-  set_replay_defaults(d, lstm);
+  set_replay_defaults(d, recurrence);
   d.let_rate_fall(d.task.has_pictures() ? 2.5e-4 : 1e-3);
   if (d.task.image_side > 0) return set_image_defaults(d);
   // Layer norm keeps Q from running away where there are no data (Ball et al. 2023).

@@ -17,6 +17,11 @@ void add_q_network(ModelSpec& model, const Config& config, const CriticOptions& 
 /// the trunk runs once.
 Value critic_features(Graph& g, const Value& observation, At at);
 
+/// What the policy beside such critics sees. An encoder that they share is trained by them alone.
+Value policy_features(Graph& g, const Value& observation, At at);
+/// That policy's parameters, for a group.
+std::vector<std::string> policy_parts(const CriticOptions& critic);
+
 /// Such a network's value of one action.
 Value q_value(Graph& g, const std::string& name, const Value& observation, const Value& action, At at);
 /// `q1`, `q2` and so on.
@@ -37,7 +42,7 @@ void require_discrete_action(const Config& config, const AgentSpec& agent);
 Value epsilon_greedy(Graph& g, const Value& scores, const Value& epsilon);
 
 /// For discrete actions that are learnt from replay.
-void set_q_learning_defaults(Defaults& defaults, const ReplayPlan& replay, size_t lstm = 0);
+void set_q_learning_defaults(Defaults& defaults, const ReplayPlan& replay, const Recurrence& recurrence = {});
 
 /// Under prioritised replay, `replay.beta` rises to 1 by the end of the run.
 void set_importance_weight_defaults(Defaults& defaults, const ReplayPlan& replay);

@@ -22,7 +22,7 @@ void PolicyGradientOptions::declare(Options& o) {
   networks.declare(o);
   o.add("model.central_critic", &networks.central_critic,
         "The critic also sees the environment's `state()`, or else every agent's observation (MAPPO).");
-  declare_lstm(o, networks.lstm, sequence_length);
+  networks.recurrence.declare(o, sequence_length);
   o.add("algorithm.normalize_rewards", &normalize_rewards,
         "Divide rewards by the running standard deviation of the discounted return. Reported returns are not "
         "changed.");
@@ -42,7 +42,7 @@ void PolicyGradientOptions::set_defaults(Defaults& d) const {
   if (d.task.image_side == 0) return;
   set_image_defaults(d);
   if (d.task.has_pictures() && !networks.central_critic && !d.given("model.critic_hidden") &&
-      !d.given("algorithm.critic_learning_rate"))
+      !networks.critic.own_encoder && !d.given("algorithm.critic_learning_rate"))
     d.set("model.shared", true);
 }
 

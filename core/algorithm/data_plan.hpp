@@ -25,6 +25,8 @@ struct ReplayPlan {
   int64_t warmup_steps = 1000;
   double updates_per_step = 0.25;
   double hindsight = 0;
+  /// Those of the columns that `act` defines which are stored, and come with each step that is drawn.
+  std::vector<std::string> columns = {};
 
   // For a recurrent model.
   size_t sequence_length = 16;

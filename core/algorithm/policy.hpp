@@ -54,7 +54,8 @@ class Policy {
   explicit Policy(const PolicyContext& context, Observations observations = Observations::encoded);
   virtual ~Policy() = default;
 
-  /// Floats that it records with each step for the learner, beside the action.
+  /// Floats that it records with each step for the learner, beside the action. A name that is repeated is one
+  /// column of that many.
   virtual std::vector<std::string> extra_columns() const { return {}; }
 
   /// Logs what a report should say about how it acts, once for each fragment.

@@ -14,6 +14,7 @@
 #include "core/config/plugins.hpp"
 #include "core/envs/adapter.hpp"
 #include "core/model/custom_model.hpp"
+#include "core/model/registered_layer.hpp"
 #include "core/options/document.hpp"
 #include "core/support/machine.hpp"
 
@@ -59,7 +60,8 @@ bool needs_plugins(const Document& config, Trust::Need need) {
   const bool is_native =
       env.find(':') == std::string::npos && env != EnvAdapter::host && env != EnvAdapter::external;
   return need >= Trust::Need::training || needs_plugin_for<Algorithm>(config, "algorithm.name") ||
-         needs_plugin_for<CustomModel>(config, "model.custom") ||
+         (needs_plugin_for<CustomModel>(config, "model.custom") &&
+          needs_plugin_for<RegisteredLayer>(config, "model.custom")) ||
          (is_native && needs_plugin_for<EnvFactory>(config, "env.id"));
 }
 

@@ -152,6 +152,7 @@ class Config {
     std::string backend = "auto";
     bool normalize_observations = false;
     std::vector<size_t> conv_channels, conv_kernels, conv_strides;
+    std::string conv_padding = "none";
     std::optional<std::vector<std::string>> images;
     std::vector<double> pixel_low, pixel_high;
     std::string custom;

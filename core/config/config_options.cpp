@@ -57,7 +57,12 @@ void Config::declare_options() {
       .within(1, 4096);
   o.add("model.conv_kernels", &model.conv_kernels, "The side of each convolution's kernel.").within(1, 64);
   o.add("model.conv_strides", &model.conv_strides, "The stride of each convolution.").within(1, 64);
-  o.add("model.custom", &model.custom, "A registered libtorch model, which comes before the hidden layers.");
+  o.add("model.conv_padding", &model.conv_padding,
+        "Zeros around each convolution's input. `edges`, the default for images, puts only as many after the "
+        "last row and column as it takes to see them. `same` keeps the size, divided by the stride.")
+      .one_of({"none", "edges", "same"});
+  o.add("model.custom", &model.custom,
+        "A registered layer or libtorch model, which comes before the hidden layers.");
   o.add("model.torch", &model.torch,
         "A Python callable, as `module:name`, that takes the observation space and returns a "
         "`torch.nn.Module`. That is the encoder, before the hidden layers.");

@@ -8,6 +8,7 @@
 #include "core/algorithm/algorithm.hpp"
 #include "core/config/config.hpp"
 #include "core/model/custom_model.hpp"
+#include "core/model/registered_layer.hpp"
 #include "core/options/document.hpp"
 #include "core/support/registry.hpp"
 
@@ -31,7 +32,9 @@ bool is_from_plugin(const std::string& name) {
 std::vector<std::string> keys_from_plugins(const Config& config) {
   std::vector<std::string> keys;
   if (is_from_plugin<Algorithm>(config.algorithm_name)) keys.emplace_back("algorithm.name");
-  if (is_from_plugin<CustomModel>(config.model.custom)) keys.emplace_back("model.custom");
+  if (is_from_plugin<CustomModel>(config.model.custom) ||
+      is_from_plugin<RegisteredLayer>(config.model.custom))
+    keys.emplace_back("model.custom");
   if (is_from_plugin<EnvFactory>(config.env.id)) keys.emplace_back("env.id");
   return keys;
 }

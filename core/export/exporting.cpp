@@ -53,8 +53,9 @@ Metadata notes_on(const SavedRun& run, size_t policy) {
 
 bool shapes_an_export(const Option& option) {
   constexpr std::array others{"env.action_scale", "algorithm.dueling", "algorithm.normalize_rewards"};
-  constexpr std::array free{"model.torch",   "model.initial_log_std", "model.sequence_length",
-                            "model.burn_in", "model.central_critic",  "model.critic_hidden"};
+  constexpr std::array free{"model.torch",         "model.initial_log_std", "model.sequence_length",
+                            "model.burn_in",       "model.central_critic",  "model.critic_hidden",
+                            "model.critic_encoder"};
   if (!option.key.starts_with("model.")) return std::ranges::count(others, option.key) > 0;
   return !option.forget && !option.is_path && std::ranges::count(free, option.key) == 0;
 }

@@ -29,10 +29,11 @@ Value importance_weight(Graph& g, const ReplayPlan& replay) {
   return replay.prioritized() ? g.column(column::weight) : g.constant(1);
 }
 
-void set_replay_defaults(Defaults& defaults, size_t lstm) {
+void set_replay_defaults(Defaults& defaults, const Recurrence& recurrence) {
   const Task& task = defaults.task;
   const auto most = std::min<size_t>(
-      1'000'000, 1'000'000'000 / std::max<size_t>(task.step_bytes + 2 * lstm * sizeof(float), 1));
+      1'000'000,
+      1'000'000'000 / std::max<size_t>(task.step_bytes + recurrence.state_size() * sizeof(float), 1));
   const auto steps = static_cast<size_t>(task.env_steps.value_or(INT64_MAX));
   defaults.set_anew("replay.capacity", std::max(std::min(steps, most), ReplayPlan().capacity));
 }
@@ -42,17 +43,23 @@ void set_image_defaults(Defaults& defaults) {
   defaults.set("model.hidden", defaults.task.has_pictures() ? "[512]" : "[128]");
 }
 
-void declare_lstm(Options& o, size_t& units, size_t& sequence_length) {
-  o.add("model.lstm", &units, "The units of an LSTM after the hidden layers; 0 for none.").within(0, 16384);
-  o.add("model.sequence_length", &sequence_length, "The length of truncated backpropagation through time.")
-      .within(1, 10'000)
-      .only_with("model.lstm above 0", [&units] { return units > 0; });
+void Recurrence::declare(Options& o, size_t& sequence_length) {
+  o.add("model.lstm", &lstm, "The units of an LSTM after the hidden layers; 0 for none.").within(0, 16384);
+  o.add("model.gru", &gru, "The same for a GRU, in its place.").within(0, 16384);
+  require_for(o.add("model.sequence_length", &sequence_length,
+                    "The length of truncated backpropagation through time.")
+                  .within(1, 10'000));
+}
+
+void Recurrence::require_for(Option& option) const {
+  option.only_with("model.lstm or model.gru above 0", [this] { return active(); });
 }
 
 void declare_epochs(Options& o, size_t& epochs, size_t& minibatch_size) {
   o.add("algorithm.epochs", &epochs, "Passes over each batch.").within(1, 1000);
   o.add("algorithm.minibatch_size", &minibatch_size,
-        "A batch is split evenly into updates of at most this many steps; with an LSTM, of about this many.")
+        "A batch is split evenly into updates of at most this many steps; with a recurrent model, of about "
+        "this many.")
       .within(1, 1e9);
 }
 

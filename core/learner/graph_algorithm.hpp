@@ -40,15 +40,24 @@ DataPlan plan_of_rounds(const Config& config, size_t fragment_steps);
 /// What undoes the bias of prioritised replay for each row (Schaul et al. 2016, section 3.4); otherwise 1.
 Value importance_weight(Graph& g, const ReplayPlan& replay);
 
-/// A replay table as long as the run, within a million steps and a gigabyte, and never shorter than version
-/// 1's.
-void set_replay_defaults(Defaults& defaults, size_t lstm = 0);
+/// The options `model.lstm` and `model.gru`.
+struct Recurrence {
+  size_t lstm = 0;
+  size_t gru = 0;
+
+  /// Also declares `model.sequence_length`.
+  void declare(Options& options, size_t& sequence_length);
+  /// For an option that has no effect otherwise.
+  void require_for(Option& option) const;
+  bool active() const { return lstm + gru > 0; }
+  size_t state_size() const { return 2 * lstm + gru; }
+};
+
+/// A replay table as long as the run, within a million steps and a gigabyte, and of 100,000 steps or more.
+void set_replay_defaults(Defaults& defaults, const Recurrence& recurrence = {});
 
 /// What usually follows convolutions: one wide layer, and ReLU.
 void set_image_defaults(Defaults& defaults);
-
-/// The options `model.lstm` and `model.sequence_length`.
-void declare_lstm(Options& options, size_t& units, size_t& sequence_length);
 
 /// The options `algorithm.epochs` and `algorithm.minibatch_size`.
 void declare_epochs(Options& options, size_t& epochs, size_t& minibatch_size);
@@ -64,21 +73,24 @@ void declare_squash(Options& options, bool& squash);
 // The models that the options under [model] describe.
 
 /// Starts a model with the trunk that the config and the observation call for, which may be none.
-ModelSpec start_model(const Config& config, const AgentSpec& agent, size_t lstm = 0);
+ModelSpec start_model(const Config& config, const AgentSpec& agent, const Recurrence& recurrence = {});
 /// The same with the config's hidden layers in the trunk, for heads that are a single layer.
-ModelSpec start_model_with_hidden_layers(const Config& config, const AgentSpec& agent, size_t lstm = 0);
+ModelSpec start_model_with_hidden_layers(const Config& config, const AgentSpec& agent,
+                                         const Recurrence& recurrence = {});
 
 /// Adds an MLP on the trunk's outputs, and on a second input of `extra_inputs` if there are any. It has the
-/// config's hidden layers, unless those came before an LSTM.
+/// config's hidden layers, unless those came before a recurrent layer.
 void add_head(ModelSpec& model, const Config& config, const std::string& name, size_t outputs,
               float output_gain, size_t extra_inputs = 0);
 
-/// The option `model.critic_hidden`, and the networks that follow it.
+/// The options `model.critic_hidden` and `model.critic_encoder`, and the networks that follow them.
 struct CriticOptions {
   std::optional<std::vector<size_t>> hidden;
+  bool own_encoder = false;
 
-  Option& declare(Options& options);
-  /// Like `add_head`.
+  /// They have no effect while `*shared` is set.
+  void declare(Options& options, const bool* shared = nullptr);
+  /// Like `add_head`, on `Graph::critic_features`.
   void add_critic(ModelSpec& model, const Config& config, const std::string& name, size_t extra_inputs = 0,
                   size_t outputs = 1) const;
 };

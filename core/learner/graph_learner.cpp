@@ -34,11 +34,12 @@ class GraphLearner final : public OptimisingLearner {
       : OptimisingLearner(context, training.groups),
         algorithm_(algorithm),
         training_(training),
-        minibatches_(training.minibatch_size, spec_.model.trunk().lstm > 0 ? training.sequence_length : 1),
+        minibatches_(training.minibatch_size,
+                     spec_.model.trunk().is_recurrent() ? training.sequence_length : 1),
         reward_scaler_(training),
         standardiser_(training.standardised),
         kl_(training.kl) {
-    if (training.replay) replayed_.emplace(*training.replay, spec_.model.trunk().lstm > 0, shard_);
+    if (training.replay) replayed_.emplace(*training.replay, spec_.model.trunk().is_recurrent(), shard_);
     if (training.epochs == 0 || training.minibatch_size == 0 || training.sequence_length == 0)
       fail("epochs, minibatch_size and sequence_length must be 1 or more");
     const Record preparing = record_prepare();
@@ -47,6 +48,7 @@ class GraphLearner final : public OptimisingLearner {
     for (const auto& [name, id] : preparing.outputs) prepared_.push_back({name, preparing[id].width, {}});
 
     const Record loss = with_loss(Record(Record::Phase::loss));
+    if (training.replay) check_columns(loss, training.replay->columns);
     executor_ = graph::make_executor(
         {.model = spec_.model,
          .backend = spec_.backend,
@@ -65,7 +67,7 @@ class GraphLearner final : public OptimisingLearner {
     if (unrolls()) compile_unrolling();
     check_targets(preparing);
     // When a trajectory makes just one update, `prepare` and the loss can share their forward passes.
-    if (training.epochs == 1 && shard_.count == 1 && spec_.model.trunk().lstm == 0 &&
+    if (training.epochs == 1 && shard_.count == 1 && !spec_.model.trunk().is_recurrent() &&
         !spec_.model.has_training_mode()) {
       const Record both = with_loss(as_start_of_loss(preparing));
       // It may call networks that the loss alone does not, and so report on more of the model.
@@ -169,7 +171,7 @@ class GraphLearner final : public OptimisingLearner {
   static constexpr std::string_view reported = "report/";
 
   Graph graph_on(Record& record) const { return {record, spec_.model, spec_.agent}; }
-  bool unrolls() const { return training_.unrolls_in_prepare && spec_.model.trunk().lstm > 0; }
+  bool unrolls() const { return training_.unrolls_in_prepare && spec_.model.trunk().is_recurrent(); }
 
   /// What it reports becomes columns too, which the loss passes on with its own metrics.
   Record record_prepare() const {
@@ -184,7 +186,7 @@ class GraphLearner final : public OptimisingLearner {
 
   Record with_loss(Record record) const {
     Graph g = graph_on(record);
-    if (replayed_ && spec_.model.trunk().lstm > 0) record.counted = g.column(column::trained).id();
+    if (replayed_ && spec_.model.trunk().is_recurrent()) record.counted = g.column(column::trained).id();
     algorithm_.loss(g);
     if (!record.loss) fail("the algorithm's loss never calls Graph::minimise");
     report_model(g, record);
@@ -197,6 +199,21 @@ class GraphLearner final : public OptimisingLearner {
     if (!prioritized) record.errors.reset();
     check_targets(record);
     return record;
+  }
+
+  /// Replay must store the columns of `act` that the loss reads, and can store no others.
+  void check_columns(const Record& loss, std::span<const std::string> stored) const {
+    Record acting(Record::Phase::acting);
+    Graph g = graph_on(acting);
+    algorithm_.act(g, true);
+    for (const std::string& name : stored) {
+      if (!acting.defined.contains(name))
+        fail("replay is to store the column {}, which act does not define", in_quotes(name));
+    }
+    for (const Record::Input& input : loss.inputs) {
+      if (acting.defined.contains(input.name) && std::ranges::count(stored, input.name) == 0)
+        fail("the loss reads the column {} of act; list it in ReplayPlan::columns", in_quotes(input.name));
+    }
   }
 
   Record as_start_of_loss(Record record) const {

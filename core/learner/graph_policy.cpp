@@ -1,5 +1,7 @@
 #include "core/learner/graph_policy.hpp"
 
+#include <troupe/layers.hpp>
+
 #include "core/backends/executor.hpp"
 #include "core/data/trajectory.hpp"
 
@@ -112,10 +114,8 @@ class GraphPolicy final : public Policy {
     std::vector<Value> extras;
     extras_.clear();
     for (const auto& [name, id] : std::exchange(record.outputs, {})) {
-      if (record[id].width != 1)
-        fail("the column {} of act has width {}, not 1", in_quotes(name), record[id].width);
-      extras_.push_back(name);
-      extras.emplace_back(record, id);
+      extras_.insert(extras_.end(), record[id].width, name);
+      extras.push_back(flatten(Value(record, id)));
     }
     record.defined.clear();
     g.define(column::action, action);

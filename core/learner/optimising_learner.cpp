@@ -29,6 +29,13 @@ Range range_of(const ModelSpec& model, const std::string& part) {
   if (const NetworkSpec* network = model.find_network(part))
     return {network->offset, network->offset + network->size};
   if (part == TrunkSpec::name) return {};
+  if (const bool of_critics = part == ModelSpec::critic_encoder_part;
+      of_critics || part == ModelSpec::encoder_part) {
+    const std::vector<std::string> names = model.encoder_networks();
+    if (names.empty() || (of_critics && !model.has_critic_encoder())) return {};
+    const std::string prefix = of_critics ? ModelSpec::critic_prefix : "";
+    return {range_of(model, prefix + names.front()).begin, range_of(model, prefix + names.back()).end};
+  }
   const TensorSpec& tensor = model.tensor(part);
   return {tensor.offset, tensor.offset + tensor.size};
 }

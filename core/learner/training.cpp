@@ -1,5 +1,7 @@
 #include "core/learner/training.hpp"
 
+#include "core/model/model_spec.hpp"
+
 namespace troupe {
 
 void OptimiserOptions::declare(Options& o) {
@@ -47,6 +49,7 @@ std::vector<ParameterGroup> CriticTraining::split(const ParameterGroup& whole,
   ParameterGroup& own = groups.emplace_back(whole);
   own.name = "critic";
   own.parts = std::move(critics);
+  own.parts.emplace_back(ModelSpec::critic_encoder_part);
   own.optimiser.learning_rate = learning_rate.value_or(whole.optimiser.learning_rate);
   return groups;
 }

@@ -46,7 +46,8 @@ struct CriticTraining {
 
   /// Returns the rate's option.
   Option& declare(Options& options);
-  /// `whole` alone, unless those options take the networks called `critics` out of it.
+  /// `whole` alone, unless those options take the networks called `critics` out of it, with any encoder
+  /// of theirs.
   std::vector<ParameterGroup> split(const ParameterGroup& whole, std::vector<std::string> critics) const;
 };
 

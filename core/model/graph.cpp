@@ -54,14 +54,15 @@ Id context_for(Graph& g, Record& record, const NetworkSpec& network, const Node&
 }
 
 /// What each image's encoder makes of it, and then the observation's other numbers.
-Value join_encoders(Graph& g, Record& record, const Value& observation, At at) {
+Value join_encoders(Graph& g, Record& record, const Value& observation, At at, const std::string& prefix) {
+  if (g.model().encoders().empty()) return observation;
   if (record[observation.id()].op != Op::observation) fail("only an observation has features");
   const std::string name = record.inputs[record[observation.id()].index].name;
   const Encoder encoder(g.agent().observation);
   std::vector<Value> parts;
   for (const ImageLeaf& image : encoder.layout().images()) {
     const Value pixels = record.input({name, image.size(), Op::pixels, parts.size()});
-    parts.push_back(g.network(g.model().encoders().at(parts.size()), {pixels}, at));
+    parts.push_back(g.network(prefix + g.model().encoders().at(parts.size()), {pixels}, at));
   }
   if (encoder.vector_width() > 0)
     parts.push_back(record.input({name, encoder.vector_width(), Op::observation}));
@@ -153,16 +154,23 @@ Value Graph::features(const Value& observation, At at) {
   const TrunkSpec& trunk = model().trunk();
   if (record_.features_given && at == At::current && observation.id() == this->observation().id())
     return record_.input({Record::features_column, model().network(TrunkSpec::name).outputs()});
-  const Value inputs =
-      model().encoders().empty() ? observation : join_encoders(*this, record_, observation, at);
+  const Value inputs = join_encoders(*this, record_, observation, at, "");
   if (trunk.empty()) return inputs;
-  if (trunk.lstm == 0) return network(TrunkSpec::name, {inputs}, at);
+  if (!trunk.is_recurrent()) return network(TrunkSpec::name, {inputs}, at);
   const Node& node = record_[observation.id()];
   const bool is_next = node.op == Op::observation && record_.inputs[node.index].name != column::observation;
   return network(
       TrunkSpec::name,
       {inputs, record_.input({is_next ? column::next_state : column::state, trunk.state_size(), Op::state})},
       at);
+}
+
+Value Graph::critic_features(const Value& observation, At at) {
+  if (!model().has_critic_encoder()) return features(observation, at);
+  require_own(record_, observation);
+  const std::string prefix = ModelSpec::critic_prefix;
+  const Value inputs = join_encoders(*this, record_, observation, at, prefix);
+  return model().trunk().empty() ? inputs : network(prefix + TrunkSpec::name, {inputs}, at);
 }
 
 Value Graph::network(const std::string& name, const std::vector<Value>& inputs, At at) {

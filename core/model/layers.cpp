@@ -4,6 +4,7 @@
 
 #include "core/graph/operands.hpp"
 #include "core/graph/shapes.hpp"
+#include "core/model/registered_layer.hpp"
 
 namespace troupe {
 namespace {
@@ -129,6 +130,12 @@ Value gru(const Scope& s, const Value& x, const Value& state) {
 
 Value flatten(const Value& x) {
   return reshape(x.shape().size() == 3 ? transpose(x, {2, 0, 1}) : x, {x.width()});
+}
+
+bool register_layer(const std::string& name, const std::string& summary, NetworkSpec::Layer layer) {
+  return Registry<RegisteredLayer>::add({name, summary, [layer = std::move(layer)] {
+                                           return std::make_unique<RegisteredLayer>(RegisteredLayer{layer});
+                                         }});
 }
 
 }  // namespace troupe

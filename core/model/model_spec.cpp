@@ -40,7 +40,6 @@ TrunkSpec trunk_summary(const NetworkSpec& network) {
   return {.inputs = network.inputs(),
           .outputs = network.outputs(),
           .has_layers = !network.empty(),
-          .lstm = network.recurrent_units(),
           .state = network.state_size(),
           .metrics = network.custom ? network.custom->metrics : std::vector<std::string>()};
 }
@@ -56,6 +55,24 @@ void ModelSpec::add(NetworkSpec network) {
 void ModelSpec::add_encoder(NetworkSpec network) {
   encoders_.push_back(network.name);
   place(std::move(network));
+}
+
+std::vector<std::string> ModelSpec::encoder_networks() const {
+  std::vector<std::string> names = encoders_;
+  if (!trunk_.empty()) names.emplace_back(TrunkSpec::name);
+  return names;
+}
+
+void ModelSpec::add_critic_encoder() {
+  if (has_critic_encoder_) return;
+  if (trunk_.is_recurrent())
+    fail("workers keep only one recurrent state, so the critic must share the policy's");
+  for (const std::string& name : encoder_networks()) {
+    if (const auto& custom = network(name).custom)
+      fail("{} is code, which cannot be copied for the critic", in_quotes(custom->name));
+    place(network(name).with_prefix(critic_prefix));
+    has_critic_encoder_ = true;
+  }
 }
 
 void ModelSpec::place(NetworkSpec network) {

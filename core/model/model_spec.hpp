@@ -21,11 +21,11 @@ struct TrunkSpec {
   size_t inputs = 0;
   size_t outputs = 0;  ///< The inputs again, if there is no trunk.
   bool has_layers = false;
-  size_t lstm = 0;                   ///< The units of its LSTM or GRU.
   size_t state = 0;                  ///< For an LSTM the hidden state, and then the cell's.
   std::vector<std::string> metrics;  ///< Those that its custom layer returns.
 
   bool empty() const { return !has_layers; }
+  bool is_recurrent() const { return state > 0; }
   size_t state_size() const { return state; }
 };
 
@@ -48,6 +48,12 @@ struct GreedyRule {
 /// Named networks and tensors, laid out in one flat buffer.
 class ModelSpec {
  public:
+  /// For parameter groups: the image leaves' encoders together with the trunk, and the critics' copy of them.
+  static constexpr const char* encoder_part = "encoder";
+  static constexpr const char* critic_encoder_part = "critic_encoder";
+  /// What the names in that copy start with.
+  static constexpr const char* critic_prefix = "critic_";
+
   /// Gives its tensors their places. A trunk with no layers only says how wide the observation is.
   void add(NetworkSpec network);
   /// For the next of the observation's image leaves. What they all give, and then the observation's other
@@ -58,6 +64,8 @@ class ModelSpec {
   /// name.
   void add_mlp(const std::string& name, std::vector<size_t> widths, Activation activation, float output_gain);
   void add_tensor(std::string name, Shape shape, Initial initial, bool is_buffer = false);
+  /// Gives critics a copy of the encoders and the trunk, for `Graph::critic_features`. It does so only once.
+  void add_critic_encoder();
   /// Says that acting needs only what has been added so far. Workers are sent nothing else.
   void end_acting_part() { acting_size_ = size_; }
 
@@ -70,6 +78,9 @@ class ModelSpec {
   std::span<const NetworkSpec> networks() const { return networks_; }
 
   const std::vector<std::string>& encoders() const { return encoders_; }
+  /// Those, and the trunk if there is one.
+  std::vector<std::string> encoder_networks() const;
+  bool has_critic_encoder() const { return has_critic_encoder_; }
 
   /// Null if the model has no such part.
   const NetworkSpec* find_network(std::string_view name) const;
@@ -103,6 +114,7 @@ class ModelSpec {
   std::vector<std::string> encoders_;
   size_t size_ = 0;
   size_t acting_size_ = 0;
+  bool has_critic_encoder_ = false;
 };
 
 }  // namespace troupe

@@ -68,6 +68,14 @@ void NetworkSpec::apply(const std::string& layer_name, const Layer& layer) try {
        in_quotes(name), error.what());
 }
 
+NetworkSpec NetworkSpec::with_prefix(const std::string& prefix) const {
+  NetworkSpec copy = *this;
+  copy.name.insert(0, prefix);
+  copy.description_.insert(0, prefix);
+  for (TensorSpec& tensor : copy.tensors) tensor.name.insert(0, prefix);
+  return copy;
+}
+
 std::string NetworkSpec::next_name(const std::string& given, const std::string& stem) {
   const size_t index = counts_[stem]++;
   return given.empty() ? fmt::format("{}.{}{}", name, stem, index) : given;
@@ -159,11 +167,6 @@ bool NetworkSpec::has_training_mode() const {
 
 bool NetworkSpec::needs_libtorch() const {
   return custom || record().has(Op::foreign) || record(true).has(Op::foreign);
-}
-
-size_t NetworkSpec::recurrent_units() const {
-  const auto cell = std::ranges::find_if(record().nodes(), is_cell);
-  return cell == record().nodes().end() ? 0 : cell->width;
 }
 
 size_t NetworkSpec::state_size() const {

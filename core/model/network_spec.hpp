@@ -72,6 +72,9 @@ class NetworkSpec {
   NetworkSpec& activate(Activation activation);
   NetworkSpec& add(CustomLayer layer);
 
+  /// A copy whose name and whose tensors' names start so.
+  NetworkSpec with_prefix(const std::string& prefix) const;
+
   /// Its outputs are flat.
   const graph::Record& record(bool training = false) const { return records_[training ? 1 : 0]; }
   /// Whether it does anything else in training than in acting.
@@ -84,8 +87,7 @@ class NetworkSpec {
   size_t outputs() const { return record()[tips_[0]].width; }
   Shape output_shape() const { return record()[tips_[0]].shape; }
   bool empty() const { return record().outputs[0].id == 0; }
-  /// Those of its LSTM or GRU, or 0.
-  size_t recurrent_units() const;
+  /// That of its LSTM or GRU, or 0.
   size_t state_size() const;
   /// Whether it ends in a plain linear layer, whose outputs go to a loss and not to other networks.
   bool is_head() const;

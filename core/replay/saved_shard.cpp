@@ -2,12 +2,13 @@
 
 #include "core/data/trajectory.hpp"
 #include "core/replay/saved_observations.hpp"
+#include "core/replay/step_store.hpp"
 #include "core/support/json.hpp"
 
 namespace troupe {
 namespace {
 
-void check_table(Batch table, const PolicySpec& policy) {
+void check_table(Batch table, const PolicySpec& policy, std::span<const std::string> columns) {
   const AgentSpec& agent = policy.agent;
   const size_t state_size = policy.model.trunk().state_size();
   size_t checked = 0;
@@ -33,6 +34,10 @@ void check_table(Batch table, const PolicySpec& policy) {
   if (state_size > 0) require(column::state, DType::f32, steps, state_size);
   if (agent.masked) require(column::mask, DType::u8, steps, mask_size);
   if (table.find("priority")) require("priority", DType::f32, steps, 1);
+  for (const std::string& column : steps > 0 ? columns : columns.first(0)) {
+    const std::string name = StepStore::saved_name(column);
+    require(name.c_str(), DType::f32, steps, std::max<size_t>(table[name].row_bytes() / sizeof(float), 1));
+  }
   checked -= table.find(column::observation) ? 1 : 0;
   if (SavedObservations(table).bytes() != agent.observation.stored_bytes())
     fail("its observations do not have {} bytes", agent.observation.stored_bytes());
@@ -62,9 +67,12 @@ void check_saved_shard(const RunSpec& spec, const Batch& state) {
     const auto env_steps = saved->value<int64_t>();
     if (env_steps < 0 || env_steps >= count_limit >> 16) fail("the replay's \"env_steps\" is no count");
   }
-  for (const PolicySpec& policy : spec.policies) {
+  for (size_t p = 0; p < spec.policies.size(); ++p) {
+    const PolicySpec& policy = spec.policies[p];
+    const auto& replay = spec.plan_of(p).replay;
     try {
-      if (const Batch table = state.section(policy.name); !table.empty()) check_table(table, policy);
+      if (const Batch table = state.section(policy.name); !table.empty())
+        check_table(table, policy, replay ? std::span(replay->columns) : std::span<const std::string>());
     } catch (const Error& error) {
       fail("the replay table of {}: {}", in_quotes(policy.name), error.what());
     }

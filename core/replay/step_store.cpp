@@ -4,6 +4,7 @@
 #include <map>
 
 #include "core/replay/saved_observations.hpp"
+#include "core/support/text.hpp"
 
 namespace troupe {
 namespace {
@@ -25,7 +26,7 @@ void copy_row(const std::byte* from, std::span<std::byte> to, size_t row, size_t
 
 /// A trajectory or saved contents, but for their observations, checked against the store's.
 struct StepStore::Source {
-  Source(const Batch& batch, const StepStore& store)
+  Source(const Batch& batch, StepStore& store, bool is_saved)
       : masks(store.mask_size_ > 0 ? batch[column::mask]
                                    : Array(DType::u8, {batch[column::reward].rows(), 0})),
         states(store.states_.row_bytes() > 0 ? batch[column::state] : Array(DType::f32, {masks.rows(), 0})),
@@ -34,6 +35,13 @@ struct StepStore::Source {
     require(masks, store.masks_);
     require(states, store.states_);
     require(actions, store.actions_);
+    if (rewards.empty()) return;
+    for (auto& [name, own] : store.columns_) {
+      const Array& given = columns.emplace_back(batch[is_saved ? saved_name(name) : name]);
+      if (own.rows() == 0) own = given.with_rows(static_cast<size_t>(store.capacity_));
+      if (given.rows() != rewards.size() || given.row_bytes() != own.row_bytes())
+        fail("the column {} has another width than in the replay table", in_quotes(name));
+    }
   }
 
   void require(const Array& given, const Array& own) const {
@@ -44,6 +52,7 @@ struct StepStore::Source {
   Array masks, states;
   const Array& actions;
   std::span<const float> rewards;
+  std::vector<Array> columns;
 };
 
 StepStore::StepStore(const AgentSpec& agent, size_t capacity, size_t frames, size_t state_size,
@@ -69,13 +78,17 @@ size_t StepStore::step_bytes(const AgentSpec& agent, size_t frames, size_t state
          one.states_.row_bytes() + one.gaps_.bytes().size();
 }
 
+void StepStore::add_column(const std::string& name) {
+  columns_.push_back({name, Array(DType::f32, {0, 0})});
+}
+
 int64_t StepStore::key_in(size_t slot) const {
   const int64_t key = end_key_ - end_key_ % capacity_ + static_cast<int64_t>(slot);
   return key < end_key_ ? key : key - capacity_;
 }
 
 void StepStore::insert(const Batch& trajectory) {
-  const Source source(trajectory, *this);
+  const Source source(trajectory, *this, false);
   const Array& observations = trajectory[column::observation];
   source.require(observations, observations_);
   const auto kinds = trajectory.view<RowKind>(column::kind);
@@ -163,6 +176,10 @@ Batch StepStore::gather(std::span<const size_t> slots, size_t n_step, double gam
     returns[row] = static_cast<float>(sum);
     discounts[row] = ended && tail_kinds_[index] == RowKind::terminated ? 0 : static_cast<float>(discount);
   }
+  for (const auto& [name, ring] : columns_) {
+    const auto drawn = add_like(name.c_str(), ring);
+    for (size_t row = 0; row < rows; ++row) copy_row(ring.row(slots[row]), drawn, row, ring.row_bytes());
+  }
   return batch;
 }
 
@@ -181,6 +198,7 @@ Batch StepStore::state() const {
   save(column::action, actions_);
   save(column::reward, rewards_);
   save(column::state, states_);
+  for (const auto& [name, ring] : columns_) save(saved_name(name).c_str(), ring);
 
   // Saved links count rows from the oldest, so that they suit a ring of any size.
   const auto saved_links = state.add<Link>("next", {size()});
@@ -227,7 +245,7 @@ void StepStore::save_observations(Batch& state) const {
 
 void StepStore::append(Batch state) {
   SavedObservations observations(state);
-  const Source source(state, *this);
+  const Source source(state, *this, true);
   const auto links = state.view<Link>("next");
   const Array& tails = state["tails"];
   const auto kinds = state.view<RowKind>("tail_kinds");
@@ -321,6 +339,8 @@ int64_t StepStore::add_step(const Source& from, size_t row, const std::byte* obs
     copy_row(from.states.row(row), states_.edit_bytes(), slot, states_.row_bytes());
     gaps_.edit<int32_t>()[slot] = 0;
   }
+  for (size_t i = 0; i < columns_.size(); ++i)
+    copy_row(from.columns[i].row(row), columns_[i].array.edit_bytes(), slot, from.columns[i].row_bytes());
   rewards_.edit<float>()[slot] = from.rewards[row];
   return end_key_++;
 }

@@ -33,6 +33,11 @@ class StepStore {
   /// The memory that one step takes.
   static size_t step_bytes(const AgentSpec& agent, size_t frames = 1, size_t state_size = 0);
 
+  /// Before any step comes: stores this column of floats too. The first steps give it its width.
+  void add_column(const std::string& name);
+  /// What saved contents call it.
+  static std::string saved_name(const std::string& column) { return "column." + column; }
+
   /// Joins each lane's first segment to the one that its last trajectory left cut.
   void insert(const Batch& trajectory);
 
@@ -92,6 +97,7 @@ class StepStore {
   RowBlocks frames_;
   Array masks_, actions_, rewards_, links_, states_;
   Array gaps_;  ///< With states: how many keys back the episode's last step lies, or 0.
+  std::vector<Column> columns_;
   std::unordered_map<size_t, std::vector<std::byte>> whole_stacks_;  ///< By slot.
 
   std::vector<std::byte> tails_;  ///< Each is an observation, its mask and its recurrent state.

@@ -33,7 +33,9 @@ class UniformTable : public Table {
   UniformTable(ReplayPlan plan, const AgentSpec& agent, Hindsight* hindsight)
       : plan_(std::move(plan)),
         store_(agent, plan_.shard_capacity(), plan_.frames, plan_.state_size),
-        hindsight_(hindsight) {}
+        hindsight_(hindsight) {
+    for (const std::string& name : plan_.columns) store_.add_column(name);
+  }
 
   void insert(const Batch& trajectory) override { store_.insert(trajectory); }
   size_t size() const final { return store_.size(); }

@@ -34,7 +34,12 @@ Recorder::Recorder(const PolicySpec& policy, const std::vector<std::string>& ext
   kind_ = rows_.add<RowKind>(column::kind, {rows}).data();
   lane_ = rows_.add<int32_t>(column::lane, {rows}).data();
   time_ = rows_.add<int32_t>(column::time, {rows}).data();
-  for (const std::string& name : extra_columns) extras_.push_back(rows_.add<float>(name, {rows}).data());
+  while (extras_.size() < extra_columns.size()) {
+    const std::string& name = extra_columns[extras_.size()];
+    const auto width = static_cast<size_t>(std::ranges::count(extra_columns, name));
+    float* first = rows_.add<float>(name, width == 1 ? Shape{rows} : Shape{rows, width}).data();
+    for (size_t i = 0; i < width; ++i) extras_.emplace_back(first + i, width);
+  }
 }
 
 void Recorder::record(size_t track, const Decisions& decisions, size_t row) {
@@ -43,7 +48,8 @@ void Recorder::record(size_t track, const Decisions& decisions, size_t row) {
       add_row(own, RowKind::step, &decisions.observations[row * observation_bytes_],
               decisions.masks.data() + row * mask_size_, decisions.states.data() + row * state_size_);
   std::copy_n(&decisions.actions[row * action_size_], action_size_, action_ + at * action_size_);
-  for (size_t i = 0; i < extras_.size(); ++i) extras_[i][at] = decisions.extras[row * extras_.size() + i];
+  for (size_t i = 0; i < extras_.size(); ++i)
+    extras_[i].first[at * extras_[i].second] = decisions.extras[row * extras_.size() + i];
   own.open = true;
   own.time += own.time < INT32_MAX ? 1 : 0;
 }
@@ -78,7 +84,7 @@ void Recorder::abandon(size_t track) {
 void Recorder::close(Track& track, RowKind kind, const Outcome& outcome) {
   const size_t at = add_row(track, kind, outcome.observation, outcome.agent.mask.data(), outcome.state);
   std::fill_n(action_ + at * action_size_, action_size_, 0.0F);
-  for (float* extra : extras_) extra[at] = 0;
+  for (const auto& [first, stride] : extras_) first[at * stride] = 0;
   track.open = false;
 }
 

@@ -67,7 +67,7 @@ class Recorder {
   RowKind* kind_ = nullptr;
   int32_t* lane_ = nullptr;
   int32_t* time_ = nullptr;
-  std::vector<float*> extras_;
+  std::vector<std::pair<float*, size_t>> extras_;  ///< Each number's place in the first row, and its stride.
 };
 
 }  // namespace troupe

@@ -106,7 +106,8 @@ std::vector<Batch> load_export_over(const RunSpec& spec, const fs::path& file, c
 std::map<std::string, std::string> settings_of_export(const fs::path& file) {
   Metadata notes = read_export(file).notes;
   std::map<std::string, std::string> settings;
-  if (!notes.contains("settings")) return settings;
+  // Exports that note no settings are older than padding.
+  if (!notes.contains("settings")) return {{"model.conv_padding", "\"none\""}};
   const Config theirs(notes["algorithm"], "");
   const nlohmann::json noted = parse_json(notes["settings"]);
   for (const Option& option : theirs.options()) {

@@ -94,8 +94,8 @@ Spec with_own_model(const Spec& spec, size_t policy, const RunSpec& origin, cons
   if (policy >= config.policies.size() || spec->policies.size() == 1) return spec;
   const Config& theirs = config_in_origin(*spec, policy, origin);
   std::vector<std::string> differences;
-  for (const char* name :
-       {"hidden", "activation", "layer_norm", "lstm", "conv_channels", "conv_kernels", "conv_strides"}) {
+  for (const char* name : {"hidden", "activation", "layer_norm", "lstm", "gru", "conv_channels",
+                           "conv_kernels", "conv_strides", "conv_padding"}) {
     const Option* own = config.options().find(fmt::format("model.{}", name));
     const Option* saved = theirs.options().find(fmt::format("model.{}", name));
     if (own && saved && own->text() != saved->text())

@@ -35,6 +35,8 @@ void check_settings(const Config& config, const Config& saved, const fs::path& f
                              "model.atoms",
                              "model.noisy",
                              "model.lstm",
+                             "model.gru",
+                             "model.critic_encoder",
                              "model.central_critic",
                              "algorithm.curiosity",
                              "offline.teacher_steps",

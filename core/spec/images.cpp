@@ -11,20 +11,11 @@ bool has(std::span<const std::string> names, const std::string& name) {
   return std::ranges::find(names, name) != names.end();
 }
 
-/// Kernels grow by whatever their strides would leave over at the far edges, where both sides leave the same.
-Convolutions covering(size_t height, size_t width) {
+Convolutions usual_for(size_t height, size_t width) {
   const size_t side = std::min(height, width);
-  Convolutions layers = Convolutions::for_image(side);
   // Each cell of a small grid matters, so none is stepped over.
   if (side >= 7 && side < 16 && (height % 2 == 0 || width % 2 == 0)) return {{16}, {3}, {1}};
-  for (size_t i = 0; i < layers.kernels.size(); ++i) {
-    size_t& kernel = layers.kernels[i];
-    const size_t stride = layers.strides[i];
-    kernel += std::min((height - kernel) % stride, (width - kernel) % stride);
-    height = (height - kernel) / stride + 1;
-    width = (width - kernel) / stride + 1;
-  }
-  return layers;
+  return Convolutions::for_image(side);
 }
 
 Space seeing_images(const Config& config, const Space& observation) {
@@ -138,7 +129,7 @@ void RunSpec::choose_convolutions() {
   // Leaves are left to take each its own.
   if (!model.conv_channels.empty() || side == SIZE_MAX) return;
   const Convolutions usual =
-      config_->version > 2 ? covering(smallest[1], smallest[2]) : Convolutions::for_image(side);
+      config_->version > 2 ? usual_for(smallest[1], smallest[2]) : Convolutions::for_image(side);
   std::tie(model.conv_channels, model.conv_kernels, model.conv_strides) =
       std::tie(usual.channels, usual.kernels, usual.strides);
 }

@@ -197,6 +197,8 @@ RoundPlan RunSpec::choose_defaults() {
   // A pretrained module expects its inputs unchanged.
   task.may_normalise = config.model.torch.empty() && (config.version > 2 ? most_numbers : task.numbers) > 0;
   Defaults defaults(config, task);
+  if (defaults.since(3) && task.image_side > 0 && config.model.torch.empty())
+    defaults.set("model.conv_padding", "'edges'");
   algorithm().suit(defaults);
   return defaults.round();
 }
@@ -300,12 +302,19 @@ void RunSpec::plan_policy(size_t policy) {
   plan.max_policy_lag = std::max(plan.max_policy_lag, its.max_policy_lag);
   if (its.demonstrations && its.replay.value().batch_size < 2)
     own.refuse("algorithm.batch_size", "a batch needs two steps or more, to have room for demonstrations");
-  if (!its.replay || its.replay->state_size == 0 || policies[policy].frozen) return;
-  if (its.data_set())
-    own.refuse("model.lstm", "a data set has no recurrent states; use env.frame_stack in place of an LSTM");
+  if (!its.replay || policies[policy].frozen) return;
+  if (its.data_set() && !its.replay->columns.empty()) {
+    own.refuse("offline.path", "{} keeps the columns [{}] in replay, which a data set does not have",
+               own.algorithm_name, quoted_list(its.replay->columns));
+  }
+  if (its.replay->state_size == 0) return;
+  if (its.data_set()) {
+    own.refuse(own.given("model.gru") ? "model.gru" : "model.lstm",
+               "a data set has no recurrent states; use env.frame_stack in place of an LSTM or GRU");
+  }
   if (its.replay->hindsight > 0)
     own.refuse("replay.hindsight",
-               "an LSTM's stored state is for the goal that it had, so hindsight cannot replace that");
+               "a stored recurrent state is for the goal that it had, so hindsight cannot replace that");
 }
 
 }  // namespace troupe

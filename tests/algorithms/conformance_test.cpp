@@ -76,7 +76,7 @@ void compare_update(const RunSpec& spec, UpdatePath& lone, std::deque<UpdatePath
       // Each learner lists the errors of its own sequences step by step. The feedback has them in order.
       Floats results = values(summed.gradients[p], "results");
       Floats expected_results = values(expected.gradients[p], "results");
-      if (spec.plan.replay && spec.policies[p].model.trunk().lstm > 0)
+      if (spec.plan.replay && spec.policies[p].model.trunk().is_recurrent())
         std::ranges::sort(results), std::ranges::sort(expected_results);
       CHECK(distance(results, expected_results) < 1e-4);
       CHECK(distance(other.weights().policies[p].view<float>("parameters"),

@@ -136,7 +136,7 @@ TEST_CASE("an LSTM is refused beside demonstrations and hindsight") {
             "for the goal that it had");
 }
 
-TEST_CASE("with an LSTM, DQN answers from what it saw three steps before, and without one it cannot") {
+TEST_CASE("with an LSTM or GRU, DQN answers from what it saw three steps before, and without one it cannot") {
   const auto cues = std::make_shared<std::map<int, float>>();
   const Script script{.play = [cues](const Moment& m) {
     if (m.time == 0) (*cues)[m.instance] = static_cast<float>(m.rng.below(2));
@@ -156,6 +156,7 @@ TEST_CASE("with an LSTM, DQN answers from what it saw three steps before, and wi
     return mean_return(evaluator.episodes());
   };
   CHECK(score({"model.lstm=16"}) > 0.95);
+  CHECK(score({"model.gru=16"}) > 0.95);
   CHECK(score({}) < 0.65);
 }
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from features import FEATURES, print_features
 from hosts import enter_own_network
+from networks import NETWORKS, print_networks
 from runs import chosen, parser
 from scale import print_scale
 from updates import print_updates
@@ -12,7 +13,7 @@ from workloads import WORKLOADS, Method, print_workloads
 
 
 def main() -> int:
-    known = [*WORKLOADS, "updates", *FEATURES, "scale"]
+    known = [*WORKLOADS, "updates", *NETWORKS, *FEATURES, "scale"]
     arguments = parser(__doc__, known)
     arguments.add_argument("--repeats", type=int, default=5, help="runs for each median, on seeds from 1")
     arguments.add_argument(
@@ -34,6 +35,8 @@ def main() -> int:
         )
     if "updates" in names:
         print_updates(given.bin, given.repeats)
+    if (networks := [name for name in names if name in NETWORKS]) and given.slow_repeats > 0:
+        print_networks(given.bin, given.peer_python, networks, given.slow_repeats)
     if features := [name for name in names if name in FEATURES]:
         print_features(given.bin, features, given.repeats)
     if "scale" in names:

@@ -84,6 +84,19 @@ def test_a_loss_of_ones_own_learns_on_both_executors(examples, tmp_path, backend
     assert result["bonus"] < 0
 
 
+def test_a_layer_of_ones_own_learns_on_the_kernels_and_its_export_needs_no_code(prefix, examples, tmp_path):
+    settings = ['env.id = "CartPole-v1"', 'algorithm.name = "ppo"', 'model.custom = "swiglu"']
+    stop = "stop = {episode_return = 150, env_steps = 100_000}"
+    assert train(examples / "my_troupe", tmp_path, *settings, stop)["stopped_by"] == "episode_return"
+    assert 'backend = "fused"' in (tmp_path / "run/config.toml").read_text()
+    run(examples / "my_troupe", "export", tmp_path / "run", "-o", tmp_path / "policy.safetensors")
+    assert '"action"' in subprocess.check_output(
+        [prefix / "bin/troupe", "act", tmp_path / "policy.safetensors"],
+        input='{"obs": [0, 0, 0, 0]}',
+        text=True,
+    )
+
+
 def test_light_components_need_neither_torch_nor_caf(prefix, tmp_path):
     (tmp_path / "CMakeLists.txt").write_text(
         "cmake_minimum_required(VERSION 3.25)\nproject(Light CXX)\n"

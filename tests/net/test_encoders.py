@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import pytest
+from networks import NETWORKS, train_network
 from safetensors.numpy import load_file
 
 PYTHON = os.environ.get("PYTORCH_PYTHON", "python3")
@@ -115,6 +116,30 @@ def test_each_imported_operation_trains_on_the_kernels_and_exports(troupe, tmp_p
         expected = np.array([reply[name] for reply in replies])
         assert np.ptp(expected, axis=0).min() > 1e-4
         assert session.run([name], given)[0].ravel() == pytest.approx(expected.ravel(), rel=1e-3, abs=1e-4)
+
+
+@pytest.mark.parametrize("name", NETWORKS)
+def test_the_benchmarks_networks_train_without_libtorch_and_agree_with_onnx_runtime(
+    troupe, tmp_path, monkeypatch, name
+):
+    monkeypatch.setenv("LD_DEBUG", "files")
+    monkeypatch.setenv("LD_DEBUG_OUTPUT", str(tmp_path / "loaded"))
+    train_network(troupe.bin, Path(PYTHON), name, tmp_path / "run", updates=2, rows=8)
+    monkeypatch.undo()
+    loaded = [file.read_text() for file in tmp_path.glob("loaded.*")]
+    assert any("libtroupe.so" in text for text in loaded)
+    assert not any("libtroupe_torch" in text for text in loaded)
+
+    shape = NETWORKS[name].shape
+    rows = np.random.default_rng(1).uniform(size=(4, *shape)).astype(np.float32)
+    rows = (255 * rows).astype(np.uint8) if len(shape) == 3 else rows
+    replies = troupe.act(tmp_path / "run", *({"obs": row.tolist()} for row in rows))
+    troupe("export", tmp_path / "run", "-o", tmp_path / "policy.onnx", "--outputs", "value,probabilities")
+    session = onnxruntime.InferenceSession(tmp_path / "policy.onnx")
+    given = {"obs": rows.reshape(4, *session.get_inputs()[0].shape[1:])}
+    for output in ["action", "value", "probabilities"]:
+        expected = np.ravel([reply[output] for reply in replies])
+        assert session.run([output], given)[0].ravel() == pytest.approx(expected, rel=1e-3, abs=1e-6)
 
 
 def test_batch_norm_and_dropout_train_and_then_act_by_running_statistics(troupe, tmp_path):

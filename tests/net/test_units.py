@@ -154,6 +154,8 @@ BYTES = {"bounds": [0, 255], "dtype": "uint8"}
         ({"shape": [7, 7, 20], "cells": "plane", "lit": 255, **BYTES}, "20 x 7 x 7"),
         ({"shape": [8, 8, 3], "cells": "plane", "dark": 1000, "lit": 1002, "bounds": [0, 2000]}, "3 x 8 x 8"),
         ({"shape": [38, 38, 3], "cells": "last rows", "lit": 255, **BYTES}, "3 x 38 x 38"),
+        ({"shape": [64, 64, 3], "cells": "last rows", "lit": 255, **BYTES}, "3 x 64 x 64"),
+        ({"shape": [42, 37, 3], "cells": "last rows", "lit": 255, "nested": True, **BYTES}, "3 x 42 x 37"),
     ],
 )
 def test_only_a_picture_is_convolved_and_by_what_it_holds(troupe, learnt, tmp_path, args, convolved):

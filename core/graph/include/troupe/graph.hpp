@@ -225,6 +225,8 @@ class Graph {
 
   /// The trunk's outputs, or the observation itself if the model has no trunk.
   Value features(const Value& observation, At at = At::current);
+  /// The same through the critics' own encoder, if the model has one.
+  Value critic_features(const Value& observation, At at = At::current);
   /// One input, and another for each of the network's concatenations.
   Value network(const std::string& name, const std::vector<Value>& inputs, At at = At::current);
   /// One of the model's tensors, flat.

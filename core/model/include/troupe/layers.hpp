@@ -7,6 +7,7 @@
 //       return x + linear(s / "down", hidden, x.shape().back());
 //     }
 
+#include <functional>
 #include <memory>
 #include <numbers>
 
@@ -96,5 +97,11 @@ Value gru(const Scope& s, const Value& x, const Value& state);
 
 /// To a vector. An image goes channel by channel, as in PyTorch.
 Value flatten(const Value& x);
+
+/// Makes a layer available as `model.custom`, under every algorithm. It gets the observation: an image with
+/// its channels last, a Box in its shape, and anything else as a vector. What it gives goes to the hidden
+/// layers.
+bool register_layer(const std::string& name, const std::string& summary,
+                    std::function<Value(const Scope&, const Value&)> layer);
 
 }  // namespace troupe
