@@ -39,12 +39,19 @@ RewardSizes::Bin& RewardSizes::bin_of(float size) {
 }
 
 void RewardSizes::add(std::span<const float> rewards) {
+  // Rewards are often alike, so their bin stays in registers.
+  Bin* place = bins_.data();
+  Bin bin = *place;
   for (const float reward : rewards) {
     if (reward == 0) continue;
+    if (Bin* own = &bin_of(reward); own != place) {
+      *std::exchange(place, own) = bin;
+      bin = *own;
+    }
     const double size = std::abs(reward);
-    Bin& bin = bin_of(reward);
     bin = {bin.count + 1, bin.squares + size * size, std::max(bin.largest, size)};
   }
+  *place = bin;
 }
 
 RewardSizes::Summary RewardSizes::summary(double tolerance) const {

@@ -18,8 +18,25 @@ size_t index_of(int32_t link) {
   return static_cast<size_t>(index);
 }
 
-void copy_row(const std::byte* from, std::span<std::byte> to, size_t row, size_t size) {
-  if (size > 0) std::memcpy(to.data() + row * size, from, size);
+template <size_t half>
+void copy_both_ends(const std::byte* from, std::byte* to, size_t size) {
+  std::memcpy(to, from, half);
+  std::memcpy(to + size - half, from + size - half, half);
+}
+
+/// Rows are often a few numbers, for which a call would cost more than the copy.
+inline void copy_bytes(const std::byte* from, std::byte* to, size_t size) {
+  if (size < 4 || size > 32) {
+    if (size > 0) std::memcpy(to, from, size);
+  } else if (size >= 16) {
+    copy_both_ends<16>(from, to, size);
+  } else {
+    size >= 8 ? copy_both_ends<8>(from, to, size) : copy_both_ends<4>(from, to, size);
+  }
+}
+
+inline void copy_row(const std::byte* from, std::span<std::byte> to, size_t row, size_t size) {
+  copy_bytes(from, to.data() + row * size, size);
 }
 
 }  // namespace
@@ -364,7 +381,7 @@ void StepStore::copy_observation(size_t slot, std::byte* to) const {
     slot = index_of(link);
     rest = frames_.row(slot);
   }
-  std::memcpy(to, rest, left);
+  copy_bytes(rest, to, left);
 }
 
 StepStore::Link StepStore::add_tail(RowKind kind, const std::byte* observation, const std::byte* mask,

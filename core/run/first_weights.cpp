@@ -40,7 +40,12 @@ Batch with_export(const RunSpec& spec, size_t index, const Array& whole, const E
         "run");
   check_same_meanings(own.agent, theirs.agent);
   check_same_scales(own.agent, theirs.agent);
-  for (const std::string& name : own.acting_tensors()) {
+  std::vector<std::string> names = own.acting_tensors();
+  // Beside the greedy action's: a dueling network's value, and a Gaussian's deviation.
+  if (const NetworkSpec* value = own.model.find_network("value"); value && theirs.model.find_network("value"))
+    std::ranges::transform(value->tensors, std::back_inserter(names), &TensorSpec::name);
+  if (own.tensors.find("log_std") && theirs.tensors.find("log_std")) names.emplace_back("log_std");
+  for (const std::string& name : names) {
     const Array& tensor = theirs.tensors[name];
     if (tensor.shape() != own.tensors[name].shape()) fail("its tensor {} has another shape", in_quotes(name));
     std::ranges::copy(tensor.view<float>(), parameters.subspan(policy.model.tensor(name).offset).begin());

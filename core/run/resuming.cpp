@@ -6,6 +6,7 @@
 #include "core/checkpoint/trust.hpp"
 #include "core/envs/adapter.hpp"
 #include "core/options/document.hpp"
+#include "core/spec/torch_encoder.hpp"
 
 namespace troupe {
 namespace {
@@ -46,6 +47,16 @@ void drop_spent_budgets(Document& config, const Tally& tally) {
     config.read(Option(key, &limit, ""));
     if (!config.overridden(key) && spent >= limit) config.erase(key);
   }
+}
+
+void keep_scripted_encoders(Config& config, const fs::path& folder, const Log& log) {
+  if (config.model.torch.empty()) return;
+  const CheckpointStore::Search search = CheckpointStore(folder).newest_whole(Load::settings);
+  if (!search.checkpoint || !search.checkpoint->encoders.find("encoder-0.pt")) return;
+  const Document saved(search.checkpoint->config, (search.folder / "config.toml").string(), {});
+  Trust trust(folder, saved, search.checkpoint->encoders);
+  if (config.trusts_runs) trust.grant(log);
+  if (trust.allows_encoders()) config.model.encoders = encoders_in(search.checkpoint->encoders, true);
 }
 
 std::unique_ptr<Config> with_kept_settings(const Config& own, const fs::path& folder, const Log& log) {

@@ -10,6 +10,10 @@ namespace troupe {
 /// if there is nothing to add to `own`. Throws `UsageError` if it would bring code that is not trusted.
 std::unique_ptr<Config> with_kept_settings(const Config& own, const fs::path& folder, const Log& log);
 
+/// Gives the config the encoders in `folder` that were saved as TorchScript, if they are trusted. Their
+/// callables may return what cannot be imported.
+void keep_scripted_encoders(Config& config, const fs::path& folder, const Log& log);
+
 /// In a run's config, a budget that the run has spent makes way for one of another kind that an override
 /// gives.
 void drop_spent_budgets(Document& config, const Tally& tally);

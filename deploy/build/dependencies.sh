@@ -106,7 +106,7 @@ wants_libtorch() {
       [[ $file != *.toml || ! -f $file ]] || text+=$(grep -vE '^\s*#|^\[cuda\]|= (""|\[\])\s*$' "$file" || true)
     done
   done
-  [[ ${text,,} =~ torch|cuda|custom|plugins ]]
+  [[ ${text,,} =~ backend[^[:alnum:]]+torch|cuda|custom|plugins ]]
 }
 
 # Only what compiling and linking need. It is the build for CUDA, so what is linked to it can use a GPU.

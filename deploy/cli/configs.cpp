@@ -76,6 +76,7 @@ std::shared_ptr<const RunSpec> resolve(const Arguments& arguments, Layout layout
       arguments.resume && has(Role::coordinator) ? existing_folder(arguments) : fs::path();
   if (auto whole = resumed.empty() ? nullptr : with_kept_settings(*config, resumed, print_log))
     config = std::move(whole);
+  if (!resumed.empty()) keep_scripted_encoders(*config, resumed, print_log);
   if (layout == Layout::nodes && !config->nodes.clustered()) config->spread();
   return RunSpec::resolve(std::move(config));
 }

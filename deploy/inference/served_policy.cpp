@@ -107,7 +107,13 @@ size_t ServedPolicy::checked_rows(const Request& request, const Scratch& scratch
   const size_t rows = request.observations.size() / space.bytes();
   const size_t choices = request.masks.empty() ? 0 : agent().action.total_choices();
   const size_t size = result_size(request.record);
-  if (size == 0) fail("this policy has no output {}", in_quotes(std::string(request.record)));
+  if (size == 0) {
+    std::vector<std::string> names;
+    names.reserve(policy_.records.size());
+    for (const auto& [name, record] : policy_.records) names.push_back(name);
+    fail("this policy has no output {}; it has {}", in_quotes(std::string(request.record)),
+         quoted_list(names));
+  }
   if (request.observations.size() != rows * space.bytes() || request.results.size() != rows * size ||
       request.masks.size() != rows * choices) {
     fail("for each row there must be {} observed numbers, room for {} of the {}, and any mask's {}",

@@ -64,9 +64,9 @@ TEST_CASE("the same padding divides the sides by the stride") {
 std::string changed_networks(const Settings& settings) {
   const Script script = one_pixel(Space::image(1, 5, 5), std::make_shared<size_t>(7), Space::box({-1}, {1}));
   Loop loop(make_spec(script, Settings{"model.hidden=[4]", "model.activation=tanh"} + settings));
-  const Floats before = values(loop.path.weights().policies[0], "parameters");
+  const Floats before = values(loop.path.whole_weights().policies[0], "parameters");
   while (loop.path.clock().updates < 2) loop.round();
-  const Floats after = values(loop.path.weights().policies[0], "parameters");
+  const Floats after = values(loop.path.whole_weights().policies[0], "parameters");
   std::string names;
   for (const NetworkSpec& network : loop.spec->policies[0].model.networks()) {
     const auto part = [&](const Floats& all) { return std::span(all).subspan(network.offset, network.size); };

@@ -164,9 +164,7 @@ ROWS = {
     ),
     "rnd_corridor": Row("ppo", CORRIDOR, M, in_the_median(0.8), settings=NO_MISSION | CURIOUS),
     "rnd_rooms": Row("ppo", ROOMS, M, in_the_median(0.65), settings=NO_MISSION | CURIOUS),
-    "rnd_rooms_without": Row(
-        "ppo", ROOMS, M, UNSOLVED, settings=NO_MISSION | {"model.layer_norm": True}
-    ),
+    "rnd_rooms_without": Row("ppo", ROOMS, M, UNSOLVED, settings=NO_MISSION | {"model.layer_norm": True}),
     "mappo_couriers": Row(
         "ppo",
         "Couriers-v0",

@@ -3,7 +3,6 @@
 import json
 import os
 import subprocess
-import tempfile
 import time
 import tomllib
 from collections.abc import Sequence
@@ -11,9 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
-from runs import PINNED, ROOT, Run, fma_peak, pin, print_heading, print_row, train, verdict
+from runs import ROOT, Run, fma_peak, pin, print_heading, print_row, train, verdict
 
-MOST_SLOWDOWN = 1.1
+MOST_SLOWDOWN = 1.05
+"""Against a baseline, on one core."""
 
 
 @dataclass
@@ -32,8 +32,6 @@ class Workload:
     most_megabytes: float = 250
     whole_process: bool = False
     least_against_peer: tuple[float | None, float | None] = (None, None)
-    least_against_baseline: float | None = None
-    """On one core."""
     update: tuple[float, float] | None = None
     """The GFLOP in one update, and the most floors that it may take on one core."""
     most_bare_loops: float | None = None
@@ -54,7 +52,6 @@ WORKLOADS = {
         2368,
         -250,
         most_megabytes=25,
-        least_against_baseline=1 / MOST_SLOWDOWN,
     ),
     "sac_pendulum": Workload(
         "tests/bench/sac_pendulum.toml",
@@ -62,14 +59,12 @@ WORKLOADS = {
         (1.4, 1.5),
         9900,
         -250,
-        least_against_baseline=1 / MOST_SLOWDOWN,
     ),
     "sac_halfcheetah": Workload(
         "tests/bench/sac_halfcheetah.toml",
         0.59 * 2000,
         (1.3, 0.9),
         2000,
-        least_against_baseline=1 / MOST_SLOWDOWN,
     ),
     # The target is 30% of the peak of both cores.
     "impala_cartpole": Workload(
@@ -101,7 +96,7 @@ WORKLOADS = {
         most_bare_loops=1.1,
     ),
     "ppo_lstm": Workload(
-        "tests/bench/ppo_lstm.toml", updates=944, least_score=100, peer=False, least_against_baseline=6
+        "tests/bench/ppo_lstm.toml", updates=944, least_score=100, peer=False
     ),
 }
 
@@ -130,14 +125,6 @@ def run_troupe(programs: Path, workload: Workload, seed: int, cores: int, backen
         actions=workload.actions,
         exact_memory=True,
     )
-
-
-def run_baseline(programs: Path, workload: Workload, seed: int) -> Run:
-    """Troupe 0.1 has the pinned defaults, and not the key that pins them."""
-    with tempfile.NamedTemporaryFile("w", suffix=".toml") as config:
-        config.write((ROOT / workload.config).read_text().replace(PINNED, ""))
-        config.flush()
-        return train(programs, Path(config.name), [f"seed={seed + 1}"], 1)
 
 
 def run_script(python: Path, script: str, workload: Workload, seed: int) -> bytes:
@@ -179,7 +166,7 @@ def print_workload(method: Method, name: str, peak: float) -> bool:
         if method.peer_python and workload.peer and seed < method.slow_repeats:
             peer.append(run_peer(method.peer_python, workload, seed))
         if method.baseline:
-            baseline.append(run_baseline(method.baseline, workload, seed))
+            baseline.append(run_troupe(method.baseline, workload, seed, 1))
         if workload.most_bare_loops:
             bare.append(run_bare_loop(workload, seed))
     torch = [run_troupe(method.programs, workload, seed, 1, "torch") for seed in range(method.slow_repeats)]
@@ -201,7 +188,8 @@ def print_workload(method: Method, name: str, peak: float) -> bool:
             targets.append(verdict(f"{most_floors:.3g} floors", floors <= most_floors))
         if peer_seconds and (least := workload.least_against_peer[cores - 1]):
             targets.append(verdict(f"{least}x SB3", peer_seconds / seconds >= least))
-        if against_baseline and (least := workload.least_against_baseline):
+        if against_baseline:
+            least = 1 / MOST_SLOWDOWN
             targets.append(verdict(f"{least:.2g}x the baseline", against_baseline >= least))
         if most := workload.most_bare_loops:
             loops = seconds * cores / median(bare)

@@ -96,8 +96,11 @@ def test_the_safetensors_file_describes_itself_and_nothing_is_replaced(troupe, t
     with safe_open(file, "numpy") as opened:
         description = json.loads(opened.metadata()["policy"])
         assert set(opened.keys()) == {
-            f"policy.{layer}.{part}" for layer in range(3) for part in ["weight", "bias"]
-        } | {"filter/count", "filter/mean", "filter/squares"}
+            f"{network}.{layer}.{part}"
+            for network in ["policy", "q1", "q2"]
+            for layer in range(3)
+            for part in ["weight", "bias"]
+        } | {"filter/count", "filter/mean", "filter/squares", "filter/epsilon"}
     assert (description["squashed"], description["action"]) == (
         True,
         {"kind": "box", "low": -2, "high": 2, "size": 1},
@@ -134,7 +137,8 @@ def test_an_export_says_where_it_is_from_and_starts_a_run(troupe, tmp_path, name
     troupe("train", config, "--out", tmp_path / "next", **still)
     troupe("export", tmp_path / "next", "-o", tmp_path / "next.safetensors")
     now, then = (load_file(tmp_path / f"{one}.safetensors") for one in ["next", "policy"])
-    assert all((now[key] == then[key]).all() for key in then if not key.startswith("filter/"))
+    fresh = ("filter/", "critic.", "q1.", "q2.")
+    assert all((now[key] == then[key]).all() for key in then if not key.startswith(fresh))
     assert now["filter/count"] > then["filter/count"]
     assert (
         "its networks are not this run's"

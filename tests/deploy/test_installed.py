@@ -84,17 +84,17 @@ def test_a_loss_of_ones_own_learns_on_both_executors(examples, tmp_path, backend
     assert result["bonus"] < 0
 
 
-def test_a_layer_of_ones_own_learns_on_the_kernels_and_its_export_needs_no_code(prefix, examples, tmp_path):
+def test_a_layer_of_ones_own_learns_on_the_kernels_and_its_export_needs_no_code(examples, tmp_path):
     settings = ['env.id = "CartPole-v1"', 'algorithm.name = "ppo"', 'model.custom = "swiglu"']
     stop = "stop = {episode_return = 150, env_steps = 100_000}"
     assert train(examples / "my_troupe", tmp_path, *settings, stop)["stopped_by"] == "episode_return"
     assert 'backend = "fused"' in (tmp_path / "run/config.toml").read_text()
     run(examples / "my_troupe", "export", tmp_path / "run", "-o", tmp_path / "policy.safetensors")
-    assert '"action"' in subprocess.check_output(
-        [prefix / "bin/troupe", "act", tmp_path / "policy.safetensors"],
-        input='{"obs": [0, 0, 0, 0]}',
-        text=True,
-    )
+    command = [examples / "serve_policy", tmp_path / "policy.safetensors"]
+    assert subprocess.check_output(command, input="0 0 0.1 0.5\n0 0 -0.1 -0.5", text=True).split() == [
+        "1",
+        "0",
+    ]
 
 
 def test_light_components_need_neither_torch_nor_caf(prefix, tmp_path):
@@ -152,6 +152,7 @@ def test_a_host_with_another_fmt_and_caf_links_the_shared_library(troupe, prefix
     action = troupe.act(tmp_path / "run", {"obs": [0.5]})[0]["action"]
     assert run(folder / "from_c", tmp_path / "run/policy.safetensors").splitlines() == [
         str(action),
+        "probabilities sum to 1",
         "the caller has room for 1 rows, not 2",
         "cannot open",
     ]

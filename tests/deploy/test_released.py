@@ -41,7 +41,7 @@ def check_acts_as_it_did(troupe, name, env=None):
     requests = "".join(json.dumps(one["request"]) + "\n" for one in acted(name))
     replies = run(troupe, name, "act", RELEASED / "runs" / name, input=requests, env=env).stdout.splitlines()
     for one, reply in zip(acted(name), map(json.loads, replies), strict=True):
-        assert reply.keys() == one["reply"].keys()
+        assert reply.keys() - one["reply"].keys() <= {"probabilities", "value"}
         for key, value in one["reply"].items():
             assert reply[key] == pytest.approx(value, abs=2e-5, rel=1e-5)
 
@@ -71,7 +71,7 @@ def test_an_exported_policy_acts_as_its_run_did(troupe, name):
 def test_a_run_exports_the_tensors_that_it_did(troupe, tmp_path, name):
     run(troupe, name, "export", RELEASED / "runs" / name, "-o", tmp_path / "policy.safetensors")
     new, old = (load_file(folder / "policy.safetensors") for folder in [tmp_path, RELEASED / "runs" / name])
-    np.testing.assert_equal(new, old)
+    np.testing.assert_equal({key: new[key] for key in old}, old)
 
 
 @pytest.mark.parametrize("config", ["config.toml", "short.toml"])

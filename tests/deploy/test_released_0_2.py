@@ -71,7 +71,7 @@ def check_acts_as_it_did(troupe, folder, stored_folder):
     requests = "".join(json.dumps(one["request"]) + "\n" for one in steps)
     replies = run(troupe, folder, "act", folder, input=requests).stdout.splitlines()
     for one, reply in zip(steps, map(json.loads, replies), strict=True):
-        assert reply.keys() == one["reply"].keys()
+        assert reply.keys() - one["reply"].keys() <= {"probabilities", "value"}
         for key, value in one["reply"].items():
             assert numbers(reply[key]) == pytest.approx(numbers(value), abs=2e-5, rel=1e-4)
 
@@ -98,7 +98,8 @@ def test_an_export_acts_as_its_run_did_and_is_written_again(troupe, stored, tmp_
     )
     policy = ["--policy", first["request"]["policy"]] if "policy" in first["request"] else []
     run(troupe, stored / name, "export", stored / name, "-o", tmp_path / "new.safetensors", *policy)
-    np.testing.assert_equal(load_file(tmp_path / "new.safetensors"), load_file(old))
+    now, then = load_file(tmp_path / "new.safetensors"), load_file(old)
+    np.testing.assert_equal({key: now[key] for key in then}, then)
     command[1] = tmp_path / "new.safetensors"
     assert subprocess.run(command, input=line, capture_output=True, text=True, check=True).stdout == served
 

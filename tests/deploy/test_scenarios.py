@@ -1,6 +1,7 @@
 """One short learning test for each algorithm. `./run scenarios` runs every scenario, over five seeds."""
 
 import json
+import re
 import subprocess
 
 import gymnasium as gym
@@ -22,7 +23,11 @@ def test_an_algorithm_meets_its_scenarios_target(troupe, name):
 
 
 def test_every_algorithm_has_such_a_test(troupe):
-    built_in = {file.stem for file in troupe.root.glob("algorithms/*.cpp")}
+    built_in = {
+        name
+        for file in troupe.root.glob("algorithms/*.cpp")
+        for name in re.findall(r'register_built_in<\w+>\(\s*"(\w+)"', file.read_text())
+    }
     assert {name.partition("_")[2] for name in LEARNING} == built_in
 
 

@@ -38,6 +38,7 @@ def test_libtorch_is_fetched_only_for_a_command_that_may_need_it(troupe, trained
     (tmp_path / "a run").mkdir()
     (tmp_path / "a run/config.toml").write_text('[learners]\r\ndevice = "cuda:1"\r\n')
     assert not wanted("train", plain) and not wanted("eval", trained("cartpole_ppo")) and not wanted()
+    assert not wanted("train", plain, "--set", "model.torch=mine:encoder")
     assert wanted("train", plain, "--set", "model.backend=torch") and wanted("--version")
     assert wanted("eval", tmp_path / "a run") and wanted("train", tmp_path / "a run/config.toml")
 

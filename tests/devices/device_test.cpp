@@ -61,7 +61,7 @@ TEST_CASE("every algorithm and kind of model makes the CPU's updates, metrics an
     Loop cpu = start(one, {});
     const Spec spec = spec_of(one, {learning_there()});
     // Workers stay on the kernels.
-    CHECK((spec->policies[0].backend == Backend::fused) == spec->config().model.custom.empty());
+    CHECK((spec->policies[0].backend == Backend::fused) != spec->policies[0].model.needs_libtorch());
     UpdatePath there(*spec, {}, 0);
     for (int round = 0; round < 2; ++round) {
       for (const Draw& draw : next_draws(cpu)) {

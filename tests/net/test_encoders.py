@@ -127,7 +127,7 @@ def test_the_benchmarks_networks_train_without_libtorch_and_agree_with_onnx_runt
     train_network(troupe.bin, Path(PYTHON), name, tmp_path / "run", updates=2, rows=8)
     monkeypatch.undo()
     loaded = [file.read_text() for file in tmp_path.glob("loaded.*")]
-    assert any("libtroupe.so" in text for text in loaded)
+    assert any("libcaf_core" in text for text in loaded)
     assert not any("libtroupe_torch" in text for text in loaded)
 
     shape = NETWORKS[name].shape

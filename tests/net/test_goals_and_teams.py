@@ -61,7 +61,7 @@ def test_a_central_critic_explains_what_only_the_state_has(
     assert (result["explained_variance"] > 0.9) == explains
 
     run = tmp_path / "run"
-    assert list(troupe.act(run, {"obs": [0]})[0]) == ["action"]
+    assert list(troupe.act(run, {"obs": [0]})[0]) == ["action", "probabilities"]
     troupe("export", run, "-o", tmp_path / "policy.onnx")
     resumed = troupe(
         "train", make_config("ppo", stop__env_steps=22_000, **settings), "--out", run, "--resume"

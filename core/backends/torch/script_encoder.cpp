@@ -8,7 +8,7 @@
 namespace troupe::graph {
 namespace {
 
-/// What deploy/python/troupe/encoders/encoders.py compiles. Its tensors have the same names as in the model.
+/// What release 0.2 saved for `model.torch`. Its tensors have the same names as in the model.
 class ScriptEncoder final : public CustomModel {
  public:
   explicit ScriptEncoder(std::span<const std::byte> code) {

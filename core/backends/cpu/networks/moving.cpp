@@ -49,6 +49,8 @@ void Lowering::gather(const std::vector<std::pair<Place, Place>>& pieces, const 
   };
   std::vector<Piece> own;
   Work work{{}, {whole}};
+  const size_t stride = padded(whole.width());
+  size_t padded_lines = stride > whole.width() ? whole.lines() : 0;
   for (auto [from, to] : pieces) {
     const Storage storage = storage_of(from);
     if (storage.home == Home::pixels) {
@@ -60,14 +62,19 @@ void Lowering::gather(const std::vector<std::pair<Place, Place>>& pieces, const 
       from.storage = floats.storage;
     }
     work.reads.push_back(from);
+    // A first piece brings its own padding, which the others then overwrite.
+    if (own.empty() && from.shape.size() == 1 && whole.shape.size() == 1 && to.offset == 0 && is_tidy(from, false)) {
+      from = Place::tidy(from.storage, {padded(from.width())});
+      to = Place::tidy(to.storage, from.shape);
+      if (from.width() == stride) padded_lines = 0;
+    }
     own.push_back({from, to, storage.is_loose ? std::nullopt : std::optional(Move(from, to))});
   }
-  const size_t lines = whole.lines(), stride = padded(whole.width());
   emit(work, [=](const Frame& frame) {
     constexpr size_t vector = kernels::max_lanes;
-    float* ends = frame.data(whole) + stride - vector;
-    for (size_t line = 0; stride > whole.width() && line < frame.rows * lines; ++line)
-      std::memset(ends + line * stride, 0, vector * sizeof(float));
+    float* end = frame.data(whole) + stride - vector;
+    for (size_t left = padded_lines * frame.rows, step = stride; left > 0; --left, end += step)
+      std::memset(end, 0, vector * sizeof(float));
     for (const auto& [from, to, move] : own) {
       move ? move->run(frame.view(from), frame.view(to), frame.rows)
            : copy(frame.view(from), frame.rows, from.width(), frame.view(to));

@@ -108,6 +108,20 @@ Move::Move(const Place& from, const Place& to) {
 }
 
 void Move::run(View from, View to, size_t rows, bool add) const {
+  // For a few numbers in each row, a call would cost more than the copy.
+  if (outer_.empty() && source_.size == 1 && inner_.size <= kernels::max_lanes / 2 && !add) {
+    for (size_t i = 0; i < inner_.size; ++i) {
+      const float* source = from.data + i * inner_.from;
+      float* target = to.data + i * inner_.to;
+      for (size_t row = 0; row < rows; ++row) target[row * to.by_row] = source[row * from.by_row];
+    }
+    return;
+  }
+  if (outer_.empty() && inner_.from == 1 && inner_.to == 1 && inner_.size == kernels::max_lanes && !add) {
+    for (size_t row = 0; row < rows; ++row)
+      std::memcpy(to.row(row), from.row(row), kernels::max_lanes * sizeof(float));
+    return;
+  }
   for (size_t row = 0; row < rows; ++row) run_from(0, from.row(row), to.row(row), add);
 }
 

@@ -85,8 +85,9 @@ std::span<const uint32_t> compact(const Frame& all) {
   for (size_t storage = 0; storage < all.plan.storages.size(); ++storage) {
     if (all.plan.storages[storage].home != Home::kept) continue;
     const View own = all.view({storage});
-    for (size_t row = 0; row < count; ++row)
-      std::memmove(own.row(row), own.row(moving[row]), sizeof(float) * own.by_row);
+    for (size_t row = 0; row < count; ++row) {
+      if (moving[row] != row) std::memcpy(own.row(row), own.row(moving[row]), sizeof(float) * own.by_row);
+    }
   }
   all.pass.output_gradient = View::of_columns(compacted);
   return {moving.data(), count};
@@ -105,41 +106,29 @@ void spread(View view, std::span<const uint32_t> moving, size_t rows, size_t uni
 
 }  // namespace
 
+/// Every step calls this several times, and a switch's indirect jump would often be mispredicted.
 View Frame::view(const Place& place) const {
   const Storage& own = plan.storages[place.storage];
-  const auto uniform = [&](const float* data) { return View{const_cast<float*>(data) + place.offset, 0, 1}; };
   const auto within = [&](float* room, size_t capacity, size_t row) {
     return View{room + own.index * capacity + own.skew + row * own.floats + place.offset, own.floats, 1};
   };
-  switch (own.home) {
-    case Home::weights:
-      return uniform(plan.weights);
-    case Home::gradient:
-      return uniform(pass.gradient);
-    case Home::input:
-      return pass.inputs[own.index].from(first, place.offset);
-    case Home::outputs:
-      return pass.outputs.from(first, place.offset);
-    case Home::next_state:
-      return pass.next_state.from(first);
-    case Home::output_gradient:
-      return pass.output_gradient.from(first, place.offset);
-    case Home::input_gradient:
-      return pass.input_gradients[own.index].from(first);
-    case Home::loaded:
-      return uniform(plan.loaded[0] + own.index);
-    case Home::batch:
-      return uniform(pass.kept[0] + own.index);
-    case Home::kept:
-      return within(pass.kept[0] + 2 * plan.batch_floats, pass.rows, first);
-    case Home::passing:
-      return within(workspace.passing[0], pass.rows, first);
-    case Home::local:
-      return within(workspace.local[side][0], block, 0);
-    case Home::pixels:
-      break;
+  if (own.home >= Home::kept) {
+    if (own.home == Home::local) return within(workspace.local[side][0], block, 0);
+    return within(own.home == Home::kept ? pass.kept[0] + 2 * plan.batch_floats : workspace.passing[0],
+                  pass.rows, first);
   }
-  return {};
+  if (own.home >= Home::loaded) {
+    const float* room = own.home == Home::loaded ? plan.loaded[0] : pass.kept[0];
+    return {const_cast<float*>(room) + own.index + place.offset, 0, 1};
+  }
+  if (own.home <= Home::gradient)
+    return {(own.home == Home::weights ? const_cast<float*>(plan.weights) : pass.gradient) + place.offset, 0, 1};
+  if (own.home <= Home::pixels)
+    return own.home == Home::input ? pass.inputs[own.index].from(first, place.offset) : View();
+  if (own.home <= Home::next_state)
+    return own.home == Home::outputs ? pass.outputs.from(first, place.offset) : pass.next_state.from(first);
+  return own.home == Home::output_gradient ? pass.output_gradient.from(first, place.offset)
+                                           : pass.input_gradients[own.index].from(first);
 }
 
 float* Frame::sums(const Place& place) const {

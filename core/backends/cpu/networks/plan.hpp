@@ -43,6 +43,7 @@ struct alignas(64) Workspace {
 };
 
 struct Storage {
+  /// `Frame::view` relies on their order.
   enum class Home : uint8_t {
     weights,   ///< The model's flat buffer.
     gradient,  ///< Likewise.

@@ -37,13 +37,19 @@ void for_each_index(const Frame& frame, const Place& indices, size_t entries, co
 
 void Lowering::lower_linear(Id id) {
   const Node& node = record_[id];
-  const Place from = tidy(node.inputs[0]), bias = tidy(node.inputs[2]);
+  const Place from = tidy(node.inputs[0]);
   const size_t inputs = from.width(), units = node.shape.back(), lines = from.lines();
+  const bool is_narrow = id == record_.outputs[0].id && readers_[id].size() == 1 && units < narrow_outputs;
+  // A tensor that needs no padding is read where it lies.
+  const auto operand = [&](Id input, bool needs_padding) {
+    return record_[input].op == Op::parameter && !needs_padding ? places_[input] : tidy(input);
+  };
+  const Place bias = operand(node.inputs[2], !is_narrow && units != padded(units));
   Work work{
       {from, bias}, {}, Step::Kind::rows, lines * inputs * units, rows_for_product(lines, inputs * units)};
 
-  if (id == record_.outputs[0].id && readers_[id].size() == 1 && units < narrow_outputs) {
-    const Place weights = tidy(node.inputs[1]);
+  if (is_narrow) {
+    const Place weights = operand(node.inputs[1], inputs != padded(inputs));
     const Place out = places_[id] =
         Place::tidy(add_storage({.home = Home::outputs, .is_loose = true}), node.shape);
     work.writes = {out};
