@@ -161,11 +161,13 @@ void CriticOptions::declare(Options& o, const bool* shared) {
       o.add("model.critic_hidden", &hidden,
             "The widths of the critic's hidden layers, after any recurrent one. Without it, they are "
             "like the policy's.")
+          .fixed()
           .within(1, 16384)
           .or_empty());
   unless_shared(o.add("model.critic_encoder", &own_encoder,
                       "The critic has convolutions or an encoder of its own, and the policy's loss alone "
-                      "trains the policy's."));
+                      "trains the policy's.")
+                    .fixed());
 }
 
 void CriticOptions::add_critic(ModelSpec& model, const Config& config, const std::string& name,

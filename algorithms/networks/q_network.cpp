@@ -19,18 +19,24 @@ Value factor_of_noise(Graph& g, size_t width) {
 
 void QNetwork::declare(Options& o) {
   o.add("algorithm.dueling", &dueling, "A dueling network: Q is a state value plus an advantage.");
-  o.add("model.noisy", &noisy, "NoisyNet exploration: the last layer's weights have learnt noise.");
+  o.add("model.noisy", &noisy, "NoisyNet exploration: the last layer's weights have learnt noise.").fixed();
   o.add("model.atoms", &atoms, "Above 1, each action's return is a distribution over this many values (C51).")
+      .fixed()
       .within(1, 256);
   const auto with_atoms = [this](Option& option) {
     option.only_with("model.atoms above 1", [this] { return is_distributional(); });
   };
-  with_atoms(o.add("model.value_min", &value_min, "The value of the lowest atom.").within(-1e9, 1e9));
-  with_atoms(o.add("model.value_max", &value_max, "The value of the highest atom.").within(-1e9, 1e9));
+  with_atoms(o.add("model.value_min", &value_min, "The value of the lowest atom.")
+                 .gives_weights_meaning()
+                 .within(-1e9, 1e9));
+  with_atoms(o.add("model.value_max", &value_max, "The value of the highest atom.")
+                 .gives_weights_meaning()
+                 .within(-1e9, 1e9));
   with_atoms(
       o.add("model.atom_spacing", &atom_spacing,
             "Atoms are evenly spaced, or spread out with their distance from 0, which suits returns of "
             "any size.")
+          .gives_weights_meaning()
           .one_of({"even", "log"}));
 }
 

@@ -60,6 +60,8 @@ Value novelty(Graph& g) {
 void Curiosity::declare(Options& o) {
   o.add("algorithm.curiosity", &kind_,
         "A bonus for unfamiliar observations: `rnd` is random network distillation.")
+      .for_every_policy()
+      .fixed()
       .one_of({"none", "rnd"});
   const auto add = [&](const char* key, Option::Field field, const char* help) -> Option& {
     return o.add(key, field, help).only_with("algorithm.curiosity = \"rnd\"", [this] { return active(); });

@@ -21,7 +21,9 @@ void PolicyGradientOptions::declare(Options& o) {
   critic.declare(o).only_with("model.shared = false", [this] { return !networks.shared; });
   networks.declare(o);
   o.add("model.central_critic", &networks.central_critic,
-        "The critic also sees the environment's `state()`, or else every agent's observation (MAPPO).");
+        "The critic also sees the environment's `state()`, or else every agent's observation (MAPPO).")
+      .for_every_policy()
+      .fixed();
   networks.recurrence.declare(o, sequence_length);
   o.add("algorithm.normalize_rewards", &normalize_rewards,
         "Divide rewards by the running standard deviation of the discounted return. Reported returns are not "
@@ -139,11 +141,13 @@ void StreamOptions::declare(Options& o) {
               "A batch is the first whole fragments that reach this many env steps. Without it, {}, or more "
               "in proportion where the workers have over 256 steps under way, so that lag does not grow.",
               2 * per_worker_))
+        .for_every_policy()
         .within(1, 1e8);
   }
   o.add("algorithm.max_policy_lag", &max_policy_lag_,
         "A fragment whose weights are more updates old than this is dropped, and counted. Without "
         "it, 50, or the updates of four batches if those are more.")
+      .for_every_policy()
       .at_least(0)
       .derived_anew([this] { max_policy_lag_.reset(); });
 }

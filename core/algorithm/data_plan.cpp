@@ -37,10 +37,13 @@ void ReplayPlan::declare_batch_size(Options& o) {
 void ReplayPlan::declare(Options& o) {
   declare_batch_size(o);
   o.add("algorithm.n_step", &n_step, "The n of n-step returns.").within(1, 1000);
-  o.add("algorithm.warmup_steps", &warmup_steps, "Env steps gathered before the first update.").at_least(0);
+  o.add("algorithm.warmup_steps", &warmup_steps, "Env steps gathered before the first update.")
+      .for_every_policy()
+      .at_least(0);
   o.add("algorithm.updates_per_step", &updates_per_step,
         "The update-to-data ratio: gradient steps for each env step after the warm-up. Workers wait for the "
         "learner to keep the ratio.")
+      .for_every_policy()
       .above(0, 1000);
 
   o.add("replay.capacity", &capacity,
@@ -80,9 +83,11 @@ void OfflinePlan::declare(Options& o) {
   };
   with_teacher(
       o.add("offline.teacher_steps", &teacher_steps, "Steps recorded from the teacher's greedy policy.")
+          .fixed()
           .within(1, 1e9));
-  with_teacher(
-      o.add("offline.random_steps", &random_steps, "Steps recorded with random actions.").within(0, 1e9));
+  with_teacher(o.add("offline.random_steps", &random_steps, "Steps recorded with random actions.")
+                   .fixed()
+                   .within(0, 1e9));
 }
 
 void OfflinePlan::declare_as_demonstrations(Options& o) {
@@ -100,6 +105,7 @@ void declare_fragment_steps(Options& options, size_t& fragment_steps) {
       .add("algorithm.fragment_steps", &fragment_steps,
            "The rollout length: steps that each environment takes before its worker sends them on and gets "
            "new weights. Without it, the algorithm's usual round is divided among the environments.")
+      .for_every_policy()
       .within(1, 1e6);
 }
 

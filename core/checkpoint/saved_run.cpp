@@ -24,7 +24,11 @@ void leave_out_environment(Document& config) {
 }
 
 void check_same_meaning(const Config& config, const Document& saved) {
-  for (const std::string key : keys_that_give_weights_meaning) {
+  std::vector<std::string> keys;
+  for (const Option& option : config.options()) {
+    if (option.weights_depend_on_it) keys.push_back(option.key);
+  }
+  for (const std::string& key : keys) {
     if (!config.overridden(key)) continue;
     Config earlier(config.algorithm_name, "");
     saved.read(*earlier.options().find(key));
@@ -33,7 +37,7 @@ void check_same_meaning(const Config& config, const Document& saved) {
       config.refuse(key, "the weights were trained with {} = {}; remove this setting", key, text);
   }
   for (const Config::PolicyEntry& policy : config.policies) {
-    for (const char* key : keys_that_give_weights_meaning) {
+    for (const std::string& key : keys) {
       const std::string own = fmt::format("policies.{}.{}", policy.name, key);
       if (config.overridden(own) && !config.overridden(fmt::format("policies.{}.from", policy.name)))
         config.refuse(own, "the weights were trained without this setting; remove it");

@@ -21,11 +21,6 @@ struct SavedRun {
   std::string config = {};                      ///< As it was saved, with its environment.
 };
 
-/// Under another value of one of these, the same weights would fit and mean something else.
-inline constexpr std::array keys_that_give_weights_meaning{
-    "model.activation", "model.conv_strides", "model.conv_padding", "model.squash",     "model.value_min",
-    "model.value_max",  "model.atom_spacing", "model.pixel_low",    "model.pixel_high", "env.action_scale"};
-
 /// Opens one checkpoint, or the newest whole one in a run folder. `overrides` change its config, and a `from`
 /// among them replaces the weights that it is for. `trusted` vouches for its code, for good.
 /// Without `Trust`, a policy with a saved module throws when it is made to act.

@@ -24,48 +24,62 @@ void Config::declare_options() {
 
   declare_env_options();
 
-  o.add("algorithm.name", &algorithm_name, "Required.");
+  o.add("algorithm.name", &algorithm_name, "Required.").for_every_policy().fixed();
   if (algorithm) algorithm->declare(o);
 
-  o.add("model.hidden", &model.hidden, "The width of each hidden layer.").within(1, 16384).or_empty();
+  o.add("model.hidden", &model.hidden, "The width of each hidden layer.").fixed().within(1, 16384).or_empty();
   o.add("model.activation", &model.activation, "The activation function of each hidden layer.")
+      .gives_weights_meaning()
       .one_of({"tanh", "relu", "elu", "gelu", "silu"});
   o.add("model.layer_norm", &model.layer_norm,
-        "Layer normalisation in each hidden layer, before its activation.");
+        "Layer normalisation in each hidden layer, before its activation.")
+      .fixed();
   o.add("model.backend", &model.backend,
         "What runs the model: Troupe's SIMD kernels or libtorch. `auto` takes the kernels wherever they can "
         "do the job.")
+      .for_every_policy()
       .one_of({"auto", "fused", "torch"})
       .derived_anew([this] { model.backend = "auto"; });
   o.add("model.normalize_observations", &model.normalize_observations,
         "Standardise continuous observations by their running mean and variance, clipped to 10 standard "
-        "deviations.");
+        "deviations.")
+      .fixed();
   o.add("model.images", &model.images,
         "The observation's leaves that get convolutions, such as `arm.camera`; `\"\"` is the whole of it. "
         "Without it, those that look like images.")
+      .for_every_policy()
       .or_empty();
   o.add("model.pixel_low", &model.pixel_low,
         "For each of `model.images`, the pixel value that the model sees as 0. Without it, 0.")
+      .gives_weights_meaning()
       .within(-1e37, 1e37);
   o.add("model.pixel_high", &model.pixel_high,
         "Likewise the value that it sees as 1. Without it, the largest bound, unless the trial finds the "
         "pixels far inside their bounds.")
+      .gives_weights_meaning()
       .within(-1e37, 1e37);
   o.add("model.conv_channels", &model.conv_channels,
         "For images: the channels of each convolution. Without these three, they are chosen by the image's "
         "size.")
       .within(1, 4096);
   o.add("model.conv_kernels", &model.conv_kernels, "The side of each convolution's kernel.").within(1, 64);
-  o.add("model.conv_strides", &model.conv_strides, "The stride of each convolution.").within(1, 64);
+  o.add("model.conv_strides", &model.conv_strides, "The stride of each convolution.")
+      .gives_weights_meaning()
+      .within(1, 64);
   o.add("model.conv_padding", &model.conv_padding,
         "Zeros around each convolution's input. `edges`, the default for images, puts only as many after the "
         "last row and column as it takes to see them. `same` keeps the size, divided by the stride.")
+      .gives_weights_meaning()
       .one_of({"none", "edges", "same"});
   o.add("model.custom", &model.custom,
-        "A registered layer or libtorch model, which comes before the hidden layers.");
+        "A registered layer or libtorch model, which comes before the hidden layers.")
+      .for_every_policy()
+      .fixed();
   o.add("model.torch", &model.torch,
         "A Python callable, as `module:name`, that takes the observation space and returns a "
-        "`torch.nn.Module`. That is the encoder, before the hidden layers.");
+        "`torch.nn.Module`. That is the encoder, before the hidden layers.")
+      .for_every_policy()
+      .fixed();
   o.add("model.from", &model.from,
         "A run or checkpoint, of any algorithm, that gives every policy its first weights and its "
         "observation normaliser. Options under `[model]` that are not given follow it.")
@@ -199,9 +213,11 @@ void Config::declare_env_options() {
   o.add("env.id", &env.id,
         "A built-in or registered environment, `gymnasium:ID`, `envpool:ID`, `external` or `host`. Required, "
         "unless there is a factory, or an offline algorithm has a data set.")
+      .fixed()
       .condition_holds = [this] { return env.callable.empty() && env.adapter != EnvAdapter::none; };
   o.add("env.factory", &env.callable,
-        "`module:name`, a Python callable that returns a Gymnasium or PettingZoo environment.");
+        "`module:name`, a Python callable that returns a Gymnasium or PettingZoo environment.")
+      .fixed();
   o.add("env.python", &env.python, "The interpreter. Without it, `TROUPE_PYTHON`, or else `python3`.")
       .as_program()
       .only_with("a Python environment, a data set or model.torch", [this] {
@@ -217,9 +233,11 @@ void Config::declare_env_options() {
   stepped(
       o.add("env.copies", &env.copies,
             "Independent copies played side by side as that many agents. The episode's return is their sum.")
+          .fixed()
           .within(1, 1024));
   stepped(
       o.add("env.frame_stack", &env.frame_stack, "An agent observes this many of its latest observations.")
+          .fixed()
           .within(1, 64));
   o.add("env.time_limit", &env.time_limit,
         "Steps after which an episode is truncated. Without it, the environment's own limit applies.")
@@ -243,6 +261,7 @@ void Config::declare_env_options() {
   o.add("env.action_scale", &env.action_scale,
         "The size of a useful continuous action, where the bounds only mean \"no limit\". A model sees this "
         "as 1 in every number whose bounds are wider.")
+      .gives_weights_meaning()
       .within(1e-30, 1e30);
   o.add("env.per_process", &env.per_process,
         "Environments in one Python process. Without it, all of a worker's, unless they share state.")

@@ -7,17 +7,6 @@
 #include "core/support/text.hpp"
 
 namespace troupe {
-namespace {
-
-/// They decide how steps are gathered and what runs the models, which is the same for all.
-constexpr std::array keys_of_the_run{"algorithm.name",         "algorithm.fragment_steps",
-                                     "algorithm.batch_steps",  "algorithm.max_policy_lag",
-                                     "algorithm.warmup_steps", "algorithm.updates_per_step",
-                                     "algorithm.curiosity",    "model.backend",
-                                     "model.images",           "model.custom",
-                                     "model.central_critic",   "model.torch"};
-
-}  // namespace
 
 std::optional<std::pair<size_t, std::string>> Config::policy_key(const std::string& key) const {
   for (size_t entry = 0; entry < policies.size(); ++entry) {
@@ -58,11 +47,11 @@ std::unique_ptr<Config> Config::of_policy(size_t entry) const {
     const std::string key = whole.substr(prefix.size());
     own->own_origins_[key] = given.origin(whole);
     if (key == "model.from") own->refuse(key, "a policy's first weights are given as {}from", prefix);
-    if (std::ranges::count(keys_of_the_run, key) > 0)
-      own->refuse(key, "{} is the same for every policy; give it under [{}]", in_quotes(key),
-                  key.substr(0, key.find('.')));
     const Option* option = own->options_.find(key);
     if (!option) own->refuse_unknown(key);
+    if (option->is_for_every_policy)
+      own->refuse(key, "{} is the same for every policy; give it under [{}]", in_quotes(key),
+                  key.substr(0, key.find('.')));
     Option renamed = *option;
     renamed.key = whole;
     given.read(renamed);

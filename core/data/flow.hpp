@@ -76,13 +76,16 @@ struct Fragment {
   Clock sampled_at;  ///< The clock of the weights that were used.
   int64_t env_steps = 0;
   /// One for each policy; empty where it has no steps. Where workers compute gradients, those take
-  /// their place on the way to the shard. Under a league, one more has its games: see `League::count`.
+  /// their place on the way to the shard.
   std::vector<Batch> trajectories;
   std::vector<Readings> readings;  ///< Only then: those of the steps that were left behind.
   std::vector<Episode> episodes;   ///< Those that ended in it.
   Metrics metrics;
+  Batch games = {};  ///< A league's: see `League::count`.
 
-  auto fields() { return std::tie(credit, sampled_at, env_steps, trajectories, readings, episodes, metrics); }
+  auto fields() {
+    return std::tie(credit, sampled_at, env_steps, trajectories, readings, episodes, metrics, games);
+  }
 };
 
 /// A shard's word that it has taken some fragments, or turned one down.
@@ -101,7 +104,7 @@ struct Receipt {
 /// Data for some updates, with all that the shard has taken in since its last draw.
 struct Draw {
   size_t shard = 0;
-  /// One for each policy; empty where there is nothing to learn from. Then any league's games.
+  /// One for each policy; empty where there is nothing to learn from.
   std::vector<Batch> data;
   int64_t new_env_steps = 0;
   std::vector<Readings> new_readings;  ///< One for each policy, unless `data` is the new steps themselves.
@@ -109,10 +112,11 @@ struct Draw {
   bool publish = false;                ///< Whether workers get new weights afterwards.
   int64_t generation = 0;
   int64_t updates_to_come = 0;  ///< Those that later draws will bring for the same steps.
+  Batch games = {};             ///< A league's.
 
   auto fields() {
     return std::tie(shard, data, new_env_steps, new_readings, sampled_at, publish, generation,
-                    updates_to_come);
+                    updates_to_come, games);
   }
 };
 

@@ -44,8 +44,10 @@ void set_image_defaults(Defaults& defaults) {
 }
 
 void Recurrence::declare(Options& o, size_t& sequence_length) {
-  o.add("model.lstm", &lstm, "The units of an LSTM after the hidden layers; 0 for none.").within(0, 16384);
-  o.add("model.gru", &gru, "The same for a GRU, in its place.").within(0, 16384);
+  o.add("model.lstm", &lstm, "The units of an LSTM after the hidden layers; 0 for none.")
+      .fixed()
+      .within(0, 16384);
+  o.add("model.gru", &gru, "The same for a GRU, in its place.").fixed().within(0, 16384);
   require_for(o.add("model.sequence_length", &sequence_length,
                     "The length of truncated backpropagation through time.")
                   .within(1, 10'000));
@@ -78,10 +80,11 @@ void set_reward_normalisation_defaults(Defaults& d) {
 }
 
 void declare_squash(Options& options, bool& squash) {
-  options.add(
-      "model.squash", &squash,
-      "The greedy continuous action is tanh of the policy's output, and otherwise that output clipped. "
-      "`from` sets it, so that a policy acts the same under another algorithm.");
+  options
+      .add("model.squash", &squash,
+           "The greedy continuous action is tanh of the policy's output, and otherwise that output clipped. "
+           "`from` sets it, so that a policy acts the same under another algorithm.")
+      .gives_weights_meaning();
 }
 
 }  // namespace troupe

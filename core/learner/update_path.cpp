@@ -177,7 +177,6 @@ Fragment UpdatePath::differentiate(Fragment fragment, const Weights& weights) {
   gradients();
   Share share = take_gradients();
   fragment.trajectories = std::move(share.gradients);
-  if (spec_.league) fragment.trajectories.push_back(draw.data.back());
   fragment.metrics.merge(share.metrics);
   fragment.metrics.merge(take_metrics());
   return fragment;
@@ -194,7 +193,7 @@ void UpdatePath::begin(const Draw& draw) {
   if (version_.publication >= 0) metrics_.sum("seconds_learner_idle", idle);
   draw_ = draw;
   follow_with_league();
-  if (league_ && draw.data.size() > trainees_.size()) league_->count(draw.data.back(), metrics_);
+  if (league_) league_->count(draw.games, metrics_);
   clock_.env_steps += draw.new_env_steps;
   for (const int64_t updates : draw.sampled_at) {
     metrics_.mean("policy_lag", static_cast<double>(clock_.updates - updates));

@@ -96,6 +96,21 @@ Option& Option::or_instead(Instead other) {
   return *this;
 }
 
+Option& Option::fixed() {
+  is_fixed = true;
+  return *this;
+}
+
+Option& Option::gives_weights_meaning() {
+  weights_depend_on_it = true;
+  return fixed();
+}
+
+Option& Option::for_every_policy() {
+  is_for_every_policy = true;
+  return *this;
+}
+
 Option& Option::as_path() {
   is_path = true;
   return *this;

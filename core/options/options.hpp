@@ -54,6 +54,13 @@ struct Option {
   /// The setting has an effect only while `holds`, and giving it otherwise is an error.
   Option& only_with(std::string description, std::function<bool()> holds);
 
+  /// The saved state depends on it, so a resume may not change it.
+  Option& fixed();
+  /// Under another value the same weights would fit, and mean something else. No command may change it.
+  Option& gives_weights_meaning();
+  /// It decides how steps are gathered or what runs the models, so no policy may have its own.
+  Option& for_every_policy();
+
   /// A run derives it from other settings unless it is given. A resolved config holds what was derived, and
   /// when that is read, `forget` clears it, so that it follows those settings again.
   Option& derived_anew(std::function<void()> forget);
@@ -75,6 +82,9 @@ struct Option {
   bool is_path = false;
   bool is_program = false;
   bool yields = false;
+  bool is_fixed = false;
+  bool weights_depend_on_it = false;
+  bool is_for_every_policy = false;
   bool empty_is_a_choice = false;
   Instead instead = Instead::nothing;
   size_t length = 0;

@@ -149,7 +149,7 @@ std::optional<Draw> ReplayShard::draw() {
   for (const auto& table : tables_) {
     draw.data.push_back(table && minibatches > 0 ? table->draw(minibatches, clock_, rng_) : Batch());
   }
-  if (spec_.league) draw.data.push_back(concatenate(std::exchange(games_, {})));
+  if (spec_.league) draw.games = concatenate(std::exchange(games_, {}));
   draw.generation = generation_;
   if (!plan_.offline) limiter_.take(static_cast<int64_t>(minibatches));
   if (plan_.replay && !plan_.offline) draw.updates_to_come = limiter_.owed();
@@ -263,7 +263,7 @@ void ReplayShard::insert(const Fragment& fragment, Receipt& receipt) {
   news_.new_env_steps += fragment.env_steps;
   news_.sampled_at.push_back(fragment.sampled_at.updates);
 
-  if (spec_.league) games_.push_back(fragment.trajectories.back());
+  if (spec_.league) games_.push_back(fragment.games);
   receipt.credits.push_back(fragment.credit);
   receipt.env_steps += fragment.env_steps;
   receipt.episodes.insert(receipt.episodes.end(), fragment.episodes.begin(), fragment.episodes.end());

@@ -129,7 +129,7 @@ Fragment Sampler::finish() {
   if (const auto count = static_cast<double>(steps); count > 0)
     fragment_.metrics.mean("reward_per_step", reward / count, count);
   fragment_.episodes = episodes_;
-  if (pairings_) fragment_.trajectories.push_back(pairings_->take_games());
+  if (pairings_) fragment_.games = pairings_->take_games();
   if (const auto count = static_cast<double>(episodes_.size()); count > 0 && spec_.policies.size() > 1) {
     for (size_t p = 0; p < policy_returns_.size(); ++p) {
       fragment_.metrics.mean(spec_.metric_prefix(p) + "episode_return", policy_returns_[p] / count, count);

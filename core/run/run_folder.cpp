@@ -21,30 +21,6 @@ constexpr const char* result_name = "result.json";
 
 /// Refuses settings under which the saved state would mean something else, and logs other changes.
 void check_settings(const Config& config, const Config& saved, const fs::path& folder, const Log& log) {
-  constexpr std::array fixed{"env.factory",
-                             "env.id",
-                             "env.copies",
-                             "env.frame_stack",
-                             "algorithm.name",
-                             "model.hidden",
-                             "model.layer_norm",
-                             "model.critic_hidden",
-                             "model.normalize_observations",
-                             "model.custom",
-                             "model.torch",
-                             "model.atoms",
-                             "model.noisy",
-                             "model.lstm",
-                             "model.gru",
-                             "model.critic_encoder",
-                             "model.central_critic",
-                             "algorithm.curiosity",
-                             "offline.teacher_steps",
-                             "offline.random_steps"};
-  const auto is_fixed = [&](const std::string& key) {
-    const auto among = [&](const auto& keys) { return std::ranges::find(keys, key) != keys.end(); };
-    return among(fixed) || among(keys_that_give_weights_meaning);
-  };
   std::vector<std::string> changes;
   for (const Option& option : config.options()) {
     const Option* earlier = saved.options().find(option.key);
@@ -52,7 +28,7 @@ void check_settings(const Config& config, const Config& saved, const fs::path& f
         option.key == "config_version")
       continue;
     const auto shown = [](const Option* one) { return one->text().empty() ? "not set" : one->text(); };
-    if (is_fixed(option.key)) {
+    if (option.is_fixed) {
       config.refuse(option.key,
                     "cannot resume from {}, which has {} = {}; set that again, or choose another --out",
                     folder.string(), option.key, shown(earlier));

@@ -95,9 +95,7 @@ WORKLOADS = {
         splits_envs=True,
         most_bare_loops=1.1,
     ),
-    "ppo_lstm": Workload(
-        "tests/bench/ppo_lstm.toml", updates=944, least_score=100, peer=False
-    ),
+    "ppo_lstm": Workload("tests/bench/ppo_lstm.toml", updates=944, least_score=100, peer=False),
 }
 
 

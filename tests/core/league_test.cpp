@@ -115,7 +115,7 @@ TEST_CASE("a snapshot plays the other side, and only the policy's steps are lear
       CHECK(of_steps(steps, column::action) == Floats(20 * agents, 1));
       const Floats seats = of_steps(steps, column::observation);
       CHECK(std::set(seats.begin(), seats.end()).size() == agents);
-      CHECK(values<double>(fragment.trajectories.back(), "score") == std::vector(40, 1.0));
+      CHECK(values<double>(fragment.games, "score") == std::vector(40, 1.0));
       CHECK(fragment.episodes[0].total_return == static_cast<double>(agents) / 2);
     }
   }
@@ -123,7 +123,7 @@ TEST_CASE("a snapshot plays the other side, and only the policy's steps are lear
   Loop alone(make_spec(duel(), league + Settings{"league.self_play=1"}));
   const Fragment fragment = alone.sample();
   CHECK(of_steps(fragment.trajectories[0], column::action).size() == 80);
-  CHECK(fragment.trajectories.back().rows() == 0);
+  CHECK(fragment.games.rows() == 0);
 }
 
 TEST_CASE("a league that cannot be played is refused") {

@@ -63,7 +63,8 @@ void Lowering::gather(const std::vector<std::pair<Place, Place>>& pieces, const 
     }
     work.reads.push_back(from);
     // A first piece brings its own padding, which the others then overwrite.
-    if (own.empty() && from.shape.size() == 1 && whole.shape.size() == 1 && to.offset == 0 && is_tidy(from, false)) {
+    if (own.empty() && from.shape.size() == 1 && whole.shape.size() == 1 && to.offset == 0 &&
+        is_tidy(from, false)) {
       from = Place::tidy(from.storage, {padded(from.width())});
       to = Place::tidy(to.storage, from.shape);
       if (from.width() == stride) padded_lines = 0;

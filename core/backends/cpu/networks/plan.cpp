@@ -106,31 +106,6 @@ void spread(View view, std::span<const uint32_t> moving, size_t rows, size_t uni
 
 }  // namespace
 
-/// Every step calls this several times, and a switch's indirect jump would often be mispredicted.
-View Frame::view(const Place& place) const {
-  const Storage& own = plan.storages[place.storage];
-  const auto within = [&](float* room, size_t capacity, size_t row) {
-    return View{room + own.index * capacity + own.skew + row * own.floats + place.offset, own.floats, 1};
-  };
-  if (own.home >= Home::kept) {
-    if (own.home == Home::local) return within(workspace.local[side][0], block, 0);
-    return within(own.home == Home::kept ? pass.kept[0] + 2 * plan.batch_floats : workspace.passing[0],
-                  pass.rows, first);
-  }
-  if (own.home >= Home::loaded) {
-    const float* room = own.home == Home::loaded ? plan.loaded[0] : pass.kept[0];
-    return {const_cast<float*>(room) + own.index + place.offset, 0, 1};
-  }
-  if (own.home <= Home::gradient)
-    return {(own.home == Home::weights ? const_cast<float*>(plan.weights) : pass.gradient) + place.offset, 0, 1};
-  if (own.home <= Home::pixels)
-    return own.home == Home::input ? pass.inputs[own.index].from(first, place.offset) : View();
-  if (own.home <= Home::next_state)
-    return own.home == Home::outputs ? pass.outputs.from(first, place.offset) : pass.next_state.from(first);
-  return own.home == Home::output_gradient ? pass.output_gradient.from(first, place.offset)
-                                           : pass.input_gradients[own.index].from(first);
-}
-
 float* Frame::sums(const Place& place) const {
   return data(place) + (is_second ? plan.batch_floats : 0);
 }
