@@ -6,11 +6,10 @@ from pathlib import Path
 from features import FEATURES, print_features
 from hosts import enter_own_network
 from networks import NETWORKS, print_networks
+from runs import chosen, parser
 from scale import print_scale
 from updates import print_updates
 from workloads import WORKLOADS, Method, print_workloads
-
-from runs import chosen, parser
 
 
 def main() -> int:

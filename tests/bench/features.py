@@ -12,9 +12,8 @@ import gymnasium
 import numpy as np
 from clusters import Cluster
 from hosts import Hosts
-from scale import measure, sleepers
-
 from runs import ROOT, Run, pin, print_heading, print_row, train, train_with, verdict
+from scale import measure, sleepers
 
 # What was measured, the figure, and the target with its verdict.
 Row = tuple[str, str, str]

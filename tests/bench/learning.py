@@ -10,7 +10,6 @@ from pathlib import Path
 from statistics import median
 
 from learning_rows import ROWS, K, M, Row
-
 from runs import ROOT, chosen, command_for, parser, print_heading, print_row, verdict
 
 

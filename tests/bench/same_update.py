@@ -11,13 +11,12 @@ from typing import Any
 from unittest.mock import patch
 
 import torch
+from runs import PINNED, chosen, parser, print_heading, print_row, verdict
 from safetensors.torch import load_file, save_file
 from sb3_contrib import TQC
 from stable_baselines3 import DDPG, DQN, SAC, TD3
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.type_aliases import ReplayBufferSamples
-
-from runs import PINNED, chosen, parser, print_heading, print_row, verdict
 
 ROWS, HIDDEN, GAMMA = 100, [48, 32], 0.99
 TOLERANCE = 1e-3

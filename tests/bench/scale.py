@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from clusters import Cluster
-
 from runs import print_heading, print_row
 
 ESSENTIAL = {"head": ["coordinator"], "replay": ["replay"], "learner": ["learner"]}

@@ -1,6 +1,8 @@
 """ATen's operations that go element by element or along an axis, and its noise."""
 
+import functools
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -130,7 +132,7 @@ def power(_: Result, x: Any, exponent: Any) -> Value:
     if exponent < 0:
         return 1 / power(_, x, -exponent)
     if exponent == int(exponent):
-        product: Value = math.prod([x] * int(exponent))
+        product: Value = functools.reduce(operator.mul, [x] * int(exponent))
         return product
     return sqrt(x) if exponent == 0.5 else where(x, exp(log(where(x, x, 1)) * exponent), 0)
 
@@ -185,7 +187,8 @@ def count(x: Value, axes: Sequence[int]) -> Any:
 
 
 def mean(x: Value, axes: Sequence[int]) -> Value:
-    return total(x, axes) * (1 / count(x, axes))
+    scaled: Value = total(x, axes) * (1 / count(x, axes))
+    return scaled
 
 
 @lowers("sum")

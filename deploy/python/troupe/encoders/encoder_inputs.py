@@ -45,7 +45,8 @@ class Leaf:
         space = self.own_space
         for row in rows:
             for start in self.starts:
-                numbers = spaces.flatten(space, space.sample()) / (255 if space.dtype == np.uint8 else 1)
+                numbers = np.asarray(spaces.flatten(space, space.sample()))
+                numbers = numbers / (255 if space.dtype == np.uint8 else 1)
                 if isinstance(space, spaces.Box):  # Some give the largest float for no bound.
                     numbers = np.where(np.abs(numbers) > 1e6, np.sin(numbers), numbers)
                 row[start + self.step - 1 : start + self.width : self.step] = torch.from_numpy(numbers)

@@ -67,7 +67,8 @@ def check_parts(whole: Any) -> None:
 def check_is_a_function(whole: Any, rows: Any, features: Any) -> None:
     if not torch.allclose(features, whole(rows.clone()), 0, 0, equal_nan=True):
         raise Misfit(
-            "in evaluation mode forward gives other features each time: it draws random numbers, or keeps state"
+            "in evaluation mode forward gives other features each time: "
+            "it draws random numbers, or keeps state"
         )
     tolerance = 1e-6 + 1e-3 * float(features.nan_to_num(0, 0, 0).abs().max())
     if len(features) != len(rows) or not torch.allclose(
@@ -79,8 +80,8 @@ def check_is_a_function(whole: Any, rows: Any, features: Any) -> None:
 
 
 def held_tensors(whole: Any) -> tuple[dict[str, Any], dict[str, str]]:
-    """Those that are saved with the weights, and the name of each for all of its own. Any others, such as counts
-    and masks of infinities, are constants."""
+    """Those that are saved with the weights, and the name of each for all of its own. Any others, such as
+    counts and masks of infinities, are constants."""
     first_names: dict[Any, str] = {}
     names = {}
     every = [*whole.named_parameters(remove_duplicate=False), *whole.named_buffers(remove_duplicate=False)]

@@ -155,7 +155,7 @@ def fill(record: Record, program: Any, names: Mapping[str, str]) -> Record:
     targets = {spec.arg.name: spec.target for spec in signature.input_specs}
     values: dict[Any, Any] = {}
     for node in program.graph.find_nodes(op="placeholder"):
-        tensor = stored.get(targets[node.name])
+        tensor: Any = stored.get(targets[node.name])
         if targets[node.name] is None:
             shape = row_of(node.meta["val"].shape)[0]
             values[node] = Value.of(record, record.add("argument", shape[1:]), shape, Batch(-2, 1))

@@ -147,9 +147,8 @@ def convolution(
     bias = out.value(0 if bias is None else bias).expanded(sizes[:1], None)
     stride, padding, inputs, outputs = both(stride), both(padding), weight.shape[1], sizes[0] // groups
     if groups > 1 and inputs == outputs == 1:
-        return (by_channel(x, weight, sizes, stride, padding) + bias.reshaped([groups, 1, 1])).reshaped(
-            out.whole.shape
-        )
+        biased: Value = by_channel(x, weight, sizes, stride, padding) + bias.reshaped([groups, 1, 1])
+        return biased.reshaped(out.whole.shape)
 
     def of_group(i: int) -> Value:
         own = (one.sliced(0, i * outputs, outputs).arranged() for one in (weight, bias))

@@ -168,7 +168,7 @@ def index_select(out: Result, x: Value, axis: int, indices: Any) -> Value:
 
 
 def counts_rows(indices: Any) -> bool:
-    return (
+    return bool(
         torch.is_tensor(indices)
         and indices.shape[:1] == (ROWS,)
         and indices.flatten().equal(torch.arange(ROWS))

@@ -32,8 +32,8 @@ def refuse_own_backward(features: Any) -> None:
             continue
         if isinstance(step, torch.autograd.function.BackwardCFunction):
             raise Misfit(
-                f"{step.name().removesuffix('Backward')} is a torch.autograd.Function, whose backward is Python; "
-                "write it with tensor operations and .detach()"
+                f"{step.name().removesuffix('Backward')} is a torch.autograd.Function, whose backward is "
+                "Python; write it with tensor operations and .detach()"
             )
         seen.add(step)
         waiting += [earlier for earlier, _ in step.next_functions]

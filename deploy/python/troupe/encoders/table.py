@@ -36,8 +36,9 @@ class Result:
         return value.expanded(shape, value.batch or batch)
 
 
-# By an operation's name, or by that and its overload. Each takes a `Result`, and then the operation's arguments
-# in their order. Its first tensor is a `Value`, and others may be constants. It may raise `Lacking`.
+# By an operation's name, or by that and its overload. Each takes a `Result`, and then the operation's
+# arguments in their order. Its first tensor is a `Value`, and others may be constants. It may raise
+# `Lacking`.
 LOWERINGS: dict[str, Callable[..., Any]] = {}
 # Those that are not to be taken apart first.
 WHOLE: set[str] = set()

@@ -43,8 +43,9 @@ def row_of(shape: Sequence[int]) -> tuple[tuple[int, ...], Batch | None]:
 
 @dataclass(frozen=True, eq=False)
 class Value:
-    """`shape` is PyTorch's, for a batch of one row. The node holds the axes that are longer than 1, in `order`.
-    So numbers move only when an operation needs another order, and images keep their channels last."""
+    """`shape` is PyTorch's, for a batch of one row. The node holds the axes that are longer than 1, in
+    `order`. So numbers move only when an operation needs another order, and images keep their channels
+    last."""
 
     record: Record
     node: int

@@ -152,7 +152,8 @@ def load(
     """The policy in a run folder, a checkpoint or an exported safetensors file.
 
     `policy` says which, where a run has several. `seed` decides the actions that are sampled. Unless you
-    started the run, its wrappers and any encoder that runs on libtorch need `trust` once. No other code is ever run.
+    started the run, its wrappers and any encoder that runs on libtorch need `trust` once. No other code
+    is ever run.
     """
     variables = torch_variables()
     os.environ.update(variables)
