@@ -45,7 +45,7 @@ Records record_all(const Algorithm& algorithm, const ModelSpec& model, const Age
   }
   if (records.contains("q") && !records.contains("value") && agent.action.kind() == Space::Kind::discrete) {
     add("value", [&](Graph& g, Record& record) {
-      return highest(where(g.mask().value(), explained(g, record, "q"), -INFINITY));
+      return highest(where(g.mask().value(), explained(g, record, "q"), -HUGE_VAL));
     });
   }
   return records;

@@ -156,7 +156,7 @@ Value action_by_rule(Graph& g) {
   for (size_t i = 0, flags = 0, first = 0; i < action.size(); ++i) {
     const size_t count = action.choices()[i];
     const Value own = slice(outputs, first, std::max<size_t>(count, 1));
-    parts.push_back(count > 0       ? argmax(mask ? where(slice(*mask, flags, count), own, -INFINITY) : own)
+    parts.push_back(count > 0       ? argmax(mask ? where(slice(*mask, flags, count), own, -HUGE_VAL) : own)
                     : rule.squashed ? tanh(own)
                                     : own);
     flags += count;

@@ -44,6 +44,7 @@ class Builder {
     const auto found = policy_.records.find(name);
     if (found == policy_.records.end()) {
       std::vector<std::string> names;
+      names.reserve(policy_.records.size());
       for (const auto& [own, record] : policy_.records) names.push_back(own);
       fail<UsageError>("this policy has no output {}; it has {}", in_quotes(name), quoted_list(names));
     }

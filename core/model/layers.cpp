@@ -97,7 +97,7 @@ Value dropout(const Scope& s, const Value& x, double rate) {
 Value attend(const Value& queries, const Value& keys, const Value& values,
              const std::optional<Value>& allowed) {
   const Value scores = matmul(queries * (1 / std::sqrt(keys.shape().back())), graph::swap_last_axes(keys));
-  return matmul(softmax(allowed ? where(*allowed, scores, -INFINITY) : scores), values);
+  return matmul(softmax(allowed ? where(*allowed, scores, -HUGE_VAL) : scores), values);
 }
 
 Value attention(const Scope& s, const Value& x, size_t heads, const std::optional<Value>& present) {

@@ -40,6 +40,7 @@ void Lowering::run() {
                                              : graph::Derivatives();
 
   std::vector<Id> results;
+  results.reserve(record_.outputs.size());
   for (const auto& [name, id] : record_.outputs) results.push_back(id);
   for (const auto& [tensor, id] : record_.assignments) results.push_back(id);
   for (const auto& [argument, id] : derivatives.arguments) results.push_back(id);

@@ -29,7 +29,7 @@ Place Lowering::strided(Id id) {
 }
 
 Place Lowering::packed(Id id) {
-  const Place own = places_[id];
+  Place own = places_[id];
   if (own.has_strides_of(Place::packed(0, 0, own.shape))) return own;
   const Place whole = fresh(id, {record_[id].width});
   const Place result = Place::packed(whole.storage, 0, own.shape);

@@ -1,6 +1,7 @@
 #include "core/backends/cpu/networks/plan.hpp"
 
 #include <cstring>
+#include <utility>
 
 #include "core/kernels/vector_math.hpp"
 
