@@ -1,5 +1,6 @@
 """Fixtures for the tests that use the built programs as a user would."""
 
+import fcntl
 import json
 import os
 import subprocess
@@ -122,3 +123,11 @@ def disk(library, tmp_path):
           return syscall(SYS_write, file, bytes, count);
         }}"""
     return SimpleNamespace(full=full, variables={"LD_PRELOAD": str(library("disk", source))})
+
+
+@pytest.fixture
+def example_ports(troupe):
+    """The examples' clusters listen on fixed ports, so the tests that start one take turns."""
+    with troupe.example("cluster_impala").open() as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield

@@ -68,6 +68,7 @@ def test_every_key_in_the_text_and_in_configs_is_an_option(troupe):
 
 
 @pytest.mark.parametrize("page", pages_with(commands))
+@pytest.mark.usefixtures("example_ports")
 def test_the_commands_of_a_page(troupe, trained, tmp_path, page):
     """They run in order. A run that no later command uses is only checked: the examples have tests."""
     (tmp_path / "examples").symlink_to(ROOT / "examples")
