@@ -9,8 +9,9 @@ class Inference {
  public:
   using Handle = InferenceActor;
 
-  Inference(Handle::pointer self, std::shared_ptr<const RunSpec> spec, const std::string& device)
-      : self_(self), spec_(std::move(spec)), inference_(*spec_, device) {}
+  Inference(Handle::pointer self, std::shared_ptr<const RunSpec> spec, const std::string& device,
+            size_t threads)
+      : self_(self), spec_(std::move(spec)), inference_(*spec_, device, threads) {}
 
   Handle::behavior_type make_behavior() {
     return {
@@ -51,8 +52,8 @@ class Inference {
 }  // namespace
 
 InferenceActor spawn_inference(caf::actor_system& system, const std::shared_ptr<const RunSpec>& spec,
-                               const std::string& device) {
-  return spawn_actor<Inference>(system, Placement::own_thread, spec, device);
+                               const std::string& device, size_t threads) {
+  return spawn_actor<Inference>(system, Placement::own_thread, spec, device, threads);
 }
 
 }  // namespace troupe

@@ -5,6 +5,7 @@
 #include <troupe/actors.hpp>
 
 #include "actors/broadcaster.hpp"
+#include "core/support/thread_pool.hpp"
 
 namespace troupe {
 namespace {
@@ -18,7 +19,8 @@ class LearningActor {
         place_(std::move(place)),
         spec_(*place_.spec),
         listed_rank_(rank),
-        first_generation_(generation) {
+        first_generation_(generation),
+        pool_(std::make_shared<ThreadPool>(place_.cores().learner_threads)) {
     build({rank, spec_.config().total_learners()}, generation);
   }
 
@@ -62,8 +64,8 @@ class LearningActor {
     rank_ = part.rank;
     broadcaster_.reset();
     path_.reset();
-    path_ =
-        std::make_unique<UpdatePath>(spec_, part, generation, UpdatePath::Site::learner, "", listed_rank_);
+    path_ = std::make_unique<UpdatePath>(spec_, part, generation, UpdatePath::Site::learner, "", listed_rank_,
+                                         pool_);
     broadcaster_ = std::make_unique<Broadcaster>(self_, place_, [this] { return path_->publish(); });
   }
 
@@ -214,6 +216,7 @@ class LearningActor {
   const RunSpec& spec_;
   size_t listed_rank_;
   int64_t first_generation_;
+  std::shared_ptr<ThreadPool> pool_;
   size_t rank_ = 0;  ///< Among the learners that are there.
   int64_t generation_ = -1;
   std::unique_ptr<UpdatePath> path_;

@@ -21,12 +21,16 @@ class NodeManager {
  public:
   using Handle = NodeManagerActor;
 
-  NodeManager(Handle::pointer self, std::shared_ptr<const RunSpec> spec, std::string name,
+  NodeManager(Handle::pointer self, const std::shared_ptr<const RunSpec>& spec, std::string name,
               CourierActor courier, NodeManagerHooks hooks)
       : self_(self),
         name_(std::move(name)),
         hooks_(std::move(hooks)),
-        place_{std::move(spec), std::move(courier), {}, hooks_.on_update},
+        place_{spec,
+               std::move(courier),
+               {},
+               hooks_.on_update,
+               plan_cores(*spec, spec->config().nodes[name_], hooks_.threads)},
         links_(hooks_.dial, [this](const LinkLost& lost) { self_->send(place_.coordinator, lost); }),
         relay_(spawn_weights_relay(self->system(), place_.spec->config().env.adapter == EnvAdapter::host)),
         supervisor_(
@@ -117,7 +121,7 @@ class NodeManager {
                    config.workers.timeout_seconds);
     const NodePlan own = place_.spec->on(config.nodes[name_]);
     if (own.central_inference && !inference_) {
-      inference_ = spawn_inference(system, place_.spec, own.worker_device);
+      inference_ = spawn_inference(system, place_.spec, own.worker_device, place_.cores().inference_threads);
       supervisor_.watch(inference_job, inference_, inference_actor_name, config.workers.timeout_seconds);
     }
     if (inference_) served_.insert(id);

@@ -2,7 +2,7 @@
 
 #include <troupe/actors.hpp>
 
-#include "core/rollout/sampler.hpp"
+#include "core/rollout/sampler_team.hpp"
 
 namespace troupe {
 namespace {
@@ -16,8 +16,9 @@ class RolloutWorker {
       : self_(self),
         place_(std::move(place)),
         index_(id.index),
-        sampler_(inference ? std::make_unique<Sampler>(*place_.spec, id, Sampler::Inference::central)
-                           : FragmentSource::make(*place_.spec, id)),
+        sampler_(inference ? std::make_unique<SamplerTeam>(*place_.spec, id, place_.cores().worker,
+                                                           Sampler::Inference::central)
+                           : FragmentSource::make(*place_.spec, id, place_.cores().worker)),
         shard_(std::move(shard)),
         gradients_(std::move(gradients)),
         inference_(std::move(inference)) {}
@@ -62,7 +63,7 @@ class RolloutWorker {
     sampler_->advance(slice_seconds) ? deliver() : self_->send(self_, Continue{});
   }
 
-  Sampler& asking() { return static_cast<Sampler&>(*sampler_); }
+  Sampler& asking() { return static_cast<SamplerTeam&>(*sampler_).first(); }
 
   void ask(size_t group) { self_->send(inference_, Ask{asking().ask(group), self_}); }
 

@@ -67,7 +67,8 @@ Run::Run(caf::actor_system& system, const std::shared_ptr<const RunSpec>& given,
                           {},
                           [stragglers](const Parting& parting) { stragglers->set(parting.stragglers); },
                           {},
-                          hooks.on_update});
+                          hooks.on_update,
+                          options.threads});
   caf::anon_send(manager_, Greeting{node.name, courier, coordinator_});
 
   manager_->attach_functor([stragglers] { stragglers->set(true); });

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "actors/protocols/coordination.hpp"
-#include "core/spec/run_spec.hpp"
+#include "core/run/core_plan.hpp"
 
 namespace troupe {
 
@@ -12,6 +12,10 @@ struct Workplace {
   CoordinatorActor coordinator;
   /// For tests that watch learners: called on a learner's thread after each update, unless it is empty.
   std::function<void(const UpdatePath&, int64_t generation)> on_update = {};
+  std::optional<CorePlan> core_plan = {};
+
+  /// Without a plan, that of a process with every role.
+  CorePlan cores() const { return core_plan ? *core_plan : plan_cores(*spec, spec->config().nodes.head()); }
 };
 
 /// The bytes of the parameters in some weights.

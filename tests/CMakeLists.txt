@@ -36,6 +36,10 @@ if(NVIDIA_ROOT)
   include(cuda/Cuda.cmake)
 endif()
 
+if(NOT TROUPE_SANITIZE)
+  include(threads/Threads.cmake)
+endif()
+
 add_library(shapes_env MODULE kit/shapes_env.cpp)
 troupe_options(shapes_env)
 target_link_libraries(shapes_env PRIVATE Troupe::plugin)
@@ -54,6 +58,9 @@ target_link_libraries(env_trace PRIVATE "$<LINK_LIBRARY:WHOLE_ARCHIVE,troupe_cor
 
 troupe_program(one_gradient tools/one_gradient.cpp)
 target_link_libraries(one_gradient PRIVATE troupe_runtime)
+
+troupe_program(timed_updates bench/timed_updates.cpp)
+target_link_libraries(timed_updates PRIVATE troupe_runtime)
 
 troupe_program(faulty_troupe tools/faulty_troupe.cpp)
 target_link_libraries(faulty_troupe PRIVATE troupe_deploy)
@@ -90,4 +97,4 @@ target_link_libraries(shared_host PRIVATE Troupe::shared)
 add_subdirectory(fuzz)
 
 add_custom_target(tests DEPENDS troupe_c troupe_shared cartpole_simulator serve_policy trainer_cycles troupe_tests device_tests env_trace faulty_troupe fma_peak
-  ${cuda_programs} fuzz_seeds one_gradient shapes_env simulate ${released_programs})
+  ${cuda_programs} ${thread_programs} fuzz_seeds one_gradient shapes_env simulate timed_updates ${released_programs})

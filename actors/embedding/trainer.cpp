@@ -7,15 +7,6 @@
 namespace troupe {
 namespace {
 
-/// The threads that a run's actors compute on when each has its own, with one for the rest.
-size_t threads_wanted(const RunSpec& spec) {
-  const Config& config = spec.config();
-  const NodePlan own = spec.on(config.nodes.head());
-  return own.workers * (spec.plan.worker_gradients ? 2 : 1) + (own.central_inference ? 1 : 0) +
-         own.learners * own.usable_learner_threads() + (spec.plan.synchronous ? 0 : spec.plan.shards()) +
-         (config.evaluation.enabled ? config.evaluation.workers : 0) + 2;
-}
-
 struct OwnSystem {
   explicit OwnSystem(size_t pool) : settings(pool) {}
 
@@ -27,7 +18,8 @@ struct OwnSystem {
 
 /// Null for a run in the host's system.
 std::unique_ptr<OwnSystem> make_system(const RunSpec& spec, const Trainer::Options& options) {
-  const size_t wanted = threads_wanted(spec);
+  const CorePlan cores = plan_cores(spec, spec.config().nodes.head(), options.threads);
+  const size_t wanted = cores.all_threads;
   const bool pooled = options.threads > 0 && options.threads < wanted;
   if (pooled && options.system) {
     fail<UsageError>(
@@ -35,7 +27,7 @@ std::unique_ptr<OwnSystem> make_system(const RunSpec& spec, const Trainer::Optio
         "let it have a system of its own",
         wanted, options.threads);
   }
-  if (pooled && spec.learner_threads() > 1)
+  if (pooled && cores.learner_threads > 1)
     spec.config().refuse("learners.threads",
                          "actors that share {} threads cannot each have more; set learners.threads = 1",
                          options.threads);

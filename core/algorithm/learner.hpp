@@ -8,9 +8,10 @@
 #include "core/algorithm/policy_spec.hpp"
 #include "core/data/flow.hpp"
 #include "core/model/encoder.hpp"
-#include "core/support/tandem.hpp"
 
 namespace troupe {
+
+class ThreadPool;
 
 /// One learner's part of every minibatch.
 struct Partition {
@@ -34,8 +35,8 @@ struct LearnerContext {
   Partition shard;
   std::string device = "cpu";
   size_t threads = 1;  ///< For libtorch.
-  /// For the kernels. The policies of one learner share it.
-  std::shared_ptr<Tandem> tandem = std::make_shared<Tandem>(1);
+  /// For the kernels; null for one thread. The policies of one learner share it.
+  std::shared_ptr<ThreadPool> pool = nullptr;
 };
 
 /// Trains one policy. It is handed its data, never asks for any, and never waits.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <span>
 #include <string>
 #include <vector>
@@ -10,12 +11,15 @@
 
 namespace troupe {
 
+class ThreadPool;
+
 struct PolicyContext {
   const PolicySpec& spec;
   bool explore = false;  ///< Otherwise it takes the greedy action.
   size_t worker = 0;
   size_t workers = 1;
-  std::string device = "cpu";  ///< One that `Algorithm::check_device` accepts.
+  std::string device = "cpu";                  ///< One that `Algorithm::check_device` accepts.
+  std::shared_ptr<ThreadPool> pool = nullptr;  ///< For the kernels; null for one thread.
 };
 
 /// The `worker` and `workers` by which a worker explores. One beyond those that are listed gets a place of

@@ -37,9 +37,7 @@ void check_device(const std::string& name, Backend backend) {
 
 const kernels::Matrix* Program::noise_for(const Feed& feed) {
   if (!feed.noise_key) return feed.noise;
-  return noise.draw(feed.rows, [key = *feed.noise_key, &feed](size_t i) {
-    return Rng(key + (feed.picked ? feed.picked[i] : i));
-  });
+  return noise.draw(feed.rows, [&](size_t i) { return feed.stream(i); });
 }
 
 }  // namespace troupe::graph

@@ -11,7 +11,10 @@
 #include "core/kernels/matrix.hpp"
 #include "core/model/encoder.hpp"
 #include "core/model/model_spec.hpp"
-#include "core/support/tandem.hpp"
+
+namespace troupe {
+class ThreadPool;
+}
 
 namespace troupe::graph {
 
@@ -43,6 +46,9 @@ struct Feed {
   size_t first_error = 0;  ///< Where these rows start in the whole minibatch.
   /// Weights that take no step in this update. Their gradient may be left as it was.
   std::span<const ParameterStore::Range> resting = {};
+
+  /// That of row `i`, under a `noise_key`.
+  Rng stream(size_t i) const { return Rng(noise_key.value_or(0) + (picked ? picked[i] : i)); }
 };
 
 /// A `Record` that is ready to run.
@@ -76,8 +82,8 @@ struct ExecutorSpec {
   size_t results = 0;
   bool has_targets = false;
   std::string device = "cpu";
-  size_t threads = 1;                        ///< For libtorch.
-  std::shared_ptr<Tandem> tandem = nullptr;  ///< For the kernels.
+  size_t threads = 1;                          ///< For libtorch.
+  std::shared_ptr<ThreadPool> pool = nullptr;  ///< For the kernels.
   CudaSettings cuda = {};
 };
 

@@ -4,11 +4,10 @@
 
 namespace troupe::graph {
 
-void Noise::convert() {
-  const size_t rows = values_.columns();
+void Noise::convert(size_t first, size_t rows) {
   for (size_t j = 0; j < kinds_.size(); ++j) {
-    const uint64_t* bits = bits_.data() + j * bits_stride();
-    float* values = values_[j];
+    const uint64_t* bits = bits_.data() + j * bits_stride() + first;
+    float* values = values_[j] + first;
     if (kinds_[j] == Record::Noise::normal) {
       kernels::to_normal(bits, rows, values);
     } else if (kinds_[j] == Record::Noise::uniform) {

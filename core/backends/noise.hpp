@@ -25,15 +25,27 @@ class Noise {
       : kinds_(record.noise), has_pink_(std::ranges::count(kinds_, Record::Noise::pink) > 0) {}
 
   bool empty() const { return kinds_.empty(); }
+  size_t columns() const { return kinds_.size(); }
 
   /// `stream(row)` gives an `Rng` or a reference to one. The result lasts until the next call.
   template <class Stream>
   const kernels::Matrix* draw(size_t rows, const Stream& stream) {
     if (empty()) return nullptr;
+    const kernels::Matrix* values = make_room(rows);
+    fill(0, rows, stream);
+    return values;
+  }
+
+  /// The same in two steps. Threads may each fill some rows, from a multiple of a vector.
+  const kernels::Matrix* make_room(size_t rows) {
     values_.resize(kinds_.size(), rows);
+    bits_.resize(kinds_.size() * bits_stride());
+    return &values_;
+  }
+  template <class Stream>
+  void fill(size_t first, size_t rows, const Stream& stream) {
     const size_t stride = bits_stride();
-    bits_.resize(kinds_.size() * stride);
-    for (size_t row = 0; row < rows; ++row) {
+    for (size_t row = first; row < first + rows; ++row) {
       auto&& rng = stream(row);
       // No store can change a copy, so it stays in registers.
       Rng own = rng;
@@ -46,14 +58,13 @@ class Noise {
         if (kinds_[j] == Record::Noise::pink) values_[j][row] = rng.pink(j);
       }
     }
-    convert();
-    return &values_;
+    convert(first, rows);
   }
 
  private:
   /// The spare line keeps columns in different cache sets.
   size_t bits_stride() const { return values_.stride() + 8; }
-  void convert();
+  void convert(size_t first, size_t rows);
 
   std::vector<Record::Noise> kinds_;
   bool has_pink_;

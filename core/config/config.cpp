@@ -351,6 +351,7 @@ void Config::take_context(const Config& other) {
   model.encoders = other.model.encoders;
   model.encoders_were_saved = other.model.encoders_were_saved;
   trusts_runs = other.trusts_runs;
+  nodes_are_local = other.nodes_are_local;
   code_folders = other.code_folders;
   if (other.nodes.clustered()) spread();
 }
@@ -400,7 +401,7 @@ void Config::spread() {
 size_t Config::total_workers() const {
   size_t total = 0;
   for (const NodeEntry& node : nodes.listed()) total += NodePlan(*this, node).workers;
-  return total > 0 ? total : workers.count;
+  return total > 0 ? total : workers.count.number;
 }
 
 size_t Config::total_learners() const {

@@ -113,8 +113,9 @@ class Config {
 
   int64_t version = newest_version;
   int64_t seed = 1;
-  bool already_tried = false;  ///< Whether it is a saved run's, whose environment needs no trial.
-  bool trusts_runs = false;    ///< Whether the user vouches for the code of the runs that it names.
+  bool already_tried = false;    ///< Whether it is a saved run's, whose environment needs no trial.
+  bool trusts_runs = false;      ///< Whether the user vouches for the code of the runs that it names.
+  bool nodes_are_local = false;  ///< Whether all the listed nodes were started on this machine.
   /// Where the callables that it names as pickled may be taken from.
   std::vector<fs::path> code_folders;
   std::vector<std::string> plugins;
@@ -185,7 +186,7 @@ class Config {
   } league;
 
   struct {
-    size_t count = 1;
+    Count count;
     size_t envs = 16;
     bool sample_async = false;
     int64_t max_restarts = 10;
@@ -198,7 +199,7 @@ class Config {
   struct {
     size_t count = 1;
     std::vector<std::string> device{"cpu"};
-    size_t threads = 1;
+    Count threads;
     double timeout_seconds = 600;
   } learners;
 

@@ -102,9 +102,12 @@ void Config::declare_options() {
   }
   declare_league_options();
 
-  online(o.add("workers.count", &workers.count,
-               "Rollout workers on each node that has the role, with a thread each.")
-             .within(1, 1024));
+  online(
+      o.add(
+           "workers.count", &workers.count,
+           "Rollout workers on each node that has the role, with a thread each. With `auto`, the algorithm's "
+           "usual number, whose environments are divided among the cores. That changes no result.")
+          .within(1, 1024));
   o.add("workers.envs", &workers.envs,
         "Environments that each worker steps together. Without it, the algorithm's usual number is divided "
         "among the workers. With external simulators, it only sizes a fragment.")
@@ -136,8 +139,9 @@ void Config::declare_options() {
   o.add("learners.device", &learners.device,
         "Where the learners train. With the CUDA backend, `cuda` unless it is given.");
   o.add("learners.threads", &learners.threads,
-        "Threads for each learner, within the CPU limit. The fused backend uses at most two, and gives the "
-        "same weights with either number.")
+        "The most threads for each learner, within the CPU limit. The fused backend gives the same weights "
+        "with any number, and `auto` gives it the cores that are free. libtorch has one unless more are "
+        "given.")
       .within(1, 256);
   o.add("learners.timeout_seconds", &learners.timeout_seconds,
         "A learner that spends this long on one update counts as hung.")
@@ -257,10 +261,11 @@ void Config::declare_env_options() {
       o.add("env.trial", &env.trial,
             "Play about 1,000 steps before a new run, to find what would spoil it. Turn it off where steps "
             "are costly or random actions unsafe."));
-  stepped(o.add("env.seeding", &env.seeding,
-                "What the trial found, if seeds do not decide the episodes. It "
-                "only adds a warning to `train` and `eval`.")
-              .one_of({"never_repeats", "always_repeats"}));
+  stepped(
+      o.add("env.seeding", &env.seeding,
+            "What the trial found, if seeds alone do not decide the episodes. The first two only add a "
+            "warning to `train` and `eval`. With the third, `auto` keeps a worker's copies in one process.")
+          .one_of({"never_repeats", "always_repeats", "differs_by_copy"}));
   o.add("env.revision", &env.revision,
         "Any label. Give a resumed run another if the environment's code has changed, so that its scores "
         "start afresh.");

@@ -1,9 +1,6 @@
 #include "core/config/node_plan.hpp"
 
-#include <algorithm>
-
 #include "core/config/config.hpp"
-#include "core/support/machine.hpp"
 
 namespace troupe {
 namespace {
@@ -18,10 +15,15 @@ T either(const T& own, const T& common) {
   return own.empty() ? common : own;
 }
 
+size_t count_of_workers(const Config& config, const NodeEntry& node) {
+  return node.own.workers && !node.own.workers->is_auto ? *node.own.workers : config.workers.count;
+}
+
 }  // namespace
 
 NodePlan::NodePlan(const Config& config, const NodeEntry& node)
-    : workers(node.has(Role::worker) ? node.own.workers.value_or(config.workers.count) : 0),
+    : workers(node.has(Role::worker) ? count_of_workers(config, node) : 0),
+      divides_workers(node.own.workers.value_or(config.workers.count).is_auto),
       central_inference(workers > 0 && either(node.own.inference, config.workers.inference) == "central"),
       worker_device(numbered(either(node.own.worker_device, config.workers.device), 0)),
       learners(node.has(Role::learner) ? node.own.learners.value_or(config.learners.count) : 0),
@@ -30,10 +32,6 @@ NodePlan::NodePlan(const Config& config, const NodeEntry& node)
 
 std::string NodePlan::learner_device(size_t i) const {
   return learner_devices.size() > 1 ? learner_devices.at(i) : numbered(learner_devices.at(0), i);
-}
-
-size_t NodePlan::usable_learner_threads(std::optional<size_t> cpus) const {
-  return std::clamp<size_t>(cpus.value_or(cpu_limit()) / std::max<size_t>(learners, 1), 1, learner_threads);
 }
 
 }  // namespace troupe

@@ -1,8 +1,9 @@
 #pragma once
 
-#include <optional>
 #include <string>
 #include <vector>
+
+#include "core/options/options.hpp"
 
 namespace troupe {
 
@@ -16,15 +17,14 @@ struct NodePlan {
 
   /// That of its learner `i`, such as `cpu` or `cuda:1`.
   std::string learner_device(size_t i) const;
-  /// As many as it asks for, or fewer if its learners would otherwise pass this process's CPU limit.
-  size_t usable_learner_threads(std::optional<size_t> cpus = {}) const;
 
   size_t workers = 0;
+  bool divides_workers = false;  ///< Whether their count is `auto`.
   bool central_inference = false;
   std::string worker_device;
   size_t learners = 0;
   std::vector<std::string> learner_devices;
-  size_t learner_threads = 1;
+  Count learner_threads;
 };
 
 }  // namespace troupe

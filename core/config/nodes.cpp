@@ -127,6 +127,10 @@ std::string Address::text() const {
                                              : fmt::format("[{}]:{}", host, port);
 }
 
+bool Address::is_loopback() const {
+  return host.starts_with("127.") || host == "::1" || equal_ignoring_case(host, "localhost");
+}
+
 std::string_view name_of(Role role) {
   return role_names().at(static_cast<size_t>(role));
 }

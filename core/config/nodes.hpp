@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "core/options/options.hpp"
+
 namespace troupe {
 
 class Document;
@@ -17,6 +19,7 @@ struct Address {
   /// `HOST:PORT` or `[IPV6]:PORT`; nothing if it is neither.
   static std::optional<Address> parse(std::string_view text);
   std::string text() const;
+  bool is_loopback() const;
 
   bool operator==(const Address&) const = default;
 };
@@ -27,12 +30,12 @@ std::string_view name_of(Role role);
 
 /// What one of `[[nodes]]` gives in place of the settings under `[workers]` and `[learners]`.
 struct NodeSettings {
-  std::optional<int64_t> workers;
+  std::optional<Count> workers;
   std::string inference;
   std::string worker_device;
   std::optional<int64_t> learners;
   std::vector<std::string> learner_devices;
-  std::optional<int64_t> learner_threads;
+  std::optional<Count> learner_threads;
   std::map<std::string, std::string> origins;  ///< Where each was given, by a key such as `workers.count`.
 };
 

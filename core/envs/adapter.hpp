@@ -19,10 +19,13 @@ class EnvAdapter : public EnvFactory {
   static constexpr std::string_view gymnasium_prefix = "gymnasium:";
   static constexpr std::string_view envpool_prefix = "envpool:";
 
-  /// Like `maker`, for a trial: what the copies draw from a process's global generators is kept apart, and
+  /// Like `maker`, for a trial, in which
   /// the environment looks for faults that only it can see. An error that a setting would cure ends in
   /// `; set KEY = VALUE`.
   virtual EnvMaker trial_maker(size_t count) const { return maker(count); }
+
+  /// Like `maker`, with the copies dealt out to that many processes, where it has any.
+  virtual EnvMaker spread_maker(size_t count, size_t /*processes*/) const { return maker(count); }
 
   /// Throws `UsageError` unless this machine has what a worker will need.
   virtual void check_machine() const {}

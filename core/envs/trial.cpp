@@ -112,6 +112,9 @@ Trial try_env(VectorEnv& env, size_t steps, uint64_t seed, std::optional<double>
         trial.mean_return +=
             (env.total_return(0) - trial.mean_return) / static_cast<double>(++trial.episodes);
     }
+    Metrics logged;
+    env.log(logged);
+    if (const double seconds = logged["trial_step_seconds"]; seconds > 0) trial.step_seconds = seconds;
   } catch (const Error& error) {
     trial.failure = error.what();
   }

@@ -17,6 +17,7 @@ struct Trial {
   double mean_return = 0;
   std::string objection = {};  ///< About the first observation that lay outside its space, if any did.
   std::string failure = {};    ///< The error that ended it early, if one did.
+  std::optional<double> step_seconds = {};  ///< If the environment has timed its own steps.
   /// For each leaf that could be an image: the lowest and highest value of each observation.
   std::map<std::string, std::vector<PixelRange>> pixels = {};
 };

@@ -15,7 +15,7 @@ HWY_BEFORE_NAMESPACE();
 namespace troupe::kernels::HWY_NAMESPACE {
 
 template <Arithmetic What>
-HWY_INLINE void map(const Instruction& in, size_t first_row, size_t rows) {
+HWY_INLINE void map(const Instruction& in, Start first_row, size_t rows) {
   const size_t a_mask = in.a.row_mask;
   const size_t b_mask = in.b.row_mask;
   const size_t c_mask = in.c.row_mask;
@@ -33,7 +33,7 @@ HWY_INLINE void map(const Instruction& in, size_t first_row, size_t rows) {
 }
 
 template <Arithmetic What>
-HWY_INLINE void reduce(const Instruction& in, size_t first_row, size_t rows) {
+HWY_INLINE void reduce(const Instruction& in, Start first_row, size_t rows) {
   const float* a = in.a.column(0, first_row);
   float* out = in.out.column(0, first_row);
   const size_t by_column = in.a.by_column;
@@ -53,7 +53,7 @@ HWY_INLINE void reduce(const Instruction& in, size_t first_row, size_t rows) {
 
 /// For one vector of rows. Each term waits for the last, so several columns go through together.
 template <Arithmetic What, size_t Columns>
-HWY_INLINE void sum_pairs_of(const Instruction& in, size_t first_row, size_t i, size_t column) {
+HWY_INLINE void sum_pairs_of(const Instruction& in, Start first_row, size_t i, size_t column) {
   const auto at = [&](const Lanes& x, size_t own) { return x.column(own, first_row) + (i & x.row_mask); };
   const Vec zero = splat(0);
   Vec x[Columns], limit[Columns], total[Columns];
@@ -76,7 +76,7 @@ HWY_INLINE void sum_pairs_of(const Instruction& in, size_t first_row, size_t i, 
 }
 
 template <Arithmetic What>
-HWY_INLINE void sum_pairs(const Instruction& in, size_t first_row, size_t rows) {
+HWY_INLINE void sum_pairs(const Instruction& in, Start first_row, size_t rows) {
   constexpr size_t together = 3;
   for (size_t i = 0; i < rows; i += lanes) {
     size_t column = 0;
@@ -86,7 +86,7 @@ HWY_INLINE void sum_pairs(const Instruction& in, size_t first_row, size_t rows) 
   }
 }
 
-void execute(const Instruction* instructions, size_t count, size_t first_row, size_t rows) {
+void execute(const Instruction* instructions, size_t count, Start first_row, size_t rows) {
   using enum Arithmetic;
   for (const Instruction* in = instructions; in != instructions + count; ++in) {
     if (in->what <= where)
@@ -132,7 +132,7 @@ namespace troupe::kernels {
 HWY_EXPORT(execute);
 HWY_EXPORT(to_normal);
 
-void execute(std::span<const Instruction> instructions, size_t first, size_t rows) {
+void execute(std::span<const Instruction> instructions, Start first, size_t rows) {
   HWY_DYNAMIC_DISPATCH(execute)(instructions.data(), instructions.size(), first, rows);
 }
 

@@ -9,15 +9,24 @@
 
 namespace troupe::kernels {
 
-/// Column `c` of row `first + i` is at `c * by_column + (first & first_mask) + (i & row_mask)`. So one column
-/// can stand for all, one vector for all rows, and one tile's memory can serve every tile.
+/// How far some rows are from the start of a column, in memory for the whole batch and in that for a tile.
+struct Start {
+  size_t in_batch = 0;
+  size_t in_tile = 0;
+};
+
+/// The masks choose one of a `Start`'s offsets or neither, and row `i` is `i & row_mask` after that. So one
+/// column can stand for all, one vector for all rows, and one tile's memory can serve every tile.
 struct Lanes {
   float* data = nullptr;
   size_t by_column = 0;
-  size_t first_mask = 0;
+  size_t batch_mask = 0;
+  size_t tile_mask = 0;
   size_t row_mask = 0;
 
-  float* column(size_t index, size_t first) const { return data + index * by_column + (first & first_mask); }
+  float* column(size_t index, Start start) const {
+    return data + index * by_column + (start.in_batch & batch_mask) + (start.in_tile & tile_mask);
+  }
 };
 
 enum class Arithmetic : uint8_t {
@@ -64,7 +73,7 @@ struct Instruction {
 };
 
 /// Runs them in order on `rows` rows from `first`, and on whatever fills their last vector.
-void execute(std::span<const Instruction> instructions, size_t first, size_t rows);
+void execute(std::span<const Instruction> instructions, Start first, size_t rows);
 
 /// Standard normal numbers as `Rng::normal` makes them of these random bits, up to rounding. Both arrays
 /// are padded to whole vectors.

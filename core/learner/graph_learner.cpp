@@ -56,7 +56,7 @@ class GraphLearner final : public OptimisingLearner {
          .has_targets = has_targets(),
          .device = context.device,
          .threads = context.threads,
-         .tandem = context.tandem,
+         .pool = context.pool,
          .cuda = spec_.cuda});
     std::vector<std::string> metrics;
     metrics.reserve(loss.reports.size());

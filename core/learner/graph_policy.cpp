@@ -75,6 +75,7 @@ class GraphPolicy final : public Policy {
         acting_(std::move(functions)),
         rank_{context.worker, context.workers},
         device_(context.device),
+        pool_(context.pool),
         agents_{spec().agent, spec().agent} {
     agents_[0].masked = false;
     agents_[1].masked = true;
@@ -90,6 +91,7 @@ class GraphPolicy final : public Policy {
       executor_ = graph::make_executor({.model = spec().model,
                                         .backend = spec().backend_on(device_),
                                         .device = device_,
+                                        .pool = pool_,
                                         .cuda = spec().cuda});
     }
     return *executor_;
@@ -161,6 +163,7 @@ class GraphPolicy final : public Policy {
   Acting acting_;
   WorkerRank rank_;
   std::string device_;
+  std::shared_ptr<ThreadPool> pool_;
   std::vector<std::string> extras_;
   std::unique_ptr<graph::Executor> executor_;
   std::array<AgentSpec, 2> agents_;  ///< Without masks, and with.

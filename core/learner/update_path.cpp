@@ -6,6 +6,7 @@
 #include "core/data/trajectory.hpp"
 #include "core/kernels/vector_math.hpp"
 #include "core/learner/first_update.hpp"
+#include "core/support/thread_pool.hpp"
 
 namespace troupe {
 namespace {
@@ -118,7 +119,8 @@ void UpdatePath::Trainee::follow_normaliser() {
 }
 
 UpdatePath::UpdatePath(const RunSpec& spec, Partition shard, int64_t generation, Site site,
-                       const std::string& worker_device, std::optional<size_t> listed_rank)
+                       const std::string& worker_device, std::optional<size_t> listed_rank,
+                       const std::shared_ptr<ThreadPool>& pool)
     : spec_(spec),
       shard_(shard),
       device_(site == Site::learner ? spec.device(listed_rank.value_or(shard.rank)) : worker_device),
@@ -128,15 +130,13 @@ UpdatePath::UpdatePath(const RunSpec& spec, Partition shard, int64_t generation,
       version_{.generation = generation, .publication = -1} {
   const Config& config = spec.config();
   const auto seed = static_cast<uint64_t>(config.seed);
-  const size_t threads = on_learner_ ? spec.learner_threads(listed_rank.value_or(shard.rank)) : 1;
   spec.set_up_device(device_);
   const Backend backend = spec.policies[0].backend_on(device_);
-  const auto tandem = std::make_shared<Tandem>(backend == Backend::fused ? threads : 1);
   for (size_t p = 0; p < spec.policies.size(); ++p) {
     Trainee& trainee = trainees_.emplace_back(spec.policies[p]);
     LearnerContext context = context_of(p);
-    context.threads = threads;
-    context.tandem = tandem;
+    context.threads = pool ? pool->threads() : 1;
+    context.pool = pool;
     trainee.learner = spec.algorithm(p).make_learner(context);
     trainee.is_unchecked = backend == Backend::cuda;
     if (!on_learner_) continue;

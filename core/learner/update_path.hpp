@@ -40,13 +40,15 @@ struct Share {
 ///     begin(draw);  while (pending()) { gradients(); apply(); }  finish();
 class UpdatePath {
  public:
-  /// On a worker it has one thread and the `worker_device`, and only `differentiate`s. The learner's draws
+  /// On a worker it has the `worker_device`, and only `differentiate`s. The learner's draws
   /// then hold gradients, which its `gradients()` takes over in place of computing them.
   enum class Site : uint8_t { learner, worker };
 
-  /// While some learners are missing, `listed_rank` says whose device and threads it has.
+  /// While some learners are missing, `listed_rank` says whose device it has. Without a pool it has one
+  /// thread.
   UpdatePath(const RunSpec& spec, Partition shard, int64_t generation, Site site = Site::learner,
-             const std::string& worker_device = "cpu", std::optional<size_t> listed_rank = std::nullopt);
+             const std::string& worker_device = "cpu", std::optional<size_t> listed_rank = std::nullopt,
+             const std::shared_ptr<ThreadPool>& pool = nullptr);
 
   /// Takes the weights and filter of each policy whose batch is not empty, as a fresh start.
   void load(std::span<const Batch> policies);

@@ -39,6 +39,11 @@ struct Conversion {
     return true;
   }
 
+  bool into(const toml::node& node, Count& field) const {
+    field = Count{option.usual_count, node.is_string()};
+    return field.is_auto ? equal_ignoring_case(node.as_string()->get(), "auto") : into(node, field.number);
+  }
+
   bool into(const toml::node& node, double& field) const {
     if (!node.is_number()) return false;
     field =

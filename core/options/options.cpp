@@ -24,6 +24,9 @@ std::string to_toml(double value) {
 std::string to_toml(const std::string& value) {
   return in_quotes(with_escaped_bytes(value));
 }
+std::string to_toml(const Count& count) {
+  return count.is_auto ? "\"auto\"" : std::to_string(count.number);
+}
 std::string to_toml(const FreeTable& table) {
   return table.toml;
 }
@@ -155,6 +158,7 @@ std::string Option::expectation() const {
   if (holds<std::vector<std::string>, std::optional<std::vector<std::string>>>(field))
     return "a string or a list of strings";
   if (holds<int64_t, size_t, std::optional<int64_t>>(field)) return "a whole number" + bounds(*this);
+  if (holds<Count, std::optional<Count>>(field)) return "a whole number" + bounds(*this) + ", or \"auto\"";
   const std::string list = length > 0 ? fmt::format("a list of {} ", length) : "a list of ";
   if (holds<std::vector<size_t>, std::optional<std::vector<size_t>>>(field))
     return list + "whole numbers" + bounds(*this);

@@ -21,17 +21,32 @@ struct FreeTable {
   std::string json = "{}";  ///< With `Infinity` and `NaN` as Python spells them.
 };
 
+/// A number of workers or threads, or `"auto"`. It reads as the number, which under `auto` is the default's.
+struct Count {
+  size_t number = 1;
+  bool is_auto = true;
+
+  Count& operator=(size_t given) {
+    number = given;
+    is_auto = false;
+    return *this;
+  }
+  operator size_t() const { return number; }
+};
+
 /// One setting, bound to the field that holds it. The field's value at first is its default.
 /// Parsing, checking, the resolved config, `troupe list` and the reference page all come from this.
 struct Option {
-  using Field =
-      std::variant<bool*, int64_t*, size_t*, double*, std::string*, Schedule*, std::optional<int64_t>*,
-                   std::optional<double>*, std::vector<size_t>*, std::vector<double>*,
-                   std::vector<std::string>*, FreeTable*, std::optional<std::vector<size_t>>*,
-                   std::optional<std::vector<std::string>>*, std::optional<Schedule>*>;
+  using Field = std::variant<bool*, int64_t*, size_t*, double*, std::string*, Schedule*,
+                             std::optional<int64_t>*, std::optional<double>*, std::vector<size_t>*,
+                             std::vector<double>*, std::vector<std::string>*, FreeTable*,
+                             std::optional<std::vector<size_t>>*, std::optional<std::vector<std::string>>*,
+                             std::optional<Schedule>*, Count*, std::optional<Count>*>;
 
   Option(std::string key, Field field, std::string help)
-      : key(std::move(key)), field(field), help(std::move(help)) {}
+      : key(std::move(key)), field(field), help(std::move(help)) {
+    if (Count* const* count = std::get_if<Count*>(&field)) usual_count = **count;
+  }
 
   /// Bounds on a number, or on each number of a list or schedule. Infinity is refused unless
   /// `or_infinite` allows it.
@@ -88,6 +103,7 @@ struct Option {
   bool empty_is_a_choice = false;
   Instead instead = Instead::nothing;
   size_t length = 0;
+  size_t usual_count = 1;
   std::vector<std::string> choices;
   std::string condition;
   std::function<bool()> condition_holds;

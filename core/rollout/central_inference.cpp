@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/support/thread_pool.hpp"
+
 namespace troupe {
 namespace {
 
@@ -17,13 +19,15 @@ void copy_rows(const Decisions& from, size_t first, Decisions& to, size_t at, si
 
 }  // namespace
 
-CentralInference::CentralInference(const RunSpec& spec, const std::string& device)
+CentralInference::CentralInference(const RunSpec& spec, const std::string& device, size_t threads)
     : workers_(spec.config().total_workers()) {
   spec.set_up_device(device);
+  const auto pool = std::make_shared<ThreadPool>(threads);
   for (const PolicySpec& policy : spec.policies) {
     served_.push_back(
         {spec.algorithm(served_.size())
-             .make_policy({.spec = policy, .explore = true, .workers = workers_, .device = device}),
+             .make_policy(
+                 {.spec = policy, .explore = true, .workers = workers_, .device = device, .pool = pool}),
          {}});
   }
 }

@@ -10,7 +10,7 @@ namespace troupe {
 /// The policies of all a node's workers. It acts with the newest weights that any of them has shown it.
 class CentralInference {
  public:
-  CentralInference(const RunSpec& spec, const std::string& device);
+  CentralInference(const RunSpec& spec, const std::string& device, size_t threads = 1);
 
   /// With one call to each policy.
   void answer(std::span<Question> questions);

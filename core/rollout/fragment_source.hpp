@@ -13,6 +13,13 @@ struct WorkerId {
   int64_t restarts = 0;
 };
 
+/// How a worker uses several cores: with samplers that each have some of its environments, or with one.
+struct WorkerThreads {
+  size_t samplers = 1;
+  size_t processes = 1;  ///< A lone sampler's, for Python's environments.
+  size_t acting = 1;     ///< The threads on which that chooses actions.
+};
+
 /// What a worker gets its fragments from.
 ///
 ///     begin(credit, weights);  while (!advance(seconds)) {}  finish();
@@ -21,7 +28,8 @@ class FragmentSource {
   virtual ~FragmentSource() = default;
 
   /// The one that suits the run's environment.
-  static std::unique_ptr<FragmentSource> make(const RunSpec& spec, const WorkerId& id);
+  static std::unique_ptr<FragmentSource> make(const RunSpec& spec, const WorkerId& id,
+                                              const WorkerThreads& threads = {});
 
   virtual void begin(const Credit& credit, const Weights& weights) = 0;
   /// Newer ones, between credits.

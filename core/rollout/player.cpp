@@ -17,8 +17,8 @@ EnvSpec limited(EnvSpec spec, const Player::Setup& setup) {
 Player::Player(const RunSpec& spec, const Setup& setup)
     : spec_(spec),
       behaviour_(setup.behaviour),
-      envs_(spec.env_maker(setup.envs), limited(spec.env, setup), setup.envs, spec.config().env.id,
-            setup.first_env),
+      envs_(spec.env_maker(setup.envs, /*for_trial=*/false, setup.processes), limited(spec.env, setup),
+            setup.envs, spec.config().env.id, setup.first_env),
       streams_(setup.envs * spec.env.agents.size()) {
   envs_.follow(spec.curriculum);
   for (size_t lane = 0; lane < streams_.size(); ++lane) {
@@ -27,8 +27,9 @@ Player::Player(const RunSpec& spec, const Setup& setup)
   }
   const auto [worker, workers] = exploration_rank(setup.worker, spec.config().total_workers());
   for (const PolicySpec& policy : spec.policies) {
-    policies_.push_back(spec.algorithm(policies_.size())
-                            .make_policy({policy, behaviour_ == Behaviour::explore, worker, workers}));
+    policies_.push_back(
+        spec.algorithm(policies_.size())
+            .make_policy({policy, behaviour_ == Behaviour::explore, worker, workers, "cpu", setup.pool}));
     packed_.resize(std::max(packed_.size(), layouts_.emplace_back(policy.agent.observation).bytes()));
   }
   packs_ = std::ranges::any_of(layouts_, &ObservationLayout::packs);

@@ -29,6 +29,8 @@ class Player {
     size_t worker = 0;
     int64_t most_steps = 0;  ///< A time limit beside the environment's own; 0 for none.
     size_t groups = 1;
+    size_t processes = 1;                        ///< For Python's environments.
+    std::shared_ptr<ThreadPool> pool = nullptr;  ///< For the policies.
   };
 
   /// The environments from `first` to before `end`, which are decided for together.

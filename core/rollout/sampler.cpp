@@ -4,19 +4,23 @@
 
 namespace troupe {
 
-Sampler::Sampler(const RunSpec& spec, const WorkerId& id, Inference inference)
+Sampler::Sampler(const RunSpec& spec, const WorkerId& id, Inference inference, const Share& share)
     : spec_(spec),
       id_(id),
       inference_(inference),
-      first_env_(id.index * spec.config().workers.envs),
+      time_share_(1 / static_cast<double>(share.envs.count)),
+      first_env_(id.index * spec.config().workers.envs + share.envs.begin(spec.config().workers.envs)),
       callbacks_(spec.make_callbacks()),
-      player_(spec,
-              {.envs = spec.config().workers.envs,
-               .first_env = first_env_,
-               .behaviour = Behaviour::explore,
-               .worker = id.index,
-               .groups = std::min<size_t>(inference == Inference::central && !spec.env.steps_together ? 2 : 1,
-                                          spec.config().workers.envs)}),
+      player_(
+          spec,
+          {.envs = share.envs.end(spec.config().workers.envs) - share.envs.begin(spec.config().workers.envs),
+           .first_env = first_env_,
+           .behaviour = Behaviour::explore,
+           .worker = id.index,
+           .groups = std::min<size_t>(inference == Inference::central && !spec.env.steps_together ? 2 : 1,
+                                      spec.config().workers.envs),
+           .processes = share.processes,
+           .pool = share.pool}),
       recorders_(spec.policies.size()),
       policy_returns_(spec.policies.size()),
       steps_(player_.groups().size()) {
@@ -75,7 +79,8 @@ void Sampler::begin(const Credit& credit, const Weights& weights) {
   fragment_steps_ = credit.fragment_steps > 0 ? std::min(credit.fragment_steps, spec_.plan.longest_fragment())
                                               : spec_.plan.fragment_steps;
   fragment_.sampled_at = weights.clock;
-  fragment_.metrics.sum("seconds_worker_idle", stopwatch_ ? stopwatch_->lap() : stopwatch_.emplace().lap());
+  fragment_.metrics.sum("seconds_worker_idle",
+                        time_share_ * (stopwatch_ ? stopwatch_->lap() : stopwatch_.emplace().lap()));
   std::ranges::fill(steps_, 0);
   if (inference_ == Inference::local) return player_.load(weights);
   weights_ = std::make_shared<const Weights>(weights);
@@ -142,8 +147,8 @@ Fragment Sampler::finish() {
   }
   episodes_.clear();
   std::ranges::fill(policy_returns_, 0);
-  fragment_.metrics.sum("seconds_env", std::exchange(seconds_env_, 0));
-  fragment_.metrics.sum("seconds_inference", std::exchange(seconds_inference_, 0));
+  fragment_.metrics.sum("seconds_env", time_share_ * std::exchange(seconds_env_, 0));
+  fragment_.metrics.sum("seconds_inference", time_share_ * std::exchange(seconds_inference_, 0));
   return std::move(fragment_);
 }
 

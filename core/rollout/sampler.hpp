@@ -18,7 +18,15 @@ class Sampler final : public FragmentSource {
  public:
   enum class Inference : uint8_t { local, central };
 
-  Sampler(const RunSpec& spec, const WorkerId& id, Inference inference = Inference::local);
+  /// Its part of a worker's environments, and what it runs them on.
+  struct Share {
+    Partition envs;
+    size_t processes = 1;
+    std::shared_ptr<ThreadPool> pool;
+  };
+
+  Sampler(const RunSpec& spec, const WorkerId& id, Inference inference = Inference::local,
+          const Share& share = {{}, 1, nullptr});
 
   void begin(const Credit& credit, const Weights& weights) override;
   /// Allocates nothing.
@@ -47,6 +55,7 @@ class Sampler final : public FragmentSource {
   const RunSpec& spec_;
   WorkerId id_;
   Inference inference_;
+  double time_share_;  ///< A worker's seconds are the mean of its samplers'.
   size_t first_env_;
   CallbackList callbacks_;
   Metrics called_back_;

@@ -28,6 +28,7 @@ void Advice::on_episodes(double window_return) {
 void Advice::on_report(const Report& report) {
   look_for_gaps(false);
   look_for_drops(report);
+  look_at_processes(report);
   for (size_t p = 0; p < spec_.policies.size(); ++p) diagnose(report, p);
   reported_at_ = tally_.env_steps;
 }
@@ -117,6 +118,19 @@ void Advice::diagnose(const Report& report, size_t index) {
                         "algorithm.learning_rate or algorithm.target_tau, or set model.layer_norm",
                         most));
   }
+}
+
+void Advice::look_at_processes(const Report& report) {
+  const auto tell_once = [&](const char* name, std::string_view text) {
+    if (!std::isnan(report[name]) && !std::exchange(streaks_[name].told, true))
+      log_(Severity::warning, fmt::format("{} {}", spec_.config().env.id, text));
+  };
+  tell_once("env_processes_refused",
+            "could not be made in several processes at once, so a worker has only one");
+  tell_once(
+      "env_shares_generator",
+      "has begun to draw from a global generator, which its copies share, so this run will not repeat on "
+      "another number of cores; draw from self.np_random, or give workers.count");
 }
 
 void Advice::look_for_drops(const Report& report) {

@@ -30,6 +30,7 @@ class Advice {
   };
 
   void look_for_gaps(bool run_is_over);
+  void look_at_processes(const Report& report);
   void look_for_drops(const Report& report);
   void diagnose(const Report& report, size_t index);
   /// Whether to warn now of a sign that must last for this many steps, and for two reports.

@@ -50,6 +50,8 @@ Findings investigate(const RunSpec& spec, uint64_t seed) {
     found.seeding = probe_seeding(envs, seed, scale);
     if (found.seeding == Seeding::never_repeats) return found;
     found.shares_state = side_by_side && probe_sharing(envs, seed, scale);
+    if (side_by_side && config.env.is_python() && !found.shares_state && probe_copies(envs, seed, scale))
+      found.seeding = Seeding::differs_by_copy;
     try {
       if (!config.given("env.action_scale")) found.action_scale = probe_action_scale(envs, seed);
     } catch (const Error&) {
@@ -83,11 +85,11 @@ class Examiner {
  public:
   Examiner(Spec spec, const Log& log) : spec_(std::move(spec)), log_(log) {}
 
-  Spec run(Trial* played) {
+  Spec run(Trial& played) {
     for (const std::string& objection : spec_->env.notes.objections) refuse(objection);
     const bool plays = spec_->wants_trial();
     const Findings found = plays ? play() : Findings();
-    if (played) *played = found.trial;
+    played = found.trial;
     if (!found.trial.objection.empty()) say(Severity::warning, found.trial.objection);
     if (plays) note_seeding(found.seeding);
     // A policy that another run trained goes on seeing and acting as it did.
@@ -171,11 +173,8 @@ class Examiner {
   void note_seeding(Seeding seeding) {
     // A board game is meant to start alike.
     if (seeding == Seeding::always_repeats && spec_->env.agents.size() > 1) seeding = Seeding::works;
-    set("env.seeding",
-        seeding == Seeding::works           ? "\"\""
-        : seeding == Seeding::never_repeats ? "\"never_repeats\""
-                                            : "\"always_repeats\"",
-        "");
+    constexpr std::array names{"", "never_repeats", "always_repeats", "differs_by_copy"};
+    set("env.seeding", in_quotes(names.at(static_cast<size_t>(seeding))), "");
   }
 
   void choose_action_scale(const std::optional<ActionScale>& probed) {
@@ -276,7 +275,10 @@ Spec after_trial(Spec spec, const Log& log, Trial* played) {
   if (!spec->wants_trial() && spec->env.notes.objections.empty() && doubtful_reach(spec->env) == 0 &&
       !learns_unbounded_actions(*spec))
     return spec;
-  return RunSpec::marked_as_tried(Examiner(std::move(spec), log).run(played));
+  Trial trial;
+  const Spec examined = Examiner(std::move(spec), log).run(trial);
+  if (played) *played = trial;
+  return RunSpec::marked_as_tried(examined, trial.step_seconds);
 }
 
 }  // namespace troupe

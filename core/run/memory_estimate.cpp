@@ -3,7 +3,7 @@
 #include "core/replay/step_store.hpp"
 
 namespace troupe {
-MemoryEstimate estimate_memory(const RunSpec& spec, const NodeEntry& node) {
+MemoryEstimate estimate_memory(const RunSpec& spec, const NodeEntry& node, size_t worker_parts) {
   const Config& config = spec.config();
   const NodePlan own = spec.on(node);
   const auto learners = static_cast<double>(own.learners);
@@ -25,7 +25,7 @@ MemoryEstimate estimate_memory(const RunSpec& spec, const NodeEntry& node) {
       config.evaluation.enabled &&
       node.has(config.nodes.with(Role::evaluator).empty() ? Role::coordinator : Role::evaluator);
   estimate.python = spec.env.notes.process_bytes *
-                    (own_workers * processes(config.workers.envs) +
+                    (own_workers * static_cast<double>(worker_parts) * processes(config.workers.envs) +
                      (evaluates ? static_cast<double>(config.evaluation.workers) *
                                       processes(std::min(config.workers.envs, config.evaluation.episodes))
                                 : 0));

@@ -15,7 +15,7 @@ struct MemoryEstimate {
   double total() const { return models + fragments + replay + checkpoint + python; }
 };
 
-/// For the actors that one node runs.
-MemoryEstimate estimate_memory(const RunSpec& spec, const NodeEntry& node);
+/// For the actors that one node runs, with each worker's environments in that many parts.
+MemoryEstimate estimate_memory(const RunSpec& spec, const NodeEntry& node, size_t worker_parts = 1);
 
 }  // namespace troupe

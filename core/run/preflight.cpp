@@ -2,6 +2,7 @@
 
 #include "core/envs/adapter.hpp"
 #include "core/replay/hindsight.hpp"
+#include "core/run/core_plan.hpp"
 #include "core/run/memory_estimate.hpp"
 #include "core/support/machine.hpp"
 
@@ -10,10 +11,11 @@ namespace {
 
 void warn_of_threads(const RunSpec& spec, const NodeEntry& node, const Log& log) {
   const NodePlan own = spec.on(node);
-  if (own.learners > 0 && own.usable_learner_threads() < own.learner_threads) {
+  const CorePlan plan = plan_cores(spec, node);
+  if (own.learners > 0 && plan.learner_threads < own.learner_threads) {
     log(Severity::warning,
         fmt::format("learners.threads is {}, and the limit of {} CPUs leaves each learner {}",
-                    own.learner_threads, cpu_limit(), own.usable_learner_threads()));
+                    own.learner_threads.number, plan.cores, plan.learner_threads));
   }
   const std::optional<double> quota = ContainerLimits::read().cpus;
   if (quota && static_cast<double>(own.workers) > std::ceil(*quota)) {
@@ -119,6 +121,8 @@ void check_machine(const RunSpec& spec, const NodeEntry& node, const Log& log) {
   spec.check_devices(node);
   const auto* adapter = dynamic_cast<const EnvAdapter*>(spec.config().env.factory.get());
   if (adapter && node.has(Role::worker)) adapter->check_machine();
+  // A wrong TROUPE_CORES is refused here, where no actor has begun.
+  cpu_limit();
   if (log) warn_of_threads(spec, node, log);
   const MemoryEstimate estimate = estimate_memory(spec, node);
   const double limit = memory_limit();

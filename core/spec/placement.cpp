@@ -55,10 +55,6 @@ std::string RunSpec::shard_node(size_t index) const {
   return nodes[index % nodes.size()];
 }
 
-size_t RunSpec::learner_threads(size_t rank) const {
-  return on(locate_learner(*config_, rank).first).usable_learner_threads(cpus);
-}
-
 std::string RunSpec::device(size_t rank) const {
   const auto [node, number] = locate_learner(*config_, rank);
   return on(node).learner_device(number);

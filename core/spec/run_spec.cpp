@@ -37,15 +37,18 @@ std::shared_ptr<const RunSpec> RunSpec::revise(std::shared_ptr<const RunSpec> ea
       is_another || (config->env.is_python() && asked(*config) != asked(earlier->config()));
   spec->batched_trial = earlier->batched_trial;
   spec->tried = earlier->tried;
+  spec->step_seconds = earlier->step_seconds;
   spec->settle(std::move(config), ask_again ? std::nullopt : std::optional(earlier->env));
   // An adapter holds nothing but its config.
   if (spec->config().env.adapter.empty() && !is_another) spec->factory_owner_ = std::move(earlier);
   return spec;
 }
 
-std::shared_ptr<const RunSpec> RunSpec::marked_as_tried(const std::shared_ptr<const RunSpec>& spec) {
+std::shared_ptr<const RunSpec> RunSpec::marked_as_tried(const std::shared_ptr<const RunSpec>& spec,
+                                                        std::optional<double> step_seconds) {
   auto marked = std::const_pointer_cast<RunSpec>(revise(spec, spec->config().copy()));
   marked->tried = true;
+  marked->step_seconds = step_seconds;
   return marked;
 }
 
@@ -73,12 +76,14 @@ void RunSpec::settle(std::unique_ptr<Config> config, std::optional<EnvSpec> know
   for (size_t p = 0; p < policies.size(); ++p) plan_policy(p);
 }
 
-EnvMaker RunSpec::env_maker(size_t count, bool for_trial) const {
-  if (factory_owner_) return factory_owner_->env_maker(count, for_trial);
+EnvMaker RunSpec::env_maker(size_t count, bool for_trial, size_t processes) const {
+  if (factory_owner_) return factory_owner_->env_maker(count, for_trial, processes);
   const auto& settings = config_->env;
-  const auto* adapter = for_trial ? dynamic_cast<const EnvAdapter*>(settings.factory.get()) : nullptr;
+  const auto* adapter = dynamic_cast<const EnvAdapter*>(settings.factory.get());
   const size_t all = count * settings.copies;
-  return [&settings, make = adapter ? adapter->trial_maker(all) : settings.factory->maker(all)] {
+  return [&settings, make = !adapter    ? settings.factory->maker(all)
+                            : for_trial ? adapter->trial_maker(all)
+                                        : adapter->spread_maker(all, processes)] {
     return stack_frames(make_env(make, settings.copies), settings.frame_stack);
   };
 }

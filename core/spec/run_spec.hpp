@@ -24,7 +24,8 @@ class RunSpec {
   static std::shared_ptr<const RunSpec> revise(std::shared_ptr<const RunSpec> earlier,
                                                std::unique_ptr<Config> config);
   /// The same spec, marked as `tried`.
-  static std::shared_ptr<const RunSpec> marked_as_tried(const std::shared_ptr<const RunSpec>& spec);
+  static std::shared_ptr<const RunSpec> marked_as_tried(const std::shared_ptr<const RunSpec>& spec,
+                                                        std::optional<double> step_seconds = {});
 
   /// From a config's file or its text. Each override is `key=value`.
   static std::shared_ptr<const RunSpec> load(const fs::path& file,
@@ -45,8 +46,9 @@ class RunSpec {
   }
   const Algorithm& algorithm(size_t policy) const { return *config(policy).algorithm; }
   const DataPlan& plan_of(size_t policy) const { return own_plans_[policy]; }
-  /// For `count` environments that one thread will step together.
-  EnvMaker env_maker(size_t count, bool for_trial = false) const;
+  /// For `count` environments that one thread will step together. Python's are spread over that many
+  /// `processes`.
+  EnvMaker env_maker(size_t count, bool for_trial = false, size_t processes = 1) const;
   /// Whether a new run starts with a trial of the environment.
   bool wants_trial() const;
 
@@ -75,8 +77,6 @@ class RunSpec {
   void check_devices() const;
   /// Applies `[cuda]` to the process, unless the device is the CPU.
   void set_up_device(const std::string& device) const;
-  /// `learners.threads`, or fewer if this process's learners would otherwise pass its CPU limit.
-  size_t learner_threads(size_t rank = 0) const;
 
   /// What goes before the names of one policy's metrics: nothing when it is the only one.
   std::string metric_prefix(size_t policy) const {
@@ -88,7 +88,7 @@ class RunSpec {
   std::vector<PolicySpec> policies;
   std::vector<size_t> policy_of_agent;
   DataPlan plan;
-  std::optional<size_t> cpus;  ///< In place of those that the process may use.
+  std::optional<double> step_seconds;  ///< What a Python environment's step took in this process's trial.
   std::optional<Trial>
       batched_trial;   ///< That of a vector environment, on the instance that gave its spaces.
   bool tried = false;  ///< Whether the settings have what a trial decided.

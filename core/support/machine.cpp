@@ -1,11 +1,16 @@
 #include "core/support/machine.hpp"
 
+#include <charconv>
 #include <cmath>
+#include <cstdlib>
 #include <fstream>
 
 #include <sched.h>
 #include <sys/resource.h>
 #include <unistd.h>
+
+#include "core/support/error.hpp"
+#include "core/support/text.hpp"
 
 namespace troupe {
 namespace {
@@ -30,6 +35,14 @@ void read_group(const fs::path& group, ContainerLimits& limits) {
   if (period > 0) tighten(limits.cpus, quota / period);
   tighten(limits.memory, number_in(group / "memory.max"));
   tighten(limits.memory, number_in(group / "memory.limit_in_bytes"));
+}
+
+/// 0 unless the variable holds a number.
+size_t count_in(const char* variable) {
+  const char* value = std::getenv(variable);
+  const std::string_view text = value ? value : "";
+  size_t count = 0;
+  return std::from_chars(text.begin(), text.end(), count).ptr == text.end() ? count : 0;
 }
 
 int64_t count_entries(const char* folder) {
@@ -59,12 +72,31 @@ double memory_limit() {
   return std::min(physical, ContainerLimits::read().memory.value_or(physical));
 }
 
+double available_memory() {
+  std::ifstream lines("/proc/meminfo");
+  for (std::string word; lines >> word;) {
+    if (double kilobytes = 0; word == "MemAvailable:" && lines >> kilobytes)
+      return std::min(1024 * kilobytes, memory_limit());
+  }
+  return memory_limit();
+}
+
 size_t cpu_limit() {
+  if (const char* given = std::getenv("TROUPE_CORES"); given && *given) {
+    const size_t count = count_in("TROUPE_CORES");
+    if (count == 0 || count > 4096)
+      fail<UsageError>("TROUPE_CORES must be a whole number from 1 to 4096, not {}", in_quotes(given));
+    return count;
+  }
   cpu_set_t allowed;
   const auto cores = static_cast<double>(sched_getaffinity(0, sizeof allowed, &allowed) == 0
                                              ? CPU_COUNT(&allowed)
                                              : sysconf(_SC_NPROCESSORS_ONLN));
-  return static_cast<size_t>(std::ceil(std::min(cores, ContainerLimits::read().cpus.value_or(cores))));
+  std::optional<double> limit = ContainerLimits::read().cpus;
+  tighten(limit, cores);
+  for (const char* variable : {"SLURM_CPUS_PER_TASK", "SLURM_CPUS_ON_NODE"})
+    tighten(limit, static_cast<double>(count_in(variable)));
+  return static_cast<size_t>(std::ceil(limit.value_or(1)));
 }
 
 void raise_descriptor_limit() {

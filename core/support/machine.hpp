@@ -18,7 +18,11 @@ struct ContainerLimits {
 /// The machine's memory in bytes, or its container's limit where that is lower.
 double memory_limit();
 
-/// The cores that this process may run on, or its container's limit, rounded up, where that is lower.
+/// The same, less what other programs have.
+double available_memory();
+
+/// The cores that this process may run on, or where they are fewer, its container's quota, rounded up, or its
+/// Slurm task's. `TROUPE_CORES` takes their place. Throws `UsageError` if that is no count.
 size_t cpu_limit();
 
 /// As far as this process may. The usual 1,024 would end at a few hundred nodes or Python workers.

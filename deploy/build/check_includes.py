@@ -53,7 +53,7 @@ MEETING_PLACES = (
     "handover.cpp",
     "registry.cpp",
     "module.hpp",
-    "tandem.cpp",
+    "thread_pool.cpp",
 )
 LOCK = re.compile(r"std::(\w*mutex|atomic)\b")
 

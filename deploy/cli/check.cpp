@@ -3,6 +3,7 @@
 #include "core/envs/trial.hpp"
 #include "core/kernels/vector_math.hpp"
 #include "core/offline/loading.hpp"
+#include "core/run/core_plan.hpp"
 #include "core/run/env_trial.hpp"
 #include "core/run/first_weights.hpp"
 #include "core/run/inheritance.hpp"
@@ -58,11 +59,15 @@ int check(const Arguments& arguments) {
            ? "backend: fused, on " + kernels::instruction_sets().front()
            : "backend: torch" + (spec->why_libtorch().empty() ? "" : ", because of " + spec->why_libtorch()));
   for (const NodeEntry& node : config.nodes.listed()) {
-    const MemoryEstimate memory = estimate_memory(*spec, node);
+    const std::string where =
+        config.nodes.clustered() ? fmt::format("node {} ({}), ", node.name, node.role_names()) : "";
+    const CorePlan cores = plan_cores(*spec, node);
+    note(where + (where.empty() ? "" : "on this machine, ") + cores.describe(spec->on(node)));
+    const MemoryEstimate memory =
+        estimate_memory(*spec, node, cores.worker.samplers * cores.worker.processes);
     note(fmt::format(
         "{}memory: about {} beside the program (models {}, fragments {}, replay {}, {}and {} while saving)",
-        config.nodes.clustered() ? fmt::format("node {} ({}), ", node.name, node.role_names()) : "",
-        byte_size(memory.total()), byte_size(memory.models), byte_size(memory.fragments),
+        where, byte_size(memory.total()), byte_size(memory.models), byte_size(memory.fragments),
         byte_size(memory.replay),
         memory.python > 0 ? fmt::format("Python at least {}, ", byte_size(memory.python)) : "",
         byte_size(memory.checkpoint)));

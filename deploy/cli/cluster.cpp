@@ -145,7 +145,7 @@ int cluster(const Arguments& arguments) {
   Arguments shared;
   shared.resume = arguments.resume;
   shared.trust = arguments.trust;
-  shared.own_config = true;
+  shared.own_config = shared.in_local_cluster = true;
   shared.code_folders.assign(config.code_folders.begin(), config.code_folders.end());
   return Cluster(shared, config, run).run();
 }

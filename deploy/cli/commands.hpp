@@ -36,7 +36,8 @@ struct Arguments {
   std::string video;
   bool trust = false;
   std::vector<std::string> code_folders;
-  bool own_config = false;  ///< Whether the process that started this one has written or screened it.
+  bool in_local_cluster = false;  ///< Whether `troupe cluster` has started this node.
+  bool own_config = false;        ///< Whether the process that started this one has written or screened it.
   int parent = 0;
 
   struct {

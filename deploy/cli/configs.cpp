@@ -55,6 +55,7 @@ std::unique_ptr<Config> load_config(const Arguments& arguments) {
       Config::from(std::move(document), arguments.path.empty() ? Config::Unused::dropped_unless_overridden
                                                                : Config::Unused::refused);
   config->trusts_runs = arguments.trust;
+  config->nodes_are_local = arguments.in_local_cluster;
   config->code_folders = std::move(code_folders);
   return config;
 }

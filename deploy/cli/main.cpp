@@ -230,6 +230,8 @@ class CommandLine {
     command.add_option("--code", arguments_.code_folders, "Where the caller has put pickled callables")
         ->group("")
         ->allow_extra_args(false);
+    command.add_flag("--in-local-cluster", arguments_.in_local_cluster, "All the nodes are on this machine")
+        ->group("");
     command.add_flag("--own-config", arguments_.own_config, "The caller has written or screened the config")
         ->group("");
     command.add_option("--parent", arguments_.parent, "Stop, as on SIGTERM, when this process ends")

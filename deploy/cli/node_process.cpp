@@ -29,6 +29,7 @@ std::vector<std::string> node_command(const Arguments& arguments) {
   if (!arguments.log.empty()) words.push_back("--log=" + arguments.log);
   if (arguments.resume) words.emplace_back("--resume");
   if (arguments.trust) words.emplace_back("--trust");
+  if (arguments.in_local_cluster) words.emplace_back("--in-local-cluster");
   if (arguments.own_config) words.emplace_back("--own-config");
   for (const std::string& folder : arguments.code_folders) words.push_back("--code=" + folder);
   words.push_back(fs::absolute(arguments.path).string());

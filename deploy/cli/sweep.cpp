@@ -45,6 +45,7 @@ int sweep(const Arguments& arguments) {
                                              {"first_seed", config->seed},
                                              {"trials", given.trials},
                                              {"jobs", given.jobs > 0 ? given.jobs : cpu_limit()},
+                                             {"cores", cpu_limit()},
                                              {"storage", given.storage},
                                              {"episodes", arguments.episodes}}));
   const nlohmann::json answer = parse_json(net::as_text(python.receive(infinity)));

@@ -37,11 +37,11 @@ size_t ServedPolicy::result_size(std::string_view record) const {
 graph::Program& ServedPolicy::program_for(std::string_view record, Scratch& scratch) const {
   auto found = scratch.programs.find(record);
   if (found == scratch.programs.end()) {
-    found = scratch.programs
-                .emplace(record,
-                         std::make_unique<graph::FusedProgram>(
-                             *executor_, policy_.records.find(record)->second, encoder_, scratch.workspaces))
-                .first;
+    found =
+        scratch.programs
+            .emplace(record, std::make_unique<graph::FusedProgram>(
+                                 *executor_, policy_.records.find(record)->second, encoder_, scratch.runner))
+            .first;
   }
   return *found->second;
 }

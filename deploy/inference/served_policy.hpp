@@ -11,7 +11,7 @@ namespace troupe::inference {
 class ServedPolicy {
  public:
   struct Scratch {
-    std::array<fused::Workspace, 2> workspaces;
+    fused::Runner runner;
     std::map<std::string, std::unique_ptr<graph::Program>, std::less<>> programs;
     std::vector<float> observations, results, next_states;
     std::vector<uint8_t> full_masks;

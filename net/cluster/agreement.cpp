@@ -60,11 +60,15 @@ SharedSettings shared_settings(const RunSpec& spec) {
     if (spec.config().is_untouched(option.key)) settings[untouched_key] += " " + option.key + " ";
     settings[known_key] += " " + option.key + " ";
   }
+  // Whether it is `auto` changes no result, and is each node's own affair.
+  if (settings.contains("workers.count"))
+    settings["workers.count"] = std::to_string(spec.config().workers.count.number);
   const Nodes& nodes = spec.config().nodes;
   settings["the list of nodes"] = fmt::format("[{}]", fmt::join(nodes.names(), ", "));
   for (const NodeEntry& node : nodes.listed()) {
     settings["the roles of " + node.name] = "[" + node.role_names() + "]";
-    if (node.own.workers) settings["the workers.count of " + node.name] = std::to_string(*node.own.workers);
+    if (node.own.workers)
+      settings["the workers.count of " + node.name] = std::to_string(NodePlan(spec.config(), node).workers);
     if (node.own.learners)
       settings["the learners.count of " + node.name] = std::to_string(*node.own.learners);
   }

@@ -80,15 +80,18 @@ struct PythonProcess::Link {
   std::vector<std::byte> answer;
 };
 
-PythonProcess::PythonProcess(const Config& config, std::string_view task) : link_(std::make_unique<Link>()) {
+PythonProcess::PythonProcess(const Config& config, std::string_view task, std::optional<int> lent)
+    : link_(std::make_unique<Link>()) {
   const std::string& program = link_->program = interpreter(config);
   auto [own_end, its_end] = Descriptor::socket_pair();
+  std::vector<int> descriptors{STDERR_FILENO, STDERR_FILENO, its_end.get()};
+  if (lent) descriptors.push_back(*lent);
   try {
     link_->process.emplace(
         Process::Launch{program,
                         {program, "-c", without_current_folder + std::string(python_launcher())},
                         defaults_for_python(),
-                        {STDERR_FILENO, STDERR_FILENO, its_end.get()}});
+                        descriptors});
   } catch (const Error& error) {
     fail("{}; set env.python or TROUPE_PYTHON to a Python interpreter", error.what());
   }

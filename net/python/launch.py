@@ -34,7 +34,7 @@ def start_sweeper() -> None:
     """If Troupe is killed, the kernel kills this process, but not those that its environments started."""
     parent = os.getpid()
     if os.fork() == 0:
-        os.closerange(0, 4)
+        os.closerange(0, 5)
         while os.getppid() == parent:
             time.sleep(0.5)
         os.killpg(parent, signal.SIGKILL)

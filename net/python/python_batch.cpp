@@ -29,7 +29,7 @@ size_t padded(size_t bytes) {
 
 PythonBatch::PythonBatch(const Config& config, std::string_view task, Settings settings)
     : settings_(settings),
-      process_(config, task),
+      process_(config, task, records_.descriptor()),
       start_seconds_(config.workers.timeout_seconds),
       copies_(settings_.count) {}
 
@@ -44,13 +44,15 @@ const EnvSpec& PythonBatch::spec() {
   spec.notes = {said.at("warnings"),       {},
                 said.at("own_time_limit"), said.at("process_bytes"),
                 said.at("judges_goals"),   said.at("objections"),
-                said.at("batched_copies"), said.at("autoreset")};
+                said.at("batched_copies"), said.at("autoreset"),
+                said.at("holds_gpu")};
   for (const std::string& name : metric_names_) {
     if (name.starts_with("info/")) spec.notes.info_metrics.push_back(name.substr(name.find('/') + 1));
   }
   for (const AgentSpec& agent : spec.agents)
     record_bytes_ += sizeof(Head) + padded(agent.observation.bytes()) + padded(agent.mask_size());
   record_bytes_ += spec.state_size * sizeof(float);
+  records_.map(2 * settings_.count * record_bytes_);
   return spec_.emplace(std::move(spec));
 }
 
@@ -165,6 +167,9 @@ void PythonBatch::receive() {
     std::memcpy(sum_and_count.data(), take(sizeof sum_and_count).data(), sizeof sum_and_count);
     if (const auto [sum, count] = sum_and_count; count > 0) metrics_.mean(name, sum / count, count);
   }
+  uint32_t records = 0;
+  std::memcpy(&records, take(sizeof records).data(), sizeof records);
+  answer = records_.bytes().first(std::min(records * record_bytes_, records_.bytes().size()));
   for (const size_t copy : ordered_) {
     const auto record = take(record_bytes_);
     copies_[copy].record.assign(record.begin(), record.end());

@@ -3,6 +3,7 @@
 #include <troupe/env.hpp>
 
 #include "net/python/python_process.hpp"
+#include "net/python/shared_memory.hpp"
 
 namespace troupe::net {
 
@@ -52,6 +53,7 @@ class PythonBatch {
   void unpack(size_t copy, std::span<Agent> agents) const;
 
   Settings settings_;
+  SharedMemory records_;
   PythonProcess process_;
   double start_seconds_;
   std::optional<EnvSpec> spec_;  ///< It is waited for only when needed, so that processes start side by side.

@@ -88,22 +88,35 @@ class PythonAdapter final : public EnvAdapter {
 
   std::unique_ptr<Env> make() const override { return maker(1)(); }
 
-  EnvMaker maker(size_t count) const override { return processes(count, false); }
-  EnvMaker trial_maker(size_t count) const override { return processes(count, true); }
+  EnvMaker maker(size_t count) const override { return spread_maker(count, 1); }
+  EnvMaker trial_maker(size_t count) const override { return in_processes(count, true); }
+
+  /// They are dealt out in turn, so that any run of copies keeps every process busy.
+  EnvMaker spread_maker(size_t count, size_t processes) const override {
+    if (processes == 1) return in_processes(count, false);
+    const auto all = std::make_shared<Batches>();
+    for (size_t i = 0; i < processes; ++i) start(*all, (count - i + processes - 1) / processes, false);
+    return [all, made = std::make_shared<size_t>(0)] {
+      const size_t index = (*made)++;
+      return std::make_unique<PythonEnv>(all, index % all->size(), index / all->size());
+    };
+  }
 
   std::unique_ptr<FragmentSource> serve(const RunSpec& /*spec*/, const WorkerId& /*id*/) const override {
     return nullptr;
   }
 
  private:
-  EnvMaker processes(size_t count, bool for_trial) const {
+  void start(Batches& all, size_t count, bool for_trial) const {
+    all.emplace_back(*config, task(count, for_trial),
+                     PythonBatch::Settings{count, config->env.schedule.json == "{}", timeout_seconds_});
+  }
+
+  EnvMaker in_processes(size_t count, bool for_trial) const {
     const auto each = static_cast<size_t>(config->env.per_process.value_or(count));
     const auto all = std::make_shared<Batches>();
-    for (size_t first = 0; first < count; first += each) {
-      const size_t own = std::min(each, count - first);
-      all->emplace_back(*config, task(own, for_trial),
-                        PythonBatch::Settings{own, config->env.schedule.json == "{}", timeout_seconds_});
-    }
+    for (size_t first = 0; first < count; first += each)
+      start(*all, std::min(each, count - first), for_trial);
     return [all, each, made = std::make_shared<size_t>(0)] {
       const size_t index = (*made)++;
       return std::make_unique<PythonEnv>(all, index / each, index % each);

@@ -20,8 +20,8 @@ class PythonError : public Error {
 /// this is destroyed, or when the thread that made this ends.
 class PythonProcess {
  public:
-  /// `task` is a JSON object: see deploy/python/troupe/bridge.py.
-  PythonProcess(const Config& config, std::string_view task);
+  /// `task` is a JSON object: see deploy/python/troupe/bridge.py. Any `lent` descriptor becomes its number 4.
+  PythonProcess(const Config& config, std::string_view task, std::optional<int> lent = {});
   ~PythonProcess();
 
   /// Each throws `PythonError`, or `Error` if the process ends or takes longer than `seconds`. An answer

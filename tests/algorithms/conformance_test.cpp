@@ -6,6 +6,7 @@
 #include <troupe/inference.hpp>
 
 #include "core/export/acting_records.hpp"
+#include "core/support/thread_pool.hpp"
 
 namespace troupe::test {
 namespace {
@@ -24,18 +25,20 @@ TEST_CASE("three learners make the update that one would, and hold identical wei
   for_each_case(Models::all, [](const Case& one) { compare(one, "torch", "torch", 3); });
 }
 
-TEST_CASE("a second thread changes no bit of the weights") {
+TEST_CASE("threads change no bit of the weights") {
   for_each_case(Models::built_in, [](const Case& one) {
-    const auto trained = [&](size_t threads) {
-      Loop loop = start(one, {"model.backend=fused", fmt::format("learners.threads={}", threads)});
-      REQUIRE(loop.spec->learner_threads() == threads);
+    const auto trained = [&](size_t threads, size_t least_work) {
+      Loop loop = start(one, {"model.backend=fused"}, std::make_shared<ThreadPool>(threads, least_work));
       for (int round = 0; round < 4; ++round) {
         for (const Draw& draw : next_draws(loop)) loop.learn(draw);
       }
       CHECK(loop.path.clock().updates >= 4);
       return weights_hash(loop.path.state().weights);
     };
-    CHECK(trained(1) == trained(2));
+    // These models are small, so the pools share out less work than would pay.
+    const std::string alone = trained(1, 1);
+    CHECK(trained(2, 30'000) == alone);
+    for (const size_t threads : {3, 16, 64}) CHECK(trained(threads, 3000) == alone);
   });
 }
 

@@ -1,6 +1,5 @@
 // The kernels on their own. graph_test.cpp and layers_test.cpp check them against autograd.
 
-#include <latch>
 #include <numeric>
 
 #include "core/kernels/elementwise.hpp"
@@ -145,23 +144,6 @@ TEST_CASE("normal draws in bulk are those made one at a time") {
     for (float& x : expected) x = single.normal();
     CHECK(distance(drawn, expected) < 1e-5);
   });
-}
-
-TEST_CASE("a tandem runs its halves at once, each exactly once, and passes on what either throws") {
-  Tandem tandem(2);
-  std::latch both_begun(2);
-  tandem.run([&](size_t /*side*/) { both_begun.arrive_and_wait(); });
-  std::array<int, 2> calls{};
-  for (int i = 0; i < 20'000; ++i) tandem.run([&](size_t side) { ++calls[side]; });
-  CHECK((calls == std::array{20'000, 20'000}));
-  for (const size_t thrower : {0, 1}) {
-    std::latch begun(2);
-    const auto half = [&](size_t side) {
-      begun.arrive_and_wait();
-      if (side == thrower) fail("side {}", side);
-    };
-    CHECK(error_of([&] { tandem.run(half); }) == fmt::format("side {}", thrower));
-  }
 }
 
 TEST_CASE("Adam follows the paper, to the last element of any length") {

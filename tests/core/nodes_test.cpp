@@ -1,5 +1,6 @@
 // How a run is laid out over nodes, and what it knows of its machine.
 
+#include "core/run/core_plan.hpp"
 #include "core/run/memory_estimate.hpp"
 #include "core/run/preflight.hpp"
 #include "core/support/backoff.hpp"
@@ -59,8 +60,8 @@ TEST_CASE("a node's own counts and devices replace the common ones") {
       learners[rank] = spec->learner_node(rank) + " " + spec->device(rank);
     CHECK(learners ==
           std::vector<std::string>{"head cuda:0", "head cuda:1", "head cuda:2", "big cuda:2", "big cpu"});
-    CHECK(spec->on(nodes["head"]).learner_threads == 1);
-    CHECK(spec->on(nodes["big"]).learner_threads == 2);
+    CHECK(spec->on(nodes["head"]).learner_threads.number == 1);
+    CHECK(spec->on(nodes["big"]).learner_threads.number == 2);
     CHECK(spec->on(nodes["big"]).central_inference);
     CHECK(spec->on(nodes["big"]).worker_device == "cuda:0");
     CHECK(!spec->on(nodes["small"]).central_inference);
@@ -154,7 +155,8 @@ TEST_CASE("a container's limits are the tightest on the way to its group, in eit
 TEST_CASE("learners take no more threads than the CPU limit, and say so") {
   const Spec spec = make_spec({"env.id=CartPole-v1", "algorithm.name=ppo", "model.backend=torch",
                                "learners.count=64", "learners.threads=256"});
-  CHECK(spec->learner_threads() == std::max<size_t>(cpu_limit() / 64, 1));
+  CHECK(plan_cores(*spec, spec->config().nodes.head()).learner_threads ==
+        std::max<size_t>(cpu_limit() / 64, 1));
   std::string said;
   check_machine(*spec, spec->config().nodes.head(), [&](Severity, const std::string& text) { said += text; });
   CHECK_HAS(said, "learners.threads is 256");

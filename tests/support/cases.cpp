@@ -249,14 +249,14 @@ Spec spec_of(const Case& one, const Settings& changes) {
   const Spec spec = make_spec(one.script, one.settings + changes);
   // A worker's gradients come from the same code as a learner's, so that is where they are checked.
   const_cast<RunSpec&>(*spec).plan.worker_gradients = false;
-  const_cast<RunSpec&>(*spec).cpus = 64;
   return spec;
 }
 
-Loop start(const Case& one, const Settings& changes) {
+Loop start(const Case& one, const Settings& changes, const std::shared_ptr<ThreadPool>& pool) {
   const Spec spec = spec_of(one, changes);
   return Loop(
-      spec, [&] { return to_data_set({random_table(one.script, 50)}, spec->policies[0].agent).trajectory; });
+      spec, [&] { return to_data_set({random_table(one.script, 50)}, spec->policies[0].agent).trajectory; },
+      pool);
 }
 
 std::vector<Draw> next_draws(Loop& loop) {

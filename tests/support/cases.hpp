@@ -21,7 +21,7 @@ void for_each_case(Models models, const std::function<void(const Case&)>& check)
 Spec spec_of(const Case& one, const Settings& changes);
 
 /// A loop for the case. For an offline algorithm, its shard holds a data set of random steps.
-Loop start(const Case& one, const Settings& changes);
+Loop start(const Case& one, const Settings& changes, const std::shared_ptr<ThreadPool>& pool = nullptr);
 
 /// The draws of the next round, with the weights as the loop's path has them.
 std::vector<Draw> next_draws(Loop& loop);

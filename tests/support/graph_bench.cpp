@@ -1,6 +1,7 @@
 #include "tests/support/graph_bench.hpp"
 
 #include "core/backends/noise.hpp"
+#include "core/support/thread_pool.hpp"
 
 namespace troupe::test {
 namespace {
@@ -16,7 +17,7 @@ struct Ran {
                                        .results = record.reports.size() + 1,
                                        .has_targets = true,
                                        .device = backend == Backend::cuda ? "cuda" : "cpu",
-                                       .tandem = std::make_shared<Tandem>(threads)})),
+                                       .pool = std::make_shared<ThreadPool>(threads, /*least_work=*/1000)})),
         program(executor->compile(record, encoder)) {
     executor->write(Buffer::weights, bench.weights);
     executor->write(Buffer::targets, Floats(bench.weights.rbegin(), bench.weights.rend()));
@@ -95,12 +96,13 @@ void GraphBench::check_gradient(const std::function<Value(Graph&)>& loss) {
     const Worst worst = worst_tensor(model, own.gradient, autograd.gradient);
     CAPTURE(worst.name);
     CHECK(worst.distance < 2e-4);
-    CHECK((differentiate(write, tested_backend, 2).gradient == own.gradient));
+    CHECK((differentiate(write, tested_backend, 3).gradient == own.gradient));
   };
   if (tested_backend != Backend::fused) return compare();
   on_every_instruction_set(compare);
 
   const Outcome fused = differentiate(write, Backend::fused);
+  CHECK((differentiate(write, Backend::fused, 16).gradient == fused.gradient));
   const Floats centre = weights;
   for (const TensorSpec& tensor : model.tensors()) {
     if (tensor.is_buffer) continue;

@@ -76,7 +76,8 @@ std::vector<Fragment> sample_centrally(const RunSpec& spec, const Weights& weigh
 /// The real data path, on one thread and without actors.
 struct Loop {
   /// `data_set` is called for an offline algorithm, and for demonstrations.
-  explicit Loop(Spec given, const std::function<Batch()>& data_set = {});
+  explicit Loop(Spec given, const std::function<Batch()>& data_set = {},
+                const std::shared_ptr<ThreadPool>& pool = nullptr);
 
   /// Sets tensors of the first policy, and of its targets. Those not named become 0.
   void pin(const std::map<std::string, Floats>& tensors);

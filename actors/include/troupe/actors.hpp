@@ -26,7 +26,7 @@ WorkerActor spawn_rollout_worker(caf::actor_system& system, const Workplace& pla
 
 /// Chooses the actions of all a node's workers, in batches, on a device that it owns.
 InferenceActor spawn_inference(caf::actor_system& system, const std::shared_ptr<const RunSpec>& spec,
-                               const std::string& device);
+                               const std::string& device, size_t threads = 1);
 
 /// The second half of a worker that computes gradients, with a model of its own, so that the first
 /// half can go on sampling. It sends the gradients to `shard`.
@@ -73,6 +73,7 @@ struct NodeManagerHooks {
   /// Ten times a second, unless the scheduler is stuck. It may be empty.
   std::function<void()> on_tick;
   decltype(Workplace::on_update) on_update = {};
+  size_t threads = 0;  ///< As in `Trainer::Options`.
 };
 
 /// Runs and supervises the actors that the coordinator wants on one node. It enlists when it hears

@@ -42,7 +42,7 @@ class Trainer {
     /// An actor system that outlives this. Without one, it has its own.
     caf::actor_system* system = nullptr;
 #endif
-    /// The most threads that may compute; 0 for one for each actor that does.
+    /// The most threads that may compute; 0 for those that `workers.count` and `learners.threads` ask for.
     size_t threads = 0;
   };
 

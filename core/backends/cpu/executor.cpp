@@ -1,19 +1,36 @@
 #include "core/backends/cpu/executor.hpp"
 
 #include <cmath>
+#include <utility>
 
 #include "core/backends/cpu/program.hpp"
 
 namespace troupe::graph {
 namespace {
 
-/// A network with more weights than this stays in no core's cache, so both sides optimise half of it.
-constexpr size_t largest_piece = 1 << 18;
+using Range = ParameterStore::Range;
+
+/// The flat buffers are cut into cells of this many floats, whatever the threads.
+constexpr size_t cell_floats = 1 << 10;
+
+/// Calls `visit` on what lies both in these ranges and `within`, a cell at a time.
+template <class Visit>
+void for_pieces(std::span<const Range> ranges, Range within, const Visit& visit) {
+  for (const Range& range : ranges) {
+    const size_t end = std::min(range.end, within.end);
+    for (size_t at = std::max(range.begin, within.begin); at < end;) {
+      const size_t next = std::min((at / cell_floats + 1) * cell_floats, end);
+      visit(Range{std::exchange(at, next), next});
+    }
+  }
+}
 
 }  // namespace
 
 FusedExecutor::FusedExecutor(const ExecutorSpec& spec)
-    : model_(spec.model), tandem_(spec.tandem ? spec.tandem : std::make_shared<Tandem>(1)) {
+    : model_(spec.model),
+      pool_(spec.pool ? spec.pool : std::make_shared<ThreadPool>(1)),
+      runner_(pool_->threads()) {
   for (size_t i = 0; i < model_.networks().size(); ++i) {
     networks_.push_back({fused::Network(model_.networks()[i]), i, At::current});
     targets_.push_back({fused::Network(model_.networks()[i]), i, At::target});
@@ -24,24 +41,37 @@ FusedExecutor::FusedExecutor(const ExecutorSpec& spec)
   buffers_[index(Buffer::targets)].resize(spec.has_targets ? model_.size() : 0);
   buffers_[index(Buffer::results)].resize(spec.results);
   weights_ = buffer(Buffer::weights);
+}
 
+template <class Visit>
+void FusedExecutor::share_cells(size_t work, const Visit& visit) {
+  const size_t threads = pool_->threads_for(model_.size() * work), cells = model_.size() / cell_floats + 1;
+  if (threads == 1) return visit(Range{0, model_.size()});
   // Any other tensors go with the network before them.
   const std::span<const NetworkSpec> networks = model_.networks();
-  for (size_t i = 0; i < std::max<size_t>(networks.size(), 1); ++i) {
-    const size_t begin = i == 0 ? 0 : networks[i].offset;
-    const size_t end = i + 1 < networks.size() ? networks[i + 1].offset : model_.size();
-    const size_t middle = end - begin > largest_piece ? (begin + end) / 2 : end;
-    pieces_[home_side(i)].push_back({begin, middle});
-    pieces_[1 - home_side(i)].push_back({middle, end});
+  for (size_t i = 0, first = 0; first < cells; ++i) {
+    const size_t end = i + 1 < networks.size() ? networks[i + 1].offset / cell_floats : cells;
+    const size_t parts = (6 * threads * (end - first) + cells - 1) / cells;
+    for (size_t part = 0; part < parts; ++part) {
+      const auto [own, count] = fused::Part{part, parts}.of(end - first);
+      if (count > 0)
+        cells_.add(i, (end - first) * cell_floats / parts,
+                   {(first + own) * cell_floats, (first + own + count) * cell_floats});
+    }
+    first = end;
   }
+  cells_.run(*pool_, threads, [&](Range range, size_t /*thread*/) { visit(range); });
 }
 
 void FusedExecutor::read(Buffer buffer, std::span<float> into) const {
   // In one piece, a large copy would bypass the cache, where the pages that it goes to have just been
   // cleared.
   constexpr size_t piece = 1 << 16;
-  for (size_t at = 0; at < into.size(); at += piece)
-    std::copy_n(&buffers_[index(buffer)][at], std::min(piece, into.size() - at), &into[at]);
+  pool_->run((into.size() + piece - 1) / piece, pool_->threads_for(into.size() * fused::work_of_moving / 4),
+             [&](size_t i, size_t /*thread*/) {
+               std::copy_n(&buffers_[index(buffer)][i * piece], std::min(piece, into.size() - i * piece),
+                           &into[i * piece]);
+             });
 }
 
 void FusedExecutor::read_outcome(std::span<float> into) const {
@@ -54,46 +84,39 @@ void FusedExecutor::write(Buffer buffer, std::span<const float> values) {
   changed(buffer);
 }
 
-template <class Visit>
-void FusedExecutor::for_pieces(std::span<const Range> ranges, size_t side, const Visit& visit) const {
-  for (const Range& range : ranges) {
-    for (const Range& piece : pieces_[side]) {
-      const Range both{std::max(range.begin, piece.begin), std::min(range.end, piece.end)};
-      if (both.begin < both.end) visit(both);
-    }
-  }
-}
-
 void FusedExecutor::step_groups(std::span<const GroupStep> groups) {
-  squares_.resize(groups.size());
-  tandem_->run([&](size_t side) {
+  squares_.assign((model_.size() / cell_floats + 1) * groups.size(), 0);
+  share_cells(fused::work_of_moving, [&](Range own) {
     for (size_t g = 0; g < groups.size(); ++g) {
-      float squares = 0;
-      for_pieces(groups[g].ranges, side, [&](Range range) {
-        squares += kernels::dot(part(Buffer::gradient, range), part(Buffer::gradient, range));
+      for_pieces(groups[g].ranges, own, [&](Range range) {
+        squares_[range.begin / cell_floats * groups.size() + g] +=
+            kernels::dot(part(Buffer::gradient, range), part(Buffer::gradient, range));
       });
-      squares_[g][side] = squares;
     }
   });
+  scales_.resize(groups.size());
   float total = 0;
-  for (const auto& [first, second] : squares_) total += first + second;
+  for (size_t g = 0; g < groups.size(); ++g) {
+    float squares = 0;
+    for (size_t at = g; at < squares_.size(); at += groups.size()) squares += squares_[at];
+    scales_[g] = std::min(groups[g].max_norm / (std::sqrt(squares) + 1e-6F), 1.0F);
+    total += squares;
+  }
   buffer(Buffer::results).back() = std::sqrt(total);
   if (!kernels::all_finite(buffer(Buffer::results))) return;
 
-  tandem_->run([&](size_t side) {
+  share_cells(3 * fused::work_of_moving, [&](Range own) {
     for (size_t g = 0; g < groups.size(); ++g) {
-      const float scale =
-          std::min(groups[g].max_norm / (std::sqrt(squares_[g][0] + squares_[g][1]) + 1e-6F), 1.0F);
-      for_pieces(groups[g].decayed, side, [&](Range range) {
+      for_pieces(groups[g].decayed, own, [&](Range range) {
         kernels::blend(part(Buffer::weights, range), 1 - groups[g].decay, part(Buffer::weights, range), 0);
       });
-      for_pieces(groups[g].assigned, side, [&](Range range) {
+      for_pieces(groups[g].assigned, own, [&](Range range) {
         kernels::blend(part(Buffer::weights, range), 1, part(Buffer::gradient, range), -1);
       });
-      for_pieces(groups[g].ranges, side, [&](Range range) {
+      for_pieces(groups[g].ranges, own, [&](Range range) {
         kernels::adam(part(Buffer::weights, range), part(Buffer::gradient, range).data(),
                       part(Buffer::first_moment, range).data(), part(Buffer::second_moment, range).data(),
-                      scale, groups[g].adam);
+                      scales_[g], groups[g].adam);
       });
     }
   });
@@ -101,8 +124,8 @@ void FusedExecutor::step_groups(std::span<const GroupStep> groups) {
 }
 
 void FusedExecutor::move_targets(std::span<const Range> ranges, float share) {
-  tandem_->run([&](size_t side) {
-    for_pieces(ranges, side, [&](Range range) {
+  share_cells(fused::work_of_moving, [&](Range own) {
+    for_pieces(ranges, own, [&](Range range) {
       kernels::blend(part(Buffer::targets, range), 1 - share, part(Buffer::weights, range), share);
     });
   });
@@ -110,7 +133,7 @@ void FusedExecutor::move_targets(std::span<const Range> ranges, float share) {
 }
 
 std::unique_ptr<Program> FusedExecutor::compile(const Record& record, const Encoder& encoder) {
-  return std::make_unique<FusedProgram>(*this, record, encoder, workspaces_);
+  return std::make_unique<FusedProgram>(*this, record, encoder, runner_);
 }
 
 void FusedExecutor::lend(std::span<const float> weights) {
@@ -120,13 +143,21 @@ void FusedExecutor::lend(std::span<const float> weights) {
 
 void FusedExecutor::refresh(std::span<Loaded* const> networks) {
   if (std::ranges::none_of(networks, [](const Loaded* loaded) { return loaded->network.is_stale; })) return;
-  tandem_->run([&](size_t side) {
-    for (Loaded* loaded : networks) {
-      if (home_side(loaded->index) != side || !loaded->network.is_stale) continue;
-      const NetworkSpec& spec = model_.networks()[loaded->index];
-      loaded->network.load(weights(loaded->at, spec.offset + spec.size));
-    }
-  });
+  size_t work = 0;
+  for (Loaded* loaded : networks) {
+    if (!loaded->network.is_stale) continue;
+    const NetworkSpec& spec = model_.networks()[loaded->index];
+    const float* parameters = weights(loaded->at, spec.offset + spec.size);
+    loaded->network.for_each_packed(parameters, [&](fused::Packed& packed, const float* own) {
+      const size_t parts = std::min(packed.parts(), pool_->threads_for(packed.load_work()));
+      for (size_t i = 0; i < parts; ++i)
+        loads_.add(loaded->index, packed.load_work() / parts, {&packed, own, {i, parts}});
+      work += packed.load_work();
+    });
+  }
+  loads_.run(*pool_, pool_->threads_for(work),
+             [](const Load& load, size_t /*thread*/) { load.packed->load(load.weights, load.part); });
+  for (Loaded* loaded : networks) loaded->network.is_stale = false;
 }
 
 const float* FusedExecutor::weights(At at, size_t end) const {

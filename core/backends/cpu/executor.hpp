@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "core/backends/cpu/networks/network.hpp"
+#include "core/backends/cpu/networks/runner.hpp"
 #include "core/backends/executor.hpp"
 
 namespace troupe::graph {
@@ -40,25 +41,33 @@ class FusedExecutor final : public Executor {
   /// Throws unless they reach as far as `end`.
   const float* weights(At at, size_t end) const;
   std::span<float> buffer(Buffer buffer) { return buffers_[index(buffer)]; }
-  Tandem& tandem() { return *tandem_; }
+  ThreadPool& pool() { return *pool_; }
 
  private:
   static size_t index(Buffer buffer) { return static_cast<size_t>(buffer); }
   std::span<float> part(Buffer buffer, Range range) {
     return this->buffer(buffer).subspan(range.begin, range.end - range.begin);
   }
-  /// Calls `visit` on the pieces of these ranges that belong to one side.
+  /// Has threads call `visit` on runs of whole cells that cover the weights, for this much work on each.
   template <class Visit>
-  void for_pieces(std::span<const Range> ranges, size_t side, const Visit& visit) const;
+  void share_cells(size_t work, const Visit& visit);
   void changed(Buffer buffer);
 
-  std::array<fused::Workspace, 2> workspaces_;
+  struct Load {
+    fused::Packed* packed = nullptr;
+    const float* weights = nullptr;
+    fused::Part part;
+  };
+
   const ModelSpec& model_;
-  std::shared_ptr<Tandem> tandem_;
+  std::shared_ptr<ThreadPool> pool_;
+  fused::Runner runner_;
   std::array<std::vector<float>, buffer_count> buffers_;
   std::span<const float> weights_;
-  std::array<std::vector<Range>, 2> pieces_;   ///< By side.
-  std::vector<std::array<float, 2>> squares_;  ///< Of the gradient, by group and side.
+  std::vector<float> squares_;  ///< Of the gradient, by cell and group.
+  std::vector<float> scales_;   ///< By group.
+  fused::Dealer<Range> cells_;
+  fused::Dealer<Load> loads_;
   std::vector<Loaded> networks_;
   std::vector<Loaded> targets_;
 };

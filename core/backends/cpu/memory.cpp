@@ -49,7 +49,8 @@ std::vector<Id> owners(const LaidOut& graph, const Timetable& timetable) {
 
 }  // namespace
 
-void Memory::lay_out(const LaidOut& graph, const Timetable& timetable, size_t rows, size_t tile) {
+void Memory::lay_out(const LaidOut& graph, const Timetable& timetable, size_t rows, size_t tile,
+                     size_t copies) {
   const Record& record = graph.record;
   // Batches differ a little from one to the next, which should not mean a new layout each time.
   const auto roomy = [](size_t held, size_t wanted) {
@@ -57,12 +58,14 @@ void Memory::lay_out(const LaidOut& graph, const Timetable& timetable, size_t ro
   };
   rows_ = roomy(rows_, rows);
   tile_ = roomy(tile_, tile);
+  copies_ = std::max(copies_, copies);
 
   slots_.assign(record.size(), {});
   const std::vector<Id> owner = owners(graph, timetable);
   std::vector<std::optional<size_t>> places(record.size());
   std::vector<size_t> offsets(record.size());
-  size_t total = 0;
+  size_t batch_floats = 0;
+  tile_floats_ = 0;
   for (Id id = 0; id < record.size(); ++id) {
     const Node& node = record[id];
     if (!timetable.needed[id] || node.op == Op::pixels) continue;
@@ -79,20 +82,27 @@ void Memory::lay_out(const LaidOut& graph, const Timetable& timetable, size_t ro
                                     : fused::View{nullptr, 1, (node.uniform ? 0 : length) + max_lanes};
       std::optional<size_t>& place = places[owner[id]];
       const size_t size = graph.in_rows[id] ? length * slot.view.by_row : node.width * slot.view.by_unit;
+      size_t& total = slot.whole || slot.uniform ? batch_floats : tile_floats_;
       if (!place) place = std::exchange(total, total + size);
       offsets[id] = *place;
     }
     slot.narrow = node.width == 1;
   }
-  floats_ = kernels::Matrix(1, total + max_lanes);
-  for (Id id = 0; id < record.size(); ++id) slots_[id].view.data = floats_[0] + offsets[id];
+  batch_floats += max_lanes;
+  tile_floats_ += max_lanes;
+  floats_ = kernels::Matrix(1, batch_floats + copies_ * tile_floats_);
+  for (Id id = 0; id < record.size(); ++id) {
+    Slot& slot = slots_[id];
+    slot.view.data = floats_[0] + (slot.whole || slot.uniform ? 0 : batch_floats) + offsets[id];
+  }
 }
 
 kernels::Lanes Memory::lanes(Id id, size_t column) const {
   const Slot& slot = slots_[id];
   return {.data = slot.view.from(0, column).data,
           .by_column = slot.narrow ? 0 : slot.view.by_unit,
-          .first_mask = slot.whole ? SIZE_MAX : 0,
+          .batch_mask = slot.whole ? SIZE_MAX : 0,
+          .tile_mask = slot.whole || slot.uniform ? 0 : SIZE_MAX,
           .row_mask = slot.uniform ? 0 : SIZE_MAX};
 }
 

@@ -3,27 +3,21 @@
 #include "core/support/text.hpp"
 
 namespace troupe::graph {
-namespace {
-
-using Buffer = ParameterStore::Buffer;
-
-constexpr size_t tile_rows = 256;
-
-}  // namespace
 
 FusedProgram::FusedProgram(FusedExecutor& executor, const Record& record, const Encoder& encoder,
-                           std::span<fused::Workspace, 2> workspaces)
+                           fused::Runner& runner)
     : Program(record),
       executor_(executor),
       encoder_(encoder),
       model_(executor.model()),
-      workspaces_(workspaces),
+      runner_(runner),
       graph_(record, model_),
-      timetable_(graph_, model_),
+      timetable_(graph_),
       sources_(record_.inputs.size()),
       outputs_(record_.outputs.size()) {
   plan_calls();
   find_served();
+  tile_spaces_.resize(executor.pool().threads());
 }
 
 void FusedProgram::plan_calls() {
@@ -46,18 +40,20 @@ void FusedProgram::plan_calls() {
     FusedExecutor::Loaded& loaded = executor_.network(node.index, node.at);
     call.plan = &loaded.network.plan_for(call.use);
     if (std::ranges::count(networks_, &loaded) == 0) networks_.push_back(&loaded);
+    for (const std::vector<fused::Segment>& pass : call.plan->segments) {
+      for (const fused::Segment& segment : pass) row_work_ += segment.work(1) - segment.work(0);
+    }
+    row_floats_ += call.plan->kept.by_row + call.plan->passing.by_row;
     mixes_rows_ = mixes_rows_ || (node.in_training() && networks[node.index].mixes_rows());
   }
 
   std::vector<bool> written(networks.size());
   for (const Timetable::Level& level : timetable_.stages.back().levels) {
-    for (const std::vector<Id>& side : level.calls) {
-      for (const Id id : side) {
-        const Node& node = record_[id];
-        if (node.op != Op::backward || node.at != At::current) continue;
-        calls_.at(node.inputs[0]).adds = written[node.index];
-        written[node.index] = true;
-      }
+    for (const Id id : level.calls) {
+      const Node& node = record_[id];
+      if (node.op != Op::backward || node.at != At::current) continue;
+      calls_.at(node.inputs[0]).adds = written[node.index];
+      written[node.index] = true;
     }
   }
   unwritten_ = {{0, model_.size()}};
@@ -86,35 +82,6 @@ bool FusedProgram::rests(const Call& call) const {
       return resting.begin <= weights.begin && weights.end <= resting.end;
     });
   });
-}
-
-void FusedProgram::run(const Feed& feed) {
-  feed_ = feed;
-  feed_.noise = noise_for(feed);
-  if (record_.loss) {
-    const std::span<float> gradient = executor_.buffer(Buffer::gradient);
-    std::ranges::fill(executor_.buffer(Buffer::results), 0);
-    if (feed.rows == 0) std::ranges::fill(gradient, 0);
-    for (const auto& [begin, end] : unwritten_) std::ranges::fill(gradient.subspan(begin, end - begin), 0);
-  }
-  if (feed.rows == 0) return;
-
-  // Batch norm needs every row, and a sequence its earlier steps. A staged loss often has a tile of steps and
-  // a few closing rows.
-  const bool one_tile =
-      mixes_rows_ || !feed.sequences_by_step.empty() || (is_staged() && feed.rows <= 2 * tile_rows);
-  const size_t tile = one_tile ? feed.rows : std::min(feed.rows, tile_rows);
-  if (!memory_.has_room(feed.rows, tile)) {
-    memory_.lay_out(graph_, timetable_, feed.rows, tile);
-    make_steps();
-  }
-  executor_.refresh(networks_);
-  for (const Stage& stage : stages_) {
-    for (const Step& step : stage.before) step(0, kernels::max_lanes);
-    for (size_t first = 0; first < feed.rows; first += tile) {
-      for (const Step& step : stage.each_tile) step(first, std::min(tile, feed.rows - first));
-    }
-  }
 }
 
 void FusedProgram::read(std::span<float* const> outputs) {
@@ -146,79 +113,36 @@ void FusedProgram::copy_output(size_t index, float* to) {
   }
 }
 
-void FusedProgram::make_steps() {
-  stages_.clear();
-  for (const Timetable::Stage& planned : timetable_.stages) {
-    Stage& stage = stages_.emplace_back();
-    add_steps(planned.before, stage.before);
-    for (const Timetable::Level& level : planned.levels) {
-      if (!level.calls[0].empty()) stage.each_tile.push_back(call_step(level));
-      add_steps(level.arithmetic, stage.each_tile);
-    }
-  }
-  if (record_.loss)
-    stages_.back().each_tile.emplace_back([this](size_t first, size_t rows) { take_results(first, rows); });
-}
-
-FusedProgram::Step FusedProgram::call_step(const Timetable::Level& level) {
-  return [this, &level](size_t first, size_t rows) {
-    if (level.together) {
-      for (const Id id : level.calls[0]) call(id, first, rows, 0, &executor_.tandem());
-      return;
-    }
-    executor_.tandem().run([&](size_t side) {
-      for (const Id id : level.calls[side]) call(id, first, rows, side, nullptr);
-    });
-  };
-}
-
-void FusedProgram::call(Id id, size_t first, size_t rows, size_t side, Tandem* tandem) {
+std::optional<fused::Call> FusedProgram::call_for(Id id, const Tile& tile) {
   const Node& node = record_[id];
+  const Rows& rows = tile.rows;
   Call& call = calls_.at(node.op == Op::network ? id : node.inputs[0]);
-  const size_t index = is_staged() && !call.served.empty() ? first / tile_rows : 0;
-  if (call.passes.size() <= index) call.passes.resize(index + 1);
-  fused::Pass& pass = call.passes[index];
+  fused::Pass& pass = call.passes[is_staged() && !call.served.empty() ? tile.index : rows.copy];
   if (node.op == Op::backward) {
-    if (rests(call)) return;
-    pass.output_gradient = memory_.view(node.inputs[1], first);
-    pass.gradient = executor_.buffer(Buffer::gradient).data();
-    pass.adds = call.adds || first > 0;
+    if (rests(call)) return std::nullopt;
+    pass.output_gradient = memory_.view(node.inputs[1], rows);
+    pass.gradient = tile.gradient;
+    pass.adds = call.adds || tile.adds;
     pass.input_gradients.resize(call.use.to_inputs.size());
-    for (const Id part : call.parts) pass.input_gradients[record_[part].index] = memory_.view(part, first);
-    return call.plan->backward(pass, workspaces_[side], tandem);
+    for (const Id part : call.parts) pass.input_gradients[record_[part].index] = memory_.view(part, rows);
+    return fused::Call{call.plan, &pass, node.index, true};
   }
 
-  pass.rows = rows;
+  pass.rows = rows.count;
   pass.inputs.resize(node.inputs.size());
   pass.sequences_by_step = feed_.sequences_by_step;
-  for (size_t i = 0; i < node.inputs.size(); ++i) pass.inputs[i] = memory_.view(node.inputs[i], first);
+  for (size_t i = 0; i < node.inputs.size(); ++i) pass.inputs[i] = memory_.view(node.inputs[i], rows);
   if (const Node& input = record_[node.inputs[0]]; input.op == Op::pixels) {
     const auto* pixels = static_cast<const std::byte*>(sources_[input.index].data);
     const ObservationLayout& layout = encoder_.layout();
-    pass.images = {feed_.picked ? pixels : pixels + first * layout.bytes(),
-                   feed_.picked ? feed_.picked + first : nullptr,
+    pass.images = {feed_.picked ? pixels : pixels + rows.first * layout.bytes(),
+                   feed_.picked ? feed_.picked + rows.first : nullptr,
                    layout.images().empty() ? nullptr : &layout.images()[record_.inputs[input.index].image],
                    layout.bytes(), layout.pixel_scale()};
   }
-  pass.outputs = memory_.view(id, first);
-  if (call.next_state) pass.next_state = memory_.view(*call.next_state, first);
-  call.plan->forward(pass, workspaces_[side], tandem);
-}
-
-void FusedProgram::take_results(size_t first, size_t rows) {
-  const auto total = [&](Id id, size_t column) {
-    const float* values = memory_.column(id, record_[id].width == 1 ? 0 : column, first);
-    return record_[id].uniform ? values[0] * static_cast<float>(rows) : kernels::sum({values, rows});
-  };
-  for (const auto& [index, id] : graph_.derivatives.tensors) {
-    const TensorSpec& tensor = model_.tensors()[index];
-    for (size_t j = 0; j < tensor.size; ++j)
-      executor_.buffer(Buffer::gradient)[tensor.offset + j] += total(id, j);
-  }
-  float* results = executor_.buffer(Buffer::results).data();
-  for (const Record::Named& report : record_.reports) *results++ += total(report.id, 0) * feed_.weight;
-  if (record_.errors)
-    std::copy_n(memory_.column(*record_.errors, 0, first), rows, results + feed_.first_error + first);
+  pass.outputs = memory_.view(id, rows);
+  if (call.next_state) pass.next_state = memory_.view(*call.next_state, rows);
+  return fused::Call{call.plan, &pass, node.index, false};
 }
 
 }  // namespace troupe::graph

@@ -9,36 +9,14 @@ bool is_call(const Node& node) {
   return node.op == Op::network || node.op == Op::backward;
 }
 
-/// Calls that add to one network's gradient stay at home, where they run in order.
-bool writes_gradient(const Node& node) {
-  return node.op == Op::backward && node.at == At::current;
-}
-
-void balance(const Record& record, const ModelSpec& model, Timetable::Level& level) {
-  const auto cost = [&](Id id) {
-    return model.networks()[record[id].index].products() * (writes_gradient(record[id]) ? 2 : 1);
-  };
-  std::array<size_t, 2> load{};
-  for (size_t side = 0; side < 2; ++side) {
-    for (const Id id : level.calls[side]) load[side] += cost(id);
-  }
-  const size_t heavy = load[1] > load[0] ? 1 : 0;
-  std::erase_if(level.calls[heavy], [&](Id id) {
-    if (writes_gradient(record[id]) || load[1 - heavy] + cost(id) * 3 / 2 > load[heavy]) return false;
-    load[heavy] -= cost(id);
-    load[1 - heavy] += cost(id);
-    level.calls[1 - heavy].push_back(id);
-    return true;
-  });
-  level.together = std::max(load[0], load[1]) > 3 * std::min(load[0], load[1]);
-  if (!level.together) return;
-  level.calls[0].insert(level.calls[0].end(), level.calls[1].begin(), level.calls[1].end());
-  level.calls[1].clear();
+bool write_one_gradient(const Node& one, const Node& other) {
+  const auto writes = [](const Node& node) { return node.op == Op::backward && node.at == At::current; };
+  return writes(one) && writes(other) && one.index == other.index;
 }
 
 }  // namespace
 
-Timetable::Timetable(const LaidOut& graph, const ModelSpec& model)
+Timetable::Timetable(const LaidOut& graph)
     : needed(graph.record.needed(graph.sinks())), whole(needed.size()), taken(needed.size()) {
   const Record& record = graph.record;
   std::vector<size_t> stage(record.size());
@@ -70,10 +48,13 @@ Timetable::Timetable(const LaidOut& graph, const ModelSpec& model)
       own.before.push_back(id);
       continue;
     }
+    const auto clashes = [&](Id other) { return write_one_gradient(node, record[other]); };
     if (is_call(node)) ++level[id];
+    while (level[id] < own.levels.size() && std::ranges::any_of(own.levels[level[id]].calls, clashes))
+      ++level[id];
     own.levels.resize(std::max(own.levels.size(), level[id] + 1));
     Level& place = own.levels[level[id]];
-    (is_call(node) ? place.calls[home_side(node.index)] : place.arithmetic).push_back(id);
+    (is_call(node) ? place.calls : place.arithmetic).push_back(id);
   }
 
   for (const Record::Named& output : record.outputs) whole[output.id] = true;
@@ -89,8 +70,10 @@ Timetable::Timetable(const LaidOut& graph, const ModelSpec& model)
     if (whole[id] && graph.is_alias(id)) whole[record[id].inputs[0]] = true;
   }
 
+  // A network's calls follow each other, while its weights are in the cache.
   for (Stage& own : stages) {
-    for (Level& place : own.levels) balance(record, model, place);
+    for (Level& place : own.levels)
+      std::ranges::stable_sort(place.calls, {}, [&](Id id) { return record[id].index; });
   }
 }
 

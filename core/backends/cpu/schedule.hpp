@@ -1,24 +1,14 @@
 #pragma once
 
-#include <array>
-
 #include "core/backends/cpu/layouts.hpp"
 
 namespace troupe::graph {
-
-/// Work is divided between two *sides*, which run at once if the learner has two threads. The networks belong
-/// to them in turn, so that each one's weights stay in one core's cache.
-inline size_t home_side(size_t network) {
-  return network % 2;
-}
 
 /// The order in which the fused executor runs a record's nodes. It does not depend on the number of threads.
 struct Timetable {
   /// Network calls that do not depend on each other, and then all the arithmetic that they make possible.
   struct Level {
-    std::array<std::vector<Id>, 2> calls;  ///< By side.
-    /// The sides would be too unequal, so all calls are on the first, and both threads work on each.
-    bool together = false;
+    std::vector<Id> calls;  ///< At most one writes each network's gradient.
     std::vector<Id> arithmetic;
   };
 
@@ -29,7 +19,7 @@ struct Timetable {
   };
 
   /// The results and the gradients are all taken in the last stage.
-  Timetable(const LaidOut& graph, const ModelSpec& model);
+  explicit Timetable(const LaidOut& graph);
 
   std::vector<Stage> stages;
   std::vector<bool> needed;

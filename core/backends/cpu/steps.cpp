@@ -43,14 +43,39 @@ float counted_mean(const float* values, const float* counted, size_t rows) {
                             static_cast<double>(std::max<size_t>(count, 1)));
 }
 
+/// For one row, as a `ThreadPool` counts it.
+size_t work_of(const Record& record, const Node& node) {
+  if (node.op == Op::ramp_sum || node.op == Op::huber_sum)
+    return 8 * node.width * record[node.inputs[2]].width;
+  const bool gathers = node.op == Op::column || node.op == Op::observation;
+  const bool is_slow =
+      node.op == Op::exp || node.op == Op::log || node.op == Op::sin || node.op == Op::activate;
+  return node.width * fused::work_of_moving * (gathers ? 10 : is_slow ? 4 : 1);
+}
+
 }  // namespace
+
+void FusedProgram::make_steps() {
+  stages_.clear();
+  for (const Timetable::Stage& planned : timetable_.stages) {
+    Stage& stage = stages_.emplace_back();
+    add_steps(planned.before, stage.before);
+    for (const auto& [calls, arithmetic] : planned.levels) {
+      Level& level = stage.levels.emplace_back();
+      level.calls = calls;
+      add_steps(arithmetic, level.arithmetic);
+      for (const Id id : arithmetic)
+        level.work += record_[id].op == Op::pixels || graph_.is_alias(id) ? 0 : work_of(record_, record_[id]);
+    }
+  }
+}
 
 void FusedProgram::add_steps(std::span<const Id> ids, std::vector<Step>& steps) {
   std::vector<kernels::Instruction> instructions;
   const auto flush = [&] {
     if (instructions.empty()) return;
-    steps.emplace_back([list = std::exchange(instructions, {})](size_t first, size_t rows) {
-      kernels::execute(list, first, rows);
+    steps.emplace_back([this, list = std::exchange(instructions, {})](const Rows& rows) {
+      kernels::execute(list, memory_.start(rows), rows.count);
     });
   };
   for (const Id id : ids) {
@@ -95,13 +120,13 @@ FusedProgram::Step FusedProgram::uniform_step(Id id) {
       for (size_t j = 0; j < node.width; ++j) set(j, node.values[j]);
       return nullptr;
     case Op::scheduled:
-      return [=, this, &node](size_t, size_t) {
+      return [=, this, &node](const Rows&) {
         set(0, static_cast<float>(record_.schedules[node.index](feed_.clock)));
       };
     case Op::weight:
-      return [=, this](size_t, size_t) { set(0, feed_.weight); };
+      return [=, this](const Rows&) { set(0, feed_.weight); };
     case Op::parameter:
-      return [=, this, &node, offset = model_.tensors()[node.index].offset](size_t, size_t) {
+      return [=, this, &node, offset = model_.tensors()[node.index].offset](const Rows&) {
         const float* values = executor_.weights(node.at, offset + node.width) + offset;
         for (size_t j = 0; j < node.width; ++j) set(j, values[j]);
       };
@@ -114,42 +139,46 @@ FusedProgram::Step FusedProgram::row_step(Id id) {
   const Node& node = record_[id];
   switch (node.op) {
     case Op::column:
-      return [=, this, &node](size_t first, size_t rows) {
+      return [=, this, &node](const Rows& rows) {
         const Source& source = sources_[node.index];
-        gather_for(source.type)(source.data, node.width, feed_.picked, first, rows, memory_.view(id, first));
+        gather_for(source.type)(source.data, node.width, feed_.picked, rows.first, rows.count,
+                                memory_.view(id, rows));
       };
     case Op::observation:
-      return [=, this, &node, bytes = encoder_.layout().bytes()](size_t first, size_t rows) {
+      return [=, this, &node, bytes = encoder_.layout().bytes()](const Rows& rows) {
         const auto* observations = static_cast<const std::byte*>(sources_[node.index].data);
-        const fused::View to = memory_.view(id, first);
-        feed_.picked
-            ? encoder_.encode(observations, feed_.picked + first, rows, to.data, to.by_row, node.width)
-            : encoder_.encode(observations + first * bytes, nullptr, rows, to.data, to.by_row, node.width);
+        const fused::View to = memory_.view(id, rows);
+        feed_.picked ? encoder_.encode(observations, feed_.picked + rows.first, rows.count, to.data,
+                                       to.by_row, node.width)
+                     : encoder_.encode(observations + rows.first * bytes, nullptr, rows.count, to.data,
+                                       to.by_row, node.width);
       };
     case Op::state:
-      return [=, this, &node](size_t first, size_t rows) {
+      return [=, this, &node](const Rows& rows) {
         const auto* floats = static_cast<const float*>(sources_[node.index].data);
         const bool only_starts = !feed_.sequences_by_step.empty();
-        for (size_t i = 0; i < (only_starts ? feed_.sequences_by_step[0] : rows); ++i) {
-          const size_t row = feed_.picked ? feed_.picked[first + i] : first + i;
-          std::copy_n(floats + row * node.width, node.width, memory_.view(id, first).row(i));
+        const size_t end =
+            std::min(rows.first + rows.count, only_starts ? feed_.sequences_by_step[0] : SIZE_MAX);
+        for (size_t i = 0; rows.first + i < end; ++i) {
+          const size_t row = feed_.picked ? feed_.picked[rows.first + i] : rows.first + i;
+          std::copy_n(floats + row * node.width, node.width, memory_.view(id, rows).row(i));
         }
       };
     case Op::noise:
-      return [=, this, &node](size_t first, size_t rows) {
+      return [=, this, &node](const Rows& rows) {
         for (size_t j = 0; j < node.width; ++j)
-          std::copy_n((*feed_.noise)[node.index + j] + first, rows, memory_.column(id, j, first));
+          std::copy_n((*feed_.noise)[node.index + j] + rows.first, rows.count, memory_.column(id, j, rows));
       };
     case Op::reshape:
-      return [=, this, &node](size_t first, size_t rows) {
-        fused::copy(memory_.view(node.inputs[0], first), rows, node.width, memory_.view(id, first));
+      return [=, this, &node](const Rows& rows) {
+        fused::copy(memory_.view(node.inputs[0], rows), rows.count, node.width, memory_.view(id, rows));
       };
     case Op::add:
-      return [=, this, &node](size_t first, size_t rows) {
-        const fused::View to = memory_.view(id, first);
-        const size_t count = rows * to.by_row;
-        std::copy_n(memory_.view(node.inputs[0], first).data, count, to.data);
-        kernels::blend({to.data, count}, 1, {memory_.view(node.inputs[1], first).data, count}, 1);
+      return [=, this, &node](const Rows& rows) {
+        const fused::View to = memory_.view(id, rows);
+        const size_t count = rows.count * to.by_row;
+        std::copy_n(memory_.view(node.inputs[0], rows).data, count, to.data);
+        kernels::blend({to.data, count}, 1, {memory_.view(node.inputs[1], rows).data, count}, 1);
       };
     default:
       return nullptr;
@@ -157,7 +186,7 @@ FusedProgram::Step FusedProgram::row_step(Id id) {
 }
 
 FusedProgram::Step FusedProgram::batch_step(Id id) {
-  return [=, this, &node = record_[id]](size_t, size_t) {
+  return [=, this, &node = record_[id]](const Rows&) {
     const size_t rows = feed_.rows;
     const float* second = memory_.column(node.inputs.back(), 0);
     for (size_t j = 0; j < node.width; ++j) {

@@ -188,9 +188,15 @@ Kernel::Kernel(Shape shape, const Order& order) : shape_(std::move(shape)), orde
   for (size_t i = 0; i < order.panels; ++i) panels_.emplace_back(order.terms, order.width);
 }
 
-void Kernel::load(const float* weights) {
+size_t Kernel::load_work() const {
+  return graph::size_of(shape_) * 6 * work_of_moving;
+}
+
+void Kernel::load(const float* weights, Part part) {
   const auto [panels, terms, width, by_panel, rows, columns] = order_;
-  for (size_t o = 0; o < shape_[0]; ++o) {
+  const Part::Range own = part.of(shape_[0], max_lanes);
+  weights += own.first * shape_[1] * shape_[2] * shape_[3];
+  for (size_t o = own.first; o < own.first + own.size; ++o) {
     for (size_t d = 0; d < shape_[1]; ++d) {
       for (size_t y = 0; y < shape_[2]; ++y) {
         Panels& panel = panels_[y * by_panel];

@@ -61,7 +61,9 @@ class Kernel final : public Packed {
 
   Kernel(Shape shape, const Order& order);
 
-  void load(const float* weights) override;
+  void load(const float* weights, Part part) override;
+  size_t parts() const override { return padded(shape_[0]) / kernels::max_lanes; }
+  size_t load_work() const override;
   const Panels& operator[](size_t panel) const { return panels_[panel]; }
 
  private:

@@ -17,10 +17,11 @@ void Dense::allow_to_inputs() {
   if (by_output_.empty()) by_output_ = Panels(stride() - padded(units_) + units_, inputs_);
 }
 
-void Dense::load(const float* weights) {
+void Dense::load(const float* weights, Part part) {
+  const Part::Range own = part.of(units_, max_lanes);
   const size_t whole = inputs_ / max_lanes * max_lanes;
   for (size_t group = 0; group < groups_; ++group) {
-    for (size_t unit = 0; unit < units_; unit += max_lanes) {
+    for (size_t unit = own.first; unit < own.first + own.size; unit += max_lanes) {
       const float* from = weights + (group * units_ + unit) * inputs_;
       const size_t place = group * padded(units_) + unit;
       const size_t count = std::min(max_lanes, units_ - unit);
@@ -39,7 +40,8 @@ void Dense::load(const float* weights) {
   }
 }
 
-void Dense::forward(View inputs, size_t rows, const float* bias, kernels::Finish finish, View outputs) const {
+void Dense::forward(View inputs, size_t rows, const float* bias, kernels::Finish finish, View outputs,
+                    Part part) const {
   by_input_.multiply({.m = rows,
                       .a = inputs.data,
                       .a_row = inputs.by_row,
@@ -48,52 +50,51 @@ void Dense::forward(View inputs, size_t rows, const float* bias, kernels::Finish
                       .c_row = outputs.by_row,
                       .add = !bias,
                       .bias = bias,
-                      .finish = finish});
+                      .finish = finish},
+                     0, part);
 }
 
 void Dense::to_inputs(View above, size_t rows, kernels::Finish finish, View gate, size_t first_wanted,
-                      View below, bool add) const {
-  const size_t first = first_wanted / max_lanes * max_lanes;
+                      View below, bool add, Part part) const {
   by_output_.multiply({.m = rows,
                        .a = above.data,
                        .a_row = above.by_row,
                        .a_step = above.by_unit,
-                       .c = below.data + first,
+                       .c = below.data,
                        .c_row = below.by_row,
                        .add = add,
                        .finish = finish,
-                       .gate = gate.data + first},
-                      first);
+                       .gate = gate.data},
+                      first_wanted / max_lanes * max_lanes, part);
 }
 
 void Dense::to_weights(View inputs, View above, size_t rows, Part part, Scratch& scratch, float* gradient,
                        bool add) const {
   Matrix& product = scratch.product;
+  const auto [first, count] = part.of(units_, max_lanes);
+  if (count == 0) return;
+  float* to = gradient + first * inputs_;
   // Inputs are often too few to fill a vector, and then the product is taken the other way round.
   if (above.by_unit == 1 && inputs_ * padded(units_) < padded(inputs_) * units_ && inputs_ < 4 * max_lanes) {
-    const auto [first, count] = part.of(inputs_);
-    product.resize(count, stride());
-    kernels::multiply({.m = count,
-                       .n = stride(),
+    product.resize(inputs_, count);
+    kernels::multiply({.m = inputs_,
+                       .n = product.stride(),
                        .k = rows,
-                       .a = inputs.data + first,
+                       .a = inputs.data,
                        .a_row = 1,
                        .a_step = inputs.by_row,
-                       .b = above.data,
+                       .b = above.data + first,
                        .b_row = above.by_row,
                        .c = product[0]});
-    float* to = gradient + first;
-    if (!add) kernels::transpose(product[0], stride(), count, units_, to, inputs_);
-    for (size_t i = 0; add && i < count; ++i) {
-      for (size_t unit = 0; unit < units_; ++unit) to[unit * inputs_ + i] += product[i][unit];
+    if (!add) kernels::transpose(product[0], product.stride(), inputs_, count, to, inputs_);
+    for (size_t i = 0; add && i < inputs_; ++i) {
+      for (size_t unit = 0; unit < count; ++unit) to[unit * inputs_ + i] += product[i][unit];
     }
     return;
   }
 
-  const auto [first, count] = part.of(units_);
   const bool in_place = inputs_ % max_lanes == 0;
   if (!in_place) product.resize(count, inputs_);
-  float* to = gradient + first * inputs_;
   View own = above.from(0, first);
   // Each unit's numbers are read once for every panel of inputs, so they had better lie together. Only then
   // can their zeros be left out, too.

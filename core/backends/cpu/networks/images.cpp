@@ -73,7 +73,8 @@ void Lowering::lower_convolution_to_weight(Id id) {
         {sums},
         Step::Kind::sum,
         above.lines() * node.width,
-        rows_for_product(above.lines(), node.width)},
+        rows_for_product(above.lines(), node.width),
+        padded(windows.terms()) / kernels::max_lanes},
        [=](const Frame& frame) { windows.to_weights(frame, frame.data(above), channels, frame.sums(sums)); });
 }
 

@@ -27,8 +27,7 @@ Lowering::Lowering(const NetworkSpec& network, const Use& use, PackedWeights& pa
       packed_(packed),
       plan_(plan),
       record_(network.record(use.in_training)),
-      weights_storage_(add_storage({.home = Home::weights})),
-      gradient_storage_(add_storage({.home = Home::gradient})) {}
+      weights_storage_(add_storage({.home = Home::weights})) {}
 
 void Lowering::run() {
   if (network_.needs_libtorch()) fail("the network {} runs only on libtorch", in_quotes(network_.name));
@@ -125,13 +124,14 @@ void Lowering::lower(Id id) {
 }
 
 void Lowering::emit(const Work& work, Run run) {
-  Step step{
-      .kind = work.kind, .products = work.products, .least_rows = work.least_rows, .run = std::move(run)};
+  Step step{.kind = work.kind, .parts = work.parts, .least_rows = work.least_rows, .run = std::move(run)};
+  size_t row_floats = 0, uniform_floats = 0;
   bool has_rows = false, follows_weights = true;
   for (const auto* places : {&work.reads, &work.writes}) {
     for (const Place& place : *places) {
       const Storage& storage = storage_of(place);
       (places == &work.reads ? step.reads : step.writes).push_back(place.storage);
+      (storage.is_uniform() ? uniform_floats : row_floats) += place.floats();
       has_rows = has_rows || !storage.is_uniform();
       const bool is_loaded = storage.home == Home::weights || storage.home == Home::loaded;
       if (places == &work.reads ? !is_loaded : storage.home != Home::batch) follows_weights = false;
@@ -140,6 +140,7 @@ void Lowering::emit(const Work& work, Run run) {
     }
   }
   if (!has_rows) step.kind = Step::Kind::once;
+  step.work = work.products + (has_rows ? row_floats : uniform_floats) * work_of_moving / 2;
   if (!follows_weights) return steps_[is_backward_ ? 1 : 0].push_back(std::move(step));
   for (const size_t storage : step.writes) plan_.storages[storage].home = Home::loaded;
   plan_.loads.push_back(std::move(step));
@@ -156,6 +157,12 @@ Place Lowering::fresh(Id id, const Shape& shape) {
   if (floats > UINT32_MAX / 16)
     fail("a value of the network {} is too large for the kernels", in_quotes(network_.name));
   return Place::tidy(add_storage({.floats = floats}), shape);
+}
+
+Place Lowering::gradient_of(size_t tensor, const Shape& shape) {
+  if (!gradient_storages_.contains(tensor))
+    gradient_storages_[tensor] = add_storage({.home = Home::gradient});
+  return Place::packed(gradient_storages_[tensor], network_.tensors[tensor].offset, shape);
 }
 
 Place Lowering::fresh_sums(const Shape& shape) {
@@ -225,7 +232,7 @@ void Lowering::give_gradients(const graph::Derivatives& derivatives) {
   for (const auto& [tensor, id] : record_.assignments) terms[tensor].push_back(id);
   for (size_t i = 0; i < terms.size(); ++i) {
     const TensorSpec& tensor = network_.tensors[i];
-    const Place to = Place::packed(gradient_storage_, tensor.offset, tensor.shape);
+    const Place to = gradient_of(i, tensor.shape);
     if (terms[i].empty()) {
       emit({{}, {to}}, [to, size = tensor.size](const Frame& frame) {
         if (!frame.pass.adds) std::fill_n(frame.data(to), size, 0);
@@ -233,7 +240,7 @@ void Lowering::give_gradients(const graph::Derivatives& derivatives) {
     }
     for (size_t k = 0; k < terms[i].size(); ++k) {
       const Place from = places_[terms[i][k]];
-      if (from.storage == gradient_storage_) continue;
+      if (from.storage == to.storage) continue;
       emit({{from}, {to}}, [=, move = Move(from, to)](const Frame& frame) {
         move.run(frame.view(from), frame.view(to), 1, frame.pass.adds || k > 0);
       });

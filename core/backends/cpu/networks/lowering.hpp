@@ -32,6 +32,7 @@ class Lowering {
     Step::Kind kind = Step::Kind::rows;  ///< One whose values are all uniform runs once, whatever this says.
     size_t products = 0;
     size_t least_rows = 1;
+    size_t parts = 1;
   };
 
   /// An activation, or the gradient through one, that a product's kernel applies as it stores.
@@ -48,6 +49,8 @@ class Lowering {
   /// Tidy, and with rows unless the node is uniform.
   Place fresh(Id id, const Shape& shape);
   Place fresh(Id id) { return places_[id] = fresh(id, record_[id].shape); }
+  /// A tensor's part of the model's gradient.
+  Place gradient_of(size_t tensor, const Shape& shape);
   /// For a sum over the rows.
   Place fresh_sums(const Shape& shape);
   /// The only node that reads this one's numbers, if there is just one.
@@ -65,7 +68,7 @@ class Lowering {
     const Place weights = packed(id);
     if (storage_of(weights).home != Home::weights) {
       const auto own = std::make_shared<T>(arguments...);
-      plan_.loads.push_back({.run = [=](const Frame& frame) { own->load(frame.data(weights)); }});
+      plan_.loads.push_back({.run = [=](const Frame& frame) { own->load(frame.data(weights), {}); }});
       return own;
     }
     key.insert(key.begin(), {weights.offset, T::kind});
@@ -135,7 +138,9 @@ class Lowering {
   std::map<Id, size_t> tensor_of_gradient_;
   std::array<std::vector<Step>, 2> steps_;
   bool is_backward_ = false;
-  size_t weights_storage_, gradient_storage_;
+  size_t weights_storage_;
+  std::map<size_t, size_t>
+      gradient_storages_;  ///< By tensor, so that steps for different ones may run at once.
 };
 
 }  // namespace troupe::fused

@@ -14,10 +14,4 @@ const Plan& Network::plan_for(const Use& use) {
   return *plans_.emplace_back(use, std::move(plan)).second;
 }
 
-void Network::load(const float* parameters) {
-  for (const auto& [key, packed] : packed_) packed->load(parameters + key[0]);
-  for (const auto& [use, plan] : plans_) plan->load(parameters);
-  is_stale = false;
-}
-
 }  // namespace troupe::fused

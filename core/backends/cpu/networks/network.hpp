@@ -21,13 +21,6 @@ struct Use {
   bool operator==(const Use&) const = default;
 };
 
-/// A copy of some weights, arranged for a kernel.
-class Packed {
- public:
-  virtual ~Packed() = default;
-  virtual void load(const float* weights) = 0;
-};
-
 /// By their place in the model's flat buffer, and then whatever else tells them apart.
 using PackedWeights = std::map<Shape, std::shared_ptr<Packed>>;
 
@@ -40,8 +33,13 @@ class Network {
   /// It stays where it is. If it is new, the network is stale.
   const Plan& plan_for(const Use& use);
 
-  /// Takes the weights from the model's flat buffer, which must last until the next call.
-  void load(const float* parameters);
+  /// Calls `visit(packed, weights)` for all that must be loaded from the model's flat buffer. That must last
+  /// until the next load.
+  template <class Visit>
+  void for_each_packed(const float* parameters, const Visit& visit) {
+    for (const auto& [key, packed] : packed_) visit(*packed, parameters + key[0]);
+    for (const auto& [use, plan] : plans_) visit(*plan, parameters);
+  }
 
   bool is_stale = true;
 

@@ -7,7 +7,6 @@
 #include <span>
 
 #include "core/backends/cpu/networks/place.hpp"
-#include "core/support/tandem.hpp"
 
 namespace troupe::fused {
 
@@ -34,11 +33,10 @@ struct alignas(64) Pass {
   Matrix kept;
 };
 
-/// What the thread or two that run a network work in. It means nothing between calls.
+/// What one thread runs networks in. It means nothing between calls.
 struct alignas(64) Workspace {
-  std::array<Scratch, 2> scratch;
-  std::array<Matrix, 2> local;
-  Matrix passing, compacted, spread;
+  Scratch scratch;
+  Matrix local, passing, spare_sums, compacted, spread;
   std::vector<uint32_t> moving_rows;
 };
 
@@ -54,10 +52,10 @@ struct Storage {
     output_gradient,
     input_gradient,
     loaded,   ///< Follows from the weights alone, and stays with the plan.
-    batch,    ///< Uniform, and kept with the pass. Each side has a copy, for its part of a sum.
+    batch,    ///< Uniform, and kept with the pass.
     kept,     ///< With the pass, for the backward pass.
-    passing,  ///< In the workspace.
-    local,    ///< Likewise, for only one block of rows.
+    passing,  ///< From one segment to another.
+    local,    ///< Within a segment, for only one block of rows.
   };
 
   Home home = Home::passing;
@@ -77,20 +75,22 @@ struct Frame {
   const Plan& plan;
   Pass& pass;
   Workspace& workspace;
-  size_t side = 0;
+  float* passing = nullptr;
+  View output_gradient = {};
   size_t first = 0;
   size_t rows = 0;
-  size_t block = 0;  ///< The rows that local storage has room for.
-  Part part = {};    ///< For a step that divides its own work.
-  /// For a sum: whether earlier rows are in it already, and whether it is this side's own.
-  bool goes_on = false;
-  bool is_second = false;
+  size_t block = 0;      ///< The rows that local storage has room for.
+  Part part = {};        ///< For a step that divides its own work.
+  bool goes_on = false;  ///< For a sum: whether earlier rows are in it already.
+  /// Where they are only a leaf of a `TreeSum`, this has the segment's sums, from `first_sum` on.
+  float* leaf = nullptr;
+  size_t first_sum = 0;
 
   View view(const Place& place) const;
   float* data(const Place& place) const { return view(place).data; }
   /// Where a sum over these rows goes.
   float* sums(const Place& place) const;
-  Scratch& scratch() const { return workspace.scratch[side]; }
+  Scratch& scratch() const { return workspace.scratch; }
   /// The stored observation of one of these rows.
   const std::byte* pixels(size_t row) const;
   /// Those pixels as floats.
@@ -100,49 +100,56 @@ struct Frame {
 struct Step {
   enum class Kind : uint8_t {
     rows,       ///< Works on each row apart.
-    sum,        ///< Sums over the rows into what it writes. It divides its own work, if it has products.
+    sum,        ///< Sums over the rows into what it writes.
     sequences,  ///< Takes all the rows, and divides its own work.
     once,       ///< Works on uniform values.
   };
 
   Kind kind = Kind::rows;
   std::vector<size_t> reads = {}, writes = {};
-  size_t products = 0;  ///< For one row.
+  size_t work = 0;   ///< For one row.
+  size_t parts = 1;  ///< The most that it can divide its own work into, by `Frame::part`.
   /// Blocks of fewer rows would spend too long on its weights, and blocks of more would leave the cache.
   size_t least_rows = 1, most_rows = SIZE_MAX;
   std::function<void(const Frame&)> run = {};
+
+  size_t work_on(size_t rows) const { return kind == Kind::once ? work : work * rows; }
 };
 
-/// Steps that a block of rows goes through together.
+/// Floats for each row, and beside those.
+struct Room {
+  size_t by_row = 0, fixed = 0;
+
+  size_t floats(size_t rows) const { return by_row * rows + fixed + kernels::max_lanes; }
+};
+
+/// Steps that a block of rows goes through together, or else steps that each take all the rows.
 struct Segment {
   std::vector<Step> steps;
-  size_t block = SIZE_MAX;
+  bool runs_apart = false;  ///< The second kind, in which no step depends on another.
+  /// A block's rows. Where the least is `SIZE_MAX`, more are always better, and no step is a sum.
+  size_t block = SIZE_MAX, least_rows = 1;
+  Room local = {};
+  /// Its sums lie together among the pass's uniform values. Each run of `leaf_rows` is summed by itself.
+  size_t first_sum = 0, sum_floats = 0, leaf_rows = 0;
+
+  size_t work(size_t rows) const;
 };
 
-struct Plan {
+struct Plan final : Packed {
   /// Groups the steps into segments, and gives each storage its place.
   void arrange(std::vector<Step> forward_steps, std::vector<Step> backward_steps);
 
-  /// `parameters` must last until the next call.
-  void load(const float* parameters);
-  /// A tandem shares the work between its threads, which changes no bit of any result.
-  void forward(Pass& pass, Workspace& workspace, Tandem* tandem) const;
-  /// The pass is of no use afterwards.
-  void backward(Pass& pass, Workspace& workspace, Tandem* tandem) const;
-
-  /// Floats for each row, and beside those.
-  struct Room {
-    size_t by_row = 0, fixed = 0;
-
-    size_t floats(size_t rows) const { return by_row * rows + fixed + kernels::max_lanes; }
-  };
+  /// Takes the model's flat buffer, which must last until the next call.
+  void load(const float* parameters, Part part) override;
+  size_t parts() const override { return 1; }
+  size_t load_work() const override { return loaded.columns() * work_of_moving; }
 
   std::vector<Storage> storages;
   std::vector<Step> loads;
   std::array<std::vector<Segment>, 2> segments;  ///< Forward, and backward.
   Room kept, passing;
   size_t batch_floats = 0;
-  size_t local_floats = 0;
   /// Whether the backward pass may leave out the rows that have no gradient.
   bool compacts = false;
   size_t outputs = 0;
@@ -159,9 +166,8 @@ struct Plan {
     return View{room + own.index * capacity + own.skew + row * own.floats + place.offset, own.floats, 1};
   };
   if (own.home >= Home::kept) {
-    if (own.home == Home::local) return within(workspace.local[side][0], block, 0);
-    return within(own.home == Home::kept ? pass.kept[0] + 2 * plan.batch_floats : workspace.passing[0],
-                  pass.rows, first);
+    if (own.home == Home::local) return within(workspace.local[0], block, 0);
+    return within(own.home == Home::kept ? pass.kept[0] + plan.batch_floats : passing, pass.rows, first);
   }
   if (own.home >= Home::loaded) {
     const float* room = own.home == Home::loaded ? plan.loaded[0] : pass.kept[0];
@@ -174,7 +180,7 @@ struct Plan {
     return own.home == Home::input ? pass.inputs[own.index].from(first, place.offset) : View();
   if (own.home <= Home::next_state)
     return own.home == Home::outputs ? pass.outputs.from(first, place.offset) : pass.next_state.from(first);
-  return own.home == Home::output_gradient ? pass.output_gradient.from(first, place.offset)
+  return own.home == Home::output_gradient ? output_gradient.from(first, place.offset)
                                            : pass.input_gradients[own.index].from(first);
 }
 

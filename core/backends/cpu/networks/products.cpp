@@ -12,6 +12,13 @@ namespace {
 /// With fewer outputs than this, a dot product for each beats padding them to a whole vector.
 constexpr size_t narrow_outputs = 7;
 
+/// Weights of more floats than this stay in no core's cache, so threads may each take some of the columns.
+constexpr size_t cached_weights = 1 << 18;
+
+size_t column_parts(size_t weights, size_t columns) {
+  return weights > cached_weights ? padded(columns) / kernels::max_lanes : 1;
+}
+
 /// Every line of the frame's rows, as a row of its own.
 View by_line(const Frame& frame, const Place& place) {
   View view = frame.view(place);
@@ -53,8 +60,6 @@ void Lowering::lower_linear(Id id) {
     const Place out = places_[id] =
         Place::tidy(add_storage({.home = Home::outputs, .is_loose = true}), node.shape);
     work.writes = {out};
-    // It writes to the end of a vector, which would be another thread's.
-    work.products = 0;
     return emit(work, [=](const Frame& frame) {
       for (size_t j = 0; j < units; ++j) {
         kernels::dot_rows(frame.data(from), frame.rows, padded(inputs),
@@ -68,8 +73,10 @@ void Lowering::lower_linear(Id id) {
   dense->allow_forward();
   const Place out = fresh(id);
   work.writes = {out};
+  work.parts = column_parts(inputs * units, units);
   emit(work, [=, finish = finishing(id).finish](const Frame& frame) {
-    dense->forward(by_line(frame, from), frame.rows * lines, frame.data(bias), finish, by_line(frame, out));
+    dense->forward(by_line(frame, from), frame.rows * lines, frame.data(bias), finish, by_line(frame, out),
+                   frame.part);
   });
 }
 
@@ -91,9 +98,10 @@ void Lowering::lower_linear_to_input(Id id) {
   Work work{
       {above}, {out}, Step::Kind::rows, lines * inputs * units, rows_for_product(lines, inputs * units)};
   if (!last.gate.shape.empty()) work.reads.push_back(gate);
+  work.parts = column_parts(inputs * units, inputs - first_wanted);
   emit(work, [=, finish = last.finish](const Frame& frame) {
     dense->to_inputs(by_line(frame, above), frame.rows * lines, finish, by_line(frame, gate), first_wanted,
-                     by_line(frame, out));
+                     by_line(frame, out), false, frame.part);
   });
 }
 
@@ -103,13 +111,16 @@ void Lowering::lower_linear_to_weight(Id id) {
   const size_t lines = from.lines();
   // It then takes all the rows at once, and so can go straight into the model's gradient.
   const bool is_direct = lines == 1 && tensor_of_gradient_.contains(id) && readers_[id].size() == 1;
-  const Place out = places_[id] =
-      is_direct
-          ? Place::packed(gradient_storage_, network_.tensors[tensor_of_gradient_[id]].offset, node.shape)
-          : Place::packed(fresh_sums({node.width}).storage, 0, node.shape);
+  const Place out = places_[id] = is_direct ? gradient_of(tensor_of_gradient_[id], node.shape)
+                                            : Place::packed(fresh_sums({node.width}).storage, 0, node.shape);
   places_[id].is_cut = true;
   const auto dense = std::make_shared<Dense>(from.width(), above.width());
-  emit({{above, from}, {out}, Step::Kind::sum, lines * node.width, rows_for_product(lines, node.width)},
+  emit({{above, from},
+        {out},
+        Step::Kind::sum,
+        lines * node.width,
+        rows_for_product(lines, node.width),
+        padded(above.width()) / kernels::max_lanes},
        [=](const Frame& frame) {
          dense->to_weights(by_line(frame, from), by_line(frame, above), frame.rows * lines, frame.part,
                            frame.scratch(), frame.sums(out), is_direct ? frame.pass.adds : frame.goes_on);
@@ -157,12 +168,15 @@ void Lowering::lower_embedding(Id id) {
 
 void Lowering::lower_embedding_to_table(Id id) {
   const Place above = tidy(record_[id].inputs[0]), indices = tidy(record_[id].inputs[1]), out = fresh(id);
-  emit({{above, indices}, {out}, Step::Kind::sum}, [=, stride = padded(out.width())](const Frame& frame) {
+  // It takes all the rows at once, since a table is too large to have one for each few of them.
+  const Work work{{above, indices}, {out}, Step::Kind::sum, 0, SIZE_MAX, out.shape[0]};
+  emit(work, [=, stride = padded(out.width())](const Frame& frame) {
     float* sums = frame.sums(out);
     const float* lines = frame.data(above);
-    if (!frame.goes_on) std::fill_n(sums, out.floats(), 0);
+    const Part::Range own = frame.part.of(out.shape[0]);
+    std::fill_n(sums + own.first * stride, own.size * stride, 0);
     for_each_index(frame, indices, out.shape[0], [&](size_t line, size_t entry) {
-      deliver(lines + line * stride, stride, sums + entry * stride, true);
+      if (entry - own.first < own.size) deliver(lines + line * stride, stride, sums + entry * stride, true);
     });
   });
 }

@@ -40,7 +40,10 @@ struct Images {
   float scale = 1.0F / 255;  ///< Where it is all of it.
 };
 
-/// What one of `count` threads does of a step's work. No result depends on how it is divided.
+/// What reading and writing one float counts as, in a `ThreadPool`'s work.
+constexpr size_t work_of_moving = 12;
+
+/// What one of `count` tasks does of a step's work. No result depends on how it is divided.
 struct Part {
   size_t index = 0;
   size_t count = 1;
@@ -64,6 +67,17 @@ struct alignas(64) Scratch {
   Matrix product, image, staged, gathered, bias;
   std::vector<uint32_t> windows;
   std::vector<std::byte> overlaid;
+};
+
+/// A copy of some weights, arranged for a kernel.
+class Packed {
+ public:
+  virtual ~Packed() = default;
+
+  virtual void load(const float* weights, Part part) = 0;
+  /// The most that a load may be cut into.
+  virtual size_t parts() const = 0;
+  virtual size_t load_work() const = 0;
 };
 
 /// Writes or adds one piece of a gradient.

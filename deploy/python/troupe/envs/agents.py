@@ -15,6 +15,8 @@ from .spaces import MASK, BoxCodec, Row, action_codec, as_numbers, observation_c
 ACTING, WAITING, TERMINATED, TRUNCATED, ABSENT = range(5)
 # The keys of an episode's last `info` that are always metrics, with their names.
 ENDINGS = {"is_success": "success_rate", "game_return": "game_return"}
+# What the bridge itself has found.
+STEP_SECONDS, SHARES_GENERATOR = FINDINGS = ("trial_step_seconds", "env_shares_generator")
 # Gymnasium-Robotics' mazes, Meta-World and ManiSkill say this instead.
 SUCCESS = "success"
 LATE_MASK = f'its info has an {MASK} now, and had none at its first reset; set env.masks = "info"'
@@ -50,11 +52,14 @@ class Tally:
 
     def __init__(self, names: Sequence[str]) -> None:
         self.names = names
-        self.metrics = [f"info/{name}" for name in names] + list(ENDINGS.values())
+        self.metrics = [f"info/{name}" for name in names] + [*ENDINGS.values(), *FINDINGS]
         self.totals = np.zeros((len(self.metrics), 2))
 
     def add(self, info: Any) -> None:
         self.take(info, self.names, self.totals)
+
+    def note(self, finding: str, total: float = 1, count: int = 1) -> None:
+        self.totals[self.metrics.index(finding)] += total, count
 
     def end(self, info: Any) -> None:
         if info:

@@ -1,10 +1,10 @@
 """The faults of an environment that only its own process can see. core/run/env_trial.cpp acts on them."""
 
 import json
-import random
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -50,6 +50,13 @@ def remarks_on(env: Any, settings: Mapping[str, Any]) -> dict[str, list[str]]:
             "reward_clipping=False; give it that, and set env.clip_rewards = 1"
         )
     return {"warnings": warnings, "objections": objections}
+
+
+def holds_gpu() -> bool:
+    return any(
+        str(link.resolve()).startswith(("/dev/nvidia", "/dev/dri/", "/dev/kfd"))
+        for link in Path("/proc/self/fd").glob("*")
+    )
 
 
 def check_distinct(envs: Sequence[Any]) -> None:
@@ -143,21 +150,3 @@ class SharedContainers:
         for name, (value, length, content) in self.before.items():
             if len(value) == length and self.content_of(value) != content:
                 raise Misfit(f"its copies in one process all write to the same {name!r}; {OWN_PROCESSES}")
-
-
-class GlobalGenerators:
-    """Gives each copy its own states of `random` and NumPy's global generator, which it may well share."""
-
-    def __init__(self) -> None:
-        self.states: dict[int, tuple[Any, Any]] = {}
-
-    @contextmanager
-    def of(self, copy: int, seed: int | None) -> Iterator[None]:
-        if seed is not None:
-            random.seed(seed)
-            np.random.seed(seed)
-        elif copy in self.states:
-            random.setstate(self.states[copy][0])
-            np.random.set_state(self.states[copy][1])
-        yield
-        self.states[copy] = random.getstate(), np.random.get_state()

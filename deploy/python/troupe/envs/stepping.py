@@ -1,9 +1,12 @@
 """Steps a batch of environments for one worker. net/python/python_batch.cpp is the other side."""
 
 import json
+import mmap
+import os
 import random
 import resource
 import socket
+import time
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -11,10 +14,11 @@ import numpy as np
 
 from .. import framing
 from ..errors import Misfit
-from .agents import Agent, Slot, Tally
+from .agents import SHARES_GENERATOR, STEP_SECONDS, Agent, Slot, Tally
 from .games import Game, SingleGame
+from .generators import Guarded, NumpyGlobal, PythonGlobal
 from .goals import Judge
-from .inspection import GlobalGenerators, Precision, SharedContainers, check_distinct, remarks_on
+from .inspection import Precision, SharedContainers, check_distinct, holds_gpu, remarks_on
 from .making import make
 from .spaces import Row
 from .vectors import Vector
@@ -25,6 +29,8 @@ STEP, STEP_AND_RENEW, RESET, SEEDED_RESET = range(4)
 GOALS_FOLLOW, FRAME_WANTED = (1).to_bytes(4, "little"), (2).to_bytes(4, "little")
 # A trial's requests. They are several, since state may come back to what it was.
 SHARING_CHECKED_AT = (3, 5, 8, 13, 21, 34, 55, 89, 144, 233, 377)
+GENERATORS_CHECKED_EVERY = 64
+RECORDS_DESCRIPTOR = 4
 
 
 def game_of(env: Any, settings: Mapping[str, Any]) -> Game:
@@ -46,8 +52,9 @@ class Batch:
     `set` on copies, and say that they are `evaluating`. An order is a copy's number, a command and a seed in
     4 bytes each, and then every agent's action.
 
-    The answer has a record for each order, and a second where STEP_AND_RENEW has begun the next episode. A
-    record is 4 bytes that say which it is, a `Slot` for each agent, and the state if a critic needs it.
+    The answer has the `Tally`, and in 4 bytes the number of records that are now in shared memory: one for each
+    order, and a second where STEP_AND_RENEW has begun the next episode. A record is 4 bytes that say which it is, a
+    `Slot` for each agent, and the state if a critic needs it.
 
     A request that starts with GOALS_FOLLOW is for the `Judge` instead. One of FRAME_WANTED and a copy's
     number is answered with a height, a width and the pixels.
@@ -57,6 +64,7 @@ class Batch:
         count = settings["count"]
         self.copy = 0
         self.seeded = False
+        os.set_inheritable(RECORDS_DESCRIPTOR, False)
         first = make(settings, count)
         self.envs = [first] + [
             make(settings, count) for _ in range((count - 1) // (first.num_envs if is_vector(first) else 1))
@@ -69,9 +77,10 @@ class Batch:
         self.agents = (self.vectors or self.games)[0].discover()
         self.check(settings, self.agents)
         self.tally = Tally(settings["info_metrics"])
-        self.generators = GlobalGenerators() if settings["trial"] and self.games else None
-        self.shared = SharedContainers(*self.envs[:2]) if self.generators and count > 1 else None
-        self.trial_requests = 0
+        self.generators = (PythonGlobal(), NumpyGlobal())
+        self.guarded = [Guarded(game, self.generators, for_good=settings["trial"]) for game in self.games]
+        self.shared = SharedContainers(*self.envs[:2]) if settings["trial"] and len(self.games) > 1 else None
+        self.requests = 0
         for agent in self.agents if settings["trial"] else []:
             Precision(agent)
         for vector in self.vectors:
@@ -81,7 +90,9 @@ class Batch:
         ends = np.cumsum([4] + [agent.record_bytes() for agent in self.agents])
         self.state_size = self.games[0].state_size() if self.games else 0
         self.judge = Judge.of(self.envs[0], self.agents) if self.games else None
-        self.records = np.zeros((2 * count, ends[-1] + 4 * self.state_size), np.uint8)
+        size = 2 * count * int(ends[-1] + 4 * self.state_size)
+        os.ftruncate(RECORDS_DESCRIPTOR, size)
+        self.records = np.frombuffer(mmap.mmap(RECORDS_DESCRIPTOR, size), np.uint8).reshape(2 * count, -1)
         self.states = [record[ends[-1] :].view(np.float32) for record in self.records]
         self.renewed = self.records[:, 0]
         self.slots = [
@@ -129,32 +140,31 @@ class Batch:
         if self.vectors:
             return self.carry_out_together(self.orders[: len(given)])
         heads = given.view(np.uint32)[:, :3].tolist()
-        if not self.generators:
-            return self.play(zip(heads, self.actions, strict=False), 0)
-        row = 0
-        for (copy, command, seed), actions in zip(heads, self.actions, strict=False):
-            with self.generators.of(copy, seed if command == SEEDED_RESET else None):
-                row = self.play([((copy, command, seed), actions)], row)
-        self.trial_requests += 1
-        if self.shared and self.trial_requests in SHARING_CHECKED_AT:
+        began = time.perf_counter()
+        rows = self.play(zip(heads, self.actions, strict=False))
+        if self.settings["trial"]:
+            self.tally.note(STEP_SECONDS, time.perf_counter() - began, len(heads))
+        self.requests += 1
+        if self.shared and self.requests in SHARING_CHECKED_AT:
             self.shared.check()
-        return row
+        if self.requests % GENERATORS_CHECKED_EVERY == 0 and any(one.was_shared() for one in self.generators):
+            self.tally.note(SHARES_GENERATOR)
+        return rows
 
-    def play(self, orders: Iterable[tuple[Sequence[int], Sequence[Row]]], row: int) -> int:
-        """Writes records from that row on, and returns the next."""
-        games, slots = self.games, self.slots
+    def play(self, orders: Iterable[tuple[Sequence[int], Sequence[Row]]]) -> int:
+        games, slots, row = self.guarded, self.slots, 0
         for (copy, command, seed), actions in orders:
             self.copy, game = copy, games[copy]
             if command >= RESET:
-                game.reset(self.seed(seed) if command == SEEDED_RESET else None, slots[row])
+                game.reset(seed if command == SEEDED_RESET else None, slots[row])
             elif game.step(actions, slots[row]) and command == STEP_AND_RENEW:
                 if self.state_size:
-                    game.write_state(self.states[row])
+                    game.game.write_state(self.states[row])
                 row += 1
                 self.renewed[row] = 1
                 game.reset(None, slots[row])
             if self.state_size:
-                game.write_state(self.states[row])
+                game.game.write_state(self.states[row])
             row += 1
         return row
 
@@ -179,7 +189,7 @@ class Batch:
         return len(orders)
 
     def seed(self, seed: int) -> int:
-        """For environments that draw on the global generators, the first seed goes to those too."""
+        """For vector environments that draw on the global generators, the first seed goes to those too."""
         if not self.seeded:
             random.seed(seed)
             np.random.seed(seed)
@@ -198,6 +208,7 @@ class Batch:
             "own_time_limit": limit if type(limit) is int else 0,
             "process_bytes": 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss,
             "frames_per_second": frames_per_second(self.envs[0]),
+            "holds_gpu": holds_gpu(),
             "judges_goals": self.judge is not None,
             **({"state_size": self.state_size} if self.state_size else {}),
         }
@@ -223,12 +234,7 @@ class Batch:
                 )
                 continue
             rows = self.carry_out(request)
-            framing.send(
-                connection,
-                framing.OK,
-                self.tally.totals.tobytes(),
-                self.records[:rows].ravel().data.cast("B"),
-            )
+            framing.send(connection, framing.OK, self.tally.totals.tobytes(), rows.to_bytes(4, "little"))
             self.tally.totals.fill(0)
         for env in self.envs:
             getattr(env, "close", lambda: None)()

@@ -111,16 +111,22 @@ def check_config(runner: Runner, first: Settings, choices: Mapping[str, list[Any
         "config_version"
     ]:
         runner.common.append(f"--set=config_version={version}")
-    config = runner.resolved(earlier["first"])
-    is_same = config == earlier["config"]
+    config = on_one_core(runner.resolved(earlier["first"]))
+    is_same = config == on_one_core(earlier["config"])
     # That config is the folder's, so it is checked only if it names no other code than the user's own.
     is_same = is_same or (
-        code_in(config) == code_in(earlier["config"]) and config == runner.resolved_again(earlier["config"])
+        code_in(config) == code_in(earlier["config"])
+        and config == on_one_core(runner.resolved_again(earlier["config"]))
     )
     if earlier["episodes"] != episodes or not is_same:
         raise Refusal(
             f"{runner.out} holds a sweep of another config or number of episodes; choose another --out"
         )
+
+
+def on_one_core(resolved: str) -> str:
+    """`auto` changes no score, and before there was such a choice a config said 1."""
+    return re.sub(r'^(count|threads) = "auto"$', r"\1 = 1", resolved, flags=re.MULTILINE)
 
 
 def code_in(resolved: str) -> list[Any]:

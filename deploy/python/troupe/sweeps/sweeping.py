@@ -56,6 +56,7 @@ def run_grid(runner: Runner, choices: Mapping[str, list[Any]]) -> list[Entry]:
     if math.prod(map(len, choices.values())) > MOST_SETTINGS:
         raise Refusal(f"the grid has more than {MOST_SETTINGS} settings; use --search")
     grid = [dict(zip(choices, values, strict=True)) for values in itertools.product(*choices.values())]
+    runner.share_cores(len(grid) * len(runner.seeds))
     with ThreadPoolExecutor(runner.task["jobs"]) as pool:
         started = [[pool.submit(runner.score, settings, seed) for seed in runner.seeds] for settings in grid]
         return [
@@ -130,6 +131,7 @@ def run_search(
     ended = [states.COMPLETE, states.PRUNED]
     if (left := task["trials"] - len(study.get_trials(states=ended))) > 0:
         enough = optuna.study.MaxTrialsCallback(task["trials"], states=ended)
+        runner.share_cores(left)
         study.optimize(objective, n_trials=left, n_jobs=task["jobs"], callbacks=[enough])
     return [trial.user_attrs["entry"] for trial in study.get_trials(states=ended)]
 

@@ -75,6 +75,11 @@ class Runner:
         self.common = [task["config"], *(f"--set={one}" for one in task["overrides"])]
         self.code = [f"--code={Path(file).parent}" for file in task["pickles"].values() if file]
         self.code += ["--trust"] if task["trust"] else []
+        self.cores = task["cores"]
+
+    def share_cores(self, runs: int) -> None:
+        """Among those of the runs that will be under way at once."""
+        self.cores = max(self.task["cores"] // max(min(self.task["jobs"], runs), 1), 1)
 
     def troupe(self, *words: object, log: Any = subprocess.PIPE) -> "subprocess.CompletedProcess[str]":
         command = [self.task["program"], *map(str, words), f"--parent={os.getpid()}"]
@@ -85,6 +90,7 @@ class Runner:
             encoding="utf-8",
             errors="replace",
             start_new_session=True,
+            env={**os.environ, "TROUPE_CORES": str(self.cores)},
         )
 
     def resolved(self, settings: Settings) -> str:

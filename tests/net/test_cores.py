@@ -1,0 +1,90 @@
+"""`auto` spreads Python's environments over processes, and learns what it would in one."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture
+def on_cores(troupe, make_config, monkeypatch):
+    """Gives a run's hash, its log, and how many processes stepped environments."""
+
+    def run(cores, env, *words, out=None, **settings):
+        monkeypatch.setenv("TROUPE_CORES", str(cores))
+        usual = {"workers__envs": 5, "env__trial": "false", "stop__env_steps": 1000, "algorithm__epochs": 1}
+        config = make_config("ppo", env__factory=f'"neighbours:{env}"', **(usual | settings))
+        Path("pids").write_text("")
+        done = troupe("train", config, "--out", out or f"on {cores}", *words)
+        return (
+            json.loads(done.stdout)["weights_hash"],
+            done.stderr,
+            len(set(Path("pids").read_text().split())),
+        )
+
+    return run
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"model__hidden": [800, 800]}, {"workers__inference": '"central"', "env__copies": 2}]
+)
+def test_the_cores_change_the_processes_and_not_the_weights(on_cores, settings):
+    alone, shared = on_cores(1, "Slow", **settings), on_cores(3, "Slow", **settings)
+    assert (alone[0], alone[2], shared[2]) == (shared[0], 1, 3)
+
+
+def test_a_resume_chooses_again_and_a_given_count_stays(on_cores):
+    for cores in (1, 2):
+        on_cores(cores, "Slow")
+    moved = on_cores(3, "Slow", "--resume", out="on 1", stop__env_steps=2000)
+    stayed = on_cores(2, "Slow", "--resume", stop__env_steps=2000)
+    assert (moved[0], moved[2], stayed[2]) == (stayed[0], 3, 2)
+    assert on_cores(4, "Slow", workers__count=1)[2] == 1
+
+
+@pytest.mark.parametrize("steps, resets", [("numpy random", ""), ("random", "numpy"), ("", "numpy random")])
+def test_so_it_is_for_those_that_draw_from_global_generators(on_cores, steps, resets):
+    settings = {"env__args": f'{{ in_steps = "{steps}", in_resets = "{resets}" }}', "stop__env_steps": 4000}
+    alone, shared = on_cores(1, "Gusty", **settings), on_cores(2, "Gusty", **settings)
+    assert alone[0] == shared[0] and shared[2] == 2 and "warning" not in alone[1] + shared[1]
+
+
+@pytest.mark.parametrize("source", ["numpy", "random"])
+def test_one_that_begins_to_draw_late_is_warned_of_and_repeats_on_the_same_cores(on_cores, source):
+    settings = {"env__args": f'{{ in_steps = "{source}", first = 600 }}', "stop__env_steps": 4000}
+    first, second = on_cores(2, "Gusty", **settings), on_cores(2, "Gusty", out="again", **settings)
+    assert first[0] == second[0] and first[1].count("will not repeat on another number of cores") == 1
+
+
+def test_copies_that_know_their_place_in_a_process_stay_in_one(on_cores):
+    assert on_cores(1, "Numbered", env__trial="true")[0] == on_cores(3, "Numbered", env__trial="true")[0]
+    assert on_cores(3, "Numbered", "--resume", env__trial="true", stop__env_steps=2000)[2] == 1
+
+
+@pytest.mark.parametrize("settings", [{}, {"model__hidden": [800, 800]}])
+def test_one_that_allows_only_one_process_gets_that(on_cores, settings):
+    alone, shared = on_cores(1, "licensed", **settings), on_cores(3, "licensed", **settings)
+    assert (shared[0], shared[2]) == (alone[0], 1) and "could not be made in several processes" in shared[1]
+
+
+@pytest.mark.parametrize(
+    "env, choice",
+    [
+        ("Slow", "32 cores; 1 worker on 16 threads; 1 learner on up to 32 threads"),
+        ("together", "(a vector environment is not divided)"),
+        ("huge", "(memory is short)"),
+    ],
+)
+def test_check_shows_the_choice(troupe, make_config, monkeypatch, env, choice):
+    monkeypatch.setenv("TROUPE_CORES", "32")
+    shown = troupe("check", make_config("ppo", env__factory=f'"neighbours:{env}"')).stdout
+    assert choice in shown and 'count = "auto"' in shown
+
+
+@pytest.mark.parametrize("jobs, processes", [(1, 2 * 4), (2, 2 * 2), (8, 2 * 2)])
+def test_the_runs_of_a_sweep_divide_the_cores(troupe, make_config, monkeypatch, jobs, processes):
+    monkeypatch.setenv("TROUPE_CORES", "4")
+    config = make_config("ppo", env__factory='"neighbours:Slow"', env__trial="false", stop__env_steps=500)
+    troupe("sweep", config, "--seeds=2", f"--jobs={jobs}", "--episodes=1", "--out=sweep")
+    evaluations = 2
+    assert len(set(Path("pids").read_text().split())) == processes + evaluations
