@@ -13,7 +13,8 @@ class EvaluationWorker {
       : self_(self),
         place_(std::move(place)),
         index_(index),
-        evaluator_(*place_.spec, place_.spec->config().seed, most_episodes) {}
+        evaluator_(*place_.spec, place_.spec->config().seed, most_episodes, Behaviour::greedy, 0,
+                   place_.cores().evaluation_processes) {}
 
   Handle::behavior_type make_behavior() {
     return {

@@ -59,8 +59,8 @@ target_link_libraries(env_trace PRIVATE "$<LINK_LIBRARY:WHOLE_ARCHIVE,troupe_cor
 troupe_program(one_gradient tools/one_gradient.cpp)
 target_link_libraries(one_gradient PRIVATE troupe_runtime)
 
-troupe_program(timed_updates bench/timed_updates.cpp)
-target_link_libraries(timed_updates PRIVATE troupe_runtime)
+troupe_program(project_threads bench/project_threads.cpp)
+target_link_libraries(project_threads PRIVATE troupe_runtime)
 
 troupe_program(faulty_troupe tools/faulty_troupe.cpp)
 target_link_libraries(faulty_troupe PRIVATE troupe_deploy)
@@ -97,4 +97,4 @@ target_link_libraries(shared_host PRIVATE Troupe::shared)
 add_subdirectory(fuzz)
 
 add_custom_target(tests DEPENDS troupe_c troupe_shared cartpole_simulator serve_policy trainer_cycles troupe_tests device_tests env_trace faulty_troupe fma_peak
-  ${cuda_programs} ${thread_programs} fuzz_seeds one_gradient shapes_env simulate timed_updates ${released_programs})
+  ${cuda_programs} ${thread_programs} fuzz_seeds one_gradient shapes_env simulate project_threads ${released_programs})

@@ -167,7 +167,7 @@ const std::vector<ForeignSetting>& foreign_settings() {
 
       // The run.
       {"workers.envs", {"num_envs_per_env_runner"}},
-      {"workers.envs", {"n_envs", "num_envs"}, "ours is for each worker, so divide by workers.count"},
+      {"workers.envs", {"n_envs", "num_envs"}, "if you give a count of workers, divide by workers.count"},
       {"workers.count", {"num_workers", "num_env_runners", "num_rollout_workers"}, "give 1 for RLlib's 0"},
       {"learners.count",
        {"num_learners"},

@@ -10,12 +10,13 @@ constexpr size_t idle = SIZE_MAX;
 }  // namespace
 
 Evaluator::Evaluator(const RunSpec& spec, int64_t seed, size_t most_episodes, Behaviour behaviour,
-                     int64_t most_steps)
+                     int64_t most_steps, size_t processes)
     : spec_(spec),
       seed_(static_cast<uint64_t>(seed)),
       player_(spec, {.envs = std::clamp<size_t>(most_episodes, 1, spec.config().workers.envs),
                      .behaviour = behaviour,
-                     .most_steps = most_steps > 0 ? most_steps : spec.config().evaluation.max_episode_steps}),
+                     .most_steps = most_steps > 0 ? most_steps : spec.config().evaluation.max_episode_steps,
+                     .processes = processes}),
       playing_(player_.envs().size(), idle) {
   player_.envs().evaluate();
 }

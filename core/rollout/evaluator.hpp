@@ -14,7 +14,7 @@ class Evaluator {
   /// `most_episodes` bounds the environments that it makes. `most_steps` is in place of
   /// `evaluation.max_episode_steps`, unless it is 0.
   Evaluator(const RunSpec& spec, int64_t seed, size_t most_episodes, Behaviour behaviour = Behaviour::greedy,
-            int64_t most_steps = 0);
+            int64_t most_steps = 0, size_t processes = 1);
 
   void begin(const Weights& weights, size_t first_episode, size_t count);
   /// Steps until every episode is over (true) or `seconds` have passed (false).

@@ -6,7 +6,7 @@ namespace troupe {
 namespace {
 
 /// Samplers that stop for their worker's mailbox wait for each other's last step, so they seldom do.
-constexpr double least_slice_seconds = 0.5;
+constexpr double long_slice_seconds = 0.5;
 
 }  // namespace
 
@@ -17,7 +17,8 @@ void SamplerTeam::for_each_sampler(const Visit& visit) {
 
 SamplerTeam::SamplerTeam(const RunSpec& spec, const WorkerId& id, const WorkerThreads& threads,
                          Sampler::Inference inference)
-    : pool_(std::make_shared<ThreadPool>(std::max(threads.samplers, threads.acting))) {
+    : pool_(std::make_shared<ThreadPool>(std::max(threads.samplers, threads.acting))),
+      slice_seconds_(std::min(long_slice_seconds, spec.config().workers.timeout_seconds / 10)) {
   const auto hire = [&](size_t count, size_t processes) {
     samplers_.resize(count);
     for_each_sampler([&](size_t index) {
@@ -47,7 +48,7 @@ void SamplerTeam::begin(const Credit& credit, const Weights& weights) {
 
 bool SamplerTeam::advance(double seconds) {
   if (samplers_.size() == 1) return first().advance(seconds);
-  for_each_sampler([&](size_t index) { samplers_[index]->advance(std::max(seconds, least_slice_seconds)); });
+  for_each_sampler([&](size_t index) { samplers_[index]->advance(std::max(seconds, slice_seconds_)); });
   return std::ranges::all_of(samplers_, &Sampler::full);
 }
 

@@ -29,6 +29,7 @@ class SamplerTeam final : public FragmentSource {
   /// It outlasts the samplers, since a Python process ends with the thread that started it.
   std::shared_ptr<ThreadPool> pool_;
   std::vector<std::unique_ptr<Sampler>> samplers_;
+  double slice_seconds_;
   size_t refused_processes_ = 0;
 };
 

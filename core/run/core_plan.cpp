@@ -74,6 +74,11 @@ size_t work_of_a_step(const RunSpec& spec) {
   return work;
 }
 
+bool divides_evaluation(const Config& config) {
+  return config.evaluation.enabled && config.evaluation.workers == 1 && config.env.is_python() &&
+         config.workers.count.is_auto;
+}
+
 /// Into how many parts, of at most `most`, a worker's environments go. `limit` is set to what held it back.
 size_t parts_of_worker(const RunSpec& spec, const NodeEntry& node, const Machine& machine, size_t most,
                        std::string& limit) {
@@ -96,7 +101,8 @@ size_t parts_of_worker(const RunSpec& spec, const NodeEntry& node, const Machine
     // The further processes may take half of what the run leaves, since environments grow as they are played.
     const double left =
         available_memory() / static_cast<double>(machine.nodes) - estimate_memory(spec, node).total();
-    hold_to(1 + left / 2 / std::max(spec.env.notes.process_bytes, 1.0), "memory is short");
+    hold_to(1 + left / (divides_evaluation(config) ? 4 : 2) / std::max(spec.env.notes.process_bytes, 1.0),
+            "memory is short");
   }
   // The largest part sets the pace, so there are no more than that needs.
   const size_t largest = (envs + parts - 1) / parts;
@@ -143,6 +149,12 @@ CorePlan plan_cores(const RunSpec& spec, const NodeEntry& node, size_t budget) {
       plan.worker.processes = config.env.is_python() ? parts : 1;
       plan.worker.acting = take_turns && !own.central_inference ? most : 1;
     }
+  }
+  if (divides_evaluation(config)) {
+    const size_t most =
+        std::min({each(plan.cores, machine.nodes), config.evaluation.episodes, 1 + spare_threads() / 2});
+    std::string limit;
+    plan.evaluation_processes = parts_of_worker(spec, node, machine, most, limit);
   }
   if (own.central_inference && own.worker_device == "cpu") {
     plan.inference_threads =

@@ -11,6 +11,7 @@ struct CorePlan {
   WorkerThreads worker = {};  ///< Of each worker.
   size_t inference_threads = 1;
   size_t learner_threads = 1;
+  size_t evaluation_processes = 1;
   size_t all_threads = 0;  ///< That compute, with two for the node's other actors.
   std::string limit = {};  ///< Why `auto` divides the environments no further, unless for lack of cores.
 

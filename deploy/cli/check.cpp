@@ -62,7 +62,7 @@ int check(const Arguments& arguments) {
     const std::string where =
         config.nodes.clustered() ? fmt::format("node {} ({}), ", node.name, node.role_names()) : "";
     const CorePlan cores = plan_cores(*spec, node);
-    note(where + (where.empty() ? "" : "on this machine, ") + cores.describe(spec->on(node)));
+    note(where + "on this machine: " + cores.describe(spec->on(node)));
     const MemoryEstimate memory =
         estimate_memory(*spec, node, cores.worker.samplers * cores.worker.processes);
     note(fmt::format(

@@ -93,6 +93,7 @@ class PythonAdapter final : public EnvAdapter {
 
   /// They are dealt out in turn, so that any run of copies keeps every process busy.
   EnvMaker spread_maker(size_t count, size_t processes) const override {
+    processes = std::min(processes, count);
     if (processes == 1) return in_processes(count, false);
     const auto all = std::make_shared<Batches>();
     for (size_t i = 0; i < processes; ++i) start(*all, (count - i + processes - 1) / processes, false);

@@ -3,6 +3,7 @@
 import sys
 from pathlib import Path
 
+from cores import print_cores
 from features import FEATURES, print_features
 from hosts import enter_own_network
 from networks import NETWORKS, print_networks
@@ -13,7 +14,7 @@ from workloads import WORKLOADS, Method, print_workloads
 
 
 def main() -> int:
-    known = [*WORKLOADS, "updates", *NETWORKS, *FEATURES, "scale"]
+    known = [*WORKLOADS, "updates", *NETWORKS, "cores", "threads", *FEATURES, "scale"]
     arguments = parser(__doc__, known)
     arguments.add_argument("--repeats", type=int, default=5, help="runs for each median, on seeds from 1")
     arguments.add_argument(
@@ -37,6 +38,8 @@ def main() -> int:
         print_updates(given.bin, given.repeats)
     if (networks := [name for name in names if name in NETWORKS]) and given.slow_repeats > 0:
         print_networks(given.bin, given.peer_python, networks, given.slow_repeats)
+    if given.slow_repeats > 0:
+        print_cores(given.bin, given.peer_python, names, given.slow_repeats)
     if features := [name for name in names if name in FEATURES]:
         print_features(given.bin, features, given.repeats)
     if "scale" in names:

@@ -1,13 +1,12 @@
 """Times an update of four PyTorch modules, imported with `model.torch`, beside PyTorch's own."""
 
-import json
 import subprocess
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
-from runs import Run, pin, print_heading, print_row, train, verdict
+from runs import Run, pin, print_heading, print_row, train, verdict, write_config
 
 HERE = Path(__file__).parent
 ROWS = 256
@@ -30,9 +29,9 @@ NETWORKS = {
 }
 
 
-def train_network(programs: Path, python: Path, name: str, out: Path, updates: int, rows: int = ROWS) -> Run:
-    """PPO on one core, with one linear layer after the module for the policy and the value."""
-    settings = {
+def network_settings(python: Path, name: str, rows: int = ROWS) -> dict[str, object]:
+    """PPO, with one linear layer after the module for the policy and the value."""
+    return {
         "env.factory": "network_modules:Noise",
         "env.args.network": name,
         "env.python": str(python),
@@ -45,16 +44,17 @@ def train_network(programs: Path, python: Path, name: str, out: Path, updates: i
         "algorithm.learning_rate": 1e-4,
         "workers.count": 1,
         "workers.envs": 4,
-        "learners.threads": 1,
         "model.torch": f"network_modules:{name}",
         "model.backend": "fused",
         "model.hidden": [],
         "model.shared": True,
-        "stop.updates": updates,
     }
-    config = out.with_suffix(".toml")
-    config.write_text("".join(f"{key} = {json.dumps(value)}\n" for key, value in settings.items()))
-    return train(programs, config, [], 1, out)
+
+
+def train_network(programs: Path, python: Path, name: str, out: Path, updates: int, rows: int = ROWS) -> Run:
+    """On one core."""
+    settings = {**network_settings(python, name, rows), "stop.updates": updates}
+    return train(programs, write_config(out.with_suffix(".toml"), settings), [], 1, out)
 
 
 def peer_seconds(python: Path, name: str) -> float:

@@ -8,7 +8,7 @@ import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import mean
+from statistics import mean, median
 
 from runs import chosen, parser, print_heading, print_row, train
 
@@ -75,21 +75,28 @@ def main() -> None:
     arguments.add_argument(
         "--older-python", type=Path, required=True, help=f"one that has {' and '.join(OLDER)}"
     )
+    arguments.add_argument("--baseline", type=Path, help="the folder of another `troupe`, to race too")
     arguments.add_argument("--seeds", type=int, default=3)
     arguments.add_argument("--seconds", type=float, default=600, help="after which a run is given up")
     given = arguments.parse_args()
     libraries = chosen(given.names, LIBRARIES)
     if not given.names:
         libraries.remove("pufferlib")  # It has no wheel, so it is installed by hand.
+    programs = {"troupe": given.bin, "baseline": given.baseline}
+    libraries += ["baseline"] if given.baseline else []
+    times: dict[tuple[str, str], list[float]] = {}
     print_heading("Task", "Library", "Seed", "Time", "Env steps", "Return", "Reached")
     for task, target in TASKS.items():
         for seed in range(1, given.seeds + 1):
             for library in libraries:
                 python = given.older_python if library in OLDER else Path(sys.executable)
                 outcome = (
-                    run_troupe(given.bin, task, seed, given.seconds)
-                    if library == "troupe"
+                    run_troupe(programs[library], task, seed, given.seconds)
+                    if library in programs
                     else run_peer(python, library, task, seed, given.seconds)
+                )
+                times.setdefault((task, library), []).append(
+                    outcome.seconds if outcome.score >= target else float("inf")
                 )
                 print_row(
                     task,
@@ -100,6 +107,10 @@ def main() -> None:
                     f"{outcome.score:,.0f}",
                     "yes" if outcome.score >= target else "no",
                 )
+    print()
+    print_heading("Task", "Library", "Median time")
+    for (task, library), seconds in times.items():
+        print_row(task, library, f"{median(seconds):.1f} s")
 
 
 if __name__ == "__main__":

@@ -120,13 +120,16 @@ def train(
         return Run(result, reports, seconds, kilobytes * 1024 / 1e6, evaluation)
 
 
+def write_config(file: Path, settings: Mapping[str, object]) -> Path:
+    file.write_text("".join(f"{key} = {json.dumps(value)}\n" for key, value in settings.items()))
+    return file
+
+
 def train_with(programs: Path, settings: Mapping[str, object], cores: int | None = None) -> Run:
     """From settings alone, which may name the tests' environment. The rest are pinned."""
     with tempfile.NamedTemporaryFile("w", suffix=".toml") as config:
-        config.write(PINNED)
-        config.writelines(f"{key} = {json.dumps(value)}\n" for key, value in settings.items())
-        config.flush()
-        return train(programs, Path(config.name), [], cores, program="faulty_troupe")
+        pinned = write_config(Path(config.name), {"config_version": 1, **settings})
+        return train(programs, pinned, [], cores, program="faulty_troupe")
 
 
 def verdict(target: str, met: bool) -> str:

@@ -1,6 +1,7 @@
 """`auto` spreads Python's environments over processes, and learns what it would in one."""
 
 import json
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -8,7 +9,7 @@ import pytest
 
 @pytest.fixture
 def on_cores(troupe, make_config, monkeypatch):
-    """Gives a run's hash, its log, and how many processes stepped environments."""
+    """Gives a run's hash, its log, and how many processes took its environments' first steps."""
 
     def run(cores, env, *words, out=None, **settings):
         monkeypatch.setenv("TROUPE_CORES", str(cores))
@@ -16,11 +17,8 @@ def on_cores(troupe, make_config, monkeypatch):
         config = make_config("ppo", env__factory=f'"neighbours:{env}"', **(usual | settings))
         Path("pids").write_text("")
         done = troupe("train", config, "--out", out or f"on {cores}", *words)
-        return (
-            json.loads(done.stdout)["weights_hash"],
-            done.stderr,
-            len(set(Path("pids").read_text().split())),
-        )
+        first_steps = Path("pids").read_text().split()[: 5 * settings.get("env__copies", 1)]
+        return json.loads(done.stdout)["weights_hash"], done.stderr, len(set(first_steps))
 
     return run
 
@@ -31,6 +29,16 @@ def on_cores(troupe, make_config, monkeypatch):
 def test_the_cores_change_the_processes_and_not_the_weights(on_cores, settings):
     alone, shared = on_cores(1, "Slow", **settings), on_cores(3, "Slow", **settings)
     assert (alone[0], alone[2], shared[2]) == (shared[0], 1, 3)
+
+
+def test_an_evaluation_is_divided_too_and_scores_the_same(on_cores):
+    def evaluated(cores):
+        on_cores(cores, "Gusty", env__args='{ in_steps = "numpy" }', evaluation__episodes=7)
+        processes = len(set(Path("pids").read_text().split()))
+        return json.loads(Path(f"on {cores}/result.json").read_text())["evaluation_return"], processes
+
+    alone, shared = evaluated(1), evaluated(3)
+    assert (alone, shared) == ((shared[0], 2), (alone[0], 6))
 
 
 def test_a_resume_chooses_again_and_a_given_count_stays(on_cores):
@@ -81,10 +89,18 @@ def test_check_shows_the_choice(troupe, make_config, monkeypatch, env, choice):
     assert choice in shown and 'count = "auto"' in shown
 
 
-@pytest.mark.parametrize("jobs, processes", [(1, 2 * 4), (2, 2 * 2), (8, 2 * 2)])
-def test_the_runs_of_a_sweep_divide_the_cores(troupe, make_config, monkeypatch, jobs, processes):
+@pytest.mark.parametrize("jobs, envs_in_each", [(1, 4), (2, 8), (8, 8)])
+def test_the_runs_of_a_sweep_divide_the_cores(troupe, make_config, monkeypatch, jobs, envs_in_each):
     monkeypatch.setenv("TROUPE_CORES", "4")
     config = make_config("ppo", env__factory='"neighbours:Slow"', env__trial="false", stop__env_steps=500)
-    troupe("sweep", config, "--seeds=2", f"--jobs={jobs}", "--episodes=1", "--out=sweep")
-    evaluations = 2
-    assert len(set(Path("pids").read_text().split())) == processes + evaluations
+    troupe(
+        "sweep",
+        config,
+        "--vary=algorithm.epochs=[1, 2]",
+        "--seeds=1",
+        f"--jobs={jobs}",
+        "--episodes=1",
+        "--out=sweep",
+    )
+    processes = Counter(Path("pids").read_text().split())
+    assert list(processes.values()).count(envs_in_each) == 2 * 16 // envs_in_each

@@ -1,7 +1,7 @@
 """Gives each copy of an environment its own state of `random` and of NumPy's global generator.
 
-What it draws then does not depend on which copies share its process. Swapping states takes time, so a copy is
-watched at first, and afterwards has them swapped only where it has drawn.
+What it draws then does not depend on which copies share its process. Swapping states takes time, so after a
+copy's first steps that is done only for resets, and for the generators that those steps drew from.
 """
 
 import random
@@ -15,7 +15,6 @@ from .games import Game
 from .spaces import Row
 
 WATCHED_STEPS = 512
-WATCHED_RESETS = 16
 
 
 class Global:
@@ -112,27 +111,41 @@ class NumpyGlobal(Global):
 
 
 class Own:
-    """One copy's state of one generator, and where it has drawn from that."""
+    """One copy's state of one generator."""
 
     def __init__(self, of: Global) -> None:
         self.of, self.state = of, of.fresh()
-        self.seen_at = of.position(self.state)
-        self.in_steps = self.in_resets = False
+        self.after_reset = of.position(self.state)
+        self.is_used_in_steps = False
 
-    def has_moved(self) -> bool:
-        before, self.seen_at = self.seen_at, self.of.position(self.state)
-        return bool(before != self.seen_at)
+    def note_steps(self) -> None:
+        self.is_used_in_steps |= bool(self.of.position(self.state) != self.after_reset)
 
 
 class Guarded:
-    """Stands before a game. `step` and `reset` become the game's own once they need no guard."""
+    """Stands before a game. `step` becomes the game's own once it needs no guard."""
 
     def __init__(self, game: Game, generators: Sequence[Global], for_good: bool) -> None:
         self.game = game
-        self.all = self.for_steps = self.for_resets = [Own(generator) for generator in generators]
-        self.steps_left, self.resets_left = (-1, -1) if for_good else (WATCHED_STEPS, WATCHED_RESETS)
+        self.all = self.for_steps = [Own(generator) for generator in generators]
+        self.steps_watched = -1 if for_good else WATCHED_STEPS
         self.seed = 0
         self.step = self.guarded_step
+
+    def reset(self, seed: int | None, slots: Sequence[Slot]) -> None:
+        watched = self.all if self.steps_watched > 0 else []
+        for own in watched:
+            own.note_steps()
+        for own in self.all:
+            own.of.enter(own.state)
+            if seed is not None:
+                own.of.seed(seed)
+                self.seed = seed
+        self.game.reset(seed, slots)
+        for own in self.all:
+            own.state = own.of.leave(own.state)
+        for own in watched:
+            own.after_reset = own.of.position(own.state)
 
     def guarded_step(self, actions: Sequence[Row], slots: Sequence[Slot]) -> bool:
         for own in self.for_steps:
@@ -140,43 +153,16 @@ class Guarded:
         is_over = self.game.step(actions, slots)
         for own in self.for_steps:
             own.state = own.of.leave(own.state)
-        self.steps_left -= 1
-        if self.steps_left == 0:
-            self.note_steps()
-            self.for_steps = self.still_guarded([own for own in self.all if own.in_steps])
-            self.step = self.guarded_step if self.for_steps else self.game.step
+        self.steps_watched -= 1
+        if self.steps_watched == 0:
+            self.relax()
         return is_over
 
-    def reset(self, seed: int | None, slots: Sequence[Slot]) -> None:
-        guarded = self.for_resets if seed is None else self.all
-        is_watched = self.steps_left > 0 or self.resets_left > 0
-        if is_watched:
-            self.note_steps()
-        for own in guarded:
-            own.of.enter(own.state)
-            if seed is not None:
-                own.of.seed(seed)
-                own.state = own.of.leave(own.state)
-                own.has_moved()
-                own.of.enter(own.state)
-        self.seed = self.seed if seed is None else seed
-        self.game.reset(seed, slots)
-        for own in guarded:
-            own.state = own.of.leave(own.state)
-        if not is_watched:
-            return
-        for own in guarded:
-            own.in_resets |= own.has_moved()
-        self.resets_left -= 1
-        if self.resets_left <= 0 and self.steps_left <= 0:
-            self.for_resets = self.still_guarded([own for own in self.all if own.in_resets or own.in_steps])
-
-    def note_steps(self) -> None:
-        for own in self.for_steps:
-            own.in_steps |= own.has_moved()
-
-    def still_guarded(self, kept: list[Own]) -> list[Own]:
+    def relax(self) -> None:
         for own in self.all:
-            if own not in kept:
+            own.note_steps()
+            if not own.is_used_in_steps:
                 own.of.open_up(self.seed + 1)
-        return kept
+        self.for_steps = [own for own in self.all if own.is_used_in_steps]
+        if not self.for_steps:
+            self.step = self.game.step

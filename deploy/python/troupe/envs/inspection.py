@@ -54,7 +54,7 @@ def remarks_on(env: Any, settings: Mapping[str, Any]) -> dict[str, list[str]]:
 
 def holds_gpu() -> bool:
     return any(
-        str(link.resolve()).startswith(("/dev/nvidia", "/dev/dri/", "/dev/kfd"))
+        str(link.resolve()).startswith(("/dev/nvidia", "/dev/dri/", "/dev/kfd", "/dev/dxg"))
         for link in Path("/proc/self/fd").glob("*")
     )
 

@@ -1,8 +1,7 @@
-// Times a config's updates on some numbers of threads in turn, and projects them to many.
+// Works out how fast a config's updates would be on many threads, from the time of each task on one.
 //
-// Usage: timed_updates CONFIG UPDATES PROJECTED_THREADS. It prints JSON with the median seconds of an update
-// on one thread, on two, and as projected, and the share of one thread's time that the projection leaves
-// serial.
+// Usage: project_threads CONFIG UPDATES THREADS. It prints JSON with how many times as fast as one thread
+// they would be, and the share of one thread's time that is in no task.
 
 #include <deque>
 
@@ -96,17 +95,17 @@ double median(std::vector<double> values) {
 }  // namespace
 
 int main(int argc, char** argv) try {
-  if (argc != 4) fail("give a config, a number of updates and the threads to project to");
+  if (argc != 4) fail("give a config, a number of updates and one of threads");
   const auto spec = RunSpec::load(argv[1]);
   const std::vector<Draw> draws = sample_draws(*spec);
   const auto projecting = std::make_shared<ProjectingPool>(std::stoul(argv[3]));
-  Contestant one(*spec, nullptr), two(*spec, std::make_shared<ThreadPool>(2)), many(*spec, projecting);
+  Contestant one(*spec, nullptr), many(*spec, projecting);
   std::vector<double> serial;
   // They take turns, so that a noisy machine treats them alike.
   constexpr size_t turns = 6;
   const size_t updates = std::stoul(argv[2]) / turns + 1;
   for (size_t turn = 0; turn < turns; ++turn) {
-    for (Contestant* contestant : {&one, &two, &many}) {
+    for (Contestant* contestant : {&one, &many}) {
       for (size_t i = 0; i <= updates; ++i) {
         projecting->in_tasks = projecting->side_by_side = 0;
         const double taken = contestant->update(draws);
@@ -117,8 +116,8 @@ int main(int argc, char** argv) try {
       }
     }
   }
-  fmt::print(R"({{"one": {}, "two": {}, "projected": {}, "serial": {}}}{})", median(one.seconds),
-             median(two.seconds), median(many.seconds), median(serial) / median(one.seconds), '\n');
+  fmt::print("{{\"times_as_fast\": {}, \"serial\": {}}}\n", median(one.seconds) / median(many.seconds),
+             median(serial) / median(one.seconds));
   return 0;
 } catch (const std::exception& error) {
   fmt::print(stderr, "{}\n", error.what());
