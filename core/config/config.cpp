@@ -410,6 +410,11 @@ size_t Config::total_learners() const {
   return total;
 }
 
+bool Config::watches_for_sharing() const {
+  return env.is_python() && version > 2 && workers.count.is_auto && !workers.sample_async &&
+         !env.per_process && workers.envs > 1 && env.copies_share.empty();
+}
+
 std::string Config::origin(std::string_view key) const {
   if (const auto own = own_origins_.find(std::string(key)); own != own_origins_.end()) return own->second;
   return document_ ? document_->origin(key) : "config";

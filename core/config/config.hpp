@@ -99,6 +99,8 @@ class Config {
   /// Over all listed nodes. Where none has the worker role, one that joins is counted on.
   size_t total_workers() const;
   size_t total_learners() const;
+  /// Whether `auto` may divide Python's copies among processes, and nobody has said whether they share state.
+  bool watches_for_sharing() const;
 
 #ifndef TROUPE_SHARED
   /// Refuses the config because of one key, naming the line that gave it.
@@ -131,6 +133,7 @@ class Config {
     size_t frame_stack = 1;
     std::optional<int64_t> time_limit;
     std::optional<int64_t> per_process;
+    std::string copies_share;
     FreeTable schedule;
     bool trial = true;
     std::optional<double> action_scale;

@@ -261,11 +261,10 @@ void Config::declare_env_options() {
       o.add("env.trial", &env.trial,
             "Play about 1,000 steps before a new run, to find what would spoil it. Turn it off where steps "
             "are costly or random actions unsafe."));
-  stepped(
-      o.add("env.seeding", &env.seeding,
-            "What the trial found, if seeds alone do not decide the episodes. The first two only add a "
-            "warning to `train` and `eval`. With the third, `auto` keeps a worker's copies in one process.")
-          .one_of({"never_repeats", "always_repeats", "differs_by_copy"}));
+  stepped(o.add("env.seeding", &env.seeding,
+                "What the trial found, if seeds do not decide the episodes. It only adds a warning to "
+                "`train` and `eval`.")
+              .one_of({"never_repeats", "always_repeats"}));
   o.add("env.revision", &env.revision,
         "Any label. Give a resumed run another if the environment's code has changed, so that its scores "
         "start afresh.");
@@ -275,8 +274,15 @@ void Config::declare_env_options() {
       .gives_weights_meaning()
       .within(1e-30, 1e30);
   o.add("env.per_process", &env.per_process,
-        "Environments in one Python process. Without it, all of a worker's, unless they share state.")
+        "Environments in one Python process. Without it, a worker's are divided as `workers.count` says, "
+        "unless they disturb each other.")
       .within(1, 65536)
+      .only_with("a Python environment", [this] { return env.is_python(); });
+  o.add("env.copies_share", &env.copies_share,
+        "Whether its copies change something in common, such as a class's counter or a scratch file. If they "
+        "do, `auto` keeps them in one process. "
+        "Without it, the trial decides. Give `nothing` if that is only a cache or a log.")
+      .one_of({"state", "nothing"})
       .only_with("a Python environment", [this] { return env.is_python(); });
   o.add("env.clip_rewards", &env.clip_rewards,
         "Clip rewards to plus or minus this for learning. Returns are reported unclipped.")

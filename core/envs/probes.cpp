@@ -14,22 +14,21 @@ constexpr double least_doubtful_reach = 20;
 constexpr size_t samples = 12;
 constexpr size_t steps_per_sample = 2;
 
-/// Calls `visit` for each of an environment's agents that has something new.
+/// Calls `visit` for each of the first environment's agents that has something new.
 template <class Visit>
-void for_each_shown(const VectorEnv& envs, size_t env, const Visit& visit) {
-  for (size_t i = env * envs.agent_count(); i < (env + 1) * envs.agent_count(); ++i) {
+void for_each_shown(const VectorEnv& envs, const Visit& visit) {
+  for (size_t i = 0; i < envs.agent_count(); ++i) {
     const Agent& agent = envs.agent(i);
     visit(agent, envs.reward(i), agent.status != Status::waiting && agent.status != Status::absent);
   }
 }
 
-/// A checksum of all that the `first` of `count` environments shows, under actions that follow
-/// `actions_seed`.
+/// A checksum of all that the first of `count` environments shows, under actions that follow `actions_seed`.
 std::string play(VectorEnv& envs, size_t count, uint64_t seed, uint64_t actions_seed,
-                 std::span<const Space> actions, size_t first = 0) {
+                 std::span<const Space> actions) {
   Checksum shown;
   const auto note = [&] {
-    for_each_shown(envs, first, [&](const Agent& agent, float reward, bool observes) {
+    for_each_shown(envs, [&](const Agent& agent, float reward, bool observes) {
       shown.add(std::as_bytes(std::span(&reward, 1))).add(std::as_bytes(std::span(&agent.status, 1)));
       if (observes) shown.add(std::as_bytes(agent.observation)).add(std::as_bytes(agent.pixels));
     });
@@ -37,15 +36,15 @@ std::string play(VectorEnv& envs, size_t count, uint64_t seed, uint64_t actions_
   std::vector<Rng> choices;
   for (size_t env = 0; env < count; ++env) {
     choices.emplace_back(actions_seed + env);
-    envs.seed(first + env, Rng(seed + env).split());
+    envs.seed(env, Rng(seed + env).split());
   }
   for (size_t step = 0; step < compared_steps; ++step) {
-    for (size_t env = first; env < first + count; ++env) {
+    for (size_t env = 0; env < count; ++env) {
       if (step == 0 || !envs.running(env)) envs.reset(env);
-      act_at_random(envs, env, actions, choices[env - first]);
+      act_at_random(envs, env, actions, choices[env]);
     }
     note();
-    envs.step(first, first + count);
+    envs.step(0, count);
     note();
   }
   return shown.hex();
@@ -72,7 +71,7 @@ std::vector<float> outcome(VectorEnv& envs, uint64_t seed, double size, bool hal
       if (halved && !doubtful.empty()) *doubtful[seed % doubtful.size()] /= 2;
     }
     envs.step(0, 1);
-    for_each_shown(envs, 0, [&](const Agent& agent, float reward, bool /*observes*/) {
+    for_each_shown(envs, [&](const Agent& agent, float reward, bool /*observes*/) {
       shown.push_back(reward);
       shown.insert(shown.end(), agent.observation.begin(), agent.observation.end());
       shown.insert(shown.end(), agent.pixels.begin(), agent.pixels.end());
@@ -127,11 +126,6 @@ bool probe_sharing(VectorEnv& envs, uint64_t seed, std::optional<double> action_
   };
   const bool once = differs();
   return once && differs();
-}
-
-bool probe_copies(VectorEnv& envs, uint64_t seed, std::optional<double> action_scale) {
-  const std::vector<Space> actions = actions_of(envs.spec(), action_scale);
-  return play(envs, 1, seed, seed, actions) != play(envs, 1, seed, seed, actions, 1);
 }
 
 bool is_doubtful(const Space& action, size_t i) {

@@ -7,16 +7,13 @@
 
 namespace troupe {
 
-enum class Seeding : uint8_t { works, never_repeats, always_repeats, differs_by_copy };
+enum class Seeding : uint8_t { works, never_repeats, always_repeats };
 
 /// On the first of the environments.
 Seeding probe_seeding(VectorEnv& envs, uint64_t seed, std::optional<double> action_scale);
 
 /// Whether the first plays differently while the second plays too. Its episodes must repeat.
 bool probe_sharing(VectorEnv& envs, uint64_t seed, std::optional<double> action_scale);
-
-/// Whether the second plays otherwise than the first from the same seed. Their episodes must repeat.
-bool probe_copies(VectorEnv& envs, uint64_t seed, std::optional<double> action_scale);
 
 /// What an action's wide bounds mean.
 struct ActionScale {

@@ -112,13 +112,20 @@ Trial try_env(VectorEnv& env, size_t steps, uint64_t seed, std::optional<double>
         trial.mean_return +=
             (env.total_return(0) - trial.mean_return) / static_cast<double>(++trial.episodes);
     }
-    Metrics logged;
-    env.log(logged);
-    if (const double seconds = logged["trial_step_seconds"]; seconds > 0) trial.step_seconds = seconds;
   } catch (const Error& error) {
     trial.failure = error.what();
   }
   return trial;
+}
+
+void take_findings(VectorEnv& envs, Trial& trial) {
+  Metrics logged;
+  envs.log(logged);
+  for (const Metrics::Entry& entry : logged.entries()) {
+    if (entry.name == "trial_step_seconds") trial.step_seconds = entry.value();
+    if (entry.name.starts_with(Trial::shared_prefix))
+      trial.shared = entry.name.substr(Trial::shared_prefix.size());
+  }
 }
 
 }  // namespace troupe

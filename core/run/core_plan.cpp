@@ -46,8 +46,10 @@ std::string why_undivided(const RunSpec& spec) {
   if (spec.env.steps_together) return "a vector environment is not divided";
   if (!env.is_python()) return env.factory->is_built_in() ? "" : "a C++ environment may not be thread-safe";
   if (env.per_process) return "env.per_process sets the processes";
-  if (env.seeding == "differs_by_copy") return "its copies differ by their place in a process";
-  return spec.env.notes.holds_gpu ? "each process would take memory on the GPU" : "";
+  if (env.copies_share == "state") return "its copies share state";
+  if (spec.config().version < 3 && env.copies_share.empty())
+    return "this config_version has no trial, which would show whether copies share state";
+  return spec.env.notes.holds.empty() ? "" : "each process takes " + spec.env.notes.holds;
 }
 
 /// Whether several samplers give the steps that one would, and need no code of the user's to be thread-safe.

@@ -48,10 +48,12 @@ Findings investigate(const RunSpec& spec, uint64_t seed) {
     found.trial = try_env(envs, trial_steps, seed, scale);
     if (!found.trial.failure.empty()) return found;
     found.seeding = probe_seeding(envs, seed, scale);
-    if (found.seeding == Seeding::never_repeats) return found;
-    found.shares_state = side_by_side && probe_sharing(envs, seed, scale);
-    if (side_by_side && config.env.is_python() && !found.shares_state && probe_copies(envs, seed, scale))
-      found.seeding = Seeding::differs_by_copy;
+    // Even where episodes cannot be compared, Python watches the two copies play.
+    const bool repeats = found.seeding != Seeding::never_repeats;
+    found.shares_state = side_by_side && (repeats || config.watches_for_sharing()) &&
+                         probe_sharing(envs, seed, scale) && repeats;
+    take_findings(envs, found.trial);
+    if (!repeats) return found;
     try {
       if (!config.given("env.action_scale")) found.action_scale = probe_action_scale(envs, seed);
     } catch (const Error&) {
@@ -92,6 +94,11 @@ class Examiner {
     played = found.trial;
     if (!found.trial.objection.empty()) say(Severity::warning, found.trial.objection);
     if (plays) note_seeding(found.seeding);
+    if (!found.trial.shared.empty()) {
+      set("env.copies_share", "\"state\"",
+          fmt::format("to keep its copies in one process, because they share {}",
+                      in_quotes(found.trial.shared)));
+    }
     // A policy that another run trained goes on seeing and acting as it did.
     for (size_t p = 0; p < spec_->policies.size(); ++p) {
       if (!spec_->origin_of(p).first.empty()) return spec_;
@@ -173,8 +180,11 @@ class Examiner {
   void note_seeding(Seeding seeding) {
     // A board game is meant to start alike.
     if (seeding == Seeding::always_repeats && spec_->env.agents.size() > 1) seeding = Seeding::works;
-    constexpr std::array names{"", "never_repeats", "always_repeats", "differs_by_copy"};
-    set("env.seeding", in_quotes(names.at(static_cast<size_t>(seeding))), "");
+    set("env.seeding",
+        seeding == Seeding::works           ? "\"\""
+        : seeding == Seeding::never_repeats ? "\"never_repeats\""
+                                            : "\"always_repeats\"",
+        "");
   }
 
   void choose_action_scale(const std::optional<ActionScale>& probed) {

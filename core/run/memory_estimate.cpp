@@ -3,7 +3,8 @@
 #include "core/replay/step_store.hpp"
 
 namespace troupe {
-MemoryEstimate estimate_memory(const RunSpec& spec, const NodeEntry& node, size_t worker_parts) {
+MemoryEstimate estimate_memory(const RunSpec& spec, const NodeEntry& node, size_t worker_parts,
+                               size_t evaluation_parts) {
   const Config& config = spec.config();
   const NodePlan own = spec.on(node);
   const auto learners = static_cast<double>(own.learners);
@@ -26,7 +27,7 @@ MemoryEstimate estimate_memory(const RunSpec& spec, const NodeEntry& node, size_
       node.has(config.nodes.with(Role::evaluator).empty() ? Role::coordinator : Role::evaluator);
   estimate.python = spec.env.notes.process_bytes *
                     (own_workers * static_cast<double>(worker_parts) * processes(config.workers.envs) +
-                     (evaluates ? static_cast<double>(config.evaluation.workers) *
+                     (evaluates ? static_cast<double>(config.evaluation.workers * evaluation_parts) *
                                       processes(std::min(config.workers.envs, config.evaluation.episodes))
                                 : 0));
   for (const PolicySpec& policy : spec.policies) {

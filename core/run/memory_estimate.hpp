@@ -15,7 +15,9 @@ struct MemoryEstimate {
   double total() const { return models + fragments + replay + checkpoint + python; }
 };
 
-/// For the actors that one node runs, with each worker's environments in that many parts.
-MemoryEstimate estimate_memory(const RunSpec& spec, const NodeEntry& node, size_t worker_parts = 1);
+/// For the actors that one node runs, with each worker's environments, and an evaluation's, in that many
+/// parts.
+MemoryEstimate estimate_memory(const RunSpec& spec, const NodeEntry& node, size_t worker_parts = 1,
+                               size_t evaluation_parts = 1);
 
 }  // namespace troupe

@@ -63,8 +63,8 @@ int check(const Arguments& arguments) {
         config.nodes.clustered() ? fmt::format("node {} ({}), ", node.name, node.role_names()) : "";
     const CorePlan cores = plan_cores(*spec, node);
     note(where + "on this machine: " + cores.describe(spec->on(node)));
-    const MemoryEstimate memory =
-        estimate_memory(*spec, node, cores.worker.samplers * cores.worker.processes);
+    const MemoryEstimate memory = estimate_memory(*spec, node, cores.worker.samplers * cores.worker.processes,
+                                                  cores.evaluation_processes);
     note(fmt::format(
         "{}memory: about {} beside the program (models {}, fragments {}, replay {}, {}and {} while saving)",
         where, byte_size(memory.total()), byte_size(memory.models), byte_size(memory.fragments),

@@ -30,6 +30,8 @@ std::map<std::string, std::string> defaults_for_python() {
        {"OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "PYTHONUNBUFFERED", "PYGAME_HIDE_SUPPORT_PROMPT"}) {
     if (!std::getenv(name)) variables[name] = "1";
   }
+  // So that every process goes through a set of strings in the same order.
+  if (!std::getenv("PYTHONHASHSEED")) variables["PYTHONHASHSEED"] = "0";
   // An environment has no use for it, and its libraries may log their surroundings.
   if (std::getenv(Secret::variable)) variables[Secret::variable] = "";
   return variables;

@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/envs/spec_json.hpp"
+#include "core/envs/trial.hpp"
 #include "core/support/json.hpp"
 
 namespace troupe::net {
@@ -45,7 +46,7 @@ const EnvSpec& PythonBatch::spec() {
                 said.at("own_time_limit"), said.at("process_bytes"),
                 said.at("judges_goals"),   said.at("objections"),
                 said.at("batched_copies"), said.at("autoreset"),
-                said.at("holds_gpu")};
+                said.at("holds")};
   for (const std::string& name : metric_names_) {
     if (name.starts_with("info/")) spec.notes.info_metrics.push_back(name.substr(name.find('/') + 1));
   }
@@ -169,6 +170,7 @@ void PythonBatch::receive() {
   }
   uint32_t records = 0;
   std::memcpy(&records, take(sizeof records).data(), sizeof records);
+  if (!answer.empty()) metrics_.max(std::string(Trial::shared_prefix) + std::string(as_text(answer)), 1);
   answer = records_.bytes().first(std::min(records * record_bytes_, records_.bytes().size()));
   for (const size_t copy : ordered_) {
     const auto record = take(record_bytes_);

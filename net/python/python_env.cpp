@@ -138,6 +138,7 @@ class PythonAdapter final : public EnvAdapter {
                                   {"version", config->version},
                                   {"trial", for_trial},
                                   {"may_try", env.trial},
+                                  {"watches", config->watches_for_sharing()},
                                   {"masks", masks_},
                                   {"autoreset", autoreset_},
                                   {"drop", drop_},

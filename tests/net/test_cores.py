@@ -61,12 +61,36 @@ def test_so_it_is_for_those_that_draw_from_global_generators(on_cores, steps, re
 def test_one_that_begins_to_draw_late_is_warned_of_and_repeats_on_the_same_cores(on_cores, source):
     settings = {"env__args": f'{{ in_steps = "{source}", first = 600 }}', "stop__env_steps": 4000}
     first, second = on_cores(2, "Gusty", **settings), on_cores(2, "Gusty", out="again", **settings)
-    assert first[0] == second[0] and first[1].count("will not repeat on another number of cores") == 1
+    assert first[0] == second[0] and first[1].count("may not repeat on another number of cores") == 1
 
 
-def test_copies_that_know_their_place_in_a_process_stay_in_one(on_cores):
+def test_copies_that_share_state_stay_in_one_process_and_so_they_do_after_a_resume(on_cores):
     assert on_cores(1, "Numbered", env__trial="true")[0] == on_cores(3, "Numbered", env__trial="true")[0]
     assert on_cores(3, "Numbered", "--resume", env__trial="true", stop__env_steps=2000)[2] == 1
+    _, log, processes = on_cores(2, "Numbered", env__copies_share='"nothing"')
+    assert processes == 2 and "warning" not in log
+
+
+@pytest.mark.parametrize(
+    "env, way, name",
+    [
+        ("Sharing", "generator", "neighbours.GENERATOR"),
+        ("Sharing", "clock", "Sharing.clock"),
+        ("Sharing", "file", "the file scratch"),
+        ("dealt", "", "self.deck"),
+        ("Windy", "", "the global generator"),
+    ],
+)
+def test_the_trial_names_what_they_share(troupe, make_config, monkeypatch, env, way, name):
+    monkeypatch.setenv("TROUPE_CORES", "4")
+    arguments = {"env__args__way": f'"{way}"'} if way else {}
+    done = troupe("check", make_config("ppo", env__factory=f'"neighbours:{env}"', **arguments))
+    assert f'they share "{name}' in done.stderr and "(its copies share state)" in done.stdout
+
+
+def test_without_a_trial_the_run_warns_of_it(on_cores):
+    log = on_cores(2, "Sharing", env__args='{ way = "clock", first = 70 }')[1]
+    assert log.count("may not repeat on another number of cores") == 1
 
 
 @pytest.mark.parametrize("settings", [{}, {"model__hidden": [800, 800]}])
@@ -80,6 +104,7 @@ def test_one_that_allows_only_one_process_gets_that(on_cores, settings):
     [
         ("Slow", "32 cores; 1 worker on 16 threads; 1 learner on up to 32 threads"),
         ("together", "(a vector environment is not divided)"),
+        ("locked", "(each process takes a lock on a file)"),
         ("huge", "(memory is short)"),
     ],
 )

@@ -39,7 +39,7 @@ def test_one_environment_in_each_process(troupe, train, make_config, tmp_path):
         return float(re.search(r"Python at least ([\d.]+) MB", troupe("check", config, **settings).stdout)[1])
 
     assert "a second copy in one process failed" in troupe("check", config).stderr
-    shared = python_megabytes(env__trial="false")
+    shared = python_megabytes(env__trial="false", workers__count=1)
     assert python_megabytes(env__per_process=1) / shared == pytest.approx(5 / 2, rel=0.1)
 
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <tuple>
+#include <utility>
 #include <vector>
 
 #include "core/support/thread_pool.hpp"
@@ -15,23 +16,23 @@ template <class Task>
 class Dealer {
  public:
   void add(size_t network, size_t work, const Task& task) {
+    if (std::exchange(is_spent_, false)) cards_.clear();
     cards_.push_back({task, network, work, cards_.size()});
   }
 
   /// Calls `perform(task, thread)` for all that have been added since the last call.
   template <class Perform>
   void run(ThreadPool& pool, size_t threads, const Perform& perform) {
-    dealt_.swap(cards_);
-    cards_.clear();
-    threads = std::min(threads, dealt_.size());
+    if (std::exchange(is_spent_, true)) return;
+    threads = std::min(threads, cards_.size());
     if (threads <= 1) {
-      for (const Card& card : dealt_) perform(card.task, size_t{0});
+      for (const Card& card : cards_) perform(card.task, size_t{0});
       return;
     }
     const size_t longest = deal(threads);
     pool.run(longest * threads, threads, [&](size_t index, size_t thread) {
       const Hand& hand = hands_[index % threads];
-      if (index / threads < hand.count) perform(dealt_[hand.first + index / threads].task, thread);
+      if (index / threads < hand.count) perform(cards_[hand.first + index / threads].task, thread);
     });
   }
 
@@ -48,18 +49,18 @@ class Dealer {
   /// Returns the length of the longest hand.
   size_t deal(size_t threads) {
     size_t all_work = 0;
-    for (const Card& card : dealt_) all_work += card.work;
+    for (const Card& card : cards_) all_work += card.work;
     // The last networks choose first: they are critics, which are called more often than a policy.
-    std::ranges::sort(dealt_, [](const Card& one, const Card& other) {
+    std::ranges::sort(cards_, [](const Card& one, const Card& other) {
       return std::tie(other.network, other.work, one.order) < std::tie(one.network, one.work, other.order);
     });
     hands_.assign(threads, {});
-    for (Card& card : dealt_) {
+    for (Card& card : cards_) {
       card.thread = thread_for(card, all_work / threads);
       hands_[card.thread].work += card.work;
       ++hands_[card.thread].count;
     }
-    std::ranges::sort(dealt_, [](const Card& one, const Card& other) {
+    std::ranges::sort(cards_, [](const Card& one, const Card& other) {
       return std::tie(one.thread, other.work, one.order) < std::tie(other.thread, one.work, other.order);
     });
     for (size_t i = 1; i < threads; ++i) hands_[i].first = hands_[i - 1].first + hands_[i - 1].count;
@@ -75,8 +76,9 @@ class Dealer {
     return static_cast<size_t>(std::ranges::min_element(hands_, {}, &Hand::work) - hands_.begin());
   }
 
-  std::vector<Card> cards_, dealt_;
+  std::vector<Card> cards_;
   std::vector<Hand> hands_;
+  bool is_spent_ = false;
 };
 
 }  // namespace troupe::fused

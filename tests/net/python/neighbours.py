@@ -5,11 +5,17 @@ import functools
 import itertools
 import os
 import random
+import resource
+import socket
 import time
+import types
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
 from quizzes import Quiz
+
+GENERATOR = np.random.default_rng(1)
 
 
 class Slow(Quiz):
@@ -45,22 +51,73 @@ class Gusty(Slow):
 
 
 class Numbered(Slow):
-    """Each copy has a level of its own."""
+    """Every four copies have a level of their own."""
 
-    levels = itertools.count()
+    made = 0
 
     def __init__(self):
-        self.level = next(self.levels)
+        self.level, Numbered.made = Numbered.made // 4, Numbered.made + 1
 
     def score(self, answer):
         return super().score(answer) + self.level
 
 
+class Sharing(Slow):
+    """Its episodes never end."""
+
+    clock = types.SimpleNamespace(steps=0)
+
+    def __init__(self, way, first=0, deck=None):
+        self.way, self.calm, self.deck, self.bonus = way, first, deck, 0
+
+    def reset(self, *, seed=None, options=None):
+        if seed is None and self.way == "generator":
+            self.bonus = GENERATOR.random()
+        if seed is None and self.way == "deck":
+            self.bonus = next(self.deck)
+        return super().reset(seed=seed)
+
+    def step(self, action):
+        self.calm -= 1
+        if self.way == "clock" and self.calm < 0:
+            self.clock.steps += 1
+        if self.way == "file":
+            Path("scratch").write_text(str(action))
+        observation, reward, _, *rest = super().step(action)
+        return observation, reward + self.bonus + self.clock.steps // 2000, False, *rest
+
+
+@functools.cache
+def only_deck():
+    return itertools.cycle([1, 2, 3])
+
+
+def dealt():
+    return Sharing("deck", deck=only_deck())
+
+
+class Windy(Slow):
+    def __init__(self):
+        self.wind = random.random()
+
+
 @functools.cache
 def take_licence():
-    file = open("licence", "w")  # noqa: SIM115
-    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    port = socket.socket(socket.AF_UNIX)
+    port.bind(f"\0licence of {os.getppid()}")
+    return port
+
+
+@functools.cache
+def wait_for_lock():
+    file = open("lock", "w")  # noqa: SIM115
+    fcntl.flock(file, fcntl.LOCK_EX)
     return file
+
+
+def locked():
+    wait_for_lock()
+    return Slow()
 
 
 def licensed():
@@ -74,9 +131,6 @@ def together():
 
 def huge():
     """As far as the peak of its process's memory shows."""
-    import resource
-    import types
-
     total = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     resource.getrusage = lambda _: types.SimpleNamespace(ru_maxrss=total // 1024 * 2 // 5)
     return Slow()

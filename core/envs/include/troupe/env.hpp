@@ -50,7 +50,7 @@ struct EnvSpec {
     std::vector<std::string> objections = {};  ///< Why no new run should train on it.
     size_t batched_copies = 1;                 ///< Those that a vector environment is made with.
     std::string autoreset = {};                ///< A vector environment's way, if it had to be found out.
-    bool holds_gpu = false;
+    std::string holds = {};                    ///< What its process has taken, that a second would want too.
   } notes = {};
 
   size_t state_size = 0;          ///< The floats that `observe_state` writes.

@@ -16,7 +16,7 @@ ACTING, WAITING, TERMINATED, TRUNCATED, ABSENT = range(5)
 # The keys of an episode's last `info` that are always metrics, with their names.
 ENDINGS = {"is_success": "success_rate", "game_return": "game_return"}
 # What the bridge itself has found.
-STEP_SECONDS, SHARES_GENERATOR = FINDINGS = ("trial_step_seconds", "env_shares_generator")
+STEP_SECONDS, SHARES_STATE = FINDINGS = ("trial_step_seconds", "env_shares_state")
 # Gymnasium-Robotics' mazes, Meta-World and ManiSkill say this instead.
 SUCCESS = "success"
 LATE_MASK = f'its info has an {MASK} now, and had none at its first reset; set env.masks = "info"'

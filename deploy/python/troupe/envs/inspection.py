@@ -4,7 +4,6 @@ import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -50,13 +49,6 @@ def remarks_on(env: Any, settings: Mapping[str, Any]) -> dict[str, list[str]]:
             "reward_clipping=False; give it that, and set env.clip_rewards = 1"
         )
     return {"warnings": warnings, "objections": objections}
-
-
-def holds_gpu() -> bool:
-    return any(
-        str(link.resolve()).startswith(("/dev/nvidia", "/dev/dri/", "/dev/kfd", "/dev/dxg"))
-        for link in Path("/proc/self/fd").glob("*")
-    )
 
 
 def check_distinct(envs: Sequence[Any]) -> None:

@@ -13,6 +13,9 @@ from .. import pickled
 from ..errors import Misfit
 from .atari import preprocessed
 
+if gymnasium.__version__.startswith("0."):
+    raise Misfit(f"Troupe needs Gymnasium 1.0 or later, and this Python has {gymnasium.__version__}")
+
 # Those that importing registers, by how their ids start.
 REGISTERED_BY = {"MiniGrid-": "minigrid", "BabyAI-": "minigrid", "highway-": "highway_env"}
 

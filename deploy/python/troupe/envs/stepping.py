@@ -14,12 +14,13 @@ import numpy as np
 
 from .. import framing
 from ..errors import Misfit
-from .agents import SHARES_GENERATOR, STEP_SECONDS, Agent, Slot, Tally
+from .agents import SHARES_STATE, STEP_SECONDS, Agent, Slot, Tally
 from .games import Game, SingleGame
 from .generators import Guarded, NumpyGlobal, PythonGlobal
 from .goals import Judge
-from .inspection import Precision, SharedContainers, check_distinct, holds_gpu, remarks_on
+from .inspection import Precision, SharedContainers, check_distinct, remarks_on
 from .making import make
+from .sharing import Watch, held_by_process
 from .spaces import Row
 from .vectors import Vector
 from .video import frame_of, frames_per_second
@@ -29,7 +30,6 @@ STEP, STEP_AND_RENEW, RESET, SEEDED_RESET = range(4)
 GOALS_FOLLOW, FRAME_WANTED = (1).to_bytes(4, "little"), (2).to_bytes(4, "little")
 # A trial's requests. They are several, since state may come back to what it was.
 SHARING_CHECKED_AT = (3, 5, 8, 13, 21, 34, 55, 89, 144, 233, 377)
-GENERATORS_CHECKED_EVERY = 64
 RECORDS_DESCRIPTOR = 4
 
 
@@ -54,7 +54,8 @@ class Batch:
 
     The answer has the `Tally`, and in 4 bytes the number of records that are now in shared memory: one for each
     order, and a second where STEP_AND_RENEW has begun the next episode. A record is 4 bytes that say which it is, a
-    `Slot` for each agent, and the state if a critic needs it.
+    `Slot` for each agent, and the state if a critic needs it. In a trial, the answer ends with the name of anything
+    that the copies have been seen to share.
 
     A request that starts with GOALS_FOLLOW is for the `Judge` instead. One of FRAME_WANTED and a copy's
     number is answered with a height, a width and the pixels.
@@ -66,9 +67,16 @@ class Batch:
         self.seeded = False
         os.set_inheritable(RECORDS_DESCRIPTOR, False)
         first = make(settings, count)
+        self.watch = (
+            Watch(first, settings["trial"], lambda: self.copy)
+            if settings["watches"] and not is_vector(first)
+            else None
+        )
         self.envs = [first] + [
             make(settings, count) for _ in range((count - 1) // (first.num_envs if is_vector(first) else 1))
         ]
+        if self.watch:
+            self.watch.after_making()
         if settings["version"] > 2:
             check_distinct(self.envs)
         self.settings = settings
@@ -104,6 +112,12 @@ class Batch:
         self.actions = [
             [order[ends[i] : ends[i + 1]] for i in range(len(self.agents))] for order in self.orders
         ]
+        if self.watch:
+            # What the first reset has loaded is no change.
+            self.watch.values.start_again(self.envs)
+        if self.watch and settings["trial"] and count > 1:
+            # A trial may see no episode end, and so no reset without a seed.
+            self.games[1].discover()
 
     def check(self, settings: Mapping[str, Any], agents: list[Agent]) -> None:
         for name in settings["drop"]:
@@ -147,8 +161,12 @@ class Batch:
         self.requests += 1
         if self.shared and self.requests in SHARING_CHECKED_AT:
             self.shared.check()
-        if self.requests % GENERATORS_CHECKED_EVERY == 0 and any(one.was_shared() for one in self.generators):
-            self.tally.note(SHARES_GENERATOR)
+        if (
+            self.watch
+            and self.watch.sees_change(self.requests, self.generators)
+            and not self.settings["trial"]
+        ):
+            self.tally.note(SHARES_STATE)
         return rows
 
     def play(self, orders: Iterable[tuple[Sequence[int], Sequence[Row]]]) -> int:
@@ -208,7 +226,7 @@ class Batch:
             "own_time_limit": limit if type(limit) is int else 0,
             "process_bytes": 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss,
             "frames_per_second": frames_per_second(self.envs[0]),
-            "holds_gpu": holds_gpu(),
+            "holds": held_by_process(),
             "judges_goals": self.judge is not None,
             **({"state_size": self.state_size} if self.state_size else {}),
         }
@@ -234,7 +252,13 @@ class Batch:
                 )
                 continue
             rows = self.carry_out(request)
-            framing.send(connection, framing.OK, self.tally.totals.tobytes(), rows.to_bytes(4, "little"))
+            framing.send(
+                connection,
+                framing.OK,
+                self.tally.totals.tobytes(),
+                rows.to_bytes(4, "little"),
+                self.watch.remark() if self.watch else b"",
+            )
             self.tally.totals.fill(0)
         for env in self.envs:
             getattr(env, "close", lambda: None)()
