@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstddef>
 #include <memory>
-#include <new>
 
 namespace troupe::kernels {
 
@@ -26,9 +25,7 @@ class Matrix {
     rows_ = rows;
     columns_ = columns;
     stride_ = padded(columns);
-    if (rows_ * stride_ <= capacity_) return;
-    capacity_ = rows_ * stride_;
-    data_.reset(new (alignment) float[capacity_]());
+    if (rows_ * stride_ > data_.get_deleter().floats) grow(rows_ * stride_);
   }
 
   void fill(float value) { std::fill_n(data_.get(), rows_ * stride_, value); }
@@ -40,17 +37,18 @@ class Matrix {
   const float* operator[](size_t row) const { return data_.get() + row * stride_; }
 
  private:
-  static constexpr std::align_val_t alignment{max_lanes * sizeof(float)};
-
   struct Free {
-    void operator()(float* data) const { ::operator delete[](data, alignment); }
+    size_t floats;
+
+    void operator()(float* data) const;
   };
+
+  void grow(size_t floats);
 
   std::unique_ptr<float[], Free> data_;
   size_t rows_ = 0;
   size_t columns_ = 0;
   size_t stride_ = 0;
-  size_t capacity_ = 0;
 };
 
 }  // namespace troupe::kernels

@@ -24,7 +24,8 @@ class Noise(gymnasium.Env[Any, Any]):
         self.action_space = gymnasium.spaces.Discrete(NETWORKS[network].outputs - 1)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
-        self.observation_space.seed(seed)
+        if seed is not None:
+            self.observation_space.seed(seed)
         super().reset(seed=seed)
         return self.observation_space.sample(), {}
 
