@@ -1,4 +1,4 @@
-"""Finds what an environment's copies change in common. If they do, it matters which of them share a process."""
+"""Finds what an environment's copies change in common, which makes it matter how they share processes."""
 
 import io
 import os
@@ -57,8 +57,8 @@ def is_users(module: ModuleType) -> bool:
 
 
 class SharedValues:
-    """The variables of the user's modules, those of the environment's classes and their modules, and whatever two
-    copies both hold."""
+    """The variables of the user's modules, those of the environment's classes and their modules, and
+    whatever two copies both hold."""
 
     def __init__(self, envs: Sequence[Any]) -> None:
         modules = {

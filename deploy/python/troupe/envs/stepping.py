@@ -52,10 +52,10 @@ class Batch:
     `set` on copies, and say that they are `evaluating`. An order is a copy's number, a command and a seed in
     4 bytes each, and then every agent's action.
 
-    The answer has the `Tally`, and in 4 bytes the number of records that are now in shared memory: one for each
-    order, and a second where STEP_AND_RENEW has begun the next episode. A record is 4 bytes that say which it is, a
-    `Slot` for each agent, and the state if a critic needs it. In a trial, the answer ends with the name of anything
-    that the copies have been seen to share.
+    The answer has the `Tally`, and in 4 bytes the number of records that are now in shared memory: one for
+    each order, and a second where STEP_AND_RENEW has begun the next episode. A record is 4 bytes that say
+    which it is, a `Slot` for each agent, and the state if a critic needs it. In a trial, the answer ends with
+    the name of anything that the copies have been seen to share.
 
     A request that starts with GOALS_FOLLOW is for the `Judge` instead. One of FRAME_WANTED and a copy's
     number is answered with a height, a width and the pixels.
