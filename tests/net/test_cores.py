@@ -1,6 +1,7 @@
 """`auto` spreads Python's environments over processes, and learns what it would in one."""
 
 import json
+import re
 from collections import Counter
 from pathlib import Path
 
@@ -105,13 +106,24 @@ def test_one_that_allows_only_one_process_gets_that(on_cores, settings):
         ("Slow", "32 cores; 1 worker on 16 threads; 1 learner on up to 32 threads"),
         ("together", "(a vector environment is not divided)"),
         ("locked", "(each process takes a lock on a file)"),
-        ("huge", "(memory is short)"),
     ],
 )
 def test_check_shows_the_choice(troupe, make_config, monkeypatch, env, choice):
     monkeypatch.setenv("TROUPE_CORES", "32")
     shown = troupe("check", make_config("ppo", env__factory=f'"neighbours:{env}"')).stdout
     assert choice in shown and 'count = "auto"' in shown
+
+
+def test_processes_are_added_only_while_memory_lasts(troupe, make_config, monkeypatch):
+    monkeypatch.setenv("TROUPE_CORES", "32")
+    config = make_config("ppo", env__factory='"neighbours:huge"', env__trial="false")
+    refusal = troupe("check", config, env__args__gigabytes=1e6, status=2).stderr
+    size, unit = re.search(r"this machine has ([\d.,]+) ([GT])B", refusal).groups()
+    gigabytes = float(size) * (1000 if unit == "T" else 1)
+    assert (
+        "1 worker, acting on up to 32 threads (memory is short)"
+        in troupe("check", config, env__args__gigabytes=0.4 * gigabytes).stdout
+    )
 
 
 @pytest.mark.parametrize("jobs, envs_in_each", [(1, 4), (2, 8), (8, 8)])

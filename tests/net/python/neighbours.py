@@ -129,8 +129,7 @@ def together():
     return gym.vector.SyncVectorEnv([Slow] * 4)
 
 
-def huge():
+def huge(gigabytes):
     """As far as the peak of its process's memory shows."""
-    total = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    resource.getrusage = lambda _: types.SimpleNamespace(ru_maxrss=total // 1024 * 2 // 5)
+    resource.getrusage = lambda _: types.SimpleNamespace(ru_maxrss=int(gigabytes * 1e9 / 1024))
     return Slow()
