@@ -1,5 +1,5 @@
 #include <array>
-#include <ctime>
+#include <fstream>
 #include <latch>
 #include <stdexcept>
 #include <string>
@@ -7,8 +7,10 @@
 #include <vector>
 
 #include <doctest/doctest.h>
+#include <unistd.h>
 
 #include "core/support/machine.hpp"
+#include "core/support/stopwatch.hpp"
 #include "core/support/thread_pool.hpp"
 
 namespace troupe::test {
@@ -70,17 +72,22 @@ TEST_CASE("threads start when there is work for them, and sleep when there is no
   CHECK(pool.threads_for(1'000'000) == 64);
   const int64_t before = ProcessUsage::read().threads;
   std::latch begun(3);
-  pool.run(3, 3, [&](size_t /*index*/, size_t /*thread*/) { begun.arrive_and_wait(); });
+  std::array<pid_t, 3> ids{};
+  pool.run(3, 3, [&](size_t /*index*/, size_t thread) {
+    ids.at(thread) = gettid();
+    begun.arrive_and_wait();
+  });
   CHECK(ProcessUsage::read().threads <= before + 2);
 
-  const auto rests = [] {
-    const std::clock_t used = std::clock();
-    std::this_thread::sleep_for(std::chrono::milliseconds(100));
-    return std::clock() - used < CLOCKS_PER_SEC / 200;
+  const auto sleeps = [](pid_t id) {
+    std::string number, name, state;
+    std::ifstream("/proc/self/task/" + std::to_string(id) + "/stat") >> number >> name >> state;
+    return state == "S";
   };
-  bool rested = false;
-  for (int attempt = 0; attempt < 50 && !rested; ++attempt) rested = rests();
-  CHECK(rested);
+  bool both_sleep = false;
+  for (const Stopwatch waited; !both_sleep && waited.seconds() < 20;)
+    both_sleep = sleeps(ids[1]) && sleeps(ids[2]);
+  CHECK(both_sleep);
 }
 
 }  // namespace
