@@ -29,16 +29,11 @@ class Waiter {
  public:
   template <class Done>
   void await(const Done& done) {
-    const Stopwatch waited;
-    for (double seconds = 0; seconds < awake_seconds; seconds = waited.seconds()) {
-      if (done()) return;
+    for (const Stopwatch waited; !done();) {
+      const double seconds = waited.seconds();
+      if (seconds > awake_seconds) return sleep_until(done);
       if (seconds > selfish_seconds) std::this_thread::yield();
     }
-    std::unique_lock lock(mutex_);
-    // This comes before the last look, so a change is seen here or the sleeper is seen in `wake`.
-    sleeps_ = true;
-    changed_.wait(lock, done);
-    sleeps_ = false;
   }
 
   void wake() {
@@ -49,6 +44,15 @@ class Waiter {
   }
 
  private:
+  template <class Done>
+  void sleep_until(const Done& done) {
+    std::unique_lock lock(mutex_);
+    // This comes before the last look, so a change is seen here or the sleeper is seen in `wake`.
+    sleeps_ = true;
+    changed_.wait(lock, done);
+    sleeps_ = false;
+  }
+
   std::atomic<bool> sleeps_ = false;
   std::mutex mutex_;
   std::condition_variable changed_;

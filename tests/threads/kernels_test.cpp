@@ -95,7 +95,7 @@ Floats gradient_of(const NetworkSpec& trunk, size_t rows, size_t threads) {
 }
 
 TEST_CASE("so do attention, embeddings, pooling, dropout and batch norm") {
-  NetworkSpec entities(TrunkSpec::name, 20 * 12);
+  NetworkSpec entities(TrunkSpec::name, 240);
   entities.add("entities", [](const Scope& s, const Value& flat) {
     const Value x = reshape(flat, {20, 12});
     const Value kinds = embedding(s / "kinds", clamp(floor(slice(flat, 0, 20) + 3), 0, 6), 7, 12);
