@@ -16,12 +16,14 @@ class Bc final : public Imitation {
 
   void suit(Defaults& d) const override {
     if (d.since(3)) d.normalize_observations();
+    model_.recurrence.suit_data_set(d);
   }
 
   void declare(Options& options) override {
     replay_.declare_batch_size(options);
     optimiser_.declare(options);
     declare_squash(options, model_.squash);
+    model_.recurrence.declare(options, replay_);
     offline_.declare(options);
   }
 

@@ -18,6 +18,7 @@ class Cql final : public GraphAlgorithm {
   void suit(Defaults& d) const override {
     set_reward_normalisation_defaults(d);
     if (d.since(3)) d.normalize_observations();
+    options_.recurrence.suit_data_set(d);
     if (d.task.continuous_actions > 0) {
       if (options_.normalize_rewards) d.set("algorithm.conservative_weight", 0.1);
       return;

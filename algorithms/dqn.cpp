@@ -49,7 +49,7 @@ class Dqn final : public GraphAlgorithm {
         "algorithm.double_q", &double_q_,
         "Double Q-learning: the online network picks the next action, and the target network evaluates it.");
     network_.declare(o);
-    network_.recurrence.declare(o, replay_.sequence_length);
+    network_.recurrence.declare(o, replay_);
     o.add("algorithm.huber_delta", &huber_delta_, "The TD error beyond which the Huber loss is linear.")
         .above(0)
         .or_infinite()
@@ -58,10 +58,6 @@ class Dqn final : public GraphAlgorithm {
     optimiser_.declare(o);
     targets_.declare(o);
     replay_.declare(o);
-    network_.recurrence.require_for(
-        o.add("model.burn_in", &replay_.burn_in,
-              "Steps before each replayed sequence that only bring its stored state up to date.")
-            .within(0, 10'000));
     demonstrations_.declare_as_demonstrations(o);
   }
 

@@ -17,6 +17,7 @@ class Marwil final : public Imitation {
   void set_defaults(Config& config) const override { config.model.activation = "relu"; }
   void suit(Defaults& defaults) const override {
     set_offline_defaults(defaults);
+    model_.recurrence.suit_data_set(defaults);
     set_reward_normalisation_defaults(defaults);
   }
 
@@ -29,6 +30,7 @@ class Marwil final : public Imitation {
     optimiser_.declare(o);
     model_.critic.declare(o);
     declare_squash(o, model_.squash);
+    model_.recurrence.declare(o, replay_);
     offline_.declare(o);
   }
 

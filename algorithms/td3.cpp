@@ -26,8 +26,7 @@ class Td3 final : public GraphAlgorithm {
     o.add("algorithm.critics", &critics_,
           "The number of critics. The target takes the lowest of their values.")
         .within(1, 10);
-    o.add("algorithm.policy_delay", &delay_, "The policy takes a step in one update of this many.")
-        .within(1, 1000);
+    declare_policy_delay(o, delay_);
     o.add("algorithm.target_noise", &target_noise_,
           "The standard deviation of noise on the target's action, in half-widths of its range.")
         .within(0, 10);
@@ -43,17 +42,13 @@ class Td3 final : public GraphAlgorithm {
     critic_training_.declare(o);
     targets_.declare(o);
     critic_.declare(o);
+    recurrence_.declare(o, replay_);
     declare_squash(o, squash_);
     replay_.declare(o);
     demonstrations_.declare_as_demonstrations(o);
   }
 
-  void suit(Defaults& d) const override {
-    set_continuous_control_defaults(d);
-    set_reward_normalisation_defaults(d);
-    if (d.since(3)) set_importance_weight_defaults(d, replay_);
-    d.divide_round({.envs = 1, .fragment_steps = 8, .shortest = 1});
-  }
+  void suit(Defaults& d) const override { set_continuous_control_defaults(d, replay_, recurrence_); }
 
   DataPlan plan(const Config& config) const override {
     return replay_plan(replay_, fragment_steps_, config.workers.sample_async, demonstrations_);
@@ -61,7 +56,7 @@ class Td3 final : public GraphAlgorithm {
 
   ModelSpec model(const Config& config, const AgentSpec& agent) const override {
     require_bounded_box(config, agent);
-    ModelSpec model = start_model(config, agent);
+    ModelSpec model = start_model_for_critics(config, agent, recurrence_);
     add_head(model, config, "policy", agent.action.size(), 0.01F);
     model.greedy = {.network = "policy", .squashed = squash_};
     model.end_acting_part();
@@ -152,6 +147,7 @@ class Td3 final : public GraphAlgorithm {
   Exploration exploration_;
   ReplayPlan replay_;
   OfflinePlan demonstrations_;
+  Recurrence recurrence_;
   CriticOptions critic_;
   CriticTraining critic_training_;
   OptimiserOptions optimiser_{

@@ -7,21 +7,10 @@
 namespace troupe {
 namespace {
 
-class Tqc final : public GraphAlgorithm {
+class Tqc final : public SoftActorCritic {
  public:
-  Tqc() { options_.replay.updates_per_step = 1; }
-
-  void set_defaults(Config& config) const override {
-    config.model.activation = "relu";
-    config.workers.envs = 1;
-  }
-
   void declare(Options& o) override {
-    declare_fragment_steps(o, fragment_steps_);
-    options_.declare(o);
-    exploration_.declare(o);
-    options_.replay.declare(o);
-    demonstrations_.declare_as_demonstrations(o);
+    SoftActorCritic::declare(o);
     o.add("algorithm.critics", &critics_, "The number of critics, whose quantiles are pooled.").within(1, 10);
     o.add("algorithm.quantiles", &quantiles_, "The quantiles that each critic predicts.").within(1, 50);
     o.add("algorithm.dropped_quantiles", &dropped_,
@@ -30,14 +19,7 @@ class Tqc final : public GraphAlgorithm {
   }
 
   void suit(Defaults& d) const override {
-    set_continuous_control_defaults(d);
-    set_reward_normalisation_defaults(d);
-    if (d.since(3)) set_importance_weight_defaults(d, options_.replay);
-    d.divide_round({.envs = 1, .fragment_steps = 8, .shortest = 1});
-  }
-
-  DataPlan plan(const Config& config) const override {
-    return replay_plan(options_.replay, fragment_steps_, config.workers.sample_async, demonstrations_);
+    set_continuous_control_defaults(d, options_.replay, options_.recurrence);
   }
 
   ModelSpec model(const Config& config, const AgentSpec& agent) const override {
@@ -48,10 +30,6 @@ class Tqc final : public GraphAlgorithm {
                     quantiles_);
     }
     return options_.model(config, agent, critics_, quantiles_);
-  }
-
-  Value act(Graph& g, bool explore) const override {
-    return explore ? exploring_action(g, exploration_) : greedy_action(g);
   }
 
   void explain(Graph& g) const override {
@@ -101,13 +79,9 @@ class Tqc final : public GraphAlgorithm {
     g.report("q_mean", predicted);
   }
 
-  size_t fragment_steps_ = 8;
   size_t critics_ = 2;
   size_t quantiles_ = 25;
   size_t dropped_ = 2;
-  SoftPolicyOptions options_;
-  Exploration exploration_;
-  OfflinePlan demonstrations_;
 };
 
 const bool registered =

@@ -1,5 +1,5 @@
+#include "algorithms/networks/observed_parts.hpp"
 #include "core/learner/graph_algorithm.hpp"
-#include "core/model/convolutions.hpp"
 #include "core/model/custom_model.hpp"
 #include "core/model/registered_layer.hpp"
 #include "core/spec/torch_encoder.hpp"
@@ -7,55 +7,28 @@
 namespace troupe {
 namespace {
 
+/// Lee et al. 2025, "SimBa". Block `i` is called `STEM.i`.
+void add_blocks(NetworkSpec& network, const Config& config, const Shape& widths, const std::string& stem) {
+  const Activation activation = activation_named(config.model.activation);
+  const auto block = [activation](const Scope& s, const Value& x) {
+    const Value inner = activate(linear(s / "up", layer_norm(s / "norm", x), 4 * x.width()), activation);
+    return x + linear(s / "down", inner, x.width(), 1);
+  };
+  for (size_t i = 0; i < widths.size(); ++i) {
+    if (i == 0 || widths[i] != widths[i - 1]) network.linear(widths[i], 1, fmt::format("{}.in.{}", stem, i));
+    network.add(fmt::format("{}.{}", stem, i), block, "block");
+  }
+  if (!widths.empty()) network.layer_norm(stem + ".norm");
+}
+
 /// Layer `i` is called `STEM.i`, and its norm `STEM.norm.i`.
 void add_hidden(NetworkSpec& network, const Config& config, const Shape& widths, const std::string& stem) {
+  if (config.model.network == "residual") return add_blocks(network, config, widths, stem);
   for (size_t i = 0; i < widths.size(); ++i) {
     network.linear(widths[i], NetworkSpec::hidden_gain, fmt::format("{}.{}", stem, i));
     if (config.model.layer_norm) network.layer_norm(fmt::format("{}.norm.{}", stem, i));
     network.activate(activation_named(config.model.activation));
   }
-}
-
-/// The zeros to put before and after one side of an image.
-std::pair<size_t, size_t> padding_of(size_t side, size_t kernel, size_t stride, std::string_view rule) {
-  if (rule == "same") {
-    const size_t total = std::max((side - 1) / stride * stride + kernel, side) - side;
-    return {total / 2, total - total / 2};
-  }
-  if (rule == "none" || side < kernel) return {0, 0};
-  const size_t missing = (stride - (side - kernel) % stride) % stride;
-  // A window that would hold nothing but zeros sees no more.
-  return {0, missing < kernel ? missing : 0};
-}
-
-Window padded(Window window, const Shape& image, std::string_view rule) {
-  std::tie(window.before.height, window.after.height) =
-      padding_of(image[0], window.kernel.height, window.stride.height, rule);
-  std::tie(window.before.width, window.after.width) =
-      padding_of(image[1], window.kernel.width, window.stride.width, rule);
-  return window;
-}
-
-/// Layer `i` is called `STEM.i`.
-NetworkSpec convolutions(const Config& config, const std::string& name, const std::string& stem,
-                         const Shape& image) {
-  Convolutions layers{config.model.conv_channels, config.model.conv_kernels, config.model.conv_strides};
-  const size_t side = std::min(image[1], image[2]);
-  // Each cell of a small grid matters, so none is stepped over.
-  if (layers.channels.empty())
-    layers = side >= 3 && side < 16 ? Convolutions{{16}, {3}, {1}} : Convolutions::for_image(side);
-  NetworkSpec network = NetworkSpec::on_image(name, image);
-  for (size_t i = 0; i < layers.channels.size(); ++i) {
-    try {
-      const Window window =
-          padded({layers.kernels[i], layers.strides[i]}, network.output_shape(), config.model.conv_padding);
-      network.convolution(layers.channels[i], window, fmt::format("{}.{}", stem, i));
-    } catch (const Error& error) {
-      config.refuse("model.conv_kernels", "{}", error.what());
-    }
-    network.activate(Activation::relu);
-  }
-  return network;
 }
 
 /// Returns the width of all that they give, with the observation's other numbers.
@@ -107,12 +80,26 @@ void add_mlp(ModelSpec& model, const Config& config, const std::string& name,
              const std::optional<Shape>& hidden, size_t outputs, float output_gain, size_t extra_inputs) {
   NetworkSpec network(name, model.trunk().outputs);
   if (extra_inputs > 0) network.concatenate(extra_inputs);
-  add_hidden(network, config, hidden.value_or(model.trunk().is_recurrent() ? Shape() : config.model.hidden),
-             name);
+  const bool has_had_them = model.trunk().is_recurrent() && model.trunk().has_hidden_layers;
+  add_hidden(network, config, hidden.value_or(has_had_them ? Shape() : config.model.hidden), name);
   model.add(network.linear(outputs, output_gain));
 }
 
-ModelSpec with_trunk(const Config& config, const AgentSpec& agent, bool hidden_layers,
+/// A recurrent layer whose outputs stand beside its inputs.
+void add_memory_beside(NetworkSpec& trunk, const Recurrence& recurrence) {
+  const size_t state = trunk.add_input(recurrence.state_size()), units = recurrence.lstm + recurrence.gru;
+  const auto layer = [&](const Scope& s, const Value& x) {
+    const Value seen = relu(linear(s / "body.0", flatten(x), units));
+    return concatenate({flatten(x), recurrence.gru > 0 ? gru(s / "gru", seen, s.argument(state))
+                                                       : lstm(s / "lstm", seen, s.argument(state))});
+  };
+  trunk.add("", layer, fmt::format("itself and {} {},", recurrence.gru > 0 ? "GRU" : "LSTM", units));
+}
+
+/// Where the config's hidden layers go.
+enum class Hidden : uint8_t { in_trunk, in_heads };
+
+ModelSpec with_trunk(const Config& config, const AgentSpec& agent, Hidden hidden,
                      const Recurrence& recurrence) {
   if (recurrence.lstm > 0 && recurrence.gru > 0)
     config.refuse("model.gru", "a model has an LSTM or a GRU, not both; set model.lstm or model.gru to 0");
@@ -121,31 +108,46 @@ ModelSpec with_trunk(const Config& config, const AgentSpec& agent, bool hidden_l
   NetworkSpec trunk(TrunkSpec::name, encoder.layout().images().empty() || !config.model.torch.empty()
                                          ? encoder.width()
                                          : add_encoders(model, config, encoder));
+  bool embeds = false;
   if (!config.model.torch.empty()) {
     TorchEncoder::add_to(config.model.encoders.at(encoder_inputs(agent.observation)), trunk, model);
   } else if (const auto* entry = Registry<RegisteredLayer>::find(config.model.custom)) {
     trunk = in_own_shape(agent.observation, trunk.inputs()).add(entry->name, entry->make()->layer);
   } else if (!config.model.custom.empty()) {
     trunk.add(custom_layer(model, config, agent, trunk.inputs()));
-  } else if (agent.observation.kind() == Space::Kind::image && !config.model.conv_channels.empty()) {
+  } else if (agent.observation.kind() == Space::Kind::image &&
+             (!config.model.conv_channels.empty() || config.model.convolutions == "impala")) {
     trunk = convolutions(config, TrunkSpec::name, "conv", agent.observation.image_shape());
+  } else {
+    embeds = add_sets_and_embeddings(trunk, config, encoder);
   }
-  if (hidden_layers) add_hidden(trunk, config, config.model.hidden, "body");
-  if (recurrence.lstm > 0) trunk.lstm(recurrence.lstm, "lstm");
-  if (recurrence.gru > 0) trunk.gru(recurrence.gru, "gru");
+  if (hidden == Hidden::in_trunk) {
+    add_hidden(trunk, config, config.model.hidden, "body");
+    if (recurrence.lstm > 0) trunk.lstm(recurrence.lstm, "lstm");
+    if (recurrence.gru > 0) trunk.gru(recurrence.gru, "gru");
+  } else if (recurrence.active()) {
+    add_memory_beside(trunk, recurrence);
+  }
   model.add(std::move(trunk));
+  model.trunk().has_hidden_layers = hidden == Hidden::in_trunk;
+  model.trunk().embeds_choices = embeds;
   return model;
 }
 
 }  // namespace
 
 ModelSpec start_model(const Config& config, const AgentSpec& agent, const Recurrence& recurrence) {
-  return with_trunk(config, agent, recurrence.active(), recurrence);
+  return with_trunk(config, agent, recurrence.active() ? Hidden::in_trunk : Hidden::in_heads, recurrence);
 }
 
 ModelSpec start_model_with_hidden_layers(const Config& config, const AgentSpec& agent,
                                          const Recurrence& recurrence) {
-  return with_trunk(config, agent, true, recurrence);
+  return with_trunk(config, agent, Hidden::in_trunk, recurrence);
+}
+
+ModelSpec start_model_for_critics(const Config& config, const AgentSpec& agent,
+                                  const Recurrence& recurrence) {
+  return with_trunk(config, agent, Hidden::in_heads, recurrence);
 }
 
 void add_head(ModelSpec& model, const Config& config, const std::string& name, size_t outputs,
@@ -170,13 +172,17 @@ void CriticOptions::declare(Options& o, const bool* shared) {
                     .fixed());
 }
 
-void CriticOptions::add_critic(ModelSpec& model, const Config& config, const std::string& name,
-                               size_t extra_inputs, size_t outputs) const {
+void CriticOptions::add_encoder(ModelSpec& model, const Config& config) const {
   try {
     if (own_encoder) model.add_critic_encoder();
   } catch (const Error& error) {
     config.refuse("model.critic_encoder", "{}; set model.critic_encoder = false", error.what());
   }
+}
+
+void CriticOptions::add_critic(ModelSpec& model, const Config& config, const std::string& name,
+                               size_t extra_inputs, size_t outputs) const {
+  add_encoder(model, config);
   add_mlp(model, config, name, hidden, outputs, 1, extra_inputs);
 }
 

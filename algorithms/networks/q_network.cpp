@@ -132,13 +132,4 @@ Value QNetwork::q_values(Graph& g, const Value& observation, At at, bool with_no
   return head(g, "value", observation, at, with_noise) - average(scores) + scores;
 }
 
-Value project(Graph& g, const Value& probabilities, const Value& values, const std::vector<float>& support) {
-  const Value atoms = g.constant(support);
-  const Value later = slice(atoms, 1, support.size() - 1);
-  const Value gaps = later - slice(atoms, 0, support.size() - 1);
-  // What goes to each atom but the last, and to those before it.
-  const Value so_far = ramp_sum(later, gaps, values, probabilities) / gaps;
-  return max(concatenate({so_far, g.constant(1)}) - concatenate({g.constant(0), so_far}), 0);
-}
-
 }  // namespace troupe

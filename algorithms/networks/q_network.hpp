@@ -36,8 +36,4 @@ struct QNetwork {
   std::vector<Value> logits(Graph& g, const Value& observation, At at, bool with_noise) const;
 };
 
-/// Moves each probability from its value to the two nearest atoms, which keeps the mean, or to the first or
-/// last from beyond them (Bellemare et al. 2017, eq. 7).
-Value project(Graph& g, const Value& probabilities, const Value& values, const std::vector<float>& support);
-
 }  // namespace troupe

@@ -17,8 +17,10 @@ Value with_choices_one_hot(const Space& space, const Value& action) {
 
 }  // namespace
 
-void add_q_network(ModelSpec& model, const Config& config, const CriticOptions& critic,
-                   const std::string& name, const Space& action) {
+void add_q_network(ModelSpec& model, const Config& config, CriticOptions critic, const std::string& name,
+                   const Space& action) {
+  // It has hidden layers even after a recurrent one, or it could not weigh an action against the state.
+  if (!critic.hidden) critic.hidden = config.model.hidden;
   if (action.kind() == Space::Kind::discrete) {
     critic.add_critic(model, config, name, 0, action.total_choices());
   } else {
@@ -74,6 +76,15 @@ Value replay_target(Graph& g, const Value& next_value) {
   return g.column(column::reward) + g.column(column::discount) * next_value;
 }
 
+Value project(Graph& g, const Value& probabilities, const Value& values, const std::vector<float>& support) {
+  const Value atoms = g.constant(support);
+  const Value later = slice(atoms, 1, support.size() - 1);
+  const Value gaps = later - slice(atoms, 0, support.size() - 1);
+  // What goes to each atom but the last, and to those before it.
+  const Value so_far = ramp_sum(later, gaps, values, probabilities) / gaps;
+  return max(concatenate({so_far, g.constant(1)}) - concatenate({g.constant(0), so_far}), 0);
+}
+
 void require_discrete_action(const Config& config, const AgentSpec& agent) {
   if (agent.action.kind() == Space::Kind::discrete) return;
   config.refuse("algorithm.name", "{} needs a Discrete action, and {} has {}; use ppo", config.algorithm_name,
@@ -89,11 +100,13 @@ void set_q_learning_defaults(Defaults& d, const ReplayPlan& replay, const Recurr
   d.normalize_observations();
   set_replay_defaults(d, recurrence);
   d.let_rate_fall(d.task.has_pictures() ? 2.5e-4 : 1e-3);
+  const bool has_sequences_of_data = recurrence.active() && d.given("offline.path");
+  if (has_sequences_of_data) recurrence.suit_data_set(d);
   if (d.task.image_side > 0) return set_image_defaults(d);
   // Layer norm keeps Q from running away where there are no data (Ball et al. 2023).
   d.set("model.layer_norm", true);
   // The steps that follow were taken for another goal, so hindsight learns from one at a time.
-  d.set("algorithm.n_step", replay.hindsight > 0 ? 1 : 5);
+  if (!has_sequences_of_data) d.set("algorithm.n_step", replay.hindsight > 0 ? 1 : 5);
   d.set("algorithm.gamma", replay.hindsight > 0 ? 0.95 : 0.995);
   d.set("algorithm.batch_size", 128);
 }

@@ -10,8 +10,8 @@ namespace troupe {
 
 /// Adds a network for Q(s, a). For a Discrete action it has an output for each choice. Any other action is a
 /// second input, with its choices one-hot.
-void add_q_network(ModelSpec& model, const Config& config, const CriticOptions& critic,
-                   const std::string& name, const Space& action);
+void add_q_network(ModelSpec& model, const Config& config, CriticOptions critic, const std::string& name,
+                   const Space& action);
 
 /// What a critic at these weights sees. A frozen one takes the features that the trained one does, so that
 /// the trunk runs once.
@@ -35,6 +35,10 @@ Value lower_q(Graph& g, const Value& observation, const Value& action, At at);
 
 /// Replay gives the reward summed over n steps, and gamma^n as the discount, which is 0 after a termination.
 Value replay_target(Graph& g, const Value& next_value);
+
+/// Moves each probability from its value to the two nearest atoms, which keeps the mean, or to the first or
+/// last from beyond them (Bellemare et al. 2017, eq. 7).
+Value project(Graph& g, const Value& probabilities, const Value& values, const std::vector<float>& support);
 
 void require_discrete_action(const Config& config, const AgentSpec& agent);
 

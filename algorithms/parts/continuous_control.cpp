@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "algorithms/parts/action_values.hpp"
+
 namespace troupe {
 
 void require_bounded_box(const Config& config, const AgentSpec& agent, std::string_view also) {
@@ -16,30 +18,43 @@ void require_bounded_box(const Config& config, const AgentSpec& agent, std::stri
                     : action.describe());
 }
 
-void set_continuous_control_defaults(Defaults& d) {
+void set_off_policy_defaults(Defaults& d, const ReplayPlan& replay, const Recurrence& recurrence) {
   d.normalize_observations();
-  set_replay_defaults(d);
+  set_replay_defaults(d, recurrence);
+  set_reward_normalisation_defaults(d);
+  if (d.since(3)) set_importance_weight_defaults(d, replay);
+  d.divide_round({.envs = 1, .fragment_steps = 8, .shortest = 1});
   d.set("algorithm.noise", "'pink'");
-  // In their own unit even small costs of acting soon calm the policy, so a rare reward must be found before.
-  if (d.since(3) && !d.task.pretrained && !d.given("offline.path"))
+  if (d.given("offline.path")) {
+    // There is something to learn from at once, and longer returns carry its rewards back sooner (Vecerik et
+    // al. 2017).
+    d.set("algorithm.warmup_steps", 100);
+    recurrence.active() ? recurrence.suit_data_set(d) : d.set("algorithm.n_step", 3);
+  } else if (d.since(3) && !d.task.pretrained) {
+    // In their own unit even small costs of acting soon calm the policy, so a rare reward must be found
+    // before.
     d.set("algorithm.warmup_steps",
           std::clamp<int64_t>(d.task.env_steps.value_or(INT64_MAX) / 10, 1000, 5000));
+  }
+  if (d.task.pretrained) d.set("algorithm.random_warmup", false);
+}
+
+void set_continuous_control_defaults(Defaults& d, const ReplayPlan& replay, const Recurrence& recurrence) {
+  set_off_policy_defaults(d, replay, recurrence);
   if (d.task.image_side > 0) {
     set_image_defaults(d);
-  } else if (d.task.numbers + d.task.continuous_actions > 8) {
+  } else if (!d.task.is_small()) {
     d.set("model.hidden", "[256, 256]");
     d.set("algorithm.batch_size", 256);
     if (!d.ends_before(50'000) && !d.given("offline.path")) d.set("algorithm.warmup_steps", 5000);
   }
-  if (d.given("offline.path")) {
-    // It keeps Q in bounds for the actions that demonstrations never take (Ball et al. 2023).
-    d.set("model.layer_norm", true);
-    // There is something to learn from at once, and longer returns carry its rewards back sooner (Vecerik et
-    // al. 2017).
-    d.set("algorithm.n_step", 3);
-    d.set("algorithm.warmup_steps", 100);
-  }
-  if (d.task.pretrained) d.set("algorithm.random_warmup", false);
+  // It keeps Q in bounds for the actions that demonstrations never take (Ball et al. 2023).
+  if (d.given("offline.path")) d.set("model.layer_norm", true);
+}
+
+void declare_policy_delay(Options& o, int64_t& delay) {
+  o.add("algorithm.policy_delay", &delay, "The policy takes a step in one update of this many.")
+      .within(1, 1000);
 }
 
 void Exploration::declare(Options& o) {

@@ -1,6 +1,6 @@
 #pragma once
 
-// What SAC, TQC and TD3 share.
+// What SAC, TQC, XQC and TD3 share.
 
 #include "core/learner/graph_algorithm.hpp"
 
@@ -9,7 +9,14 @@ namespace troupe {
 /// Refuses any action but a Box with finite bounds. `also` names another kind that the algorithm takes.
 void require_bounded_box(const Config& config, const AgentSpec& agent, std::string_view also = "");
 
-void set_continuous_control_defaults(Defaults& defaults);
+/// All but the sizes of the networks and the minibatch.
+void set_off_policy_defaults(Defaults& defaults, const ReplayPlan& replay, const Recurrence& recurrence);
+/// Those too, for plain MLPs.
+void set_continuous_control_defaults(Defaults& defaults, const ReplayPlan& replay,
+                                     const Recurrence& recurrence);
+
+/// The option `algorithm.policy_delay`.
+void declare_policy_delay(Options& options, int64_t& delay);
 
 /// The noise that workers explore with.
 struct Exploration {

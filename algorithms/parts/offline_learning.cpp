@@ -25,7 +25,7 @@ void AdvantageWeighting::imitate(Graph& g, const Value& advantage) const {
 void set_offline_defaults(Defaults& d) {
   d.normalize_observations();
   if (d.task.image_side > 0) return set_image_defaults(d);
-  if (d.task.numbers + d.task.continuous_actions > 8) d.set("model.hidden", "[256, 256]");
+  if (!d.task.is_small()) d.set("model.hidden", "[256, 256]");
 }
 
 }  // namespace troupe

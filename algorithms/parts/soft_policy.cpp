@@ -21,9 +21,9 @@ PolicyValue policy_value_at(Graph& g, const Value& observation, const std::optio
 }
 
 /// A target that a mask puts out of reach would raise the temperature without end.
-Value entropy_to_keep(Graph& g, std::optional<double> given) {
+Value entropy_to_keep(Graph& g, std::optional<double> given, double by_action) {
   const Space& action = g.agent().action;
-  if (!is_discrete(g)) return g.constant(given.value_or(-static_cast<double>(action.size())));
+  if (!is_discrete(g)) return g.constant(given.value_or(by_action * static_cast<double>(action.size())));
   const std::optional<Value> mask = g.mask();
   const Value most = mask ? log(max(sum(*mask), 1)) : g.constant(std::log(action.total_choices()));
   return given ? min(*given, 0.98 * most) : 0.3 * most;
@@ -38,7 +38,8 @@ void SoftPolicyOptions::declare(Options& o) {
       .within(1e-12, 1e6);
   o.add("algorithm.target_entropy", &target_entropy,
         "The entropy that the temperature is tuned towards, with actions scaled to [-1, 1]. Without it, "
-        "minus the action's size, or for a Discrete action 0.3 of the most that its mask allows.")
+        "minus the action's size (half of that under xqc), or for a Discrete action 0.3 of the most that its "
+        "mask allows.")
       .within(-1e6, 1e6);
   declare_reward_normalisation(o, normalize_rewards);
   optimiser.declare(o);
@@ -48,6 +49,7 @@ void SoftPolicyOptions::declare(Options& o) {
       .within(0, 10);
   targets.declare(o);
   critic.declare(o);
+  recurrence.declare(o, replay);
   declare_squash(o, squash);
 }
 
@@ -59,7 +61,7 @@ ModelSpec SoftPolicyOptions::model(const Config& config, const AgentSpec& agent,
   // Version 1 has no defaults that follow the task, and so saves `true`.
   if (discrete && squash && config.version > 1 && config.given("model.squash"))
     config.refuse("model.squash", "\"model.squash\" is only for a Box action, not {}", action.describe());
-  ModelSpec model = start_model(config, agent);
+  ModelSpec model = start_model_for_critics(config, agent, recurrence);
   add_head(model, config, "policy", discrete ? action.total_choices() : 2 * action.size(), 0.01F);
   model.greedy = {.network = "policy", .squashed = squash && !discrete};
   model.end_acting_part();
@@ -67,26 +69,32 @@ ModelSpec SoftPolicyOptions::model(const Config& config, const AgentSpec& agent,
     quantiles > 0 ? critic.add_critic(model, config, name, action.size(), quantiles)
                   : add_q_network(model, config, critic, name, action);
   }
-  model.add_tensor("log_temperature", {1}, {.constant = static_cast<float>(std::log(initial_temperature))});
+  add_temperature(model);
   return model;
+}
+
+void SoftPolicyOptions::add_temperature(ModelSpec& model) const {
+  model.add_tensor("log_temperature", {1}, {.constant = static_cast<float>(std::log(initial_temperature))});
 }
 
 Training SoftPolicyOptions::training(size_t critics) const {
   std::vector groups =
       critic_training.split({.optimiser = optimiser, .targets = targets}, critic_names(critics));
-  if (critic_training.warmup_steps > 0) {
-    // Its target network never moves, and so keeps its first weights.
+  if (critic_training.warmup_steps > 0 || policy_delay > 1) {
     ParameterGroup own = groups[0];
     own.name = "policy";
     own.parts = policy_parts(critic);
+    own.period = policy_delay;
+    // Its target network never moves, and so keeps its first weights.
     own.targets = {.period = INT64_MAX};
     groups.push_back(std::move(own));
   }
-  if (temperature_rate) {
+  if (temperature_rate || policy_delay > 1) {
     ParameterGroup own = groups[0];
     own.name = "temperature";
     own.parts = {"log_temperature"};
-    own.optimiser.learning_rate = *temperature_rate;
+    own.period = policy_delay;
+    own.optimiser.learning_rate = temperature_rate.value_or(optimiser.learning_rate);
     groups.push_back(std::move(own));
   }
   return {.groups = std::move(groups), .replay = &replay, .normalize_rewards = normalize_rewards};
@@ -98,7 +106,7 @@ void SoftPolicyOptions::train_policy(Graph& g, const PolicyValue& policy_value) 
   const Value policy_loss = mean(temperature(g) * log_prob - q_value);
   g.minimise(policy_loss);
   g.minimise(-g.parameter("log_temperature") *
-             mean(stop_gradient(log_prob) + entropy_to_keep(g, target_entropy)));
+             mean(stop_gradient(log_prob) + entropy_to_keep(g, target_entropy, entropy_by_action)));
   g.report("policy_loss", policy_loss);
   g.report("entropy", -log_prob);
   g.report("temperature", temperature(g));
@@ -126,7 +134,8 @@ void SoftPolicyOptions::train_twin_critics(Graph& g, const Value& next_value) co
 }
 
 Value policy_outputs(Graph& g, const Value& observation, At at) {
-  return g.network("policy", {policy_features(g, observation, at)}, at);
+  return g.network("policy", {policy_features(g, observation, at)}, at,
+                   at == At::current ? NetworkMode::usual : NetworkMode::acting);
 }
 
 SquashedGaussian policy_at(Graph& g, const Value& observation, At at) {
@@ -152,14 +161,32 @@ Value greedy_action(Graph& g) {
   return clamp(slice(outputs, 0, g.agent().action.size()), -1, 1);
 }
 
-Value exploring_action(Graph& g, const Exploration& exploration) {
+void SoftActorCritic::set_defaults(Config& config) const {
+  config.model.activation = "relu";
+  config.workers.envs = 1;
+}
+
+void SoftActorCritic::declare(Options& o) {
+  declare_fragment_steps(o, fragment_steps_);
+  options_.declare(o);
+  exploration_.declare(o);
+  options_.replay.declare(o);
+  demonstrations_.declare_as_demonstrations(o);
+}
+
+DataPlan SoftActorCritic::plan(const Config& config) const {
+  return replay_plan(options_.replay, fragment_steps_, config.workers.sample_async, demonstrations_);
+}
+
+Value SoftActorCritic::act(Graph& g, bool explore) const {
+  if (!explore) return greedy_action(g);
   if (is_discrete(g)) {
     const Value logits = policy_outputs(g, g.observation(), At::current);
-    const Value warmed = where(exploration.warming_up(g), 0, logits);
+    const Value warmed = where(exploration_.warming_up(g), 0, logits);
     return Categorical(warmed, g.mask()).sample(g).action;
   }
   const SquashedGaussian policy = policy_at(g, g.observation(), At::current);
-  return exploration.act(g, [&](const Value& z) { return policy.with_noise(z).action; });
+  return exploration_.act(g, [&](const Value& z) { return policy.with_noise(z).action; });
 }
 
 PolicyValue policy_value(Graph& g) {

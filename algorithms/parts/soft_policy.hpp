@@ -1,6 +1,6 @@
 #pragma once
 
-// What SAC, TQC and CQL share: a stochastic policy whose entropy a tuned temperature pays for.
+// What SAC, TQC, XQC and CQL share: a stochastic policy whose entropy a tuned temperature pays for.
 
 #include <troupe/distributions.hpp>
 
@@ -18,10 +18,13 @@ struct PolicyValue {
 struct SoftPolicyOptions {
   double initial_temperature = 0.5;
   std::optional<double> target_entropy = {};
+  double entropy_by_action = -1;  ///< Without that, the target for each continuous number.
   std::optional<Schedule> temperature_rate = {};
   bool squash = true;
   bool normalize_rewards = false;
+  int64_t policy_delay = 1;
   ReplayPlan replay = {};
+  Recurrence recurrence = {};
   CriticOptions critic = {};
   CriticTraining critic_training = {};
   OptimiserOptions optimiser{
@@ -35,6 +38,7 @@ struct SoftPolicyOptions {
   /// The policy, the critics `q1` to `qN` and the temperature. With `quantiles`, a critic predicts that many.
   ModelSpec model(const Config& config, const AgentSpec& agent, size_t critics = 2,
                   size_t quantiles = 0) const;
+  void add_temperature(ModelSpec& model) const;
   Training training(size_t critics = 2) const;
 
   /// Trains the policy to raise Q and its entropy, and tunes the temperature.
@@ -43,6 +47,23 @@ struct SoftPolicyOptions {
   void anchor(Graph& g, const Value& q_value) const;
   /// Trains `q1` and `q2` towards the reward plus `next_value`, that of the next observation.
   void train_twin_critics(Graph& g, const Value& next_value) const;
+};
+
+/// One that samples its own steps into replay.
+class SoftActorCritic : public GraphAlgorithm {
+ public:
+  void set_defaults(Config& config) const override;
+  void declare(Options& options) override;
+  DataPlan plan(const Config& config) const override;
+  Value act(Graph& g, bool explore) const override;
+
+ protected:
+  SoftActorCritic() { options_.replay.updates_per_step = 1; }
+
+  size_t fragment_steps_ = 8;
+  SoftPolicyOptions options_;
+  Exploration exploration_;
+  OfflinePlan demonstrations_;
 };
 
 inline bool is_discrete(const Graph& g) {
@@ -55,7 +76,6 @@ SquashedGaussian policy_at(Graph& g, const Value& observation, At at);
 Value temperature(Graph& g);
 
 Value greedy_action(Graph& g);
-Value exploring_action(Graph& g, const Exploration& exploration);
 
 /// By the lower of two critics: for the policy's loss, and for the critics' target.
 PolicyValue policy_value(Graph& g);

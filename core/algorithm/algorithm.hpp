@@ -11,6 +11,15 @@ namespace troupe {
 
 class Config;
 class Defaults;
+struct Task;
+
+/// An algorithm that would suit a task.
+struct AlgorithmChoice {
+  std::string name;
+  std::string reason;  ///< It follows "chose NAME, ".
+  /// Defaults for it, as keys and TOML.
+  std::vector<std::pair<std::string, std::string>> settings = {};
+};
 
 /// An algorithm's options and factories. It supplies parts; the runtime owns the loops. One instance
 /// serves a run, and once it is settled it is used from many threads and never changed.
@@ -26,6 +35,12 @@ class Algorithm {
   virtual void declare(Options& options) = 0;
   /// Whether it learns from a data set, so that the options about sampling do not apply.
   virtual bool offline() const { return false; }
+
+  /// Whether it only stands for another. A run takes the first of its candidates that accepts the config.
+  virtual bool chooses() const { return false; }
+  virtual std::vector<AlgorithmChoice> candidates(const Config& /*config*/, const Task& /*task*/) const {
+    return {};
+  }
 
   /// Whether its trajectories need the column `global_state`.
   virtual bool has_central_critic() const { return false; }

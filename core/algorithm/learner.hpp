@@ -48,7 +48,7 @@ class Learner {
   virtual ~Learner() = default;
 
   /// Under replay, before the draw that may first have them: the rewards of the steps that have come.
-  virtual void count_rewards(std::span<const float> /*rewards*/, Metrics& /*metrics*/) {}
+  virtual void count_rewards(const Readings& /*readings*/, Metrics& /*metrics*/) {}
   /// The reward that its Q values and state values count as 1, if that is not the environment's own 1.
   virtual std::optional<double> reward_unit() const { return {}; }
   /// For values that another run learnt.

@@ -20,6 +20,16 @@ class ParameterStore {
     size_t end = 0;
   };
 
+  /// A matrix among the weights.
+  struct Table {
+    size_t begin = 0;
+    size_t rows = 0;
+    size_t width = 0;
+
+    Range range() const { return {begin, begin + rows * width}; }
+    Range row(size_t index) const { return {begin + index * width, begin + (index + 1) * width}; }
+  };
+
   /// One group's part in an update.
   struct GroupStep {
     std::span<const Range> ranges;
@@ -30,6 +40,8 @@ class ParameterStore {
     float decay = 0;
     /// Buffers, from which their part of the gradient is subtracted as it is.
     std::span<const Range> assigned = {};
+    std::span<const Table> unit = {};    ///< Among the ranges: see `RowRule`.
+    std::span<const Table> sparse = {};  ///< Beside them.
   };
 
   virtual ~ParameterStore() = default;

@@ -197,6 +197,8 @@ void Config::read(std::unique_ptr<Document> document, Unused unused) {
   complete_ = is_resolved(*document_);
   if (complete_ && document_->value("config_version").empty()) version = 1;
   for (const Option& option : options_) document_->read(option);
+  // The algorithm that is chosen judges the rest.
+  if (algorithm->chooses()) return;
   for (const Option& option : options_) {
     if (unused == Unused::refused || option.applies() || document_->overridden(option.key)) continue;
     document_->erase(option.key);
@@ -345,6 +347,24 @@ std::unique_ptr<Config> Config::copy(std::span<const std::string> overrides) con
   copy->chosen_ = chosen_;
   copy->adopted_ = adopted_;
   return copy;
+}
+
+std::unique_ptr<Config> Config::with_algorithm(const std::string& name) const {
+  auto document = std::make_unique<Document>("", origin(""), std::span<const std::string>());
+  for (const std::string& key :
+       document_ && algorithm->chooses() ? document_->keys() : std::vector<std::string>()) {
+    const Option* option = option_for(key);
+    if ((!option || !option->applies()) && key != nodes_key)
+      document->set(toml_key(key) + "=" + document_->value(key), origin(key));
+  }
+  lay_over(*document);
+  if (options_.find("env.id")->applies()) document->set("env.id=" + in_quotes(env.id), origin("env.id"));
+  document->set("algorithm.name=" + in_quotes(name), origin("algorithm.name"));
+  auto other = from(std::move(document));
+  other->take_context(*this);
+  other->already_tried = already_tried;
+  other->derived_.insert("algorithm.name");
+  return other;
 }
 
 void Config::take_context(const Config& other) {

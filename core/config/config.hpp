@@ -89,6 +89,11 @@ class Config {
   /// With the same values, each given or derived as it is here, but for the overrides.
   std::unique_ptr<Config> copy(std::span<const std::string> overrides = {}) const;
 
+  /// All that was given here, under another algorithm, whose name counts as derived. Throws `UsageError`.
+  std::unique_ptr<Config> with_algorithm(const std::string& name) const;
+  /// Whether `auto` picked its algorithm.
+  bool algorithm_was_chosen() const { return derived_.contains("algorithm.name"); }
+
   /// A copy with a policy's own settings in place of the run's; null if it has none. Throws `UsageError`.
   std::unique_ptr<Config> of_policy(size_t entry) const;
 
@@ -131,6 +136,7 @@ class Config {
     double clip_rewards = infinity;
     size_t copies = 1;
     size_t frame_stack = 1;
+    size_t action_repeat = 1;
     std::optional<int64_t> time_limit;
     std::optional<int64_t> per_process;
     std::string copies_share;
@@ -153,6 +159,12 @@ class Config {
   struct {
     std::vector<size_t> hidden{64, 64};
     std::string activation = "tanh";
+    std::string network = "mlp";
+    std::string convolutions = "nature";
+    std::string sets = "attention";
+    size_t set_width = 32;
+    std::optional<int64_t> largest_one_hot;
+    size_t embedding = 32;
     std::string backend = "auto";
     bool normalize_observations = false;
     std::vector<size_t> conv_channels, conv_kernels, conv_strides;

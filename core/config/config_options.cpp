@@ -31,9 +31,28 @@ void Config::declare_options() {
   o.add("model.activation", &model.activation, "The activation function of each hidden layer.")
       .gives_weights_meaning()
       .one_of({"tanh", "relu", "elu", "gelu", "silu"});
+  o.add("model.network", &model.network,
+        "With `residual`, each hidden layer is a block: layer norm, a layer four times as wide, and a skip "
+        "connection.")
+      .fixed()
+      .one_of({"mlp", "residual"});
   o.add("model.layer_norm", &model.layer_norm,
         "Layer normalisation in each hidden layer, before its activation.")
-      .fixed();
+      .fixed()
+      .only_with("model.network = \"mlp\"", [this] { return model.network == "mlp"; });
+  o.add("model.sets", &model.sets,
+        "Whether the entities of a Sequence attend to each other before they are pooled. Pooling alone is "
+        "faster.")
+      .fixed()
+      .one_of({"attention", "pooling"});
+  o.add("model.set_width", &model.set_width, "The features of each such entity.").fixed().within(1, 1024);
+  o.add("model.largest_one_hot", &model.largest_one_hot,
+        "A discrete observation with more choices than this gets an embedding. Without it, 1,024.")
+      .fixed()
+      .within(1, 1 << 24);
+  o.add("model.embedding", &model.embedding, "The numbers that an embedding has for each choice.")
+      .fixed()
+      .within(1, 1024);
   o.add("model.backend", &model.backend,
         "What runs the model: Troupe's SIMD kernels, libtorch, or on a GPU Troupe's CUDA backend. `auto` "
         "takes "
@@ -59,19 +78,31 @@ void Config::declare_options() {
         "pixels far inside their bounds.")
       .gives_weights_meaning()
       .within(-1e37, 1e37);
+  o.add("model.convolutions", &model.convolutions,
+        "For images: a chain of convolutions, or IMPALA's stages of a convolution, pooling and two residual "
+        "blocks.")
+      .fixed()
+      .one_of({"nature", "impala"});
+  const auto in_a_chain = [this](Option& option) {
+    option.only_with("model.convolutions = \"nature\"", [this] { return model.convolutions == "nature"; });
+  };
   o.add("model.conv_channels", &model.conv_channels,
-        "For images: the channels of each convolution. Without these three, they are chosen by the image's "
+        "The channels of each convolution, or of each of IMPALA's stages. Without these three, they are "
+        "chosen by the image's "
         "size.")
       .within(1, 4096);
-  o.add("model.conv_kernels", &model.conv_kernels, "The side of each convolution's kernel.").within(1, 64);
-  o.add("model.conv_strides", &model.conv_strides, "The stride of each convolution.")
-      .gives_weights_meaning()
-      .within(1, 64);
-  o.add("model.conv_padding", &model.conv_padding,
-        "Zeros around each convolution's input. `edges`, the default for images, puts only as many after the "
-        "last row and column as it takes to see them. `same` keeps the size, divided by the stride.")
-      .gives_weights_meaning()
-      .one_of({"none", "edges", "same"});
+  in_a_chain(o.add("model.conv_kernels", &model.conv_kernels, "The side of each convolution's kernel.")
+                 .within(1, 64));
+  in_a_chain(o.add("model.conv_strides", &model.conv_strides, "The stride of each convolution.")
+                 .gives_weights_meaning()
+                 .within(1, 64));
+  in_a_chain(
+      o.add("model.conv_padding", &model.conv_padding,
+            "Zeros around each convolution's input. `edges`, the default for images, puts only as many after "
+            "the "
+            "last row and column as it takes to see them. `same` keeps the size, divided by the stride.")
+          .gives_weights_meaning()
+          .one_of({"none", "edges", "same"}));
   o.add("model.custom", &model.custom,
         "A registered layer or libtorch model, which comes before the hidden layers.")
       .for_every_policy()
@@ -249,8 +280,14 @@ void Config::declare_env_options() {
       o.add("env.frame_stack", &env.frame_stack, "An agent observes this many of its latest observations.")
           .fixed()
           .within(1, 64));
+  stepped(o.add("env.action_repeat", &env.action_repeat,
+                "Each action lasts this many of the environment's own steps, whose rewards are summed. "
+                "`env_steps`, "
+                "episodes' lengths and stacked frames count decisions.")
+              .fixed()
+              .within(1, 1000));
   o.add("env.time_limit", &env.time_limit,
-        "Steps after which an episode is truncated. Without it, the environment's own limit applies.")
+        "The environment's own steps after which an episode is truncated. Without it, its own limit applies.")
       .within(1, 2e9)
       .only_with("an environment that Troupe steps, or none",
                  [this] { return !env.is_external() || env.adapter == EnvAdapter::none; });

@@ -22,7 +22,12 @@ struct Task {
   size_t workers = 1;         ///< Over all listed nodes.
   size_t batched_copies = 1;  ///< Those that a vector environment is made with.
   bool may_normalise = true;  ///< Whether some policy's observations may be normalised unasked.
+  size_t agents = 1;
+  size_t most_choices = 0;  ///< Of any one number of an observation.
+  bool has_goals = false;   ///< Whether hindsight can ask the environment for other goals' rewards.
 
+  /// Whether narrow networks will do.
+  bool is_small() const { return numbers + continuous_actions <= 8; }
   /// Such as MiniGrid's and MinAtar's.
   bool has_grids() const { return image_side > 0 && !has_pictures(); }
   bool has_pictures() const { return image_side >= 32; }

@@ -64,10 +64,11 @@ struct Episode {
 
 /// What a policy's normalisers count of steps that the learner is not sent whole.
 struct Readings {
-  Array observations;  ///< f32: each step's numbers that belong to no image.
-  Array rewards;       ///< f32
+  Array observations;                    ///< f32: each step's numbers that belong to no image.
+  Array rewards;                         ///< f32
+  Array lanes = Array(DType::i32, {0});  ///< For each reward; the complement if its step terminated.
 
-  auto fields() { return std::tie(observations, rewards); }
+  auto fields() { return std::tie(observations, rewards, lanes); }
 };
 
 /// What one worker sampled for one credit.

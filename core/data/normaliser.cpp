@@ -91,6 +91,19 @@ Normaliser::Normaliser(const Moments& moments, const Batch& pools)
   for (Number& number : numbers_) number.estimate(count_ >= settling_rows);
 }
 
+void Normaliser::pool_entities(std::span<const SetLeaf> sets) {
+  for (const SetLeaf& set : sets) {
+    for (size_t i = 0; i < set.limit * set.entity_size; ++i) {
+      Number& number = numbers_.at(set.first + 1 + i);
+      if (i < set.entity_size) {
+        number.set = set;
+      } else {
+        (number = {}).follows = set.first + 1 + i % set.entity_size;
+      }
+    }
+  }
+}
+
 void Normaliser::add(std::span<const float> rows) {
   if (size() == 0 ? !rows.empty() : rows.size() % size() != 0)
     fail("{} readings are not rows for a normaliser of {} numbers", rows.size(), size());
@@ -104,14 +117,20 @@ void Normaliser::add_some(std::span<const float> rows) {
   const bool settled = count_ >= settling_rows;
   for (size_t i = 0; i < size(); ++i) {
     Number& number = numbers_[i];
+    if (number.follows) continue;
     // Sums about the centre, so that a large mean costs no precision.
     double near = 0, sum = 0, squares = 0;
-    for (size_t at = i; at < rows.size(); at += size()) {
-      if (const double distance = rows[at] - number.centre; std::abs(distance) <= number.radius) {
+    const auto take = [&](float reading) {
+      if (const double distance = reading - number.centre; std::abs(distance) <= number.radius) {
         near += 1, sum += distance, squares += distance * distance;
       } else {
-        number.add_apart(rows[at]);
+        number.add_apart(reading);
       }
+    };
+    for (size_t at = i; !number.set && at < rows.size(); at += size()) take(rows[at]);
+    for (size_t row = 0; number.set && row < rows.size(); row += size()) {
+      const auto entities = std::min(static_cast<size_t>(rows[row + number.set->first]), number.set->limit);
+      for (size_t k = 0; k < entities; ++k) take(rows[row + i + k * number.set->entity_size]);
     }
     std::vector<Pool>& pools = number.pools;
     if (near > 0)
@@ -128,7 +147,7 @@ void Normaliser::add_some(std::span<const float> rows) {
 Moments Normaliser::moments() const {
   std::vector<double> mean(size()), squares(size());
   for (size_t i = 0; i < size(); ++i) {
-    const Pool& pool = numbers_[i].ordinary;
+    const Pool& pool = numbers_[numbers_[i].follows.value_or(i)].ordinary;
     mean[i] = pool.mean;
     squares[i] = pool.count > 0 ? pool.squares * (count_ / pool.count) : 0;
   }

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "core/data/moments.hpp"
+#include "core/data/observation_layout.hpp"
 
 namespace troupe {
 
@@ -22,6 +23,9 @@ class Normaliser {
   explicit Normaliser(size_t size = 0) : numbers_(size) {}
   /// Goes on from these moments, with their epsilon, and from the `pools` that were saved with them.
   explicit Normaliser(const Moments& moments, const Batch& pools = {});
+
+  /// From now on the entities of each set share their moments, and only those that are there count.
+  void pool_entities(std::span<const SetLeaf> sets);
 
   /// Any number of vectors, one after another.
   void add(std::span<const float> rows);
@@ -54,6 +58,9 @@ class Normaliser {
     void add_apart(float value);
     /// `settled` says that there are enough readings to tell the bulk.
     void estimate(bool settled);
+
+    std::optional<SetLeaf> set;     ///< For one of a set's first entity, which has the readings of them all.
+    std::optional<size_t> follows;  ///< For one of a later entity: that number.
   };
 
   void add_some(std::span<const float> rows);

@@ -180,7 +180,7 @@ std::vector<int64_t> ImageLeaf::stored_places() const {
 }
 
 ObservationLayout::ObservationLayout(const Space& space) : size_(space.size()) {
-  if (space.kind() == Space::Kind::image || space.images().empty()) {
+  if (space.kind() == Space::Kind::image || (space.images().empty() && !space.has_sets())) {
     bytes_ = space.bytes();
     if (space.kind() != Space::Kind::image) vector_ = {{.count = size_}};
     if (!space.pixel_ranges().empty()) pixel_scale_ = 1 / space.pixel_ranges()[0].high;
@@ -193,6 +193,8 @@ ObservationLayout::ObservationLayout(const Space& space) : size_(space.size()) {
     const auto range =
         place < space.pixel_ranges().size() ? std::optional(space.pixel_ranges()[place]) : std::nullopt;
     const Run run{first, leaf->size(), bytes_, is_image && holds_bytes(*leaf)};
+    if (leaf->kind() == Space::Kind::sequence)
+      sets_.push_back({vector_size(), leaf->entity().size(), leaf->limit()});
     is_image ? add_image(name, *leaf, run, range) : vector_.push_back(run);
     runs_.push_back(run);
     names_.push_back(name);

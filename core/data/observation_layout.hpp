@@ -38,6 +38,15 @@ struct ImageLeaf {
   std::vector<int64_t> stored_places() const;
 };
 
+/// A Sequence among the numbers that belong to no image: its count, and then its entities.
+struct SetLeaf {
+  size_t first = 0;
+  size_t entity_size = 0;
+  size_t limit = 0;
+
+  size_t end() const { return first + 1 + limit * entity_size; }
+};
+
 /// How an observation is stored in fragments and replay: as it is flat, leaf after leaf, except that an image
 /// of whole numbers to 255 is bytes, padded to whole floats. A `Space::image` on its own is bytes already,
 /// and has no leaves here.
@@ -58,6 +67,7 @@ class ObservationLayout {
   /// The numbers that belong to no image. The observation normaliser has only these.
   const std::vector<Run>& vector() const { return vector_; }
   size_t vector_size() const;
+  const std::vector<SetLeaf>& sets() const { return sets_; }
   /// Whether a stored observation differs from a flat one.
   bool packs() const { return packs_; }
   size_t bytes() const { return bytes_; }
@@ -83,6 +93,7 @@ class ObservationLayout {
   std::vector<Run> runs_, vector_;
   std::vector<std::string> names_;  ///< Of each run.
   std::vector<ImageLeaf> images_;
+  std::vector<SetLeaf> sets_;
 };
 
 }  // namespace troupe

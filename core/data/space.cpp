@@ -13,6 +13,14 @@
 
 namespace troupe {
 
+std::string too_many_entities(double count, size_t limit) {
+  return fmt::format(
+      "has {} entities, and the Sequence's limit is {}; raise env.max_entities, or the limit where the space "
+      "is "
+      "stated",
+      count, limit);
+}
+
 Space Space::box(std::vector<float> low, std::vector<float> high) {
   if (low.empty() || low.size() != high.size()) {
     fail("a Box needs as many lower bounds as upper ones, and got {} and {}", low.size(), high.size());
@@ -101,6 +109,30 @@ Space Space::tuple(const std::vector<Space>& parts) {
   return space;
 }
 
+Space Space::sequence(const Space& entity, size_t limit) {
+  if (limit < 1 || limit > most_entities)
+    fail("a Sequence has room for 1 to {} entities, not {}", most_entities, limit);
+  if (entity.has_sets() || entity.kind_ == Kind::image)
+    fail("a Sequence's entities are numbers and choices, and cannot be {}", entity.describe());
+  std::vector<Space> places(limit + 1, entity.plain());
+  places[0] = discrete(limit + 1);
+  Space space = tuple(places);
+  space.kind_ = Kind::sequence;
+  space.parts_.clear();
+  space.entity_ = {entity};
+  return space;
+}
+
+bool Space::has_sets() const {
+  return kind_ == Kind::sequence || std::ranges::any_of(parts_, &Space::has_sets, &Part::space);
+}
+
+Space Space::one_hot_up_to(size_t choices) const {
+  Space space = *this;
+  space.largest_one_hot_ = choices;
+  return space;
+}
+
 Space Space::stacked(size_t count) const {
   if (kind_ == Kind::image) return image(count * image_shape_[0], image_shape_[1], image_shape_[2]);
   return tuple(std::vector<Space>(count, *this)).as_stack();
@@ -174,9 +206,11 @@ void Space::shift(std::span<float> values, float sign) const {
 }
 
 std::string Space::why_unusable(std::span<const float> value, size_t index) const {
+  if (kind_ == Kind::sequence && index == 0 && value[0] > high_[0])
+    return too_many_entities(value[0], limit());
   size_t first = 0;
   for (const auto& [name, part] : parts_) {
-    if (kind_ == Kind::dict && index < first + part.size())
+    if ((kind_ == Kind::dict || part.has_sets()) && index < first + part.size())
       return fmt::format("has a part {} that {}", in_quotes(name),
                          part.why_unusable(value.subspan(first), index - first));
     first += part.size();
@@ -205,6 +239,10 @@ bool Space::leaves_a_choice(std::span<const uint8_t> mask) const {
 std::string Space::objection(std::span<const float> value) const {
   if (value.size() != size())
     return fmt::format("has {} numbers where {} has {}", value.size(), describe(), size());
+  if (kind_ == Kind::sequence) {
+    if (first_unusable(value.first(1)) == 0) return why_unusable(value, 0);
+    value = value.first(1 + static_cast<size_t>(value[0]) * entity().size());
+  }
   for (const auto& [name, part] : parts_) {
     const std::string objection = part.objection(value.first(part.size()));
     if (!objection.empty()) return fmt::format("has a part {} that {}", in_quotes(name), objection);
@@ -224,6 +262,7 @@ std::string Space::objection(std::span<const float> value) const {
 
 std::string Space::describe() const {
   constexpr std::array names{"Box", "Image", "Discrete", "MultiDiscrete", "MultiBinary", "Dict", "Tuple"};
+  if (kind_ == Kind::sequence) return fmt::format("Sequence(up to {} of {})", limit(), entity().describe());
   std::vector<std::string> items;
   items.reserve(parts_.size());
   for (const auto& [name, part] : parts_)

@@ -26,7 +26,8 @@ struct PixelRange {
 /// follow each other in the order given. The one exception is an image on its own, which is `size()` bytes.
 class Space {
  public:
-  enum class Kind : uint8_t { box, image, discrete, multi_discrete, multi_binary, dict, tuple };
+  enum class Kind : uint8_t { box, image, discrete, multi_discrete, multi_binary, dict, tuple, sequence };
+  static constexpr size_t usual_entities = 64, most_entities = 4096;
   struct Part;
 
   /// Bounds may be infinite.
@@ -38,6 +39,9 @@ class Space {
   static Space multi_binary(size_t size);
   static Space dict(std::vector<Part> parts);
   static Space tuple(const std::vector<Space>& parts);
+  /// A set of up to `limit` entities, whose order means nothing. A flat value is their number, and then room
+  /// for them all. What lies past the last is not seen, but must be values of `entity`, or zeros.
+  static Space sequence(const Space& entity, size_t limit = usual_entities);
 
   /// This Box with dimensions, as in NumPy's order. Those of two to four may be seen as images.
   Space shaped(Shape shape) const;
@@ -60,6 +64,9 @@ class Space {
   Space seeing(std::vector<std::string> images, std::vector<PixelRange> ranges = {}) const;
   const std::vector<std::string>& images() const { return images_; }
   const std::vector<PixelRange>& pixel_ranges() const { return pixel_ranges_; }
+  /// This observation with every number of more choices than this left an index, for an embedding.
+  Space one_hot_up_to(size_t choices) const;
+  size_t largest_one_hot() const { return largest_one_hot_; }
   /// What a trajectory's row holds of one.
   DType stored_dtype() const { return packed_bytes_ > 0 ? DType::u8 : dtype(); }
   size_t stored_size() const { return packed_bytes_ > 0 ? packed_bytes_ : size(); }
@@ -93,6 +100,12 @@ class Space {
 
   /// Those of a Dict, or of a Tuple, where they are named 0, 1 and so on.
   const std::vector<Part>& parts() const { return parts_; }
+
+  /// Of a Sequence.
+  const Space& entity() const { return entity_.at(0); }
+  size_t limit() const { return choices_[0] - 1; }
+  /// Whether it is one, or has one as a part.
+  bool has_sets() const;
 
   /// The space of the last `count` values, oldest first. Images grow in channels.
   Space stacked(size_t count) const;
@@ -163,8 +176,13 @@ class Space {
   std::vector<PixelRange> pixel_ranges_;
   float action_scale_ = 0;
   size_t packed_bytes_ = 0;
+  size_t largest_one_hot_ = SIZE_MAX;
   std::vector<Part> parts_;
+  std::vector<Space> entity_;  ///< One at most.
 };
+
+/// What to say of a set past its limit.
+std::string too_many_entities(double count, size_t limit);
 
 struct Space::Part {
   std::string name;

@@ -65,7 +65,24 @@ std::vector<float> read_leaf(const json& value, const Space& space, const std::s
   return numbers;
 }
 
+void read_parts(const json& value, const Space& space, const std::string& field, std::vector<float>& into);
+
+void read_set(const json& value, const Space& space, const std::string& field, std::vector<float>& into) {
+  if (!value.is_array()) fail("{} must be a list of entities", in_quotes(field));
+  if (value.size() > space.limit())
+    fail("{} {}", in_quotes(field), too_many_entities(static_cast<double>(value.size()), space.limit()));
+  into.push_back(static_cast<float>(value.size()));
+  for (size_t i = 0; i < space.limit(); ++i) {
+    if (i < value.size()) {
+      read_parts(value[i], space.entity(), fmt::format("{}.{}", field, i), into);
+    } else {
+      std::ranges::copy(space.entity().starts(), std::back_inserter(into));
+    }
+  }
+}
+
 void read_parts(const json& value, const Space& space, const std::string& field, std::vector<float>& into) {
+  if (space.kind() == Space::Kind::sequence) return read_set(value, space, field, into);
   const bool by_parts = space.kind() == Space::Kind::dict
                             ? value.is_object()
                             : value.is_array() && value.size() == space.parts().size();

@@ -7,7 +7,8 @@ namespace {
 
 class FrameStack final : public Env {
  public:
-  FrameStack(std::unique_ptr<Env> inner, size_t frames) : inner_(std::move(inner)), frames_(frames) {
+  FrameStack(std::unique_ptr<Env> inner, size_t frames, size_t action_repeat)
+      : inner_(std::move(inner)), frames_(frames), action_repeat_(action_repeat) {
     for (const AgentSpec& agent : inner_->spec().agents) {
       newest_.push_back(Array::zeros(agent.observation.dtype(), {agent.observation.size()}));
     }
@@ -23,12 +24,17 @@ class FrameStack final : public Env {
 
   void reset(Rng& rng, std::span<Agent> agents) override {
     std::ranges::fill(next_, Next::fill);
+    repeated_ = 0;
     inner_->reset(rng, lend(agents));
     collect(agents);
   }
 
   void step(Rng& rng, std::span<Agent> agents) override {
+    if (repeated_ > 0) std::ranges::replace(next_, Next::shift, Next::replace);
     inner_->step(rng, lend(agents));
+    // As `VectorEnv` repeats an action.
+    const bool is_unchanged = std::ranges::equal(agents, agents_, {}, &Agent::status, &Agent::status);
+    repeated_ = is_unchanged ? (repeated_ + 1) % action_repeat_ : 0;
     collect(agents);
   }
 
@@ -73,7 +79,8 @@ class FrameStack final : public Env {
   }
 
   std::unique_ptr<Env> inner_;
-  size_t frames_;
+  size_t frames_, action_repeat_;
+  size_t repeated_ = 0;  ///< The steps that this action has had.
   std::vector<Array> newest_;
   std::vector<Agent> agents_;
   std::vector<Next> next_;
@@ -81,9 +88,9 @@ class FrameStack final : public Env {
 
 }  // namespace
 
-std::unique_ptr<Env> stack_frames(std::unique_ptr<Env> env, size_t frames) {
+std::unique_ptr<Env> stack_frames(std::unique_ptr<Env> env, size_t frames, size_t action_repeat) {
   if (frames == 1) return env;
-  return std::make_unique<FrameStack>(std::move(env), frames);
+  return std::make_unique<FrameStack>(std::move(env), frames, action_repeat);
 }
 
 }  // namespace troupe

@@ -34,7 +34,7 @@ struct Budget {
 /// In the order of `Space::Kind`.
 const std::vector<std::string>& kinds() {
   static const std::vector<std::string> names{"box",          "image", "discrete", "multi_discrete",
-                                              "multi_binary", "dict",  "tuple"};
+                                              "multi_binary", "dict",  "tuple",    "sequence"};
   return names;
 }
 
@@ -119,13 +119,14 @@ Space read_space(const json& description, size_t depth, Budget& budget) {
       kinds(), [&](const std::string& name) { return member(description, "kind") == name; });
   if (found == kinds().end()) fail("its \"kind\" must be one of {}", quoted_list(kinds()));
   const auto kind = static_cast<Space::Kind>(found - kinds().begin());
-  const std::array<std::vector<std::string>, 7> keys{{{"low", "high", "size", "shape", "whole"},
+  const std::array<std::vector<std::string>, 8> keys{{{"low", "high", "size", "shape", "whole"},
                                                       {"shape"},
                                                       {"n", "start"},
                                                       {"n", "start"},
                                                       {"n"},
                                                       {"parts"},
-                                                      {"parts", "stacked"}}};
+                                                      {"parts", "stacked"},
+                                                      {"entity", "max_entities"}}};
   const std::vector<std::string>& own = keys.at(static_cast<size_t>(kind));
   for (const auto& item : description.items()) {
     if (item.key() != "kind" && item.key() != "name" && std::ranges::find(own, item.key()) == own.end())
@@ -142,6 +143,13 @@ Space read_space(const json& description, size_t depth, Budget& budget) {
     const Shape shape = counts_of(member(description, "shape"), 3, "shape");
     budget.charge(byte_count(DType::u8, shape), depth > 0 ? depth + 1 : 0);
     return Space::image(shape[0], shape[1], shape[2]);
+  }
+  if (kind == Space::Kind::sequence) {
+    const Space entity = read_space(member(description, "entity"), depth + 1, budget);
+    const size_t limit =
+        count_of(description.value("max_entities", json(Space::usual_entities)), "max_entities");
+    budget.charge(limit * entity.size(), depth + 2);
+    return Space::sequence(entity, limit);
   }
   if (kind != Space::Kind::dict && kind != Space::Kind::tuple)
     return read_choices(description, kind == Space::Kind::discrete, depth, budget);
@@ -244,6 +252,9 @@ json space_to_json(const Space& space) {
       for (const auto& [name, part] : space.parts())
         description["parts"].emplace_back(space_to_json(part))["name"] = name;
       if (space.is_stack()) description["stacked"] = true;
+      break;
+    case Space::Kind::sequence:
+      description.update({{"entity", space_to_json(space.entity())}, {"max_entities", space.limit()}});
       break;
   }
   return description;

@@ -53,7 +53,7 @@ void VectorEnv::log(Metrics& metrics) {
 
 void VectorEnv::reset(size_t env) {
   Slot& slot = slots_[env];
-  slot.length = 0;
+  slot.length = slot.own_steps = 0;
   slot.begun = !spec_.steps_together;
   for (size_t lane = env * agent_count(); lane < (env + 1) * agent_count(); ++lane) {
     agents_[lane].status = Status::acting;
@@ -76,24 +76,45 @@ void VectorEnv::reset(size_t env) {
 
 void VectorEnv::step(size_t first, size_t end) {
   for (size_t env = first; env < end; ++env) {
-    for (Agent& agent : agents_of(env)) {
-      agent.reward = 0;
+    for (size_t lane = env * agent_count(); lane < (env + 1) * agent_count(); ++lane) {
+      Agent& agent = agents_[lane];
+      agent.reward = lanes_[lane].carried = 0;
       if (!in_play(agent)) agent.status = Status::absent;
+      lanes_[lane].before = agent.status;
     }
-    if (slots_[env].running) slots_[env].env->announce(agents_of(env));
-  }
-  for (size_t env = first; env < end; ++env) {
     Slot& slot = slots_[env];
-    if (!slot.running) continue;
-    slot.length += slot.begun ? 1 : 0;
-    totals_.steps += slot.begun ? 1 : 0;
-    try {
-      slot.env->step(slot.rng, agents_of(env));
-    } catch (const std::exception& error) {
-      blame(env, error.what());
-    }
-    settle(env);
+    slot.steps_left = slot.running ? spec_.action_repeat : 0;
+    if (slot.running && slot.begun) ++slot.length, ++totals_.steps;
   }
+  for (bool goes_on = true; std::exchange(goes_on, false);) {
+    for (size_t env = first; env < end; ++env) {
+      if (slots_[env].steps_left > 0) slots_[env].env->announce(agents_of(env));
+    }
+    for (size_t env = first; env < end; ++env) {
+      if (slots_[env].steps_left > 0 && step_once(env)) goes_on = true;
+    }
+  }
+}
+
+bool VectorEnv::step_once(size_t env) {
+  Slot& slot = slots_[env];
+  slot.own_steps += slot.begun ? 1 : 0;
+  try {
+    slot.env->step(slot.rng, agents_of(env));
+  } catch (const std::exception& error) {
+    blame(env, error.what());
+  }
+  const std::span<Agent> agents = agents_of(env);
+  const std::span<Lane> lanes(&lanes_[env * agent_count()], agent_count());
+  if (--slot.steps_left > 0 && !is_out_of_time(env) &&
+      std::ranges::equal(agents, lanes, {}, &Agent::status, &Lane::before)) {
+    for (size_t i = 0; i < agents.size(); ++i) lanes[i].carried += std::exchange(agents[i].reward, 0);
+    return true;
+  }
+  for (size_t i = 0; i < agents.size(); ++i) agents[i].reward += lanes[i].carried;
+  slot.steps_left = 0;
+  settle(env);
+  return false;
 }
 
 double VectorEnv::total_return(size_t env) const {
@@ -104,7 +125,7 @@ double VectorEnv::total_return(size_t env) const {
 
 void VectorEnv::settle(size_t env) {
   Slot& slot = slots_[env];
-  const bool out_of_time = spec_.time_limit > 0 && slot.length >= spec_.time_limit;
+  const bool out_of_time = is_out_of_time(env);
   const auto reward_limit = static_cast<float>(spec_.reward_limit);
   slot.running = false;
   for (size_t i = 0; i < agent_count(); ++i) {

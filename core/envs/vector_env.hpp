@@ -33,7 +33,8 @@ class VectorEnv {
   void seed(size_t env, const Rng& rng);
   /// Starts an episode. After one has ended, its last observations stay until this is called.
   void reset(size_t env);
-  /// Steps every environment that is in an episode.
+  /// Steps every environment that is in an episode. A repeated action ends early when an agent's status
+  /// changes.
   void step() { step(0, size()); }
   /// The same for those from `first` to before `end`.
   void step(size_t first, size_t end);
@@ -71,7 +72,9 @@ class VectorEnv {
   struct Slot {
     std::unique_ptr<Env> env;
     Rng rng;
-    int64_t length = 0;
+    int64_t length = 0;  ///< In decisions.
+    int64_t own_steps = 0;
+    size_t steps_left = 0;  ///< For the present actions.
     bool running = false;
     bool begun = false;  ///< See `EnvSpec::steps_together`.
   };
@@ -82,9 +85,16 @@ class VectorEnv {
     std::vector<float> action;
     float reward = 0;
     double episode_return = 0;
+    float carried = 0;  ///< The rewards of an action's earlier steps.
+    Status before = Status::absent;
   };
 
   std::span<Agent> agents_of(size_t env) { return {&agents_[env * agent_count()], agent_count()}; }
+  bool is_out_of_time(size_t env) const {
+    return spec_.time_limit > 0 && slots_[env].own_steps >= spec_.time_limit;
+  }
+  /// Returns whether the actions go on.
+  bool step_once(size_t env);
   void settle(size_t env);
   void check(size_t env, size_t index) const;
 

@@ -10,7 +10,7 @@ namespace troupe {
 /// is called `a_i`, and the episode lasts until the last copy's does.
 std::unique_ptr<Env> make_env(const EnvMaker& make, size_t copies);
 
-/// Each agent observes its last `frames` observations, oldest first.
-std::unique_ptr<Env> stack_frames(std::unique_ptr<Env> env, size_t frames);
+/// Each agent observes its last `frames` observations, oldest first: one for each decision.
+std::unique_ptr<Env> stack_frames(std::unique_ptr<Env> env, size_t frames, size_t action_repeat = 1);
 
 }  // namespace troupe

@@ -158,23 +158,25 @@ class Builder {
     return join(parts);
   }
 
-  /// Each of the model's inputs picks its number, and is then that standardised, or whether it is one choice.
+  /// Each of the model's inputs picks its number, and is then that standardised, its index, or whether it is
+  /// one choice.
   Name encode(const Space& space) {
     const Name& flat = observation_;
     const Batch filter = policy_.tensors.section("filter");
     if (!filter.empty()) encoder_.set_filter(Moments(filter));
     std::vector<int64_t> sources;
     std::vector<float> shifts, scales, choices;
-    std::vector<uint8_t> one_hot;
+    std::vector<uint8_t> one_hot, is_index;
     size_t number = 0;
     for (const ObservationLayout::Run& run : encoder_.layout().vector()) {
       for (size_t i = run.first; i < run.first + run.count; ++i, ++number) {
-        for (size_t j = 0; j < std::max<size_t>(space.choices()[i], 1); ++j) {
+        for (size_t j = 0; j < encoder_.inputs_of(number); ++j) {
           sources.push_back(static_cast<int64_t>(i));
           shifts.push_back(encoder_.shift()[number]);
           scales.push_back(encoder_.scale()[number]);
           choices.push_back(space.starts()[i] + static_cast<float>(j));
           one_hot.push_back(space.choices()[i] > 0 ? 1 : 0);
+          is_index.push_back(encoder_.stays_index(number) ? 1 : 0);
         }
       }
     }
@@ -185,9 +187,10 @@ class Builder {
       x = graph_.op("Clip", {x, nodes_.scalar(-Encoder::clip), nodes_.scalar(Encoder::clip)});
     }
     if (space.total_choices() == 0) return x;
-    return graph_.op(
-        "Where",
-        {constant(one_hot), nodes_.cast(graph_.op("Equal", {given, constant(choices)}), OnnxGraph::f32), x});
+    x = graph_.op("Where", {constant(one_hot),
+                            nodes_.cast(graph_.op("Equal", {given, constant(choices)}), OnnxGraph::f32), x});
+    if (std::ranges::count(is_index, 1) == 0) return x;
+    return graph_.op("Where", {constant(is_index), graph_.op("Sub", {given, constant(choices)}), x});
   }
 
   /// In the environment's units. A mixed action is all floats.

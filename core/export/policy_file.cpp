@@ -50,7 +50,8 @@ ExportedPolicy parse(const Array& bytes) {
   for (const json& range : description.value("pixel_ranges", json::array()))
     ranges.push_back({range.at(0), range.at(1)});
   policy.agent.observation =
-      policy.agent.observation.seeing(description.value("images", std::vector<std::string>()), ranges);
+      policy.agent.observation.seeing(description.value("images", std::vector<std::string>()), ranges)
+          .one_hot_up_to(description.value("largest_one_hot", SIZE_MAX));
   policy.agent.action = policy.agent.action.narrowed_to(description.value("action_scale", 0.0F));
   if (policy.agent.action.kind() == Space::Kind::image) fail("its network does not fit its action");
   policy.model.greedy = {description.at("network"), description.at("squashed"),
@@ -140,6 +141,8 @@ void ExportedPolicy::write(const fs::path& path) const {
             {"network", rule.network},
             {"squashed", rule.squashed}};
   if (has_leaves) keys["images"] = agent.observation.images();
+  if (const size_t largest = agent.observation.largest_one_hot(); largest < SIZE_MAX)
+    keys["largest_one_hot"] = largest;
   if (!rule.atoms.empty()) keys.update({{"atoms", rule.atoms}, {"dueling", rule.dueling}});
   for (const auto& [low, high] : agent.observation.pixel_ranges()) {
     keys["images"] = agent.observation.images();

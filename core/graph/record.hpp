@@ -109,6 +109,7 @@ class Record {
   std::vector<Named> outputs;
   std::vector<Named> reports;
   std::optional<Id> loss;  ///< Each row's, before `counted`.
+  std::vector<Id> terms;   ///< What was given to `minimise`, whose sum that is.
   std::optional<Id> errors;
   std::vector<Assignment> assignments;
 

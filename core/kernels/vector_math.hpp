@@ -2,6 +2,8 @@
 
 // One-pass kernels over flat buffers of any length and alignment.
 
+#include <algorithm>
+#include <cmath>
 #include <span>
 #include <string>
 #include <vector>
@@ -14,6 +16,10 @@ bool all_finite(std::span<const float> values);
 
 /// `target = keep * target + take * source`.
 void blend(std::span<float> target, float keep, std::span<const float> source, float take);
+
+inline void to_unit_length(std::span<float> values) {
+  blend(values, 1 / std::max(std::sqrt(dot(values, values)), 1e-12F), values, 0);
+}
 
 /// Bytes as floats, times `scale`.
 void scale_pixels(const std::byte* pixels, float scale, std::span<float> values);

@@ -53,6 +53,20 @@ void Recurrence::declare(Options& o, size_t& sequence_length) {
                   .within(1, 10'000));
 }
 
+void Recurrence::declare(Options& o, ReplayPlan& replay) {
+  declare(o, replay.sequence_length);
+  require_for(o.add("model.burn_in", &replay.burn_in,
+                    "Steps before each replayed sequence that only bring its state up to date.")
+                  .within(0, 10'000));
+}
+
+void Recurrence::suit_data_set(Defaults& d) const {
+  if (!active()) return;
+  d.set("model.sequence_length", 32);
+  d.set("model.burn_in", 16);
+  d.set("algorithm.n_step", 1);
+}
+
 void Recurrence::require_for(Option& option) const {
   option.only_with("model.lstm or model.gru above 0", [this] { return active(); });
 }

@@ -49,6 +49,10 @@ struct Recurrence {
 
   /// Also declares `model.sequence_length`.
   void declare(Options& options, size_t& sequence_length);
+  /// The same and `model.burn_in`, for an algorithm that learns from replay or a data set.
+  void declare(Options& options, ReplayPlan& replay);
+  /// Where there is a data set, which has no stored states: longer sequences, and returns of one step.
+  void suit_data_set(Defaults& defaults) const;
   /// For an option that has no effect otherwise.
   void require_for(Option& option) const;
   bool active() const { return lstm + gru > 0; }
@@ -80,6 +84,10 @@ ModelSpec start_model(const Config& config, const AgentSpec& agent, const Recurr
 ModelSpec start_model_with_hidden_layers(const Config& config, const AgentSpec& agent,
                                          const Recurrence& recurrence = {});
 
+/// The same for heads that keep their hidden layers, as a critic of actions must. Beside a recurrent layer's
+/// outputs they see the observation's own features.
+ModelSpec start_model_for_critics(const Config& config, const AgentSpec& agent, const Recurrence& recurrence);
+
 /// Adds an MLP on the trunk's outputs, and on a second input of `extra_inputs` if there are any. It has the
 /// config's hidden layers, unless those came before a recurrent layer.
 void add_head(ModelSpec& model, const Config& config, const std::string& name, size_t outputs,
@@ -92,6 +100,8 @@ struct CriticOptions {
 
   /// They have no effect while `*shared` is set.
   void declare(Options& options, const bool* shared = nullptr);
+  /// Gives the critics their encoder, if they are to have one.
+  void add_encoder(ModelSpec& model, const Config& config) const;
   /// Like `add_head`, on `Graph::critic_features`.
   void add_critic(ModelSpec& model, const Config& config, const std::string& name, size_t extra_inputs = 0,
                   size_t outputs = 1) const;

@@ -8,6 +8,7 @@
 #include "core/learner/minibatches.hpp"
 #include "core/learner/optimising_learner.hpp"
 #include "core/learner/replayed_minibatches.hpp"
+#include "core/learner/resting_loss.hpp"
 #include "core/learner/reward_scaler.hpp"
 #include "core/learner/standardiser.hpp"
 
@@ -63,6 +64,7 @@ class GraphLearner final : public OptimisingLearner {
     for (const Record::Named& report : loss.reports) metrics.push_back(report.name);
     optimise(*executor_, std::move(metrics), kl_.active());
     loss_ = executor_->compile(loss, encoder_);
+    if (replayed_) compile_for_replay(loss);
     if (prepared_.empty()) return;
     compile_closing();
     if (unrolls()) compile_unrolling();
@@ -78,8 +80,8 @@ class GraphLearner final : public OptimisingLearner {
     prepare_ = executor_->compile(preparing, encoder_);
   }
 
-  void count_rewards(std::span<const float> rewards, Metrics& metrics) override {
-    reward_scaler_.count(rewards, metrics);
+  void count_rewards(const Readings& readings, Metrics& metrics) override {
+    reward_scaler_.count(readings, metrics);
   }
   std::optional<double> reward_unit() const override { return reward_scaler_.unit(); }
   void set_reward_unit(double unit) override { reward_scaler_.set_unit(unit); }
@@ -99,7 +101,10 @@ class GraphLearner final : public OptimisingLearner {
     for (auto& [input, resident] : residents_) resident.reset();
     reward_scaler_.scale(data, rewards_, metrics);
     if (replayed_) {
+      has_next_states_ = !advance_ || data.find(column::next_state);
+      if (!has_next_states_) run_advance();
       bind(*loss_);
+      if (resting_loss_) bind(*resting_loss_);
       return data.rows() / replayed_->rows();
     }
     minibatches_.take(data.view<RowKind>(column::kind));
@@ -130,7 +135,7 @@ class GraphLearner final : public OptimisingLearner {
     feed.rows = in_one_pass_ ? data_.rows() : rows_.size();
     feed.picked = in_one_pass_ ? nullptr : rows_.data();
 
-    Program& loss = in_one_pass_ ? *both_ : *loss_;
+    Program& loss = in_one_pass_ ? *both_ : resting_loss_ && all_rest() ? *resting_loss_ : *loss_;
     if (!loss.noise.empty()) feed.noise_key = rng_.next();
     loss.run(feed);
   }
@@ -266,10 +271,37 @@ class GraphLearner final : public OptimisingLearner {
       const Prepared* made = &program == loss_.get() ? among(prepared_) : nullptr;
       if (!made && &program != close_.get()) made = among(closed_);
       if (unroll_ && input.name == features_.name) made = &features_;
+      if (!has_next_states_ && input.name == next_states_.name) made = &next_states_;
       if (made && made->width != input.width)
         fail("the column {} has width {}, not {}", in_quotes(input.name), made->width, input.width);
       program.bind(i, made ? made->source : in_batch(input));
     }
+  }
+
+  void compile_for_replay(const Record& loss) {
+    if (std::optional<RestingLoss> own = resting_loss(loss, spec_.model, periodic())) {
+      resting_loss_ = executor_->compile(own->record, encoder_);
+      paused_ = std::move(own->paused);
+    }
+    if (std::ranges::count(loss.inputs, column::next_state, &Record::Input::name) == 0) return;
+    Record record(Record::Phase::acting);
+    Graph g = graph_on(record);
+    define_next_state(g, record);
+    next_states_ = {column::next_state, spec_.model.trunk().state_size(), {}};
+    advance_ = executor_->compile(record, encoder_);
+  }
+
+  /// A data set has no states. Its next observations go on from what each sequence's first step leaves, or
+  /// they would miss what only an episode's start shows.
+  void run_advance() {
+    rows_.clear();
+    for (size_t row = 0; row < data_.rows(); row += training_.replay->sequence_rows())
+      rows_.push_back(static_cast<uint32_t>(row));
+    bind(*advance_);
+    advance_->run({.rows = rows_.size(), .picked = rows_.data()});
+    zeros_.resize(data_.rows() * next_states_.width);
+    const graph::Source others{zeros_.data(), DType::f32, data_.rows()};
+    next_states_.source = advance_->output(0, &others);
   }
 
   void compile_closing() {
@@ -339,12 +371,13 @@ class GraphLearner final : public OptimisingLearner {
   KlControl kl_;
   std::vector<float> rewards_;  ///< Empty unless they are scaled.
   std::vector<Prepared> closed_, prepared_;
-  Prepared features_{};
+  Prepared features_{}, next_states_{};
   std::vector<float> zeros_;
   std::map<Record::Input, std::any> residents_;  ///< The batch's columns on the device.
   std::unique_ptr<graph::Executor> executor_;
   std::unique_ptr<graph::FrameStore> frames_;
-  std::unique_ptr<Program> close_, unroll_, prepare_, loss_, both_;
+  std::unique_ptr<Program> close_, unroll_, prepare_, loss_, both_, resting_loss_, advance_;
+  bool has_next_states_ = true;  ///< Whether the draw has that column.
   bool in_one_pass_ = false;
 };
 

@@ -70,6 +70,10 @@ OptimisingLearner::OptimisingLearner(const LearnerContext& context, std::span<co
     if (!owner) continue;
     Group& group = groups_[*owner];
     extend(group.ranges, tensor);
+    if (tensor.rows != RowRule::usual)
+      (tensor.rows == RowRule::unit ? group.unit : group.sparse)
+          .push_back({tensor.offset, tensor.shape[0], tensor.shape[1]});
+    if (tensor.rows == RowRule::sparse) continue;
     extend(tensor.is_buffer ? group.assigned : group.trained, tensor);
     if (group.optimiser.weight_decay > 0 && !tensor.is_buffer && tensor.shape.size() > 1)
       extend(group.decayed, tensor);
@@ -97,6 +101,19 @@ std::span<const Range> OptimisingLearner::resting() {
     if (steps_ % group.period != 0) resting_.insert(resting_.end(), group.ranges.begin(), group.ranges.end());
   }
   return resting_;
+}
+
+std::vector<Range> OptimisingLearner::periodic() const {
+  std::vector<Range> ranges;
+  for (const Group& group : groups_) {
+    if (group.period > 1) ranges.insert(ranges.end(), group.ranges.begin(), group.ranges.end());
+  }
+  return ranges;
+}
+
+bool OptimisingLearner::all_rest() const {
+  return std::ranges::all_of(
+      groups_, [&](const Group& group) { return group.period == 1 || steps_ % group.period != 0; });
 }
 
 void OptimisingLearner::set_parameters(std::span<const float> parameters) {
@@ -139,9 +156,12 @@ void OptimisingLearner::before_apply(const Clock& clock) {
                     static_cast<float>(optimiser.max_gradient_norm),
                     group.decayed,
                     static_cast<float>(std::min(rate * optimiser.weight_decay, 1.0)),
-                    group.assigned});
+                    group.assigned,
+                    group.unit,
+                    group.sparse});
   }
   store_->step_groups(due_);
+  all_rested_ = all_rest();
   ++steps_;
   move_targets(clock);
   is_kept_ = given_.empty() && may_keep_ && store_->keep_results();
@@ -152,11 +172,12 @@ void OptimisingLearner::before_apply(const Clock& clock) {
 void OptimisingLearner::apply(const Clock& clock, Metrics& metrics) {
   if (!stepped_) before_apply(clock);
   stepped_ = false;
+  const Circumstances now{reward_unit().value_or(1), all_rested_};
   if (is_kept_) {
-    kept_units_.push_back(reward_unit().value_or(1));
+    kept_.push_back(now);
   } else {
     take_results();
-    log_results(reward_unit().value_or(1), metrics);
+    log_results(now, metrics);
   }
   metrics.mean("learning_rate", rate_of(groups_[0], clock));
   for (const Group& group : groups_) {
@@ -165,22 +186,24 @@ void OptimisingLearner::apply(const Clock& clock, Metrics& metrics) {
 }
 
 void OptimisingLearner::settle(Metrics& metrics) {
-  const double unit = kept_units_.at(0);
-  kept_units_.pop_front();
+  const Circumstances then = kept_.at(0);
+  kept_.pop_front();
   store_->read_kept(results_);
-  log_results(unit, metrics);
+  log_results(then, metrics);
 }
 
-void OptimisingLearner::log_results(double unit, Metrics& metrics) const {
+void OptimisingLearner::log_results(const Circumstances& then, Metrics& metrics) const {
   const auto log = [&](std::string_view name, float value) {
     if (!std::isfinite(value)) {
       fail("{} is {}; look for huge rewards or observations, or lower algorithm.learning_rate", name,
            std::isnan(value) ? NAN : value);
     }
     const bool is_a_value = name == "q_mean" || name == "td_error" || name == "advantage_scale";
-    metrics.mean(name, is_a_value ? value * unit : value);
+    metrics.mean(name, is_a_value ? value * then.unit : value);
   };
-  for (size_t i = 0; i < metrics_.size(); ++i) log(metrics_[i], results_[i]);
+  for (size_t i = 0; i < metrics_.size(); ++i) {
+    if (!then.all_rested || paused_.empty() || !paused_[i]) log(metrics_[i], results_[i]);
+  }
   log("gradient_norm", results_.back());
   if (!kernels::all_finite(errors())) log("a priority", NAN);
 }
@@ -201,11 +224,13 @@ void OptimisingLearner::take_results() {
   const Batch given = std::exchange(given_, {});
   std::ranges::copy(given.view<float>("results"), results_.begin());
   float squares = 0;
+  const auto add = [&](Range range) {
+    const auto part = given.view<float>("gradient").subspan(range.begin, range.end - range.begin);
+    squares += kernels::dot(part, part);
+  };
   for (const ParameterStore::GroupStep& group : due_) {
-    for (const auto& [begin, end] : group.ranges) {
-      const auto part = given.view<float>("gradient").subspan(begin, end - begin);
-      squares += kernels::dot(part, part);
-    }
+    std::ranges::for_each(group.ranges, add);
+    std::ranges::for_each(group.sparse, add, &ParameterStore::Table::range);
   }
   results_.back() = std::sqrt(squares);
 }

@@ -16,7 +16,7 @@ class OptimisingLearner : public Learner {
   Batch take_gradients() final;
   void set_gradients(const Batch& gradients) final;
   void apply(const Clock& clock, Metrics& metrics) override;
-  size_t unsettled() const final { return kept_units_.size(); }
+  size_t unsettled() const final { return kept_.size(); }
   void settle(Metrics& metrics) final;
   std::span<const float> errors() const override;
   Array parameters(size_t count) const final;
@@ -40,6 +40,11 @@ class OptimisingLearner : public Learner {
   /// The weights of the groups that take no step in the next update.
   std::span<const ParameterStore::Range> resting();
 
+  /// The weights of all the groups that ever rest.
+  std::vector<ParameterStore::Range> periodic() const;
+  /// Whether they all do in the next update.
+  bool all_rest() const;
+
   /// One of the last update's metrics. Throws if the loss reports none of that name.
   double result(std::string_view metric) const;
 
@@ -50,6 +55,7 @@ class OptimisingLearner : public Learner {
   Batch data_;                  ///< The last batch.
   std::vector<uint32_t> rows_;  ///< Those of it that the last `gradients` used.
   double rate_share_ = 1;       ///< Multiplies every group's learning rate.
+  std::vector<bool> paused_;    ///< By metric: those that such an update does not work out.
 
  private:
   using Buffer = ParameterStore::Buffer;
@@ -58,13 +64,20 @@ class OptimisingLearner : public Learner {
     std::vector<ParameterStore::Range> ranges;
     /// Those of its ranges that Adam steps, that shrink, and that are buffers.
     std::vector<ParameterStore::Range> trained = {}, decayed = {}, assigned = {};
+    std::vector<ParameterStore::Table> unit = {}, sparse = {};
+  };
+
+  /// What it takes to log an update's results.
+  struct Circumstances {
+    double unit = 1;  ///< Of the rewards.
+    bool all_rested = false;
   };
 
   Array read(Buffer buffer) const;
   void write(Buffer buffer, const Batch& from, const char* name);
   double rate_of(const Group& group, const Clock& clock) const;
   void take_results();
-  void log_results(double unit, Metrics& metrics) const;
+  void log_results(const Circumstances& then, Metrics& metrics) const;
   void move_targets(const Clock& clock);
 
   std::vector<Group> groups_;
@@ -76,8 +89,9 @@ class OptimisingLearner : public Learner {
   Batch given_;           ///< What `set_gradients` sent to a device, which need not be read back.
   bool stepped_ = false;  ///< Between `before_apply` and `apply`.
   bool may_keep_ = false;
-  bool is_kept_ = false;           ///< The last step's results.
-  std::deque<double> kept_units_;  ///< The reward unit of each update whose results the store keeps.
+  bool is_kept_ = false;            ///< The last step's results.
+  bool all_rested_ = false;         ///< In that step.
+  std::deque<Circumstances> kept_;  ///< Of each update whose results the store keeps.
   int64_t steps_ = 0;
   int64_t targets_moved_at_ = 0;  ///< In env steps.
 };

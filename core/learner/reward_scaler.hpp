@@ -1,8 +1,9 @@
 #pragma once
 
-#include <unordered_map>
+#include <map>
 #include <vector>
 
+#include "core/data/flow.hpp"
 #include "core/data/metrics.hpp"
 #include "core/data/moments.hpp"
 #include "core/data/reward_sizes.hpp"
@@ -16,7 +17,7 @@ class RewardScaler {
  public:
   explicit RewardScaler(const Training& training);
 
-  void count(std::span<const float> rewards, Metrics& metrics);
+  void count(const Readings& readings, Metrics& metrics);
   /// Writes a draw's rewards into `scaled`, unless they are to stay as they are. A trajectory's are counted
   /// first; those from replay were as they came.
   void scale(const Batch& data, std::vector<float>& scaled, Metrics& metrics);
@@ -29,15 +30,20 @@ class RewardScaler {
   void restore(const Batch& state);
 
  private:
+  void count_sizes(std::span<const float> rewards, Metrics& metrics);
+  void count_returns(const Readings& readings);
+  void restore_running(std::span<const double> saved);
   void scale_by_returns(const Batch& trajectory, std::vector<float>& scaled);
 
   std::optional<double> gamma_;
   bool by_size_;
-  bool replays_;
+  const ReplayPlan* replay_;
+  std::optional<double> bound_;  ///< Of a return, in the unit.
   RewardSizes sizes_;
   RewardSizes::Summary summary_;
   Moments returns_{1};
-  std::unordered_map<int32_t, double> running_;  ///< By lane, for episodes that were cut.
+  double largest_return_ = 0;
+  std::map<int32_t, double> running_;  ///< By lane, the returns that are under way.
 };
 
 }  // namespace troupe

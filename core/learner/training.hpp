@@ -82,6 +82,9 @@ struct Training {
   /// With replay too: divides rewards by the root mean square of those that are not 0. The metrics `q_mean`,
   /// `td_error` and `advantage_scale`, and the `q` and `value` of `explain`, are multiplied back.
   bool normalize_rewards = false;
+  /// With that and replay, for a critic of bounded values: the unit is the standard deviation of the
+  /// discounted return, or as much more as keeps every return so far within this.
+  std::optional<double> largest_return = {};
   /// For a recurrent model: whether `prepare` runs along the sequences that the loss will. Otherwise it takes
   /// one step from the state that the worker had at each row, which is the same only for the same weights.
   bool unrolls_in_prepare = false;

@@ -98,6 +98,7 @@ UpdatePath::Trainee::Trainee(const PolicySpec& spec) : spec(spec), encoder(spec.
 
 void UpdatePath::Trainee::set_normaliser(Normaliser given) {
   normaliser = std::move(given);
+  normaliser.pool_entities(encoder.layout().sets());
   follow_normaliser();
 }
 
@@ -212,8 +213,7 @@ void UpdatePath::begin(const Draw& draw) {
   next_ = minibatches_ = 0;
   for (size_t p = 0; p < trainees_.size(); ++p) {
     Trainee& trainee = trainees_[p];
-    if (p < draw.new_readings.size())
-      trainee.learner->count_rewards(draw.new_readings[p].rewards.view<float>(), trainee.metrics);
+    if (p < draw.new_readings.size()) trainee.learner->count_rewards(draw.new_readings[p], trainee.metrics);
     trainee.counted_early = !trainee.has_counted;
     if (trainee.counted_early) count_observations(p);
     const bool has_data = p < draw.data.size() && draw.data[p].rows() > 0 && !at_limit();

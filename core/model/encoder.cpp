@@ -13,7 +13,10 @@ Encoder::Encoder(const Space& space)
     std::ranges::copy(space.choices().subspan(run.first, run.count), std::back_inserter(choices_));
   shift_.assign(choices_.size(), 0);
   scale_.assign(choices_.size(), 1);
-  for (const size_t choices : choices_) vector_width_ += std::max<size_t>(choices, 1);
+  stays_index_.reserve(choices_.size());
+  for (const size_t choices : choices_) stays_index_.push_back(choices > space.largest_one_hot() ? 1 : 0);
+  for (const SetLeaf& set : layout_.sets()) stays_index_[set.first] = 1;
+  for (size_t i = 0; i < choices_.size(); ++i) vector_width_ += inputs_of(i);
   width_ = is_image_ ? space.size() : vector_width_;
   for (const ImageLeaf& image : layout_.images()) width_ += image.size();
 }
@@ -55,6 +58,10 @@ inline float* Encoder::encode_numbers(const float* values, size_t first, size_t 
       continue;
     }
     check_choice(value, i);
+    if (stays_index(i)) {
+      *inputs++ = value;
+      continue;
+    }
     std::fill_n(inputs, choices_[i], 0.0F);
     inputs[static_cast<size_t>(value)] = 1;
     inputs += choices_[i];

@@ -8,8 +8,8 @@
 namespace troupe {
 
 /// Turns stored observations into a model's inputs: choices become one-hot, pixels run from 0 to 1, and
-/// continuous numbers pass through the observation filter.
-/// Workers, learners and evaluation all encode through this.
+/// continuous numbers pass through the observation filter. A set's count stays an index, as does a choice
+/// among more than `Space::largest_one_hot`. Workers, learners and evaluation all encode through this.
 class Encoder {
  public:
   /// Standardised inputs are clipped to this many deviations.
@@ -34,6 +34,11 @@ class Encoder {
   float limit() const { return limit_; }
   /// Of each of the vector's numbers; 0 for a continuous one.
   std::span<const size_t> choices() const { return choices_; }
+  bool stays_index(size_t number) const { return stays_index_[number] != 0; }
+  /// The inputs that one of those numbers makes.
+  size_t inputs_of(size_t number) const {
+    return stays_index(number) ? 1 : std::max<size_t>(choices_[number], 1);
+  }
 
   /// Throws where encoding them would.
   void check(const std::byte* observations, size_t rows) const;
@@ -65,6 +70,7 @@ class Encoder {
   ObservationLayout layout_;
   bool is_image_;                ///< A `Space::image` on its own.
   std::vector<size_t> choices_;  ///< Of the vector's numbers.
+  std::vector<uint8_t> stays_index_;
   size_t vector_width_ = 0;
   size_t width_ = 0;
   std::vector<float> shift_;

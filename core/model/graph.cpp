@@ -173,7 +173,7 @@ Value Graph::critic_features(const Value& observation, At at) {
   return model().trunk().empty() ? inputs : network(prefix + TrunkSpec::name, {inputs}, at);
 }
 
-Value Graph::network(const std::string& name, const std::vector<Value>& inputs, At at) {
+Value Graph::network(const std::string& name, const std::vector<Value>& inputs, At at, NetworkMode mode) {
   const NetworkSpec& spec = model().network(name);
   if (inputs.size() != spec.input_widths.size())
     fail("the network {} takes {} inputs, and was given {}", in_quotes(name), spec.input_widths.size(),
@@ -195,8 +195,12 @@ Value Graph::network(const std::string& name, const std::vector<Value>& inputs, 
   }
   if (spec.state_size() > 0 && record_[node.inputs.back()].op != Op::state)
     fail("the network {} is recurrent; call it through Graph::features", in_quotes(name));
+  if (mode == NetworkMode::training && record_.phase != Phase::loss)
+    fail("only a loss can run the network {} as in training", in_quotes(name));
   // A target network stands for the policy as it acts.
-  if (record_.phase == Phase::loss && at != At::target && spec.has_training_mode()) {
+  const bool in_training = mode == NetworkMode::usual ? record_.phase == Phase::loss && at != At::target
+                                                      : mode == NetworkMode::training;
+  if (in_training && spec.has_training_mode()) {
     node.inputs.push_back(context_for(*this, record_, spec, node));
     node.sizes = {1};
   }
@@ -221,6 +225,7 @@ void Graph::define(const std::string& name, const Value& value) {
 void Graph::minimise(const Value& loss) {
   require_own(record_, loss);
   if (record_.phase != Phase::loss) fail("only a loss can minimise");
+  record_.terms.push_back(mean(loss).id());
   record_.loss = (record_.loss ? Value(record_, *record_.loss, true) + mean(loss) : mean(loss)).id();
 }
 

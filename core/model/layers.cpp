@@ -72,7 +72,7 @@ Value group_norm(const Scope& s, const Value& x, size_t groups) {
 }
 
 /// Ioffe and Szegedy 2015.
-Value batch_norm(const Scope& s, const Value& x, float momentum) {
+Value batch_norm(const Scope& s, const Value& x, float momentum, float epsilon) {
   const size_t channels = x.shape().back(), places = x.width() / channels;
   const auto [weight, bias] = affine_for(s, x);
   const Value running_mean = s.buffer("running_mean", {channels}, {});
@@ -85,7 +85,7 @@ Value batch_norm(const Scope& s, const Value& x, float momentum) {
     s.assign(running_variance,
              running_variance + momentum * (variance * count / max(count - 1, 1) - running_variance));
   }
-  return (x - centre) * (weight / sqrt(variance + norm_epsilon)) + bias;
+  return (x - centre) * (weight / sqrt(variance + epsilon)) + bias;
 }
 
 /// Srivastava et al. 2014.

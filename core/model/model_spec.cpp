@@ -87,6 +87,7 @@ void ModelSpec::place(NetworkSpec network) {
   for (TensorSpec& tensor : network.tensors) {
     tensor.offset = size_;
     add_tensor(tensor.name, tensor.shape, tensor.initial, tensor.is_buffer);
+    tensors_.back().rows = tensor.rows;
   }
   network.size = size_ - network.offset;
   networks_.push_back(std::move(network));
@@ -149,9 +150,11 @@ std::vector<float> ModelSpec::initial_parameters(Rng rng) const {
       std::ranges::copy(*tensor.initial.values, values.begin());
     } else {
       std::ranges::fill(values, tensor.initial.constant);
-      if (tensor.initial.deviation == 0) continue;
-      for (float& value : values) value += tensor.initial.deviation * rng.normal();
+      for (float& value : values.first(tensor.initial.deviation == 0 ? 0 : tensor.size))
+        value += tensor.initial.deviation * rng.normal();
     }
+    for (size_t at = 0; tensor.rows == RowRule::unit && at < tensor.size; at += tensor.shape[1])
+      kernels::to_unit_length(values.subspan(at, tensor.shape[1]));
   }
   return flat;
 }

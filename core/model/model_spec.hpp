@@ -23,6 +23,8 @@ struct TrunkSpec {
   bool has_layers = false;
   size_t state = 0;                  ///< For an LSTM the hidden state, and then the cell's.
   std::vector<std::string> metrics;  ///< Those that its custom layer returns.
+  bool has_hidden_layers = true;     ///< Then the heads on a recurrent one have none.
+  bool embeds_choices = false;       ///< Whether it takes the indices that `Space::largest_one_hot` leaves.
 
   bool empty() const { return !has_layers; }
   bool is_recurrent() const { return state > 0; }

@@ -86,10 +86,11 @@ size_t NetworkSpec::add_input(size_t width) {
   return input_widths.size() - 1;
 }
 
-NetworkSpec& NetworkSpec::add(const std::string& layer_name, const Layer& layer) {
+NetworkSpec& NetworkSpec::add(const std::string& layer_name, const Layer& layer,
+                              const std::string& description) {
   apply(layer_name, layer);
-  description_ += fmt::format(" -> {}{}", layer_name.empty() ? "" : in_quotes(layer_name) + " ",
-                              sides_text(output_shape()));
+  const std::string shown = description.empty() && !layer_name.empty() ? in_quotes(layer_name) : description;
+  description_ += fmt::format(" -> {}{}{}", shown, shown.empty() ? "" : " ", sides_text(output_shape()));
   return *this;
 }
 

@@ -23,6 +23,7 @@ struct TensorSpec {
   size_t size = 0;
   Initial initial;
   bool is_buffer = false;  ///< Then no optimiser changes it, and only a network's assignments do.
+  RowRule rows = RowRule::usual;
 };
 
 /// A `CustomModel` as a layer. It adds its own tensors to the model.
@@ -54,7 +55,9 @@ class NetworkSpec {
   static NetworkSpec on_image(std::string name, const Shape& image);
 
   /// Any function as a layer, whose tensors are called `LAYER_NAME.*`.
-  NetworkSpec& add(const std::string& layer_name, const Layer& layer);
+  NetworkSpec& add(const std::string& layer_name, const Layer& layer, const std::string& description = "");
+  /// A further input, which layers take by this index from `Scope::argument`.
+  size_t add_input(size_t width);
 
   // Without `layer_name`, linear layer `i` is called `NETWORK.i`. All but the first two flatten their inputs.
 
@@ -111,7 +114,6 @@ class NetworkSpec {
  private:
   void apply(const std::string& layer_name, const Layer& layer);
   std::string next_name(const std::string& given, const std::string& stem);
-  size_t add_input(size_t width);
 
   /// For acting, and for training.
   std::array<graph::Record, 2> records_;

@@ -12,22 +12,24 @@ Scope Scope::operator/(const std::string& part) const {
   return {*network_, *record_, training_, name_.empty() ? part : name_ + "." + part};
 }
 
-Value Scope::tensor(const std::string& name, const Shape& shape, const Initial& initial,
-                    bool is_buffer) const {
+Value Scope::tensor(const std::string& name, const Shape& shape, const Initial& initial, bool is_buffer,
+                    RowRule rows) const {
+  if (rows != RowRule::usual && shape.size() != 2) fail("the tensor {} has no rows", in_quotes(name));
   const std::string whole = (*this / name).name_;
   std::vector<TensorSpec>& tensors = network_->tensors;
   const auto index =
       static_cast<size_t>(std::ranges::find(tensors, whole, &TensorSpec::name) - tensors.begin());
   const Value value = record_->add(
       {.op = Op::parameter, .shape = shape, .index = index, .at = is_buffer ? At::frozen : At::current});
-  if (index == tensors.size()) tensors.push_back({whole, shape, 0, value.width(), initial, is_buffer});
+  if (index == tensors.size()) tensors.push_back({whole, shape, 0, value.width(), initial, is_buffer, rows});
   if (tensors[index].shape != shape || tensors[index].is_buffer != is_buffer)
     fail("the model has two tensors called {}", in_quotes(whole));
   return value;
 }
 
-Value Scope::parameter(const std::string& name, const Shape& shape, const Initial& initial) const {
-  return tensor(name, shape, initial, false);
+Value Scope::parameter(const std::string& name, const Shape& shape, const Initial& initial,
+                       RowRule rows) const {
+  return tensor(name, shape, initial, false, rows);
 }
 
 Value Scope::buffer(const std::string& name, const Shape& shape, const Initial& initial) const {

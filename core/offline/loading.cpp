@@ -154,7 +154,8 @@ std::string spaces_in_data(const Config& config, const OfflinePlan& plan) {
     if (!seen) fail("it has no column \"obs\"");
     return json_text(nlohmann::json{
         {"observation", {{"kind", "box"}, {"size", seen->row_bytes() / size_of(seen->type())}}},
-        {"masked", table.find(column::mask) != nullptr}});
+        {"masked", table.find(column::mask) != nullptr},
+        {"rewards", table.find(column::reward) != nullptr}});
   } catch (const Error& error) {
     config.refuse("offline.path", "cannot use the data set {}: {}", path, error.what());
   }

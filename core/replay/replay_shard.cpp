@@ -93,8 +93,11 @@ void ReplayShard::take_readings(size_t policy, const Batch& trajectory) {
   Unsent& readings = unsent_[policy];
   const auto rewards = trajectory.view<float>(column::reward);
   const auto kinds = trajectory.view<RowKind>(column::kind);
+  const auto lanes = trajectory.view<int32_t>(column::lane);
   for (size_t row = 0; row < kinds.size(); ++row) {
-    if (kinds[row] == RowKind::step) readings.rewards.push_back(rewards[row]);
+    if (kinds[row] != RowKind::step) continue;
+    readings.rewards.push_back(rewards[row]);
+    readings.lanes.push_back(kinds[row + 1] == RowKind::terminated ? ~lanes[row] : lanes[row]);
   }
   if (!spec_.policies[policy].normalizes) return;
   const ObservationLayout& layout = layouts_[policy];
@@ -143,8 +146,8 @@ std::optional<Draw> ReplayShard::draw() {
                                  ? std::exchange(offline_draw_, std::nullopt).value()
                                  : std::min(static_cast<size_t>(limiter_.owed()), minibatches_per_draw_);
   Draw draw = std::move(news_);
-  for (const auto& [observations, rewards] : unsent_)
-    draw.new_readings.push_back({Array::of(observations), Array::of(rewards)});
+  for (const auto& [observations, rewards, lanes] : unsent_)
+    draw.new_readings.push_back({Array::of(observations), Array::of(rewards), Array::of(lanes)});
   clear_news();
   for (const auto& [name, schedule] : spec_.curriculum) {
     if (judge_) judge_->set(name, schedule.at(clock_.env_steps));

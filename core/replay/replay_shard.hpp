@@ -58,6 +58,7 @@ class ReplayShard {
  private:
   struct Unsent {
     std::vector<float> observations, rewards;
+    std::vector<int32_t> lanes;
   };
 
   bool round_is_whole();

@@ -36,7 +36,9 @@ class StepStore {
 
   /// Before any step comes: stores this column of floats too. The first steps give it its width.
   void add_column(const std::string& name);
-  /// What saved contents call it.
+  /// Before any step comes: makes `earlier` known, though it stores no states.
+  void link_backwards() { gaps_ = Array(DType::i32, {static_cast<size_t>(capacity_)}); }
+  /// What saved contents call a column.
   static std::string saved_name(const std::string& column) { return "column." + column; }
 
   /// Joins each lane's first segment to the one that its last trajectory left cut.

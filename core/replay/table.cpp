@@ -30,10 +30,13 @@ class QueueTable final : public Table {
 
 class UniformTable : public Table {
  public:
-  UniformTable(ReplayPlan plan, const AgentSpec& agent, Hindsight* hindsight)
+  /// A data set's steps come without recurrent states. Its sequences start from zeros, and have no next
+  /// states.
+  UniformTable(ReplayPlan plan, const AgentSpec& agent, Hindsight* hindsight, bool is_data_set = false)
       : plan_(std::move(plan)),
-        store_(agent, plan_.shard_capacity(), plan_.frames, plan_.state_size),
+        store_(agent, plan_.shard_capacity(), plan_.frames, is_data_set ? 0 : plan_.state_size),
         hindsight_(hindsight) {
+    if (is_data_set && recurrent()) store_.link_backwards();
     for (const std::string& name : plan_.columns) store_.add_column(name);
   }
 
@@ -81,6 +84,8 @@ class UniformTable : public Table {
     sequences_ = {};
     for (const size_t slot : slots_) sequences_.add_around(slot, store_, plan_, rng);
     Batch batch = store_.gather(sequences_.slots, plan_.n_step, plan_.gamma, sent_ ? &*sent_ : nullptr);
+    if (!batch.find(column::state))
+      batch.add(column::state, Array::zeros(DType::f32, {batch.rows(), plan_.state_size}));
     batch.add(column::trained, Array::of(sequences_.trained));
     return batch;
   }
@@ -202,9 +207,11 @@ class MixedTable final : public Table {
       }
       std::ranges::fill(shown.add<int64_t>(column::key, {shown.rows()}), -1);
     }
-    Batch mixed = own.with_rows(own.rows() + shown.rows());
+    Batch shared;
+    for (const auto& [name, array] : shown.columns()) shared.add(name, own[name]);
+    Batch mixed = shown.with_rows(own.rows() + shown.rows());
     for (size_t i = 0, at = 0; i < minibatches; ++i) {
-      for (const Batch* part : {&own, &shown}) {
+      for (const Batch* part : {&shared, &shown}) {
         const size_t rows = part->rows() / minibatches;
         copy_rows(*part, i * rows, mixed, at, rows);
         at += rows;
@@ -227,12 +234,14 @@ std::unique_ptr<Table> make_table(const DataPlan& plan, const AgentSpec& agent, 
       static_cast<size_t>(std::ranges::count(data_set.view<RowKind>(column::kind), RowKind::step));
   DataPlan own = plan;
   if (plan.demonstrations) {
-    const auto rows = static_cast<double>(holding.batch_size);
-    holding.batch_size =
-        static_cast<size_t>(std::clamp(std::round(plan.demonstrations->share * rows), 1.0, rows - 1));
+    // A recurrent model's minibatch is shared in whole sequences.
+    const size_t length = holding.state_size > 0 ? holding.sequence_length : 1;
+    const auto count = static_cast<double>(holding.state_size > 0 ? holding.sequences() : holding.batch_size);
+    holding.batch_size = length * static_cast<size_t>(std::clamp(
+                                      std::round(plan.demonstrations->share * count), 1.0, count - 1));
     own.replay.value().batch_size -= holding.batch_size;
   }
-  auto held = std::make_unique<UniformTable>(holding, agent, hindsight);
+  auto held = std::make_unique<UniformTable>(holding, agent, hindsight, true);
   held->insert(data_set);
   if (!plan.demonstrations) return held;
   return std::make_unique<MixedTable>(make_table(own, agent, hindsight), std::move(held));

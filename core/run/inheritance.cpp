@@ -5,6 +5,7 @@
 #include "core/checkpoint/checkpoint_store.hpp"
 #include "core/checkpoint/saved_run.hpp"
 #include "core/model/transfer.hpp"
+#include "core/options/document.hpp"
 #include "core/run/changes.hpp"
 #include "core/run/env_trial.hpp"
 #include "core/run/first_weights.hpp"
@@ -94,7 +95,8 @@ Spec with_own_model(const Spec& spec, size_t policy, const RunSpec& origin, cons
   if (policy >= config.policies.size() || spec->policies.size() == 1) return spec;
   const Config& theirs = config_in_origin(*spec, policy, origin);
   std::vector<std::string> differences;
-  for (const char* name : {"hidden", "activation", "layer_norm", "lstm", "gru", "conv_channels",
+  for (const char* name : {"hidden", "network", "convolutions", "sets", "set_width", "largest_one_hot",
+                           "embedding", "activation", "layer_norm", "lstm", "gru", "conv_channels",
                            "conv_kernels", "conv_strides", "conv_padding"}) {
     const Option* own = config.options().find(fmt::format("model.{}", name));
     const Option* saved = theirs.options().find(fmt::format("model.{}", name));
@@ -135,6 +137,10 @@ Spec from_origins(const Spec& spec, const Log& log) {
     return spec;  // Loading its weights says why.
   }
   for (const auto& [p, theirs] : origins) {
+    // Only its own algorithm can go on with its critics too.
+    if (spec->config().algorithm_was_chosen() && !spec->policies[p].frozen &&
+        !theirs->algorithm().offline() && !spec->algorithm().offline())
+      add_setting(settings, theirs->config(), "algorithm.name", "as in " + spec->origin_of(p).first);
     const Config& config = spec->policies.size() > 1 ? theirs->config() : config_in_origin(*spec, p, *theirs);
     const std::string whose = "as in " + spec->origin_of(p).first;
     // A frozen policy keeps its own normaliser, or lack of one, whatever the others have.
@@ -180,6 +186,13 @@ std::unique_ptr<Config> saved_config(const Checkpoint& checkpoint, const fs::pat
 }
 
 Spec adopt(Spec spec, std::vector<Setting> settings, const Log& log) {
+  const auto named = std::ranges::find(settings, "algorithm.name", &Setting::key);
+  if (named != settings.end() && spec->config().algorithm_was_chosen()) {
+    std::string name;
+    Document("name = " + named->text, "", {}).read(Option("name", &name, ""));
+    if (name != spec->config().algorithm_name)
+      spec = RunSpec::revise(spec, spec->config().with_algorithm(name), named->whose);
+  }
   std::set<std::string> seen;
   for (Setting& setting : settings) {
     if (!seen.insert(setting.key).second) setting.key.clear();
@@ -211,8 +224,10 @@ Spec inherit(const Spec& spec, const fs::path& resumed, const Log& log, TrialRun
       return with_recorded_changes(from_checkpoint(kept, search, log), resumed, log);
     }
   }
-  const Spec own =
-      trial == TrialRun::now ? after_trial(from_origins(spec, log), log) : from_origins(spec, log);
+  Spec own = from_origins(spec, log);
+  if (log && !own->why_chosen.empty())
+    log(Severity::info, fmt::format("auto chose {}, {}", own->config().algorithm_name, own->why_chosen));
+  if (trial == TrialRun::now) own = after_trial(own, log);
   return resumed.empty() ? own : with_recorded_changes(own, resumed, log);
 }
 

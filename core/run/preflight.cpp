@@ -58,6 +58,7 @@ void check_goals(const RunSpec& spec) {
   if (!spec.plan.replay || spec.plan.replay->hindsight == 0) return;
   try {
     if (config.env.frame_stack > 1) fail("it cannot replace the goals in a stack of frames");
+    if (config.env.action_repeat > 1) fail("it cannot work out the rewards within a repeated action");
     for (const PolicySpec& policy : spec.policies) {
       if (!policy.frozen) static_cast<void>(GoalLayout(policy.agent.observation));
     }

@@ -18,7 +18,8 @@ bool has_same_kind(const Document& saved, const Config& own) {
     return value;
   };
   const std::string env = text("env.id") + text("env.factory");
-  return text("algorithm.name") == own.algorithm_name && (env.empty() ? EnvAdapter::none : env) == own.env.id;
+  return (own.algorithm_was_chosen() || text("algorithm.name") == own.algorithm_name) &&
+         (env.empty() ? EnvAdapter::none : env) == own.env.id;
 }
 
 void tell_what_is_kept(const Config& own, const Config& resumed, const Log& log) {

@@ -100,6 +100,12 @@ void RunSpec::choose_images() {
 void check_convolutions(const Config& config, bool has_images) {
   const auto& model = config.model;
   const size_t layers = model.conv_channels.size();
+  if (model.convolutions == "impala") {
+    if (!has_images)
+      config.refuse("model.convolutions",
+                    "convolutions need an image observation and no model.custom or model.torch; remove them");
+    return;
+  }
   if (layers != model.conv_kernels.size() || layers != model.conv_strides.size()) {
     config.refuse(layers > 0 ? "model.conv_channels" : "model",
                   "model.conv_channels, conv_kernels and conv_strides must be lists of one length");
@@ -127,7 +133,7 @@ void RunSpec::choose_convolutions() {
   }
   check_convolutions(*config_, has_images);
   // Leaves are left to take each its own.
-  if (!model.conv_channels.empty() || side == SIZE_MAX) return;
+  if (!model.conv_channels.empty() || side == SIZE_MAX || model.convolutions == "impala") return;
   const Convolutions usual =
       config_->version > 2 ? usual_for(smallest[1], smallest[2]) : Convolutions::for_image(side);
   std::tie(model.conv_channels, model.conv_kernels, model.conv_strides) =

@@ -16,6 +16,22 @@ const std::string& own_policy_name(const AgentSpec& agent) {
   return agent.kind.empty() ? agent.name : agent.kind;
 }
 
+/// Leaves the observation's large choices as indices, if the algorithm's model then embeds them.
+ModelSpec model_with_embeddings(const Config& config, AgentSpec& agent) {
+  const size_t largest = config.model.largest_one_hot.value_or(INT64_MAX);
+  const auto is_large = [&](size_t choices) { return choices > largest; };
+  if (config.model.torch.empty() && config.model.custom.empty() &&
+      std::ranges::any_of(agent.observation.choices(), is_large)) {
+    AgentSpec embedding = agent;
+    embedding.observation = agent.observation.one_hot_up_to(largest);
+    if (ModelSpec model = config.algorithm->model(config, embedding); model.trunk().embeds_choices) {
+      agent = std::move(embedding);
+      return model;
+    }
+  }
+  return config.algorithm->model(config, agent);
+}
+
 }  // namespace
 
 void RunSpec::assign_policies() {
@@ -152,6 +168,9 @@ void RunSpec::make_models() {
   own_configs_.resize(policies.size());
   for (size_t p = 0; p < policies.size(); ++p) {
     PolicySpec& policy = policies[p];
+    if (!config_->model.torch.empty() && policy.agent.observation.has_sets())
+      config_->refuse("model.torch",
+                      "a module cannot take a Sequence; remove model.torch, or pad it into a Box");
     if (!config_->model.torch.empty()) need_encoder(*config_, policy.agent.observation);
     if (p < config_->policies.size()) own_configs_[p] = config_->of_policy(p);
     const Config& own = config(p);
@@ -163,7 +182,7 @@ void RunSpec::make_models() {
           ObservationLayout(observation).vector_size() == 0)
         own.refuse("model.normalize_observations", "images are not normalised; remove this");
     }
-    policy.model = own.algorithm->model(own, policy.agent);
+    policy.model = model_with_embeddings(own, policy.agent);
     if (!own.model.torch.empty() && !policy.model.has_torch_encoder)
       own.refuse("model.torch", "{} builds its model without an encoder; remove this", own.algorithm_name);
     policy.normalizes = own.model.normalize_observations && ObservationLayout(observation).vector_size() > 0;

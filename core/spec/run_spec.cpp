@@ -13,28 +13,35 @@ namespace troupe {
 
 std::shared_ptr<const RunSpec> RunSpec::resolve(std::unique_ptr<Config> config,
                                                 std::optional<EnvSpec> known) {
+  if (config->algorithm && config->algorithm->chooses()) return choose(std::move(config), std::move(known));
   auto spec = std::make_shared<RunSpec>();
   spec->settle(std::move(config), std::move(known));
   return spec;
 }
 
 std::shared_ptr<const RunSpec> RunSpec::revise(std::shared_ptr<const RunSpec> earlier,
-                                               std::unique_ptr<Config> config) {
+                                               std::unique_ptr<Config> config,
+                                               const std::string& why_chosen) {
   auto spec = std::make_shared<RunSpec>();
+  spec->why_chosen = why_chosen.empty() ? earlier->why_chosen : why_chosen;
   // What Python says of its environment follows these.
   const auto asked = [](const Config& one) {
     const Option* masks = one.options().find("env.masks");
     return std::tuple(one.algorithm->has_central_critic(), one.version > 2, masks ? masks->text() : "");
   };
   const bool is_another = std::ranges::any_of(config->options(), [&](const Option& option) {
-    constexpr std::array keys{"env.args",        "env.wrappers",     "env.atari",  "env.drop",
-                              "env.max_agents",  "env.info_metrics", "env.copies", "env.frame_stack",
-                              "env.observation", "env.action",       "env.kinds",  "env.masked"};
+    constexpr std::array keys{"env.args",        "env.wrappers",     "env.atari",        "env.drop",
+                              "env.max_agents",  "env.max_entities", "env.info_metrics", "env.copies",
+                              "env.frame_stack", "env.observation",  "env.action",       "env.kinds",
+                              "env.masked"};
     const bool shapes_it = std::ranges::count(keys, option.key) > 0 || option.key.starts_with("env.args.");
     return shapes_it && config->text_of(option.key) != earlier->config().text_of(option.key);
   });
-  const bool ask_again =
-      is_another || (config->env.is_python() && asked(*config) != asked(earlier->config()));
+  // Without an environment, the config is given its spaces as it is resolved.
+  const bool ask_again = is_another ||
+                         (config->env.adapter == EnvAdapter::none &&
+                          config->algorithm_name != earlier->config().algorithm_name) ||
+                         (config->env.is_python() && asked(*config) != asked(earlier->config()));
   spec->batched_trial = earlier->batched_trial;
   spec->tried = earlier->tried;
   spec->step_seconds = earlier->step_seconds;
@@ -84,7 +91,7 @@ EnvMaker RunSpec::env_maker(size_t count, bool for_trial, size_t processes) cons
   return [&settings, make = !adapter    ? settings.factory->maker(all)
                             : for_trial ? adapter->trial_maker(all)
                                         : adapter->spread_maker(all, processes)] {
-    return stack_frames(make_env(make, settings.copies), settings.frame_stack);
+    return stack_frames(make_env(make, settings.copies), settings.frame_stack, settings.action_repeat);
   };
 }
 
@@ -136,14 +143,20 @@ void RunSpec::read_env(std::optional<EnvSpec> known) {
   }
   if (env.agents.empty()) config.refuse("env.id", "{} has no agents", config.env.id);
   env.reward_limit = config.env.clip_rewards;
+  env.action_repeat = config.env.action_repeat;
+  if (env.action_repeat > 1 && (env.steps_together || std::ranges::any_of(env.agents, &AgentSpec::masked))) {
+    config.refuse("env.action_repeat", "{} {}; remove env.action_repeat", config.env.id,
+                  env.steps_together ? "steps all its copies together, so use its own frame skip"
+                                     : "has masks, which may forbid an action when it is repeated");
+  }
   if (config.env.time_limit) env.time_limit = *config.env.time_limit;
   if (env.time_limit > 0) config.env.time_limit = env.time_limit;
   std::unordered_set<std::string_view> names;
   for (const AgentSpec& agent : env.agents) {
     if (!names.insert(agent.name).second)
       config.refuse("env.id", "{} has two agents called {}", config.env.id, in_quotes(agent.name));
-    if (agent.action.kind() == Space::Kind::image)
-      config.refuse("env.id", "an action cannot be an image, and {} has {}", config.env.id,
+    if (agent.action.kind() == Space::Kind::image || agent.action.has_sets())
+      config.refuse("env.id", "an action cannot be an image or a Sequence, and {} has {}", config.env.id,
                     agent.action.describe());
     if (agent.masked && agent.action.total_choices() == 0) {
       config.refuse("env.id", "{} masks the continuous actions of {}", config.env.id, in_quotes(agent.name));
@@ -168,16 +181,15 @@ Trial RunSpec::try_batched(std::unique_ptr<Env> made) const {
   return try_env(one, trial_steps, static_cast<uint64_t>(config_->seed), config_->env.action_scale);
 }
 
-RoundPlan RunSpec::choose_defaults() {
-  Config& config = *config_;
-  config.evaluation.enabled =
-      config.evaluation.enabled || config.stop.evaluation_return || config.stop.no_improvement;
-  if (config.version == 1) return {};
+Task RunSpec::task() const {
+  const Config& config = *config_;
   Task task{.numbers = SIZE_MAX,
             .env_steps = config.stop.env_steps,
             .league = config.league.enabled,
             .workers = config.total_workers(),
-            .batched_copies = env.notes.batched_copies};
+            .batched_copies = env.notes.batched_copies,
+            .agents = env.agents.size(),
+            .has_goals = env.notes.judges_goals};
   size_t most_numbers = 0;
   for (size_t p = 0; p < policies.size(); ++p) {
     const AgentSpec& agent = policies[p].agent;
@@ -186,6 +198,8 @@ RoundPlan RunSpec::choose_defaults() {
     for (const ObservationLayout::Run& run : layout.vector())
       numbers += static_cast<size_t>(
           std::ranges::count(agent.observation.choices().subspan(run.first, run.count), 0));
+    for (const size_t choices : agent.observation.choices())
+      task.most_choices = std::max(task.most_choices, choices);
     task.numbers = std::min(task.numbers, numbers);
     most_numbers = std::max(most_numbers, numbers);
     std::vector<Shape> images{agent.observation.image_shape()};
@@ -201,9 +215,21 @@ RoundPlan RunSpec::choose_defaults() {
   if (!config.model.custom.empty()) most_numbers = task.numbers = task.image_side = 0;
   // A pretrained module expects its inputs unchanged.
   task.may_normalise = config.model.torch.empty() && (config.version > 2 ? most_numbers : task.numbers) > 0;
-  Defaults defaults(config, task);
-  if (defaults.since(3) && task.image_side > 0 && config.model.torch.empty())
+  return task;
+}
+
+RoundPlan RunSpec::choose_defaults() {
+  constexpr size_t largest_one_hot = 1024;
+  Config& config = *config_;
+  config.evaluation.enabled =
+      config.evaluation.enabled || config.stop.evaluation_return || config.stop.no_improvement;
+  if (config.version == 1) return {};
+  Defaults defaults(config, task());
+  if (defaults.since(3) && defaults.task.image_side > 0 && config.model.torch.empty())
     defaults.set("model.conv_padding", "'edges'");
+  if (defaults.since(3) && defaults.task.most_choices > largest_one_hot)
+    defaults.set("model.largest_one_hot", largest_one_hot);
+  if (config.model.network == "residual") defaults.set("model.activation", "'relu'");
   algorithm().suit(defaults);
   return defaults.round();
 }
@@ -264,7 +290,10 @@ void RunSpec::check_plan() const {
     config.refuse(
         "learners.count",
         "batch normalisation needs the whole minibatch, and each of several learners has a part; use "
-        "one learner, a group or layer norm, or call .eval() on the batch norms");
+        "one learner, or {}",
+        config.model.torch.empty() && config.model.custom.empty()
+            ? "model.layer_norm = true"
+            : "a group or layer norm, or call .eval() on the batch norms");
   }
   if (plan.offline && policies.size() > 1) {
     config.refuse("algorithm.name", "{} trains one policy, and there are {}; share one under [policies]",
@@ -318,9 +347,12 @@ void RunSpec::plan_policy(size_t policy) {
                own.algorithm_name, quoted_list(its.replay->columns));
   }
   if (its.replay->state_size == 0) return;
-  if (its.data_set()) {
-    own.refuse(own.given("model.gru") ? "model.gru" : "model.lstm",
-               "a data set has no recurrent states; use env.frame_stack in place of an LSTM or GRU");
+  if (its.data_set() && its.replay->n_step > 1)
+    own.refuse("algorithm.n_step", "a recurrent model learns from a data set with algorithm.n_step = 1");
+  if (its.demonstrations && its.replay->sequences() < 2) {
+    own.refuse(
+        "algorithm.batch_size",
+        "a batch needs two sequences or more, to have room for demonstrations; raise algorithm.batch_size");
   }
   if (its.replay->hindsight > 0)
     own.refuse("replay.hindsight",

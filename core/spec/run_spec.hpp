@@ -22,7 +22,8 @@ class RunSpec {
   /// From a changed copy of `earlier`'s config. The environment stays the same, with whatever a program set
   /// in its factory, unless the settings that make it differ.
   static std::shared_ptr<const RunSpec> revise(std::shared_ptr<const RunSpec> earlier,
-                                               std::unique_ptr<Config> config);
+                                               std::unique_ptr<Config> config,
+                                               const std::string& why_chosen = "");
   /// The same spec, marked as `tried`.
   static std::shared_ptr<const RunSpec> marked_as_tried(const std::shared_ptr<const RunSpec>& spec,
                                                         std::optional<double> step_seconds = {});
@@ -90,8 +91,9 @@ class RunSpec {
   DataPlan plan;
   std::optional<double> step_seconds;  ///< What a Python environment's step took in this process's trial.
   std::optional<Trial>
-      batched_trial;   ///< That of a vector environment, on the instance that gave its spaces.
-  bool tried = false;  ///< Whether the settings have what a trial decided.
+      batched_trial;       ///< That of a vector environment, on the instance that gave its spaces.
+  bool tried = false;      ///< Whether the settings have what a trial decided.
+  std::string why_chosen;  ///< Under `auto`: see `AlgorithmChoice::reason`.
 
   struct LeagueSpec {
     size_t policy = 0;
@@ -101,6 +103,9 @@ class RunSpec {
 
  private:
   void settle(std::unique_ptr<Config> config, std::optional<EnvSpec> known);
+  /// For a config whose algorithm `chooses`.
+  static std::shared_ptr<const RunSpec> choose(std::unique_ptr<Config> config, std::optional<EnvSpec> known);
+  Task task() const;
   void read_env(std::optional<EnvSpec> known);
   Trial try_batched(std::unique_ptr<Env> made) const;
   void assign_policies();

@@ -8,13 +8,15 @@ namespace {
 
 /// They decide what a policy is shown or how it is trained, so a teacher that states one keeps it.
 constexpr std::array teachers_own{
-    "env.drop",         "env.frame_stack",  "env.wrappers",    "env.atari",           "env.action_scale",
-    "env.clip_rewards", "env.info_metrics", "env.per_process", "env.timeout_seconds", "env.trial"};
+    "env.drop",        "env.max_entities",    "env.frame_stack",  "env.wrappers",
+    "env.atari",       "env.action_scale",    "env.clip_rewards", "env.info_metrics",
+    "env.per_process", "env.timeout_seconds", "env.trial"};
 
 /// Those by which the teacher's environment may show something other than the student's.
 std::vector<std::string> differing_keys(const Config& teacher, const Config& student) {
   std::vector<std::string> keys;
-  for (const char* key : {"env.drop", "env.frame_stack", "env.wrappers", "env.atari", "env.args"}) {
+  for (const char* key :
+       {"env.drop", "env.max_entities", "env.frame_stack", "env.wrappers", "env.atari", "env.args"}) {
     const Option* option = student.options().find(key);
     if (option && option->text() != teacher.options().find(key)->text()) keys.emplace_back(key);
   }

@@ -31,11 +31,13 @@ size_t film(const SavedRun& run, const Arguments& arguments, const fs::path& fil
     if (frame.rows() == 0) fail<UsageError>("{} draws no frames; give it Env::draw_frame", config.env.id);
     if (frames++ == 0) {
       shape = frame.shape();
-      encoder.emplace(config,
-                      net::task_text(nlohmann::json{{"task", "video"},
-                                                    {"path", file.string()},
-                                                    {"shape", shape},
-                                                    {"frames_per_second", run.spec->env.frames_per_second}}));
+      encoder.emplace(
+          config, net::task_text(nlohmann::json{
+                      {"task", "video"},
+                      {"path", file.string()},
+                      {"shape", shape},
+                      {"frames_per_second",
+                       run.spec->env.frames_per_second / static_cast<double>(run.spec->env.action_repeat)}}));
       encoder->receive(encoding_seconds);
     }
     if (frame.shape() != shape || frame.type() != DType::u8 || shape.size() != 3 || shape[2] != 3)

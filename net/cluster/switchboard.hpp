@@ -11,7 +11,7 @@
 namespace troupe::net {
 
 /// Raise it with any change to the handshake or to a message.
-constexpr uint32_t protocol_version = 4;
+constexpr uint32_t protocol_version = 5;
 
 /// The other side will not have this node as it is, or the other way round.
 class Refusal : public UsageError {

@@ -68,6 +68,10 @@ class PythonAdapter final : public EnvAdapter {
         .add("env.max_agents", &most_agents_,
              "Without `possible_agents`: how many agents of each kind there may be at once.")
         .within(1, 4096);
+    options
+        .add("env.max_entities", &most_entities_,
+             "How many entities a Sequence may hold. Each place costs time, even if it is empty.")
+        .within(1, Space::most_entities);
     options.add("env.info_metrics", &info_metrics_,
                 "Keys of `info`, with dots for nested ones. The mean of each is reported as `info/KEY`.");
     options
@@ -143,6 +147,7 @@ class PythonAdapter final : public EnvAdapter {
                                   {"autoreset", autoreset_},
                                   {"drop", drop_},
                                   {"max_agents", most_agents_},
+                                  {"max_entities", most_entities_},
                                   {"info_metrics", info_metrics_}};
     // These go in as text, since they may have infinities.
     return fmt::format(R"({{"args":{},"wrappers":{},"atari":{},"scheduled":{},{})", args_.json,
@@ -156,6 +161,7 @@ class PythonAdapter final : public EnvAdapter {
   std::string autoreset_;
   std::vector<std::string> drop_;
   size_t most_agents_ = 16;
+  size_t most_entities_ = Space::usual_entities;
   std::vector<std::string> info_metrics_;
   double timeout_seconds_ = 60;
 };

@@ -139,7 +139,7 @@ TEST_CASE("a program's own entry takes the place of one that yields, in either o
   CHECK(Things::find("second")->summary == "theirs");
   CHECK_HAS(error_of([] { Things::add({"first", "again", {}}); }), "registered twice");
   for (const std::string name : {"a2c", "a3c", "apex", "appo", "bc", "cql", "dqn", "impala", "iql", "marwil",
-                                 "ppo", "pqn", "rainbow", "sac", "td3", "tqc"})
+                                 "ppo", "pqn", "rainbow", "sac", "td3", "tqc", "xqc", "auto"})
     CHECK(Registry<Algorithm>::find(name)->yields);
 }
 

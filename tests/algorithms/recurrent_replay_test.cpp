@@ -128,12 +128,43 @@ TEST_CASE("stored states outlast a checkpoint, and being shared among more shard
   }
 }
 
-TEST_CASE("an LSTM is refused beside demonstrations and hindsight") {
+TEST_CASE("an LSTM is refused beside hindsight, and beside a data set's returns of several steps") {
   const Settings settings{"env.id=BitFlip-v0", "algorithm.name=dqn", "model.lstm=4"};
-  CHECK_HAS(error_of([&] { make_spec(settings + Settings{"offline.path=shown"}); }),
-            "has no recurrent states");
+  CHECK_HAS(error_of([&] { make_spec(settings + Settings{"offline.path=shown", "algorithm.n_step=2"}); }),
+            "with algorithm.n_step = 1");
   CHECK_HAS(error_of([&] { make_spec(settings + Settings{"replay.hindsight=0.5"}); }),
             "for the goal that it had");
+}
+
+TEST_CASE(
+    "demonstrations have no states, and yet their errors are those of an LSTM that saw the whole episode") {
+  const Script script = counting(Status::terminated);
+  const Settings whole{"offline.path=shown",         "offline.share=0.5", "algorithm.n_step=1",
+                       "model.sequence_length=8",    "model.burn_in=8",   "algorithm.batch_size=70",
+                       "replay.selector=prioritized"};
+  for (const char* backend : {"model.backend=fused", "model.backend=torch"}) {
+    Loop loop = start({script, recurrent + whole}, {backend});
+    // With a bias, even the first observation leaves a trace.
+    loop.pin({{"lstm.input", {0, 0, 0.25F, 0}}, {"lstm.bias", {0, 0, 1, 0}}, {"q.0.weight", {3}}});
+    const auto q = [](int time) {
+      double cell = 0;
+      for (int t = 0; t <= time; ++t) cell = cell / 2 + std::tanh(t / 4.0 + 1) / 2;
+      return 3 * std::tanh(cell) / 2;
+    };
+    const Draw draw = next_draws(loop).back();
+    const Batch& data = draw.data[0];
+    REQUIRE(data.rows() == 9 * 16);
+    const Floats errors = values(loop.learn(draw).errors[0], column::error);
+    size_t shown = 0;
+    for (size_t row = 0; row < data.rows(); ++row) {
+      if (data.view<uint8_t>(column::trained)[row] == 0) continue;
+      const auto time = static_cast<int>(data.view<float>(column::observation)[row]);
+      shown += data.view<int64_t>(column::key)[row] < 0 ? 1 : 0;
+      CHECK(errors[row] ==
+            doctest::Approx(std::abs(q(time) - 1 - (time == 7 ? 0 : q(time + 1) / 2))).epsilon(1e-4));
+    }
+    CHECK(shown >= 5);
+  }
 }
 
 TEST_CASE("with an LSTM or GRU, DQN answers from what it saw three steps before, and without one it cannot") {

@@ -34,6 +34,22 @@ TEST_CASE("ordinary readings have their plain moments, in any units and with a d
   }
 }
 
+TEST_CASE("a set's entities share their moments, and its empty places do not count") {
+  Normaliser normaliser(5);
+  const std::array sets{SetLeaf{.first = 1, .entity_size = 1, .limit = 3}};
+  normaliser.pool_entities(sets);
+  normaliser.add(Floats{7, 2, 1, 3, 50, 9, 1, 5, 50, 50, 8, 0, 50, 50, 50});
+  Normaliser restored(normaliser.moments(), normaliser.pools());
+  restored.pool_entities(sets);
+  for (const Moments& moments : {normaliser.moments(), restored.moments()}) {
+    CHECK(moments.mean(0) == doctest::Approx(8));
+    for (const size_t place : {2, 3, 4}) {
+      CHECK(moments.mean(place) == doctest::Approx(3));
+      CHECK(moments.variance(place) == doctest::Approx(8.0 / 3));
+    }
+  }
+}
+
 TEST_CASE("outliers are left out, whenever they come") {
   for (const size_t first : {0, 500, 1020, 2900}) {
     Floats readings = normal_readings(3000, 1e5, 200);

@@ -70,7 +70,28 @@ std::vector<Case> odd_shapes() {
                                      {"pair", plane},
                                      {"depths", depths},
                                      {"gear", Space::discrete(3)}});
+  const Space entity =
+      Space::dict({{"place", plane}, {"kind", Space::discrete(3)}, {"id", Space::discrete(40)}});
+  const Space crowd = Space::dict(
+      {{"own", plane}, {"others", Space::sequence(entity, 5)}, {"ids", Space::multi_discrete({30, 4, 30})}});
+  const Settings embedded{"model.largest_one_hot=10", "model.embedding=3", "model.hidden=[7]"};
   return {
+      {with_observation(noise(1, Space::discrete(3)), crowd),
+       ppo + embedded + Settings{"algorithm.fragment_steps=19"}},
+      {with_observation(noise(1, plane), Space::sequence(plane, 3)),
+       sac + Settings{"model.sets=pooling", "model.set_width=5", "model.hidden=[7]", "algorithm.batch_size=9",
+                      "env.frame_stack=2"}},
+      // More rows than a tile.
+      {with_observation(noise(1, Space::discrete(3)), Space::discrete(500)),
+       dqn + embedded + Settings{"algorithm.batch_size=600"}},
+      {noise(3, plane),
+       ppo + Settings{"model.network=residual", "model.hidden=[6, 6, 5]", "algorithm.fragment_steps=19"}},
+      {with_observation(noise(1, Space::discrete(3)), Space::image(2, 9, 11)),
+       ppo + Settings{"model.convolutions=impala", "model.conv_channels=[3, 2]", "model.hidden=[5]",
+                      "algorithm.fragment_steps=9"}},
+      {noise(3, plane), Settings{"algorithm.name=xqc", "model.hidden=[17, 9]", "algorithm.batch_size=37",
+                                 "algorithm.atoms=11", "replay.selector=prioritized"} +
+                            replay},
       {noise(4, Space::discrete(2)),
        ppo + Settings{"algorithm.fragment_steps=256", "algorithm.minibatch_size=128"}},
       {noise(1, Space::discrete(1)), ppo + Settings{"algorithm.fragment_steps=1", "model.hidden=[1]"}},
@@ -178,10 +199,7 @@ Settings known_to(const std::string& algorithm, const Settings& settings) {
 bool accepts(const std::string& algorithm, const Case& one) {
   const auto is_among = [&](const Settings& names) { return std::ranges::count(names, algorithm) > 0; };
   const bool is_continuous = one.script.agents[0].action.kind() == Space::Kind::box;
-  if (is_among(is_continuous ? Settings{"apex", "dqn", "pqn", "rainbow"} : Settings{"td3", "tqc"}))
-    return false;
-  return std::ranges::count(one.settings, "model.lstm=5") == 0 ||
-         is_among({"a2c", "a3c", "apex", "appo", "dqn", "impala", "ppo", "pqn", "rainbow"});
+  return !is_among(is_continuous ? Settings{"apex", "dqn", "pqn", "rainbow"} : Settings{"td3", "tqc", "xqc"});
 }
 
 void add_cases_of(const std::string& algorithm, bool custom, std::vector<Case>& cases) {
@@ -225,7 +243,7 @@ void add_cases_of(const std::string& algorithm, bool custom, std::vector<Case>& 
 void for_each_case(Models models, const std::function<void(const Case&)>& check) {
   std::vector<Case> cases = models == Models::custom ? std::vector<Case>() : odd_shapes();
   for (const std::string& algorithm : Registry<Algorithm>::names()) {
-    if (algorithm.starts_with("test:")) continue;  // Those learn nothing.
+    if (algorithm.starts_with("test:") || algorithm == "auto") continue;  // Those learn nothing themselves.
     if (models != Models::custom) add_cases_of(algorithm, false, cases);
     if (models != Models::built_in) add_cases_of(algorithm, true, cases);
   }
@@ -277,7 +295,9 @@ std::vector<Draw> next_draws(Loop& loop) {
     loop.shard.learned({});
   }
   Batch& data = draws.back().data[0];
-  Batch two = data.with_rows(2 * loop.spec->plan.replay->batch_size);
+  const ReplayPlan& plan = loop.spec->plan_of(0).replay.value();
+  Batch two =
+      data.with_rows(2 * (plan.state_size > 0 ? plan.sequences() * plan.sequence_rows() : plan.batch_size));
   copy_rows(data, 0, two, 0, two.rows());
   data = two;
   return draws;

@@ -85,6 +85,9 @@ void compare_update(const RunSpec& spec, UpdatePath& lone, std::deque<UpdatePath
 
 void compare_learners(const Case& one, const Settings& lone, const Settings& several, size_t learners) {
   Loop loop = start(one, lone);
+  // Such a run is refused.
+  if (learners > 1 && std::ranges::any_of(loop.spec->policies[0].model.networks(), &NetworkSpec::mixes_rows))
+    return;
   const Spec other_spec = spec_of(one, several);
   std::deque<UpdatePath> others;
   for (size_t rank = 0; rank < learners; ++rank)

@@ -1,8 +1,9 @@
 // The gradient of one update from replay, for a comparison with another library's.
 //
 // Usage: one_gradient CONFIG IN OUT. IN is a safetensors file with the model's tensors under `weights/` and
-// `targets/`, and the columns of a minibatch under `batch/`. OUT gets the tensors under `gradient/`, and as
-// `noise` the first normal numbers that the loss draws for each row.
+// `targets/`, and the columns of a minibatch under `batch/`. OUT gets the tensors under `gradient/`, the
+// weights after the step under `stepped/`, and as `noise` the first normal numbers that the loss draws for
+// each row.
 
 #include <fmt/format.h>
 
@@ -36,6 +37,8 @@ int main(int argc, char** argv) try {
 
   Batch found;
   found.add_section("gradient", policy.model.name_tensors(learner->take_gradients()["gradient"]));
+  learner->apply({}, metrics);
+  found.add_section("stepped", policy.model.name_tensors(learner->parameters(policy.model.size())));
   const size_t width = 2 * policy.agent.action.size();
   Array noise(DType::f32, {batch.rows(), width});
   const uint64_t key = rng.next();

@@ -30,7 +30,8 @@ void for_pieces(std::span<const Range> ranges, Range within, const Visit& visit)
 FusedExecutor::FusedExecutor(const ExecutorSpec& spec)
     : model_(spec.model),
       pool_(spec.pool ? spec.pool : std::make_shared<ThreadPool>(1)),
-      runner_(pool_->threads()) {
+      runner_(pool_->threads()),
+      dense_size_(model_.size()) {
   for (size_t i = 0; i < model_.networks().size(); ++i) {
     networks_.push_back({fused::Network(model_.networks()[i]), i, At::current});
     targets_.push_back({fused::Network(model_.networks()[i]), i, At::target});
@@ -41,11 +42,16 @@ FusedExecutor::FusedExecutor(const ExecutorSpec& spec)
   buffers_[index(Buffer::targets)].resize(spec.has_targets ? model_.size() : 0);
   buffers_[index(Buffer::results)].resize(spec.results);
   weights_ = buffer(Buffer::weights);
+  for (const TensorSpec& tensor : model_.tensors()) {
+    if (tensor.rows != RowRule::sparse) continue;
+    tables_.emplace_back(Table{tensor.offset, tensor.shape[0], tensor.shape[1]});
+    dense_size_ -= tensor.size;
+  }
 }
 
 template <class Visit>
 void FusedExecutor::share_cells(size_t work, const Visit& visit) {
-  const size_t threads = pool_->threads_for(model_.size() * work), cells = model_.size() / cell_floats + 1;
+  const size_t threads = pool_->threads_for(dense_size_ * work), cells = model_.size() / cell_floats + 1;
   if (threads == 1) return visit(Range{0, model_.size()});
   // Any other tensors go with the network before them.
   const std::span<const NetworkSpec> networks = model_.networks();
@@ -81,6 +87,9 @@ void FusedExecutor::read_outcome(std::span<float> into) const {
 
 void FusedExecutor::write(Buffer buffer, std::span<const float> values) {
   std::ranges::copy(values, buffers_[index(buffer)].begin());
+  for (fused::TouchedRows& touched : tables_) {
+    if (buffer == Buffer::gradient) touched.find(values);
+  }
   changed(buffer);
 }
 
@@ -99,6 +108,11 @@ void FusedExecutor::step_groups(std::span<const GroupStep> groups) {
   for (size_t g = 0; g < groups.size(); ++g) {
     float squares = 0;
     for (size_t at = g; at < squares_.size(); at += groups.size()) squares += squares_[at];
+    for (const Table& table : groups[g].sparse) {
+      for (const size_t row : touched_at(tables(), table.begin).in_order())
+        squares +=
+            kernels::dot(part(Buffer::gradient, table.row(row)), part(Buffer::gradient, table.row(row)));
+    }
     scales_[g] = std::min(groups[g].max_norm / (std::sqrt(squares) + 1e-6F), 1.0F);
     total += squares;
   }
@@ -113,14 +127,42 @@ void FusedExecutor::step_groups(std::span<const GroupStep> groups) {
       for_pieces(groups[g].assigned, own, [&](Range range) {
         kernels::blend(part(Buffer::weights, range), 1, part(Buffer::gradient, range), -1);
       });
-      for_pieces(groups[g].ranges, own, [&](Range range) {
-        kernels::adam(part(Buffer::weights, range), part(Buffer::gradient, range).data(),
-                      part(Buffer::first_moment, range).data(), part(Buffer::second_moment, range).data(),
-                      scales_[g], groups[g].adam);
-      });
+      for_pieces(groups[g].ranges, own, [&](Range range) { adam(range, scales_[g], groups[g].adam); });
     }
   });
+  for (size_t g = 0; g < groups.size(); ++g) {
+    for (const Table& table : groups[g].sparse) {
+      fused::TouchedRows& touched = touched_at(tables(), table.begin);
+      for (const size_t row : touched.in_order()) {
+        if (touched.moves(buffer(Buffer::gradient), row)) adam(table.row(row), scales_[g], groups[g].adam);
+      }
+    }
+  }
+  project_rows(groups);
   changed(Buffer::weights);
+}
+
+void FusedExecutor::adam(Range range, float scale, const kernels::AdamFactors& factors) {
+  kernels::adam(part(Buffer::weights, range), part(Buffer::gradient, range).data(),
+                part(Buffer::first_moment, range).data(), part(Buffer::second_moment, range).data(), scale,
+                factors);
+}
+
+/// A row belongs to the cell that it starts in.
+void FusedExecutor::project_rows(std::span<const GroupStep> groups) {
+  if (std::ranges::all_of(groups, [](const GroupStep& group) { return group.unit.empty(); })) return;
+  share_cells(fused::work_of_moving, [&](Range own) {
+    for (const GroupStep& group : groups) {
+      for (const Table& table : group.unit) {
+        const auto first_from = [&](size_t place) {
+          return std::min((std::max(place, table.begin) - table.begin + table.width - 1) / table.width,
+                          table.rows);
+        };
+        for (size_t row = first_from(own.begin), end = first_from(own.end); row < end; ++row)
+          kernels::to_unit_length(part(Buffer::weights, table.row(row)));
+      }
+    }
+  });
 }
 
 void FusedExecutor::move_targets(std::span<const Range> ranges, float share) {

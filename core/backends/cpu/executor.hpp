@@ -42,6 +42,7 @@ class FusedExecutor final : public Executor {
   const float* weights(At at, size_t end) const;
   std::span<float> buffer(Buffer buffer) { return buffers_[index(buffer)]; }
   ThreadPool& pool() { return *pool_; }
+  std::span<fused::TouchedRows> tables() { return tables_; }
 
  private:
   static size_t index(Buffer buffer) { return static_cast<size_t>(buffer); }
@@ -51,6 +52,8 @@ class FusedExecutor final : public Executor {
   /// Has threads call `visit` on runs of whole cells that cover the weights, for this much work on each.
   template <class Visit>
   void share_cells(size_t work, const Visit& visit);
+  void adam(Range range, float scale, const kernels::AdamFactors& factors);
+  void project_rows(std::span<const GroupStep> groups);
   void changed(Buffer buffer);
 
   struct Load {
@@ -64,6 +67,8 @@ class FusedExecutor final : public Executor {
   fused::Runner runner_;
   std::array<std::vector<float>, buffer_count> buffers_;
   std::span<const float> weights_;
+  std::vector<fused::TouchedRows> tables_;
+  size_t dense_size_;           ///< The weights that are in none of those.
   std::vector<float> squares_;  ///< Of the gradient, by cell and group.
   std::vector<float> scales_;   ///< By group.
   fused::Dealer<Range> cells_;

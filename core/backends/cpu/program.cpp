@@ -123,6 +123,7 @@ std::optional<fused::Call> FusedProgram::call_for(Id id, const Tile& tile) {
     pass.output_gradient = memory_.view(node.inputs[1], rows);
     pass.gradient = tile.gradient;
     pass.adds = call.adds || tile.adds;
+    pass.tables = executor_.tables();
     pass.input_gradients.resize(call.use.to_inputs.size());
     for (const Id part : call.parts) pass.input_gradients[record_[part].index] = memory_.view(part, rows);
     return fused::Call{call.plan, &pass, node.index, true};

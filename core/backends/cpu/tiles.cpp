@@ -31,6 +31,9 @@ void in_slices(ThreadPool& pool, size_t things, size_t work, const Task& task) {
 void FusedProgram::run(const Feed& feed) {
   feed_ = feed;
   if (record_.loss) std::ranges::fill(executor_.buffer(Buffer::results), 0);
+  for (fused::TouchedRows& touched : executor_.tables()) {
+    if (record_.loss) touched.clear(executor_.buffer(Buffer::gradient));
+  }
   if (record_.loss && feed.rows == 0) std::ranges::fill(executor_.buffer(Buffer::gradient), 0);
   if (feed.rows == 0) return;
   draw_noise();
@@ -68,6 +71,8 @@ void FusedProgram::draw_noise() {
 }
 
 size_t FusedProgram::tiles_in_leaf() const {
+  // A sparse table has no gradient but the executor's own.
+  if (record_.loss && !executor_.tables().empty()) return tiles_;
   return record_.loss && model_.size() > small_gradient ? 2 : 1;
 }
 

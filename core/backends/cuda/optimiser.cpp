@@ -8,7 +8,7 @@ namespace {
 using Range = ParameterStore::Range;
 
 constexpr size_t piece_size = 4 * threads, piece_words = 4;
-enum Treatment : uint8_t { plain, decayed, assigned };
+enum Treatment : uint8_t { plain, decayed, assigned, sparse };
 
 /// Runs of weights that are treated alike, as a piece's four words.
 void add_run(std::vector<size_t>& runs, Range range, size_t group, Treatment treatment) {
@@ -39,8 +39,10 @@ std::shared_ptr<Routine> Optimiser::start_routine(const Pieces& pieces, size_t a
 void Optimiser::step_groups(std::span<const ParameterStore::GroupStep> groups) {
   std::vector<size_t> runs;
   std::vector<float> factors;
+  // For each table, the numbers of its launch.
+  std::vector<std::vector<size_t>> unit_tables, sparse_tables;
   for (size_t g = 0; g < groups.size(); ++g) {
-    const auto& [ranges, adam, max_norm, own_decayed, decay, own_assigned] = groups[g];
+    const auto& [ranges, adam, max_norm, own_decayed, decay, own_assigned, own_unit, own_sparse] = groups[g];
     factors.insert(factors.end(), {adam.beta1, adam.beta2, adam.step_size, adam.spread_correction,
                                    adam.epsilon, max_norm, decay});
     for (auto [begin, end] : ranges) {
@@ -53,6 +55,12 @@ void Optimiser::step_groups(std::span<const ParameterStore::GroupStep> groups) {
       add_run(runs, {begin, end}, g, plain);
     }
     for (const Range& range : own_assigned) add_run(runs, range, g, assigned);
+    for (const auto& [begin, rows, width] : own_unit)
+      unit_tables.push_back({groups.size(), g, begin, rows, width});
+    for (const ParameterStore::Table& table : own_sparse) {
+      add_run(runs, table.range(), g, sparse);
+      sparse_tables.push_back({groups.size(), g, table.begin, table.rows, table.width});
+    }
   }
 
   std::shared_ptr<const Routine>& routine = steps_[{groups.size(), runs}];
@@ -65,14 +73,22 @@ void Optimiser::step_groups(std::span<const ParameterStore::GroupStep> groups) {
     const Span arguments = made->memory[0], pieces = made->memory[1], squares = made->memory[2],
                norms = made->memory[3];
     const Span gradient = buffers_(Buffer::gradient), results = buffers_(Buffer::results);
-    made->steps = compile_launches(
-        queue_.aside(), {launch_of("sum_squares", count * threads, {pieces, gradient, squares}, {0}),
+    const std::vector<Span> stepped{pieces,
+                                    arguments,
+                                    norms,
+                                    gradient,
+                                    buffers_(Buffer::weights),
+                                    buffers_(Buffer::first_moment),
+                                    buffers_(Buffer::second_moment)};
+    std::vector launches{launch_of("sum_squares", count * threads, {pieces, gradient, squares}, {0}),
                          launch_of("judge_update", threads, {pieces, squares, results, norms},
                                    {count, groups.size(), results.bytes / sizeof(float) - 1}),
-                         launch_of("step_weights", count * threads,
-                                   {pieces, arguments, norms, gradient, buffers_(Buffer::weights),
-                                    buffers_(Buffer::first_moment), buffers_(Buffer::second_moment)},
-                                   {groups.size()})});
+                         launch_of("step_weights", count * threads, stepped, {groups.size()})};
+    for (const std::vector<size_t>& table : sparse_tables)
+      launches.push_back(launch_of("step_rows", table[3], stepped, table));
+    for (const std::vector<size_t>& table : unit_tables)
+      launches.push_back(launch_of("project_rows", table[3] * threads, stepped, table));
+    made->steps = compile_launches(queue_.aside(), std::move(launches));
     routine = made;
   }
   queue_.add(routine, routine->memory[0], std::as_bytes(std::span(factors)));

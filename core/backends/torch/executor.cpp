@@ -69,6 +69,7 @@ void TorchExecutor::step_groups(std::span<const GroupStep> groups) {
   for (const GroupStep& group : groups) {
     at::Tensor squares = at::zeros({}, floats());
     for (const Range& range : group.ranges) squares += part(Buffer::gradient, range).square().sum();
+    for (const Table& table : group.sparse) squares += part(Buffer::gradient, table.range()).square().sum();
     total.add_(squares);
     norms.push_back(squares.sqrt());
   }
@@ -76,7 +77,7 @@ void TorchExecutor::step_groups(std::span<const GroupStep> groups) {
   // Decided on the device, so that the host need not wait.
   const at::Tensor sound = tensor(Buffer::results).isfinite().all();
   for (size_t g = 0; g < groups.size(); ++g) {
-    const auto& [ranges, adam, max_norm, decayed, decay, assigned] = groups[g];
+    const auto& [ranges, adam, max_norm, decayed, decay, assigned, unit, sparse] = groups[g];
     for (const Range& range : assigned)
       part(Buffer::weights, range).sub_(at::where(sound, part(Buffer::gradient, range), 0));
     for (const Range& range : decayed) part(Buffer::weights, range).mul_(1 - decay * sound);
@@ -89,7 +90,24 @@ void TorchExecutor::step_groups(std::span<const GroupStep> groups) {
       const at::Tensor spread = second.sqrt().mul_(adam.spread_correction).add_(adam.epsilon);
       part(Buffer::weights, range).addcdiv_(first * sound, spread, -adam.step_size);
     }
+    for (const Table& table : sparse) step_rows(table, at::where(sound, scale, 0), adam);
+    for (const Table& table : unit) {
+      const at::Tensor weights = rows_of(Buffer::weights, table);
+      weights.div_(at::where(sound, weights.square().sum(1, true).sqrt().clamp_min(1e-12), 1));
+    }
   }
+}
+
+/// With a scale of 0 it changes nothing.
+void TorchExecutor::step_rows(const Table& table, const at::Tensor& scale, const kernels::AdamFactors& adam) {
+  const at::Tensor gradient = rows_of(Buffer::gradient, table), clipped = gradient * scale;
+  const at::Tensor moves = gradient.ne(0).any(1, true).logical_and(scale > 0);
+  const at::Tensor first = rows_of(Buffer::first_moment, table),
+                   second = rows_of(Buffer::second_moment, table);
+  first.copy_(at::where(moves, first.lerp(clipped, 1 - adam.beta1), first));
+  second.copy_(at::where(moves, second * adam.beta2 + clipped.square() * (1 - adam.beta2), second));
+  const at::Tensor spread = second.sqrt().mul_(adam.spread_correction).add_(adam.epsilon);
+  rows_of(Buffer::weights, table).addcdiv_(first * moves, spread, -adam.step_size);
 }
 
 void TorchExecutor::move_targets(std::span<const Range> ranges, float share) {
@@ -129,6 +147,10 @@ at::Tensor TorchExecutor::download(const at::Tensor& tensor) const {
 
 at::Tensor TorchExecutor::part(Buffer buffer, Range range) const {
   return tensor(buffer).slice(0, signed_size(range.begin), signed_size(range.end));
+}
+
+at::Tensor TorchExecutor::rows_of(Buffer buffer, const Table& table) const {
+  return part(buffer, table.range()).view({signed_size(table.rows), signed_size(table.width)});
 }
 
 }  // namespace troupe::graph

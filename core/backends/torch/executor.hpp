@@ -44,6 +44,8 @@ class TorchExecutor final : public Executor {
 
  private:
   at::Tensor part(Buffer buffer, Range range) const;
+  at::Tensor rows_of(Buffer buffer, const Table& table) const;
+  void step_rows(const Table& table, const at::Tensor& scale, const kernels::AdamFactors& adam);
 
   const ModelSpec& spec_;
   c10::Stream stream_;

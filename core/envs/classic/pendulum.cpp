@@ -18,17 +18,21 @@ class Pendulum final : public Env {
   struct Args {
     StartState<2> start;
     double gravity = 10;
+    bool hide_velocities = false;
 
     void declare(Options& options) {
       start.declare(options, "angle, angular velocity");
       options.add("env.args.g", &gravity, "The acceleration of gravity.");
+      options.add("env.args.hide_velocities", &hide_velocities,
+                  "Observe only the angle, so that a policy needs a memory.");
     }
   };
 
   explicit Pendulum(Args args) : args_(std::move(args)) {}
 
   EnvSpec spec() const override {
-    const Space observation = Space::box({-1, -1, -max_spin}, {1, 1, max_spin});
+    const Space observation = args_.hide_velocities ? Space::box({-1, -1}, {1, 1})
+                                                    : Space::box({-1, -1, -max_spin}, {1, 1, max_spin});
     return {.agents = {{"agent", observation, Space::box({-max_torque}, {max_torque})}},
             .time_limit = 200,
             .frames_per_second = 20};
@@ -66,6 +70,7 @@ class Pendulum final : public Env {
     angle_ = angle;
     spin_ = spin;
     sine_ = std::sin(angle);
+    if (args_.hide_velocities) return observe(agent, std::cos(angle), sine_);
     observe(agent, std::cos(angle), sine_, spin);
   }
 

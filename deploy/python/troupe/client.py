@@ -15,7 +15,7 @@ import numpy as np
 from gymnasium import Space
 
 from . import framing
-from .envs.spaces import action_codec, observation_codec
+from .envs.spaces import USUAL_ENTITIES, action_codec, observation_codec
 
 MAGIC = b"TROUPSIM"
 VERSION = 1
@@ -74,13 +74,15 @@ class Client:
         connect_seconds: float = 30,
         kind: str = "",
         tls: ssl.SSLContext | None = None,
+        max_entities: int = USUAL_ENTITIES,
     ) -> None:
         """Keeps trying `HOST:PORT` for `connect_seconds`. The secret is `TROUPE_SECRET` by default.
 
         `kind` is one of `env.kinds`, and is needed only where two have the same spaces. For a trainer with
-        `env.tls`, give a context such as `ssl.create_default_context(cafile="ca.crt")`.
+        `env.tls`, give a context such as `ssl.create_default_context(cafile="ca.crt")`. A Sequence holds up to
+        `max_entities`, as in the trainer's `env.observation`.
         """
-        self._observation = observation_codec(observation_space)
+        self._observation = observation_codec(observation_space, limit=max_entities)
         self._action = action_codec(action_space)
         self._mask_size = self._action.choices if masked else 0
         key = (

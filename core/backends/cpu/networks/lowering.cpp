@@ -233,7 +233,10 @@ void Lowering::give_gradients(const graph::Derivatives& derivatives) {
   for (size_t i = 0; i < terms.size(); ++i) {
     const TensorSpec& tensor = network_.tensors[i];
     const Place to = gradient_of(i, tensor.shape);
-    if (terms[i].empty()) {
+    if (tensor.rows == RowRule::sparse) {
+      if (!terms[i].empty() && places_[terms[i][0]].storage != to.storage)
+        fail("the sparse tensor {} may serve only as the table of one embedding", in_quotes(tensor.name));
+    } else if (terms[i].empty()) {
       emit({{}, {to}}, [to, size = tensor.size](const Frame& frame) {
         if (!frame.pass.adds) std::fill_n(frame.data(to), size, 0);
       });

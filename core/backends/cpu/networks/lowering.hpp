@@ -112,6 +112,7 @@ class Lowering {
   void lower_matmul(Id id);
   void lower_embedding(Id id);
   void lower_embedding_to_table(Id id);
+  void lower_embedding_to_rows(Id id, size_t tensor);
 
   // images.cpp
   Place image(Id id);

@@ -7,6 +7,7 @@
 #include <span>
 
 #include "core/backends/cpu/networks/place.hpp"
+#include "core/backends/cpu/networks/touched_rows.hpp"
 
 namespace troupe::fused {
 
@@ -27,8 +28,9 @@ struct alignas(64) Pass {
 
   View output_gradient;  ///< Laid out like the outputs.
   std::vector<View> input_gradients;
-  float* gradient = nullptr;  ///< The model's flat one.
-  bool adds = false;          ///< Whether to add to what is there.
+  float* gradient = nullptr;      ///< The model's flat one.
+  bool adds = false;              ///< Whether to add to what is there.
+  std::span<TouchedRows> tables;  ///< The model's sparse ones, which are always added to.
 
   Matrix kept;
 };

@@ -166,7 +166,23 @@ void Lowering::lower_embedding(Id id) {
   });
 }
 
+void Lowering::lower_embedding_to_rows(Id id, size_t tensor) {
+  const Place above = tidy(record_[id].inputs[0]), indices = tidy(record_[id].inputs[1]);
+  const Place out = places_[id] = gradient_of(tensor, record_[id].shape);
+  emit({{above, indices}, {out}, Step::Kind::sum, 0, SIZE_MAX}, [=, width = out.width()](const Frame& frame) {
+    TouchedRows& touched = touched_at(frame.pass.tables, out.offset);
+    const float* lines = frame.data(above);
+    for_each_index(frame, indices, out.shape[0], [&](size_t line, size_t entry) {
+      touched.add(entry);
+      deliver(lines + line * padded(width), width, frame.data(out) + entry * width, true);
+    });
+  });
+}
+
 void Lowering::lower_embedding_to_table(Id id) {
+  if (const auto tensor = tensor_of_gradient_.find(id);
+      tensor != tensor_of_gradient_.end() && network_.tensors[tensor->second].rows == RowRule::sparse)
+    return lower_embedding_to_rows(id, tensor->second);
   const Place above = tidy(record_[id].inputs[0]), indices = tidy(record_[id].inputs[1]), out = fresh(id);
   // It takes all the rows at once, since a table is too large to have one for each few of them.
   const Work work{{above, indices}, {out}, Step::Kind::sum, 0, SIZE_MAX, out.shape[0]};

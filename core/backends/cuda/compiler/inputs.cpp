@@ -38,28 +38,30 @@ TermId leaf_term(Terms& t, size_t source, const ObservationLayout& layout, const
 }
 
 /// A table has three words for each input: its stored number's place, that number's among the vector's, and
-/// which choice it stands for, counted from 1.
+/// which choice it stands for, counted from 1. That is 0 for a continuous number, and all ones for an index.
 TermId vector_term(Terms& t, size_t source, const Encoder& encoder) {
   std::vector<uint32_t> table;
   uint32_t number = 0;
   for (const ObservationLayout::Run& run : encoder.layout().vector()) {
     for (size_t i = 0; i < run.count; ++i, ++number) {
-      const size_t choices = encoder.choices()[number];
-      for (uint32_t choice = choices > 0 ? 1 : 0; choice <= choices; ++choice)
+      for (uint32_t input = 0; input < encoder.inputs_of(number); ++input) {
+        const uint32_t choice = encoder.stays_index(number)     ? UINT32_MAX
+                                : encoder.choices()[number] > 0 ? input + 1
+                                                                : 0;
         table.insert(table.end(), {narrow(run.offset / sizeof(float) + i), number, choice});
+      }
     }
   }
   const TermId filter = t.held(Region::feed, t.layout.filter, 2 * t.layout.filter_size + 1);
   return of_each_row(
       t, encoder.vector_width(),
-      fmt::format(
-          "const u32 number = element<u32>($0, 3 * i + 1), choice = element<u32>($0, 3 * i + 2); "
-          "const float x = {0}, limit = @1(0, 2 * {1}U); if (choice > 0) return static_cast<u32>(x) + 1 == "
-          "choice; "
-          "return held((x - @1(0, number)) * @1(0, {1}U + number), -limit, limit);",
-          source_number(source, DType::f32, encoder.layout().bytes() / sizeof(float),
-                        "element<u32>($0, 3 * i)"),
-          number),
+      fmt::format("const u32 number = element<u32>($0, 3 * i + 1), choice = element<u32>($0, 3 * i + 2); "
+                  "const float x = {0}, limit = @1(0, 2 * {1}U); if (choice == ~0U) return x; "
+                  "if (choice > 0) return static_cast<u32>(x) + 1 == choice; "
+                  "return held((x - @1(0, number)) * @1(0, {1}U + number), -limit, limit);",
+                  source_number(source, DType::f32, encoder.layout().bytes() / sizeof(float),
+                                "element<u32>($0, 3 * i)"),
+                  number),
       {{t.constant(std::move(table))}, {filter}}, 3 * source_cost);
 }
 

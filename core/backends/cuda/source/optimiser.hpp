@@ -9,10 +9,11 @@ struct Piece {
         end(element<u32>(all, 4 * i + 1)),
         group(element<u32>(all, 4 * i + 2)),
         is_decayed(element<u32>(all, 4 * i + 3) == 1),
-        is_assigned(element<u32>(all, 4 * i + 3) == 2) {}
+        is_assigned(element<u32>(all, 4 * i + 3) == 2),
+        is_sparse(element<u32>(all, 4 * i + 3) == 3) {}
 
   u32 begin, end, group;
-  bool is_decayed, is_assigned;
+  bool is_decayed, is_assigned, is_sparse;
 };
 
 /// A group's numbers for one update.
@@ -68,34 +69,84 @@ DEVICE void judge_update(const Given<4, 3>& given, const Block& block) {
       });
 }
 
+/// One group's step, on the spans that the three kernels below are given.
+struct Stepper {
+  const Span &factors, &norms, &gradient, &weights, &first_moment, &second_moment;
+  u32 groups, group;
+
+  DEVICE Stepper(const Span* spans, u32 groups, u32 group)
+      : factors(spans[1]),
+        norms(spans[2]),
+        gradient(spans[3]),
+        weights(spans[4]),
+        first_moment(spans[5]),
+        second_moment(spans[6]),
+        groups(groups),
+        group(group) {}
+
+  DEVICE bool is_sound() const { return load<float>(norms, groups) != 0; }
+  DEVICE float factor(Factor which) const { return load<float>(factors, u64{group} * factor_count + which); }
+  DEVICE float scale() const {
+    return held(factor(max_norm) / (sqrtf(load<float>(norms, group)) + 1e-6F), 0, 1);
+  }
+
+  /// The weight is first multiplied by `kept`.
+  DEVICE void step(u32 i, float scale, float kept) const {
+    // As on the CPU, where they would become denormal.
+    const auto unless_negligible = [](float x) { return fabsf(x) < 1e-30F ? 0 : x; };
+    const float g = load<float>(gradient, i) * scale;
+    const float m = unless_negligible(load<float>(first_moment, i) * factor(beta1) + g * (1 - factor(beta1)));
+    const float v =
+        unless_negligible(load<float>(second_moment, i) * factor(beta2) + g * g * (1 - factor(beta2)));
+    store<float>(first_moment, i, m);
+    store<float>(second_moment, i, v);
+    const float change = factor(step_size) * (m / (sqrtf(v) * factor(spread_correction) + factor(epsilon)));
+    store<float>(weights, i, load<float>(weights, i) * kept - change);
+  }
+};
+
 DEVICE void step_weights(const Given<7, 1>& given, const Block& block) {
-  const Span &factors = given.spans[1], &norms = given.spans[2], &gradient = given.spans[3];
-  const Span &weights = given.spans[4], &first_moment = given.spans[5], &second_moment = given.spans[6];
   const Piece piece(given.spans[0], block.index());
-  const auto factor = [&](Factor which) {
-    return load<float>(factors, u64{piece.group} * factor_count + which);
-  };
-  // As on the CPU, where they would become denormal.
-  const auto unless_negligible = [](float x) { return fabsf(x) < 1e-30F ? 0 : x; };
+  const Stepper own(given.spans, given.numbers[0], piece.group);
   block.phase([&](u32 thread) {
-    if (load<float>(norms, given.numbers[0]) == 0) return;
-    const float scale = held(factor(max_norm) / (sqrtf(load<float>(norms, piece.group)) + 1e-6F), 0, 1);
+    if (!own.is_sound() || piece.is_sparse) return;
+    const float scale = own.scale();
     for (u32 i = piece.begin + thread; i < piece.end; i += threads) {
-      const float weight = load<float>(weights, i), unclipped = load<float>(gradient, i),
-                  g = unclipped * scale;
       if (piece.is_assigned) {
-        store<float>(weights, i, weight - unclipped);
-        continue;
+        store<float>(own.weights, i, load<float>(own.weights, i) - load<float>(own.gradient, i));
+      } else {
+        own.step(i, scale, piece.is_decayed ? 1 - own.factor(decay) : 1);
       }
-      const float m =
-          unless_negligible(load<float>(first_moment, i) * factor(beta1) + g * (1 - factor(beta1)));
-      const float v =
-          unless_negligible(load<float>(second_moment, i) * factor(beta2) + g * g * (1 - factor(beta2)));
-      store<float>(first_moment, i, m);
-      store<float>(second_moment, i, v);
-      const float step = factor(step_size) * (m / (sqrtf(v) * factor(spread_correction) + factor(epsilon)));
-      store<float>(weights, i, weight * (piece.is_decayed ? 1 - factor(decay) : 1) - step);
     }
+  });
+}
+
+// These two are for one table. Their numbers are the groups, its group, its start, its rows and their width.
+
+/// Each thread has a row.
+DEVICE void step_rows(const Given<7, 5>& given, const Block& block) {
+  const Stepper own(given.spans, given.numbers[0], given.numbers[1]);
+  block.phase([&](u32 thread) {
+    const u32 row = block.index() * threads + thread, width = given.numbers[4];
+    if (!own.is_sound() || row >= given.numbers[3]) return;
+    const u32 begin = given.numbers[2] + row * width;
+    bool moves = false;
+    for (u32 i = begin; i < begin + width; ++i) moves = moves || load<float>(own.gradient, i) != 0;
+    for (u32 i = begin; moves && i < begin + width; ++i) own.step(i, own.scale(), 1);
+  });
+}
+
+/// Each block has a row.
+DEVICE void project_rows(const Given<7, 5>& given, const Block& block) {
+  const Stepper own(given.spans, given.numbers[0], given.numbers[1]);
+  const u32 begin = given.numbers[2] + block.index() * given.numbers[4], end = begin + given.numbers[4];
+  SHARED float length;
+  sum_in_block(
+      block, begin, end, [&](u32 i) { return load<float>(own.weights, i) * load<float>(own.weights, i); },
+      [&](float sum) { length = own.is_sound() ? held(sqrtf(sum), 1e-12F, 1e30F) : 1; });
+  block.phase([&](u32 thread) {
+    for (u32 i = begin + thread; i < end; i += threads)
+      store<float>(own.weights, i, load<float>(own.weights, i) / length);
   });
 }
 

@@ -55,6 +55,7 @@ struct EnvSpec {
 
   size_t state_size = 0;          ///< The floats that `observe_state` writes.
   double frames_per_second = 30;  ///< Of a video, which has a frame for each step.
+  size_t action_repeat = 1;       ///< The caller takes this many steps with each action. The run sets it.
 };
 
 /// Pairs of goals, each flat, for hindsight replay. They are values of the `achieved_goal` and `desired_goal`

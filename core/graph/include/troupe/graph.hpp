@@ -185,6 +185,13 @@ enum class At : uint8_t {
   target,  ///< Likewise, at the target network's.
 };
 
+/// Which of its two records a network runs, where those differ as under batch norm or dropout.
+enum class NetworkMode : uint8_t {
+  usual,  ///< Training in a loss, except at `At::target`; otherwise acting.
+  acting,
+  training,  ///< Only in a loss. Buffers are assigned only by calls that give the weights a gradient.
+};
+
 /// Where an expression's inputs come from, and where its results go.
 class Graph {
  public:
@@ -228,7 +235,8 @@ class Graph {
   /// The same through the critics' own encoder, if the model has one.
   Value critic_features(const Value& observation, At at = At::current);
   /// One input, and another for each of the network's concatenations.
-  Value network(const std::string& name, const std::vector<Value>& inputs, At at = At::current);
+  Value network(const std::string& name, const std::vector<Value>& inputs, At at = At::current,
+                NetworkMode mode = NetworkMode::usual);
   /// One of the model's tensors, flat.
   Value parameter(const std::string& name, At at = At::current);
 
@@ -253,6 +261,7 @@ class Graph {
 using graph::At;
 using graph::concatenate;
 using graph::Graph;
+using graph::NetworkMode;
 using graph::Value;
 using graph::Window;
 using graph::WorkerRank;

@@ -26,6 +26,13 @@ struct Initial {
   float deviation = 0;
 };
 
+/// How the optimiser treats the rows of a matrix.
+enum class RowRule : uint8_t {
+  usual,
+  unit,    ///< Each is scaled to length 1, at the start and after every step.
+  sparse,  ///< One without a gradient takes no step, and its moments stay. For the table of one `embedding`.
+};
+
 /// The gain that suits ReLU.
 inline constexpr float hidden_gain = std::numbers::sqrt2_v<float>;
 
@@ -39,7 +46,8 @@ class Scope {
   Scope operator/(const std::string& part) const;
 
   /// A trained tensor. The same name gives the same one again.
-  Value parameter(const std::string& name, const Shape& shape, const Initial& initial) const;
+  Value parameter(const std::string& name, const Shape& shape, const Initial& initial,
+                  RowRule rows = RowRule::usual) const;
   /// One that is saved and sent with the weights, and is not trained.
   Value buffer(const std::string& name, const Shape& shape, const Initial& initial) const;
   /// In training: the buffer's value after this update. It must be the same for every row.
@@ -59,7 +67,8 @@ class Scope {
   graph::Record& record() const { return *record_; }
 
  private:
-  Value tensor(const std::string& name, const Shape& shape, const Initial& initial, bool is_buffer) const;
+  Value tensor(const std::string& name, const Shape& shape, const Initial& initial, bool is_buffer,
+               RowRule rows = RowRule::usual) const;
   Value context() const;
 
   NetworkSpec* network_;
@@ -79,7 +88,7 @@ Value rms_norm(const Scope& s, const Value& x);
 /// Over each of `groups` runs of channels, in all of a row's places.
 Value group_norm(const Scope& s, const Value& x, size_t groups);
 /// By the minibatch's statistics in training, and otherwise by their running means.
-Value batch_norm(const Scope& s, const Value& x, float momentum = 0.1F);
+Value batch_norm(const Scope& s, const Value& x, float momentum = 0.1F, float epsilon = 1e-5F);
 /// Only in training.
 Value dropout(const Scope& s, const Value& x, double rate);
 

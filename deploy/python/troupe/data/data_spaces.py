@@ -56,13 +56,14 @@ def find_spaces(task: Mapping[str, Any]) -> dict[str, Any]:
     columns, names = next(reader.sources())
     if columns.spaces:
         found = stated_spaces(*columns.spaces)
-        return found | {"masked": found["masked"] or "mask" in names}
+        return found | {"masked": found["masked"] or "mask" in names, "rewards": "reward" in names}
     seen = reader.column(columns, names["obs"], {})
     masked = isinstance(seen, Mapping) and "action_mask" in seen
     if masked:
         rest = {key: seen[key] for key in seen if key != "action_mask"}
         seen = next(iter(rest.values())) if len(rest) == 1 else rest
-    return {"observation": space_of(seen, shown(names["obs"])), "masked": masked or "mask" in names}
+    observation = space_of(seen, shown(names["obs"]))
+    return {"observation": observation, "masked": masked or "mask" in names, "rewards": "reward" in names}
 
 
 def send_spaces(connection: socket.socket, task: Mapping[str, Any]) -> None:

@@ -30,6 +30,8 @@ def width_of(space: Space, one_hot: bool = False) -> int:
     """0 if the description does not say."""
     if "parts" in space:
         return sum(width_of(part, one_hot) for part in space["parts"])
+    if "entity" in space:
+        return 1 + int(space["max_entities"]) * width_of(space["entity"])
     if "n" in space:
         return (
             sum(choices_of(space)) if one_hot and space["kind"] != "multi_binary" else len(choices_of(space))

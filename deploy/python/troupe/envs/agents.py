@@ -121,7 +121,9 @@ class Agent:
             self.only_part, observations = rest[0] if len(rest) == 1 else (None, spaces.Dict(rest))
         path = () if self.only_part is None else (self.only_part,)
         self.field = whose + "observation"
-        self.observation = observation_codec(observations, self.field, path, by_sides=self.is_current)
+        self.observation = observation_codec(
+            observations, self.field, path, self.is_current, settings["max_entities"]
+        )
         mask_in_info = settings["masks"] == "info" if settings["masks"] else mask_in_info
         self.mask_size = self.action.choices if self.mask_in_observation or mask_in_info else 0
         self.may_lack_mask = settings["masks"] == "info" and not self.mask_in_observation

@@ -12,6 +12,7 @@ from ..errors import Misfit
 Row = NDArray[Any]
 Path = tuple[Any, ...] | None  # The keys that lead to a part that `env.drop` could name.
 MASK = "action_mask"
+USUAL_ENTITIES = 64
 
 
 def as_numbers(value: object, shape: tuple[int, ...], field: str) -> Row:
@@ -219,15 +220,14 @@ class ChoicesCodec(Codec):
 
 
 class PartsCodec(Codec):
-    def __init__(self, space: "spaces.Dict | spaces.Tuple[Any]", field: str, path: Path) -> None:
+    def __init__(self, space: "spaces.Dict | spaces.Tuple[Any]", field: str, path: Path, limit: int) -> None:
         self.field = field
         self.keyed = isinstance(space, spaces.Dict)
         self.parts: list[tuple[Any, Codec, slice]] = []
         self.size = 0
         for key, part in space.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces):
-            codec = codec_of(
-                part, f"{field}[{key!r}]", (*path, key) if self.keyed and path is not None else None
-            )
+            inner = (*path, key) if self.keyed and path is not None else None
+            codec = codec_of(part, f"{field}[{key!r}]", inner, limit)
             self.parts.append((key, codec, slice(self.size, self.size + codec.size)))
             self.size += codec.size
             self.choices += codec.choices
@@ -273,7 +273,48 @@ class PartsCodec(Codec):
             row = row[codec.choices :]
 
 
-def codec_of(space: spaces.Space[Any], field: str, path: Path = None) -> Codec:
+def entities_of(value: Any) -> list[Any]:
+    """Those of a Sequence with `stack=True`, whose parts each hold every entity's."""
+    if isinstance(value, Mapping):
+        columns = zip(*map(entities_of, value.values()), strict=True)
+        return [dict(zip(value, parts, strict=True)) for parts in columns]
+    return list(zip(*map(entities_of, value), strict=True) if isinstance(value, tuple) else value)
+
+
+def too_many(field: str, count: int, limit: int) -> str:
+    return f"{field} has {count} entities, and env.max_entities is {limit}"
+
+
+class SequenceCodec(Codec):
+    """The number of entities, and then room for `limit` of them."""
+
+    def __init__(self, space: spaces.Sequence, field: str, limit: int) -> None:
+        self.field, self.limit, self.is_stacked = field, limit, space.stack
+        self.entity = codec_of(space.feature_space, f"an entity of {field}")
+        self.size = 1 + limit * self.entity.size
+        self.description = {"kind": "sequence", "entity": self.entity.shaped, "max_entities": limit}
+
+    def write(self, value: Any, row: Row) -> None:
+        is_table = isinstance(self.entity, BoxCodec)
+        try:
+            entities = entities_of(value) if self.is_stacked and not is_table else value
+            count = len(entities)
+        except (TypeError, ValueError):
+            raise Misfit(f"{self.field} is {value!r:.80}, and its space is a Sequence") from None
+        if count > self.limit:
+            raise Misfit(too_many(self.field, count, self.limit) + "; raise that")
+        row[0], places = count, row[1:].reshape(self.limit, -1)
+        places[count:] = 0
+        if isinstance(self.entity, BoxCodec) and count:
+            return self.entity.write_rows(entities, places[:count])
+        for entity, place in zip(entities, places, strict=False):
+            self.entity.write(entity, place)
+
+
+def codec_of(space: spaces.Space[Any], field: str, path: Path = None, limit: int = 0) -> Codec:
+    """With no `limit` on its entities, a Sequence is refused."""
+    if isinstance(space, spaces.Sequence) and limit:
+        return SequenceCodec(space, field, limit)
     if isinstance(space, spaces.Box):
         return BoxCodec(space, field)
     if isinstance(space, spaces.Discrete):
@@ -281,21 +322,25 @@ def codec_of(space: spaces.Space[Any], field: str, path: Path = None) -> Codec:
     if isinstance(space, spaces.MultiDiscrete | spaces.MultiBinary):
         return ChoicesCodec(space, field)
     if isinstance(space, spaces.Dict | spaces.Tuple):
-        return PartsCodec(space, field, path)
+        return PartsCodec(space, field, path, limit)
     remedy = f'; leave it out with env.drop = ["{".".join(map(str, path))}"]' if path else ""
     raise Misfit(
         f"the space of {field} is {space!r:.80}; Troupe takes Gymnasium's Box, Discrete, MultiDiscrete, "
-        f"MultiBinary, Dict and Tuple{remedy}"
+        f"MultiBinary, Dict and Tuple, and in an observation a Sequence of those{remedy}"
     )
 
 
 def observation_codec(
-    space: spaces.Space[Any], field: str = "observation", path: Path = None, by_sides: bool = False
+    space: spaces.Space[Any],
+    field: str = "observation",
+    path: Path = None,
+    by_sides: bool = False,
+    limit: int = USUAL_ENTITIES,
 ) -> Codec:
     field += "".join(f"[{key!r}]" for key in path or ())
     if isinstance(space, spaces.Box) and ImageCodec.suits(space):
         return ImageCodec(space, field, by_sides)
-    return codec_of(space, field, path)
+    return codec_of(space, field, path, limit)
 
 
 def action_codec(space: spaces.Space[Any], field: str = "action") -> Codec:

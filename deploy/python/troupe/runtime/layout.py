@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..envs.spaces import MASK, Row
+from ..envs.spaces import MASK, Row, entities_of, too_many
 
 Space = Mapping[str, Any]
 
@@ -21,9 +21,9 @@ def shape_of(leaf: Space) -> tuple[int, ...]:
     )
 
 
-def leaves_of(space: Space, value: Any, field: str) -> Iterator[tuple[Space, Row, str]]:
+def leaves_of(space: Space, value: Any, field: str) -> Iterator[tuple[Space, Any, str]]:
     if "parts" not in space:
-        yield space, np.asarray(value), field
+        yield space, value, field
         return
     for place, part in enumerate(space["parts"]):
         key = part["name"] if space["kind"] == "dict" else place
@@ -52,8 +52,33 @@ def image_rows(image: Row, shape: tuple[int, ...], in_batch: bool) -> tuple[Row,
     return None
 
 
-def leaf_rows(leaf: Space, array: Row, field: str, in_batch: bool) -> tuple[Row, bool]:
-    shape = shape_of(leaf)
+def set_row(space: Space, value: Any, field: str) -> Row:
+    """From its entities one by one, or stacked."""
+    entity, limit = space["entity"], space["max_entities"]
+    is_stacked = isinstance(value, Mapping) or (
+        entity["kind"] == "tuple"
+        and isinstance(value, tuple)
+        and any(isinstance(x, np.ndarray) for x in value)
+    )
+    entities = entities_of(value) if is_stacked else list(value)
+    if len(entities) > limit:
+        raise ValueError(too_many(field, len(entities), limit) + " for this policy")
+    rows = [observation_rows(entity, one, False, f"an entity of {field}") for one in entities]
+    if any(batched for _, batched in rows):
+        raise ValueError(f"{field} is a batch of sets; pass one, or a list of them with episode_start")
+    row = np.zeros(size_of(space), np.float32)
+    row[: 1 + len(rows) * size_of(entity)] = np.concatenate([[len(rows)], *(own[0] for own, _ in rows)])
+    return row
+
+
+def set_rows(space: Space, value: Any, field: str, in_batch: bool) -> tuple[Row, bool]:
+    return np.stack([set_row(space, one, field) for one in (value if in_batch else [value])]), in_batch
+
+
+def leaf_rows(leaf: Space, value: Any, field: str, in_batch: bool) -> tuple[Row, bool]:
+    if leaf["kind"] == "sequence":
+        return set_rows(leaf, value, field, in_batch)
+    shape, array = shape_of(leaf), np.asarray(value)
     if array.dtype.kind not in "biuf":
         raise ValueError(f"{field} must hold numbers")
     if leaf["kind"] == "image" and (
@@ -77,13 +102,19 @@ def leaf_rows(leaf: Space, array: Row, field: str, in_batch: bool) -> tuple[Row,
     return (rows - np.asarray(leaf["start"]) if "start" in leaf else rows), batched
 
 
-def observation_rows(space: Space, observation: Any, in_batch: bool) -> tuple[Row, bool]:
+def observation_rows(
+    space: Space, observation: Any, in_batch: bool, field: str = "the observation"
+) -> tuple[Row, bool]:
     """A row for each observation, and whether they came as a batch."""
-    found = [leaf_rows(*leaf, in_batch) for leaf in leaves_of(space, observation, "the observation")]
-    if len({len(rows) for rows, _ in found}) > 1:
+    leaves = list(leaves_of(space, observation, field))
+    # Nothing in a set's nesting tells a batch, so the other parts do.
+    found = {i: leaf_rows(*leaf, in_batch) for i, leaf in enumerate(leaves) if leaf[0]["kind"] != "sequence"}
+    in_batch = in_batch or any(batched for _, batched in found.values())
+    parts = [found.get(i) or leaf_rows(*leaf, in_batch) for i, leaf in enumerate(leaves)]
+    if len({len(rows) for rows, _ in parts}) > 1:
         raise ValueError("the parts of the observation are batches of different lengths")
     dtype = np.uint8 if space["kind"] == "image" else np.float32
-    return np.concatenate([rows for rows, _ in found], axis=1, dtype=dtype, casting="unsafe"), found[0][1]
+    return np.concatenate([rows for rows, _ in parts], axis=1, dtype=dtype, casting="unsafe"), parts[0][1]
 
 
 def split_mask(space: Space, observation: Any) -> tuple[Any, Any]:
@@ -125,6 +156,8 @@ def choices_of(space: Space) -> int:
 
 
 def size_of(space: Space) -> int:
+    if space["kind"] == "sequence":
+        return 1 + int(space["max_entities"]) * size_of(space["entity"])
     return sum(map(size_of, space["parts"])) if "parts" in space else math.prod(shape_of(space))
 
 

@@ -169,7 +169,7 @@ def prepared(
         if config is None and not goes_on:
             # Without restarts, the environment's first exception is raised at once.
             config = Path(scratch, "settings.toml")
-            text = 'algorithm.name = "ppo"\nworkers.max_restarts = 0\n'
+            text = 'algorithm.name = "auto"\nworkers.max_restarts = 0\n'
             if (steps := chosen.get("stop.env_steps")) and steps < SHORT_RUN:
                 text += f"report.every_env_steps = {max(int(steps) // 50, 1)}\n"
             config.write_text(text)
@@ -234,7 +234,7 @@ def train(
     progress: bool = True,
     trust: bool = False,
 ) -> Run:
-    """Trains a policy, by default with PPO, and returns its run.
+    """Trains a policy and returns its run. Without an `algorithm`, "auto" chooses one.
 
     `env` is an id, or a callable that makes a Gymnasium or PettingZoo environment. `settings` are options by
     their dotted keys, and go over any `config` file; None takes one away, and `model.torch` may be a
