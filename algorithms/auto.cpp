@@ -20,6 +20,8 @@ constexpr size_t many_copies = 64;
 
 class Auto final : public Algorithm {
  public:
+  Auto() { data_.needs_outcomes = false; }
+
   bool chooses() const override { return true; }
   bool offline() const override { return !data_.paths.empty() || !data_.teacher.empty(); }
   void declare(Options& options) override { data_.declare(options); }

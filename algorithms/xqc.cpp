@@ -35,16 +35,24 @@ class Xqc final : public SoftActorCritic {
           "Those run from minus this to this. Normalised rewards are scaled so that the returns fit.")
         .fixed()
         .within(1e-6, 1e9);
+    o.add("algorithm.narrowing_updates", &narrowing_updates_,
+          "For this many updates a critic's target is only the mean of the next return. Otherwise the first "
+          "distributions, which are flat, narrow by no more than `gamma` for each step back.")
+        .at_least(0);
   }
 
   void suit(Defaults& d) const override {
     set_off_policy_defaults(d, options_.replay, options_.recurrence);
     const bool is_small = d.task.is_small() && d.task.image_side == 0;
     if (is_small) d.set("model.hidden", "[64, 64]");
-    if (!d.given("model.hidden"))
-      d.set("model.critic_hidden", is_small ? "[128, 128]" : "[256, 256, 256, 256]");
+    d.set("model.critic_hidden", d.given("model.hidden") ? d.text_of("model.hidden")
+                                 : is_small              ? "[128, 128]"
+                                                         : "[256, 256, 256, 256]");
+    // A row of unit length turns more slowly in a narrow layer, at the same rate.
+    const double rate = is_small ? 3e-3 : 1.5e-3;
     d.set_anew("algorithm.learning_rate",
-               d.task.env_steps ? fmt::format("[[0, 6e-4], [{}, 1.5e-4]]", *d.task.env_steps) : "3e-4");
+               d.task.env_steps ? fmt::format("[[0, {:g}], [{}, {:g}]]", rate, *d.task.env_steps, rate / 10)
+                                : fmt::format("{:g}", rate / 3));
   }
 
   ModelSpec model(const Config& config, const AgentSpec& agent) const override {
@@ -156,7 +164,10 @@ class Xqc final : public SoftActorCritic {
     };
     const Value first = foreseen("q1"), second = foreseen("q2");
     const Value lower = where(expected(g, second) < expected(g, first), second, first);
-    const Value moved = replay_target(g, g.constant(support()) - temperature(g) * next_log_prob);
+    const Value narrows =
+        g.scheduled([this](const Clock& clock) { return clock.updates < narrowing_updates_ ? 1 : 0; });
+    const Value returns = where(narrows, expected(g, lower), g.constant(support()));
+    const Value moved = replay_target(g, returns - temperature(g) * next_log_prob);
     const Value target = stop_gradient(project(g, lower, moved, support()));
 
     const auto predicted = [&](const char* critic) {
@@ -173,6 +184,7 @@ class Xqc final : public SoftActorCritic {
 
   size_t atoms_ = 101;
   double largest_return_ = 5;
+  int64_t narrowing_updates_ = 1000;
 };
 
 const bool registered = register_built_in<Xqc>(

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <span>
 
 #include "core/kernels/vector_math.hpp"
@@ -54,6 +55,12 @@ class ParameterStore {
   virtual void request(Buffer /*buffer*/, size_t /*count*/) const {}
   /// Copies the buffer's start to the host, which waits for the device.
   virtual void read(Buffer buffer, std::span<float> into) const = 0;
+  /// The same for the weights, into a copy that this filled when it returned `version`, or else any with 0.
+  /// It may leave the rows of sparse tables that have not moved since.
+  virtual int64_t refresh_copy(std::span<float> copy, int64_t /*version*/) const {
+    read(Buffer::weights, copy);
+    return 0;
+  }
   /// The gradient and then the results, with one wait.
   virtual void read_outcome(std::span<float> into) const = 0;
   /// Sets a copy of the results aside without waiting, if it can. It holds up to `most_kept`.

@@ -33,6 +33,8 @@ void check_same_parts(const Space& own, const Space& saved, const std::string& f
     fail("{} had the shape [{}] when it was trained, and has [{}] now", field, fmt::join(saved.shape(), ", "),
          fmt::join(own.shape(), ", "));
   }
+  if (own.kind() == Space::Kind::sequence && saved.kind() == own.kind())
+    check_same_parts(own.entity(), saved.entity(), "an entity of " + field);
   if (own.parts().size() != saved.parts().size()) return;
   for (size_t i = 0; i < own.parts().size(); ++i) {
     const auto& [name, part] = own.parts()[i];

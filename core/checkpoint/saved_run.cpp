@@ -4,6 +4,7 @@
 
 #include "core/checkpoint/checkpoint_store.hpp"
 #include "core/checkpoint/same_spaces.hpp"
+#include "core/checkpoint/set_limits.hpp"
 #include "core/checkpoint/trust.hpp"
 #include "core/envs/adapter.hpp"
 #include "core/envs/spec_json.hpp"
@@ -67,6 +68,20 @@ CheckpointStore::Search find_checkpoint(const fs::path& path, Load load, const L
   return search;
 }
 
+/// For an environment whose sets have more or less room than they had.
+void fit_to_limits(const RunSpec& spec, const EnvSpec& saved, Weights& weights) {
+  for (size_t p = 0; p < spec.policies.size(); ++p) {
+    const AgentSpec& own = spec.policies[p].agent;
+    const auto earlier = std::ranges::find(saved.agents, own.name, &AgentSpec::name);
+    if (earlier == saved.agents.end()) continue;
+    const Batch filter =
+        filter_for_limits(weights.policies[p].section("filter"), earlier->observation, own.observation);
+    for (auto& [name, array] : weights.policies[p].columns()) {
+      if (name == "filter/mean" || name == "filter/squares") array = filter[name.substr(name.find('/') + 1)];
+    }
+  }
+}
+
 }  // namespace
 
 Batch take_policy(const RunSpec& spec, size_t index, const std::string& path, const std::string& key,
@@ -78,14 +93,16 @@ Batch take_policy(const RunSpec& spec, size_t index, const std::string& path, co
                              ? source_of(spec, index, *saved.spec)
                              : saved.spec->policy_named(saved.spec->policies.size() > 1 ? own.name : "");
     const PolicySpec& theirs = saved.spec->policies[found];
-    const Batch filter = saved.weights.policies[found].section("filter");
+    const Batch filter = filter_for_limits(saved.weights.policies[found].section("filter"),
+                                           theirs.agent.observation, own.agent.observation);
     if (!std::ranges::equal(theirs.agent.action.choices(), own.agent.action.choices()))
       fail("it acts in {}, and this run in {}", theirs.agent.action.describe(), own.agent.action.describe());
     if (const std::string& torch = saved.spec->config().model.torch;
         !torch.empty() && spec.config().model.torch.empty())
       fail("its encoder is from {}; set model.torch to a callable that makes the same module",
            in_quotes(torch));
-    Transfer transfer(theirs.model, own.model, own.agent.action);
+    Transfer transfer(theirs.model, own.model, own.agent.action,
+                      differ_in_limits(theirs.agent.observation, own.agent.observation));
     check_same_meanings(own.agent, theirs.agent);
     check_same_columns(columns_of(spec.config()), columns_of(saved.spec->config()));
     check_same_scales(own.agent, theirs.agent);
@@ -166,6 +183,7 @@ SavedRun open_saved_run(const fs::path& path, std::span<const std::string> overr
   try {
     check_same_spaces(spec->env, saved.spaces);
     run.weights = unpack_weights(*spec, saved.learner);
+    if (!saved.spaces.empty()) fit_to_limits(*spec, env_spec_from_json(saved.spaces), run.weights);
   } catch (const Error& error) {
     fail<UsageError>("the weights in {} do not suit the config: {}", search.folder.string(), error.what());
   }

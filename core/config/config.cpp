@@ -197,6 +197,8 @@ void Config::read(std::unique_ptr<Document> document, Unused unused) {
   complete_ = is_resolved(*document_);
   if (complete_ && document_->value("config_version").empty()) version = 1;
   for (const Option& option : options_) document_->read(option);
+  if ((!env.callable.empty() || !model.torch.empty()) && env.python_path.empty())
+    env.python_path = {document_->folder().string()};
   // The algorithm that is chosen judges the rest.
   if (algorithm->chooses()) return;
   for (const Option& option : options_) {
@@ -221,8 +223,6 @@ void Config::read(std::unique_ptr<Document> document, Unused unused) {
              option->condition);
     }
   }
-  if ((!env.callable.empty() || !model.torch.empty()) && env.python_path.empty())
-    env.python_path = {document_->folder().string()};
   std::vector<std::string> tables{"env.args", "policies", "derived"};
   for (const Option& option : options_) tables.emplace_back(table_of(option.key));
   for (const std::string& table : document_->empty_tables()) {
@@ -357,6 +357,8 @@ std::unique_ptr<Config> Config::with_algorithm(const std::string& name) const {
     if ((!option || !option->applies()) && key != nodes_key)
       document->set(toml_key(key) + "=" + document_->value(key), origin(key));
   }
+  for (const std::string& key : document_ ? document_->cleared() : std::vector<std::string>())
+    document->set(key + "=", origin(key));
   lay_over(*document);
   if (options_.find("env.id")->applies()) document->set("env.id=" + in_quotes(env.id), origin("env.id"));
   document->set("algorithm.name=" + in_quotes(name), origin("algorithm.name"));
@@ -365,6 +367,12 @@ std::unique_ptr<Config> Config::with_algorithm(const std::string& name) const {
   other->already_tried = already_tried;
   other->derived_.insert("algorithm.name");
   return other;
+}
+
+size_t Config::keys_unknown_to(const std::string& name) const {
+  const Config other(name, "");
+  const auto is_unknown = [&](const std::string& key) { return !option_for(key) && !other.option_for(key); };
+  return document_ ? static_cast<size_t>(std::ranges::count_if(document_->keys(), is_unknown)) : 0;
 }
 
 void Config::take_context(const Config& other) {

@@ -91,6 +91,8 @@ class Config {
 
   /// All that was given here, under another algorithm, whose name counts as derived. Throws `UsageError`.
   std::unique_ptr<Config> with_algorithm(const std::string& name) const;
+  /// Under one that chooses: how many of the keys that were given that algorithm has no option for.
+  size_t keys_unknown_to(const std::string& name) const;
   /// Whether `auto` picked its algorithm.
   bool algorithm_was_chosen() const { return derived_.contains("algorithm.name"); }
 
@@ -163,7 +165,7 @@ class Config {
     std::string convolutions = "nature";
     std::string sets = "attention";
     size_t set_width = 32;
-    std::optional<int64_t> largest_one_hot;
+    size_t largest_one_hot = 1 << 24;
     size_t embedding = 32;
     std::string backend = "auto";
     bool normalize_observations = false;

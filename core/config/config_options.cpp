@@ -47,7 +47,7 @@ void Config::declare_options() {
       .one_of({"attention", "pooling"});
   o.add("model.set_width", &model.set_width, "The features of each such entity.").fixed().within(1, 1024);
   o.add("model.largest_one_hot", &model.largest_one_hot,
-        "A discrete observation with more choices than this gets an embedding. Without it, 1,024.")
+        "A discrete observation with more choices than this gets an embedding.")
       .fixed()
       .within(1, 1 << 24);
   o.add("model.embedding", &model.embedding, "The numbers that an embedding has for each choice.")

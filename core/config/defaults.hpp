@@ -40,6 +40,8 @@ class Defaults {
   Defaults(Config& config, const Task& task) : task(task), config_(config) {}
 
   bool given(const std::string& key) const { return config_.given(key); }
+  /// As TOML.
+  std::string text_of(const std::string& key) const { return config_.text_of(key).value_or(""); }
 
   /// A number or a flag; or else TOML, such as `"[256, 256]"`.
   void set(const std::string& key, const auto& value) {

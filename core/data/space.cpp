@@ -175,7 +175,9 @@ Space Space::plain() const {
   space.pixel_ranges_ = {};
   space.declared_image_ = space.stack_ = false;
   space.packed_bytes_ = 0;
+  space.largest_one_hot_ = SIZE_MAX;
   for (Part& part : space.parts_) part.space = part.space.plain();
+  for (Space& entity : space.entity_) entity = entity.plain();
   return space;
 }
 

@@ -68,7 +68,21 @@ std::vector<float> read_leaf(const json& value, const Space& space, const std::s
 void read_parts(const json& value, const Space& space, const std::string& field, std::vector<float>& into);
 
 void read_set(const json& value, const Space& space, const std::string& field, std::vector<float>& into) {
+  if (value.is_object() && space.entity().kind() == Space::Kind::dict) {
+    // Stacked: each key has every entity's part.
+    json entities = json::array();
+    for (const auto& part : value.items()) {
+      for (size_t i = 0; part.value().is_array() && i < part.value().size(); ++i)
+        entities[i][part.key()] = part.value()[i];
+      if (!part.value().is_array())
+        fail("{} must have a list for {}", in_quotes(field), in_quotes(part.key()));
+    }
+    return read_set(entities, space, field, into);
+  }
   if (!value.is_array()) fail("{} must be a list of entities", in_quotes(field));
+  // Its flat value is longer than any list of entities.
+  if (value.size() == space.size() && std::ranges::all_of(value, &json::is_number))
+    return flatten(value, field, into);
   if (value.size() > space.limit())
     fail("{} {}", in_quotes(field), too_many_entities(static_cast<double>(value.size()), space.limit()));
   into.push_back(static_cast<float>(value.size()));
@@ -111,7 +125,11 @@ Array value_from_json(const json& value, const Space& space, const std::string& 
   std::vector<float> numbers;
   read_parts(value, space, field, numbers);
   space.remove_starts(numbers);
-  if (space.dtype() == DType::f32) return Array::of(numbers);
+  if (space.dtype() == DType::f32) {
+    if (const size_t wrong = space.first_unusable(numbers); wrong < numbers.size())
+      fail("{} {}", in_quotes(field), space.why_unusable(numbers, wrong));
+    return Array::of(numbers);
+  }
   Array pixels(DType::u8, {numbers.size()});
   std::ranges::transform(numbers, pixels.edit<uint8_t>().begin(), [&](float pixel) {
     if (pixel < 0 || pixel > 255 || pixel != std::floor(pixel)) {

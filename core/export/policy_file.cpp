@@ -134,12 +134,14 @@ void ExportedPolicy::write(const fs::path& path) const {
   const GreedyRule& rule = model.greedy;
   const bool has_leaves = !ObservationLayout(agent.observation).images().empty();
   const bool plain_action = agent.action.parts().empty() && !agent.action.has_whole_numbers();
-  json keys{{"name", agent.name},
-            {"observation", space_to_json(has_leaves ? agent.observation : agent.observation.plain())},
-            {"action", space_to_json(plain_action ? agent.action.plain() : agent.action)},
-            {"masked", agent.masked},
-            {"network", rule.network},
-            {"squashed", rule.squashed}};
+  json keys{
+      {"name", agent.name},
+      {"observation", space_to_json(has_leaves || agent.observation.has_sets() ? agent.observation
+                                                                               : agent.observation.plain())},
+      {"action", space_to_json(plain_action ? agent.action.plain() : agent.action)},
+      {"masked", agent.masked},
+      {"network", rule.network},
+      {"squashed", rule.squashed}};
   if (has_leaves) keys["images"] = agent.observation.images();
   if (const size_t largest = agent.observation.largest_one_hot(); largest < SIZE_MAX)
     keys["largest_one_hot"] = largest;

@@ -240,6 +240,18 @@ std::span<const float> OptimisingLearner::errors() const {
 }
 
 Array OptimisingLearner::parameters(size_t count) const {
+  constexpr size_t most_copies = 4;
+  const bool has_tables =
+      std::ranges::any_of(groups_, [](const Group& group) { return !group.sparse.empty(); });
+  if (has_tables && count == spec_.model.acting_size()) {
+    auto spare = std::ranges::find_if(copies_, [](const Copy& copy) { return !copy.values.shared(); });
+    if (spare == copies_.end()) {
+      if (copies_.size() == most_copies) copies_.erase(copies_.begin());
+      spare = copies_.insert(copies_.end(), {Array(DType::f32, {count})});
+    }
+    spare->version = store_->refresh_copy(spare->values.edit<float>(), spare->version);
+    return spare->values;
+  }
   Array values(DType::f32, {count});
   store_->read(Buffer::weights, values.edit<float>());
   return values;

@@ -73,6 +73,12 @@ class OptimisingLearner : public Learner {
     bool all_rested = false;
   };
 
+  /// Weights that were given out, and are given again once nobody else holds them.
+  struct Copy {
+    Array values;
+    int64_t version = 0;
+  };
+
   Array read(Buffer buffer) const;
   void write(Buffer buffer, const Batch& from, const char* name);
   double rate_of(const Group& group, const Clock& clock) const;
@@ -84,6 +90,7 @@ class OptimisingLearner : public Learner {
   std::vector<ParameterStore::GroupStep> due_;
   std::vector<ParameterStore::Range> resting_;
   ParameterStore* store_ = nullptr;
+  mutable std::vector<Copy> copies_;  ///< Only of a model with sparse tables.
   std::vector<std::string> metrics_;
   std::vector<float> results_;
   Batch given_;           ///< What `set_gradients` sent to a device, which need not be read back.

@@ -44,14 +44,25 @@ std::string returns_of(const GreedyRule& rule) {
                      rule.atoms.front(), rule.atoms.back());
 }
 
+bool has_unit_rows(const ModelSpec& model) {
+  return std::ranges::count(model.tensors(), RowRule::unit, &TensorSpec::rows) > 0;
+}
+
 bool holds(const NetworkSpec& network, const TensorSpec& tensor) {
   return tensor.offset - network.offset < network.size;
 }
 
 }  // namespace
 
-Transfer::Transfer(const ModelSpec& theirs, const ModelSpec& own, const Space& action)
+Transfer::Transfer(const ModelSpec& theirs, const ModelSpec& own, const Space& action, bool other_limits)
     : theirs_(theirs), own_(own) {
+  if (has_unit_rows(theirs) != has_unit_rows(own))
+    fail(
+        "only xqc has networks with weights of unit length, so it exchanges no policy with another "
+        "algorithm");
+  if (theirs.trunk().is_recurrent() && own.trunk().is_recurrent() &&
+      theirs.trunk().has_hidden_layers != own.trunk().has_hidden_layers)
+    fail("a recurrent policy of sac, tqc, td3 or cql has other layers than those of the other algorithms");
   if (theirs.greedy.squashed != own.greedy.squashed) {
     fail("it needs model.squash = {}, or its actions would change", theirs.greedy.squashed);
   }
@@ -63,7 +74,9 @@ Transfer::Transfer(const ModelSpec& theirs, const ModelSpec& own, const Space& a
     fail("it needs algorithm.dueling = {}", theirs.greedy.dueling);
   if (const bool noisy = theirs.find_network("q_noise"); noisy != (own.find_network("q_noise") != nullptr))
     fail("it needs model.noisy = {}, which only dqn, rainbow and apex have", noisy);
-  if (theirs.trunk().inputs != own.trunk().inputs || theirs.trunk().empty() != own.trunk().empty()) refuse();
+  if ((!other_limits && theirs.trunk().inputs != own.trunk().inputs) ||
+      theirs.trunk().empty() != own.trunk().empty())
+    refuse();
   const size_t scores = action.continuous_size() + action.total_choices();
   // After the scores or means, a head gives either SAC's deviations or a shared network's value.
   const bool own_gives_deviations = action.continuous_size() > 0 && !find_tensor(own, deviation);
@@ -71,7 +84,10 @@ Transfer::Transfer(const ModelSpec& theirs, const ModelSpec& own, const Space& a
   for (const NetworkSpec& network : own.networks()) {
     const bool is_head = network.name == own.greedy.network;
     const NetworkSpec* source = theirs.find_network(is_head ? theirs.greedy.network : network.name);
-    if (!source || !alike(*source, network, is_head) || (is_head && source->outputs() < scores)) {
+    // No tensor's shape follows a set's limit, and those are compared as they are taken.
+    const bool may_differ = other_limits && network.name.ends_with(TrunkSpec::name);
+    if (!source || !(may_differ ? source->size == network.size : alike(*source, network, is_head)) ||
+        (is_head && source->outputs() < scores)) {
       if (is_head || own.greedy.network.empty() || network.name == TrunkSpec::name ||
           std::ranges::count(own.encoders(), network.name) > 0)
         refuse();

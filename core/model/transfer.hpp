@@ -14,7 +14,8 @@ namespace troupe {
 class Transfer {
  public:
   /// Throws `Error`, describing theirs, unless the two policies are alike. The models must outlive this.
-  Transfer(const ModelSpec& theirs, const ModelSpec& own, const Space& action);
+  /// With `other_limits`, the observations differ in the room that their sets have.
+  Transfer(const ModelSpec& theirs, const ModelSpec& own, const Space& action, bool other_limits = false);
 
   /// Writes over `own`, which holds fresh parameters.
   void apply(std::span<const float> theirs, std::span<float> own) const;

@@ -13,6 +13,12 @@
 namespace troupe {
 namespace {
 
+/// At most, or 0 without a time limit.
+int64_t decisions_in_episode(const EnvSpec& env) {
+  const auto repeat = static_cast<int64_t>(env.action_repeat);
+  return ((env.time_limit > 0 ? env.time_limit : env.notes.own_time_limit) + repeat - 1) / repeat;
+}
+
 Batch read_own_format(const fs::path& path) {
   File file(path, File::Mode::read);
   if (static_cast<double>(file.size()) > memory_limit() / 4) {
@@ -177,8 +183,7 @@ Batch load_offline_data(const RunSpec& spec, const Log& log) {
       DataSet data = to_data_set(
           table, agent,
           {plan.clip_actions ? BadActions::clipped : BadActions::refused, plan.actions == "normalized",
-           spec.env.time_limit > 0 ? spec.env.time_limit : spec.env.notes.own_time_limit, plan.needs_outcomes,
-           most_scales(spec)});
+           decisions_in_episode(spec.env), plan.needs_outcomes, most_scales(spec)});
       describe(path, data, log);
       if (plan.actions.empty() && !table.names.empty()) {
         const std::string doubt = check_action_units(table, data, agent.action, spec.config().version > 2);

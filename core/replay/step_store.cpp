@@ -356,7 +356,8 @@ int64_t StepStore::add_step(const Source& from, size_t row, const std::byte* obs
     whole_stacks_[slot].assign(observation, observation + observation_bytes_);
   copy_row(from.masks.row(row), masks_.edit_bytes(), slot, mask_size_);
   copy_row(from.actions.row(row), actions_.edit_bytes(), slot, actions_.row_bytes());
-  if (states_.row_bytes() > 0) copy_row(from.states.row(row), states_.edit_bytes(), slot, states_.row_bytes());
+  if (states_.row_bytes() > 0)
+    copy_row(from.states.row(row), states_.edit_bytes(), slot, states_.row_bytes());
   if (gaps_.rows() > 0) gaps_.edit<int32_t>()[slot] = 0;
   for (size_t i = 0; i < columns_.size(); ++i)
     copy_row(from.columns[i].row(row), columns_[i].array.edit_bytes(), slot, from.columns[i].row_bytes());

@@ -7,8 +7,8 @@ namespace {
 
 EnvSpec limited(EnvSpec spec, const Player::Setup& setup) {
   if (!setup.clips_rewards) spec.reward_limit = infinity;
-  const int64_t most_steps = setup.most_steps;
-  if (most_steps > 0 && (spec.time_limit == 0 || spec.time_limit > most_steps)) spec.time_limit = most_steps;
+  const int64_t own_steps = setup.most_steps * static_cast<int64_t>(spec.action_repeat);
+  if (own_steps > 0 && (spec.time_limit == 0 || spec.time_limit > own_steps)) spec.time_limit = own_steps;
   return spec;
 }
 

@@ -110,9 +110,11 @@ std::vector<Batch> load_export_over(const RunSpec& spec, const fs::path& file, c
 
 std::map<std::string, std::string> settings_of_export(const fs::path& file) {
   Metadata notes = read_export(file).notes;
-  std::map<std::string, std::string> settings;
-  // Exports that note no settings are older than padding.
-  if (!notes.contains("settings")) return {{"model.conv_padding", "\"none\""}};
+  // Exports that do not note these are older than embeddings and padding.
+  std::map<std::string, std::string> settings{{"model.largest_one_hot", "16777216"},
+                                              {"model.conv_padding", "\"none\""}};
+  if (notes.contains("action_repeat")) settings["env.action_repeat"] = notes["action_repeat"];
+  if (!notes.contains("settings")) return settings;
   const Config theirs(notes["algorithm"], "");
   const nlohmann::json noted = parse_json(notes["settings"]);
   for (const Option& option : theirs.options()) {

@@ -4,6 +4,7 @@
 
 #include "core/checkpoint/checkpoint_store.hpp"
 #include "core/checkpoint/saved_run.hpp"
+#include "core/checkpoint/set_limits.hpp"
 #include "core/model/transfer.hpp"
 #include "core/options/document.hpp"
 #include "core/run/changes.hpp"
@@ -152,6 +153,7 @@ Spec from_origins(const Spec& spec, const Log& log) {
     add_model(settings, config, whose, free);
     if (spec->policies[p].agent.action.continuous_size() > 0)
       add_setting(settings, config, "env.action_scale", whose);
+    if (!spec->config().env.is_external()) add_setting(settings, config, "env.action_repeat", whose);
     // Q values go on in the units that they were learnt in.
     if (!spec->policies[p].frozen && has_action_values(*theirs) && has_action_values(*spec))
       add_setting(settings, config, rewards_key, whose);
@@ -167,8 +169,9 @@ Spec from_origins(const Spec& spec, const Log& log) {
   for (const auto& [p, theirs] : origins) {
     const PolicySpec& policy = own->policies[p];
     try {
-      const Transfer transfer(theirs->policies[source_of(*own, p, *theirs)].model, policy.model,
-                              policy.agent.action);
+      const PolicySpec& source = theirs->policies[source_of(*own, p, *theirs)];
+      const Transfer transfer(source.model, policy.model, policy.agent.action,
+                              differ_in_limits(source.agent.observation, policy.agent.observation));
       if (transfer.critic_is_fresh && !policy.frozen) return warmed_up();
     } catch (const Error&) {
       return own;

@@ -18,7 +18,7 @@ const std::string& own_policy_name(const AgentSpec& agent) {
 
 /// Leaves the observation's large choices as indices, if the algorithm's model then embeds them.
 ModelSpec model_with_embeddings(const Config& config, AgentSpec& agent) {
-  const size_t largest = config.model.largest_one_hot.value_or(INT64_MAX);
+  const size_t largest = config.model.largest_one_hot;
   const auto is_large = [&](size_t choices) { return choices > largest; };
   if (config.model.torch.empty() && config.model.custom.empty() &&
       std::ranges::any_of(agent.observation.choices(), is_large)) {
@@ -30,6 +30,22 @@ ModelSpec model_with_embeddings(const Config& config, AgentSpec& agent) {
     }
   }
   return config.algorithm->model(config, agent);
+}
+
+/// Refuses settings for sets and embeddings where there are none.
+void check_effects(const Config& config, std::span<const PolicySpec> policies) {
+  const bool has_sets =
+      std::ranges::any_of(policies, [](const PolicySpec& one) { return one.agent.observation.has_sets(); });
+  const bool embeds = std::ranges::any_of(
+      policies, [](const PolicySpec& one) { return one.agent.observation.largest_one_hot() < SIZE_MAX; });
+  for (const auto& [key, has_effect] : {std::pair("env.max_entities", has_sets),
+                                        {"model.sets", has_sets},
+                                        {"model.set_width", has_sets},
+                                        {"model.embedding", embeds}}) {
+    if (has_effect || !config.given(key) || config.is_untouched(key)) continue;
+    config.refuse(key, "{} has no effect on the observation {}; remove it", in_quotes(key),
+                  policies[0].agent.observation.describe());
+  }
 }
 
 }  // namespace
@@ -187,6 +203,7 @@ void RunSpec::make_models() {
       own.refuse("model.torch", "{} builds its model without an encoder; remove this", own.algorithm_name);
     policy.normalizes = own.model.normalize_observations && ObservationLayout(observation).vector_size() > 0;
   }
+  check_effects(*config_, policies);
 }
 
 }  // namespace troupe

@@ -189,7 +189,8 @@ Task RunSpec::task() const {
             .workers = config.total_workers(),
             .batched_copies = env.notes.batched_copies,
             .agents = env.agents.size(),
-            .has_goals = env.notes.judges_goals};
+            .has_goals = env.notes.judges_goals && !env.steps_together && config.env.frame_stack == 1 &&
+                         env.action_repeat == 1};
   size_t most_numbers = 0;
   for (size_t p = 0; p < policies.size(); ++p) {
     const AgentSpec& agent = policies[p].agent;

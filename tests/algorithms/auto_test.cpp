@@ -22,6 +22,18 @@ TEST_CASE("auto chooses by the spaces, the agents and the steps") {
   const Spec goals = make_spec(automatic + Settings{"env.id=BitFlip-v0"});
   CHECK(goals->config().algorithm_name == "dqn");
   CHECK(goals->plan.replay->hindsight > 0);
+  CHECK(make_spec(automatic + Settings{"env.id=BitFlip-v0", "env.frame_stack=2"})->config().algorithm_name ==
+        "ppo");
+}
+
+TEST_CASE("a setting that is taken away under auto stays away on a resume") {
+  const TempDir dir;
+  const Settings cartpole = automatic + Settings{"env.id=CartPole-v1", "stop.env_steps=100"};
+  train(make_spec(cartpole + Settings{"stop.episode_return=400"}), dir.path);
+  CHECK(inherit(make_spec(cartpole), dir.path, {})->config().stop.episode_return == 400);
+  CHECK_FALSE(inherit(make_spec(cartpole + Settings{"stop.episode_return="}), dir.path, {})
+                  ->config()
+                  .stop.episode_return);
 }
 
 TEST_CASE("auto passes over an algorithm that cannot take the spaces or the settings, and says so") {
@@ -34,7 +46,9 @@ TEST_CASE("auto passes over an algorithm that cannot take the spaces or the sett
   CHECK(spec->config().algorithm_name == "sac");
   CHECK(spec->plan.replay->gamma == 0.5);
   CHECK_HAS(spec->why_chosen, "since xqc would not do");
-  CHECK_HAS(error_of<UsageError>([&] { chosen(noise(17, plane), few + Settings{"algorithm.gama=0.5"}); }),
+  CHECK_HAS(error_of<UsageError>([&] {
+              chosen(noise(17, plane), few + Settings{"algorithm.clip=0.1", "algorithm.gama=0.5"});
+            }),
             "did you mean \"gamma\"");
 }
 

@@ -6,6 +6,7 @@
 
 #include "core/data/space_json.hpp"
 #include "core/envs/spec_json.hpp"
+#include "core/run/inheritance.hpp"
 #include "tests/support/cases.hpp"
 
 namespace troupe::test {
@@ -62,7 +63,13 @@ TEST_CASE("a Sequence is described and read as JSON") {
   };
   CHECK(read("[7]") == Floats{1, 2, 0});
   CHECK(read("[]") == Floats{0, 0, 0});
-  CHECK_HAS(error_of([&] { read("[5, 6, 7]"); }), "has 3 entities");
+  CHECK_HAS(error_of([&] { read("[5, 6, 7, 7]"); }), "has 4 entities");
+  CHECK(read("[1, 7, 5]") == read("[7]"));
+  CHECK_HAS(error_of([&] { read("[5.5]"); }), "has 5.5 at index 1");
+  const Array stacked =
+      value_from_json(nlohmann::json::parse(R"({"a": [1, 0], "b": [[2, 3], [4, 5]]})"),
+                      Space::sequence(Space::dict({{"a", Space::discrete(2)}, {"b", point}}), 2), "obs");
+  CHECK((stacked == Array::of(Floats{2, 1, 2, 3, 0, 4, 5})));
   CHECK_HAS(error_of([&] { Space::sequence(space); }), "cannot be Sequence(up to 2 of Discrete(3))");
   CHECK(Space::sequence(Space::box({1}, {2}), 2).objection(Floats{1, 2, 0}).empty());
   CHECK_HAS(Space::sequence(Space::box({1}, {2}), 2).objection(Floats{2, 2, 0}), "outside [1, 2]");
@@ -93,6 +100,26 @@ TEST_CASE("a choice among very many is embedded, and an update moves only the ro
   CHECK(rows_that_move() == std::vector<size_t>{7});
 }
 
+TEST_CASE("published embeddings are the learner's, though only the rows that moved are copied") {
+  const Script script = observing(Space::discrete(2000), [](const Moment& m) {
+    m.agent().observation[0] = static_cast<float>(m.rng.below(2000));
+    m.agent().reward = m.rng.normal();
+  });
+  Loop loop(make_spec(script, {"algorithm.name=ppo", "algorithm.epochs=1", "algorithm.fragment_steps=16"}));
+  const LearnerState first = loop.path.state();
+  const Weights held = loop.weights;
+  const Floats as_held = values(held.policies[0], "parameters");
+  for (int round = 0; round < 8; ++round) {
+    if (round == 5) loop.restore(first);
+    loop.round();
+    const Floats published = values(loop.weights.policies[0], "parameters");
+    Floats whole = values(loop.path.whole_weights().policies[0], "parameters");
+    whole.resize(published.size());
+    CHECK((published == whole));
+  }
+  CHECK((values(held.policies[0], "parameters") == as_held));
+}
+
 TEST_CASE("fewer choices stay one-hot, as do those of an earlier version's config") {
   const auto inputs = [](size_t choices, const char* version) {
     const Script script = observing(Space::discrete(choices), [](const Moment&) {});
@@ -101,6 +128,17 @@ TEST_CASE("fewer choices stay one-hot, as do those of an earlier version's confi
   CHECK(inputs(1024, "config_version=3") == 1024);
   CHECK(inputs(1025, "config_version=3") == 32);
   CHECK(inputs(1025, "config_version=2") == 1025);
+}
+
+TEST_CASE("a run that takes over a one-hot model is still one-hot when its config is read again") {
+  const Script script = observing(Space::discrete(2000), [](const Moment&) {});
+  const Spec spec =
+      adopt(make_spec(script, {"algorithm.name=ppo"}), {{"model.largest_one_hot", "16777216", ""}});
+  CHECK(RunSpec::revise(spec, Config::parse(spec->config().to_toml(), "saved"))
+            ->policies[0]
+            .model.trunk()
+            .empty());
+  CHECK(Space::discrete(2000).one_hot_up_to(10).plain() == Space::discrete(2000));
 }
 
 }  // namespace

@@ -2,14 +2,15 @@
 
 import hashlib
 import json
+import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import median
+from statistics import mean, median
 
-from learning_rows import ROWS, K, M, Row
+from learning_rows import FEW_STEPS_SHARE, ROWS, K, M, Row
 from runs import ROOT, chosen, command_for, parser, print_heading, print_row, verdict
 
 
@@ -18,22 +19,31 @@ class Outcome:
     score: float
     others: list[float]
     warnings: list[str]
+    cpu_seconds: float
 
 
 def run(programs: Path, row: Row, seed: int, config: Path, folder: Path) -> Outcome:
     kept, log = folder / "scores.json", folder.with_suffix(".log")
+    times = folder.with_suffix(".seconds")
     if not kept.exists():
         with log.open("a") as output:
             command = [*command_for(programs, config, [f"seed={seed}"], folder), "--resume"]
-            if subprocess.run(command, stdout=subprocess.DEVNULL, stderr=output, check=False).returncode != 0:
-                sys.exit(f"{row.algorithm} on {row.env} failed; see {log}")
+            process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=output)
+            _, process.returncode, usage = os.wait4(process.pid, 0)
+        with times.open("a") as file:
+            print(usage.ru_utime + usage.ru_stime, file=file)
+        if (
+            process.returncode != 0
+            or json.loads((folder / "result.json").read_text())["stopped_by"] == "signal"
+        ):
+            sys.exit(f"{row.algorithm} on {row.env} did not finish; see {log}")
         partial = kept.with_suffix(".partial")
         partial.write_text(json.dumps(row.score(programs, folder)))
         partial.replace(kept)
     warnings = [line for line in log.read_text().splitlines() if line.startswith("warning: ")]
     saved = json.loads(kept.read_text())
     score, *others = saved.values()
-    return Outcome(score, others, warnings)
+    return Outcome(score, others, warnings, sum(map(float, times.read_text().split())))
 
 
 def shown(score: float) -> str:
@@ -67,7 +77,7 @@ def main() -> int:
     status = 0
     with ThreadPoolExecutor(given.jobs) as pool:
         started = {}
-        names = chosen(given.names, ROWS)
+        names = [name for name in chosen(given.names, ROWS) if given.names or not ROWS[name].on_demand]
         compared = [row.comparison.row for row in map(ROWS.__getitem__, names) if row.comparison]
         for name in dict.fromkeys(names + compared):
             row = ROWS[name]
@@ -77,7 +87,8 @@ def main() -> int:
                 pool.submit(run, given.bin, row, seed, config, folder / str(seed))
                 for seed in range(1, row.seeds + 1)
             ]
-        print_heading("Row", "Task", "Steps", "Median", "By seed", "Published", "Target")
+        print_heading("Row", "Task", "Steps", "Median", "By seed", "Published", "Target", "CPU seconds")
+        shares = {}
         medians = {name: median(future.result().score for future in started[name]) for name in compared}
         for name, futures in started.items():
             row, outcomes = ROWS[name], [future.result() for future in futures]
@@ -92,11 +103,20 @@ def main() -> int:
                 ),
                 row.published,
                 target and verdict(target, met),
+                "; ".join(f"{outcome.cpu_seconds:,.0f}" for outcome in outcomes),
             )
+            if row.xqc_score:
+                shares[name] = mean(outcome.score for outcome in outcomes) / row.xqc_score
             for seed, outcome in enumerate(outcomes, 1):
                 for warning in outcome.warnings:
                     print(f"{name}, seed {seed}: {warning}", file=sys.stderr)
             status |= not met
+    if len(shares) == sum(row.xqc_score > 0 for row in ROWS.values()):
+        share = mean(shares.values())
+        print(
+            f"\nThe mean share of XQC's scores is {share:.2f}; {verdict(str(FEW_STEPS_SHARE), share >= FEW_STEPS_SHARE)}"
+        )
+        status |= share < FEW_STEPS_SHARE
     return status
 
 

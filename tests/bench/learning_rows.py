@@ -56,6 +56,14 @@ def success_rate(programs: Path, run: Path) -> Scores:
     return {"success_rate": evaluate(programs, run, 4 * EPISODES)["success_rate"]}
 
 
+def in_any_order(programs: Path, run: Path) -> Scores:
+    """Forage's return, and then those with its things in other orders."""
+    return {
+        order: evaluate(programs, run, 4 * EPISODES, settings=[f"env.args.order={order}"])["episode_return"]
+        for order in ("kept", "shuffled", "nearest", "farthest")
+    }
+
+
 def steps_taken(_: Path, run: Path) -> Scores:
     return {"env_steps": json.loads((run / "result.json").read_text())["env_steps"]}
 
@@ -96,6 +104,11 @@ class Row:
     demonstrations: int = 0
     """Episodes that are recorded from another seed's run, which has 40,000 steps and none of the settings."""
 
+    on_demand: bool = False
+    """It runs only if it is named."""
+    xqc_score: float = 0
+    """That method's published one, for the rows that are judged together."""
+
     def record_demonstrations(self, programs: Path, folder: Path) -> None:
         if not self.demonstrations or (folder / DEMONSTRATIONS).exists():
             return
@@ -118,6 +131,8 @@ class Row:
             "algorithm.name": self.algorithm,
             "stop.env_steps": self.steps,
         }
+        if self.env.startswith("tasks:"):
+            settings["env.python_path"] = str(Path(__file__).parent.resolve())
         if self.demonstrations:
             settings["offline.path"] = DEMONSTRATIONS
         lines = [f"{key} = {json.dumps(value)}\n" for key, value in {**settings, **self.settings}.items()]
@@ -147,7 +162,34 @@ SPREAD, SHARED = "mpe2.simple_spread_v4:parallel_env", {"policies.team.agents": 
 CAR, UNTIL_SOLVED = "MountainCarContinuous-v0", {"stop.episode_return": 90, "stop.window": 10}
 AS_WITH_DEMONSTRATIONS = {"algorithm.n_step": 3, "algorithm.warmup_steps": 100, "model.layer_norm": True}
 UNSOLVED = Target("below 0.5", lambda scores: median(scores) < 0.5)
+NO_SPIN = {"env.args.hide_velocities": True}
+FORAGE, BREAKOUT = "tasks:Forage", "gymnasium:BreakoutNoFrameskip-v4"
+FEW_STEPS_SHARE = 0.8
+"""The least mean of our scores over XQC's."""
 ROWS = {
+    **{
+        f"{name}_{cell}": Row(
+            name, "Pendulum-v1", 30 * K, in_the_median(-250), settings=NO_SPIN | {f"model.{cell}": 32}
+        )
+        for name, cell in [("sac", "gru"), ("sac", "lstm"), ("td3", "gru"), ("tqc", "gru"), ("xqc", "gru")]
+    },
+    "ppo_repeat_previous": Row(
+        "ppo",
+        "gymnasium:popgym:popgym-RepeatPreviousEasy-v0",
+        400 * K,
+        in_the_median(0.9),
+        settings={"model.gru": 64},
+    ),
+    "sets": Row(
+        "ppo",
+        FORAGE,
+        200 * K,
+        None,
+        settings={"env.max_entities": 16},
+        score=in_any_order,
+        comparison=Comparison("sets_padded", "twice", lambda own, other: own >= 2 * other),
+    ),
+    "sets_padded": Row("ppo", FORAGE, 200 * K, None, settings={"env.args.padded": True}, score=in_any_order),
     "dqn_lstm": Row("dqn", "CartPole-v1", 300 * K, in_the_median(350), settings=MEMORY),
     "apex_lstm": Row("apex", "CartPole-v1", 500 * K, in_the_median(350), settings=MEMORY),
     "hindsight_bits": Row(
@@ -260,5 +302,62 @@ ROWS = {
     "sac_halfcheetah": Row("sac", "gymnasium:HalfCheetah-v4", 150 * K, in_the_median(6000), "9,635 at 1M", 1),
     "ppo_minatar": Row("ppo", MINATAR, 10 * M, in_the_median(28), "28", 1, NOT_STICKY),
     "pqn_minatar": Row("pqn", MINATAR, 10 * M, in_the_median(28), "", 1, NOT_STICKY),
-    "ppo_breakout": Row("ppo", "gymnasium:BreakoutNoFrameskip-v4", M, in_the_median(15), "", 1, ATARI),
+    "ppo_breakout": Row("ppo", BREAKOUT, M, in_the_median(15), "", 1, ATARI),
+    "ppo_breakout_impala": Row(
+        "ppo",
+        BREAKOUT,
+        M,
+        None,
+        seeds=1,
+        settings=ATARI | {"model.convolutions": "impala"},
+        comparison=Comparison("ppo_breakout", "no lower", lambda own, other: own >= other),
+        on_demand=True,
+    ),
+    **{
+        f"few_steps_{name}": Row(
+            "auto", env, steps, None, f"{score:,}", 2, settings, on_demand=True, xqc_score=score
+        )
+        for name, env, steps, settings, score in [
+            *(
+                (task.lower(), f"gymnasium:{task}-v4", 100 * K, {}, score)
+                for task, score in [
+                    ("HalfCheetah", 8600),
+                    ("Hopper", 2800),
+                    ("Walker2d", 3600),
+                    ("Ant", 3000),
+                    ("Humanoid", 3300),
+                ]
+            ),
+            *(
+                (
+                    task.split("-")[0],
+                    f"gymnasium:shimmy:dm_control/{task}-v0",
+                    50 * K,
+                    {"env.action_repeat": 2},
+                    score,
+                )
+                for task, score in [("cheetah-run", 722), ("finger-turn_hard", 326), ("dog-stand", 611)]
+            ),
+        ]
+    },
+    "xqc_published": Row(
+        "xqc", "gymnasium:Hopper-v4", 50 * K, None, "2,700", 1, example="hopper_xqc", on_demand=True
+    ),
+    # Where `auto` turns from replay to PPO.
+    **{
+        f"turn_{task}_{steps // K}k_{name}": Row(name, env, steps, None, on_demand=True)
+        for task, env, names, budgets in [
+            ("cartpole", "CartPole-v1", ("dqn", "ppo"), (10, 30, 100)),
+            ("acrobot", "Acrobot-v1", ("dqn", "ppo"), (10, 30, 100)),
+            ("lunar", "gymnasium:LunarLander-v3", ("dqn", "ppo"), (30, 100, 300)),
+            ("taxi", "gymnasium:Taxi-v4", ("dqn", "ppo"), (30, 100, 300)),
+            ("pendulum", "Pendulum-v1", ("sac", "ppo"), (10, 30, 100)),
+            ("pendulum", "Pendulum-v1", ("ppo",), (300, 500)),
+            ("pendulum", "Pendulum-v1", ("xqc",), (10,)),
+            ("hopper", "gymnasium:Hopper-v4", ("ppo",), (100, 500)),
+            ("walker", "gymnasium:Walker2d-v4", ("ppo",), (100, 500)),
+        ]
+        for steps in (K * budget for budget in budgets)
+        for name in names
+    },
 }

@@ -1,6 +1,7 @@
 """What the benchmark and scenario commands share."""
 
 import argparse
+import fnmatch
 import json
 import os
 import subprocess
@@ -47,9 +48,9 @@ def parser(description: str | None, names: Iterable[str] = ()) -> argparse.Argum
 
 def chosen(names: Sequence[str], known: Iterable[str]) -> list[str]:
     everything = list(known)
-    if unknown := [name for name in names if name not in everything]:
+    if unknown := [name for name in names if not fnmatch.filter(everything, name)]:
         sys.exit(f"there is no {unknown[0]}; there are {', '.join(everything)}")
-    return list(names) or everything
+    return [one for name in names for one in fnmatch.filter(everything, name)] or everything
 
 
 def pin(cores: int | None) -> None:
@@ -74,9 +75,12 @@ def command_for(
     return [str(programs / program), verb, str(config), "--out", str(folder), *overrides]
 
 
-def evaluate(programs: Path, folder: Path, episodes: int, actions: str = "greedy") -> dict[str, Any]:
+def evaluate(
+    programs: Path, folder: Path, episodes: int, actions: str = "greedy", settings: Sequence[str] = ()
+) -> dict[str, Any]:
     """The last policy's episodes, from starts that no run has trained on."""
     command = [str(programs / "troupe"), "eval", str(folder), f"--episodes={episodes}"]
+    command += [f"--set={setting}" for setting in settings]
     return dict(
         json.loads(subprocess.check_output([*command, f"--actions={actions}", f"--seed={EVALUATION_SEED}"]))
     )

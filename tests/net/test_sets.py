@@ -18,7 +18,16 @@ def flat(observation):
 
 def test_a_set_is_learnt_from_and_exported(troupe, make_config, train, tmp_path):
     train(make_config("ppo", **THINGS, stop__env_steps=15_000))
-    assert json.loads(troupe("eval", "run", "--episodes=300").stdout)["episode_return"] > 0.85
+
+    def score(run, **settings):
+        return json.loads(troupe("eval", run, "--episodes=300", **settings).stdout)["episode_return"]
+
+    assert score("run") > 0.85
+    assert score("run", env__max_entities=9) == score("run")
+    roomier = make_config("ppo", **THINGS | {"env__max_entities": 9}, model__from='"run"', stop__updates=1)
+    assert "env.max_entities = 6" in troupe("train", roomier, "--out=run", "--resume", status=2).stderr
+    troupe("train", roomier, "--out=roomier")
+    assert score("roomier") > 0.85
 
     observations = [Heaviest().reset(seed=seed)[0] for seed in range(40)] + [{"things": (), "tilt": [0]}]
     requests = json.loads(json.dumps([{"obs": one} for one in observations], default=lambda x: x.tolist()))

@@ -22,6 +22,7 @@ def test_an_update_is_that_of_the_published_recipe(troupe, make_config, train, t
         algorithm__learning_rate=0.01,
         algorithm__adam_epsilon=1e-4,
         algorithm__initial_temperature=0.2,
+        algorithm__narrowing_updates=0,
         stop__updates=20,
     )
     train(config)

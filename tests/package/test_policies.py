@@ -21,6 +21,9 @@ CASES = {
     "stacked_vector": (BOX, BOX, {"env.frame_stack": 2, "model.lstm": 4}),
     "nested": (NESTED, MIXED, {}),
     "masked": (MASKED, spaces.Discrete(5), {}),
+    "set": (spaces.Dict(own=BOX, others=spaces.Sequence(MIXED)), BOX, {}),
+    "table_of_entities": (spaces.Sequence(BOX, stack=True), BOX, {"env.frame_stack": 2}),
+    "ids": (spaces.Discrete(5000, start=7), BOX, {}),
 }
 
 
@@ -62,10 +65,19 @@ def maker(observations, actions):
 def test_predict_acts_as_the_program_does(command, case):
     observations, actions, settings = CASES[case]
     make = maker(observations, actions)
-    run = troupe.train(make, steps=10, settings={"workers.envs": 1, "evaluation.episodes": 1, **settings})
+    run = troupe.train(
+        make, "ppo", steps=10, settings={"workers.envs": 1, "evaluation.episodes": 1, **settings}
+    )
     policy = troupe.load(run.folder)
     expected = pytest.approx(run.result["evaluation_return"], rel=1e-6)
     assert troupe.evaluate(policy, make(), 2)["returns"] == [expected] * 2
+
+    if case in ("set", "table_of_entities"):
+        seen = [make().reset()[0], observations.sample()]
+        batch = seen if case != "set" else {key: [one[key] for one in seen] for key in ("own", "others")}
+        alone = [policy.predict(one, episode_start=True)[0] for one in seen]
+        assert policy.predict(batch, episode_start=[True, True])[0] == pytest.approx(np.array(alone))
+        return
 
     # A batch, whose second episode starts by `episode_start`, as Stable-Baselines3's evaluate_policy has it.
     envs = gym.vector.SyncVectorEnv([make], autoreset_mode="SameStep")
@@ -79,6 +91,16 @@ def test_predict_acts_as_the_program_does(command, case):
     if not case.startswith("stacked"):
         command("export", run.folder, "-o", "policy.safetensors")
         assert troupe.evaluate(troupe.load("policy.safetensors"), make(), 1)["returns"] == [expected]
+
+
+def test_evaluate_repeats_actions_as_training_did(command):
+    make = maker(BOX, BOX)
+    run = troupe.train(make, "ppo", steps=10, settings={"env.action_repeat": 4, "evaluation.episodes": 1})
+    command("export", run.folder, "-o", "policy.safetensors")
+    for path in (run.folder, "policy.safetensors"):
+        played = troupe.evaluate(troupe.load(path), make(), 1)
+        assert played["returns"] == [pytest.approx(run.result["evaluation_return"], rel=1e-6)]
+        assert played["lengths"] == [2]
 
 
 def test_sampled_actions_follow_the_seed_and_the_mask():

@@ -80,6 +80,22 @@ void FusedExecutor::read(Buffer buffer, std::span<float> into) const {
              });
 }
 
+int64_t FusedExecutor::refresh_copy(std::span<float> copy, int64_t version) const {
+  const auto take = [&](Range range) {
+    const size_t end = std::min(range.end, copy.size());
+    if (range.begin < end) std::copy_n(&weights_[range.begin], end - range.begin, &copy[range.begin]);
+  };
+  size_t done = 0;
+  for (const fused::TouchedRows& own : tables_) {
+    take({std::exchange(done, own.table.range().end), own.table.begin});
+    for (size_t row = 0; row < own.table.rows; ++row) {
+      if (own.moved_at[row] >= version) take(own.table.row(row));
+    }
+  }
+  take({done, copy.size()});
+  return version_ + 1;
+}
+
 void FusedExecutor::read_outcome(std::span<float> into) const {
   read(Buffer::gradient, into.first(size(Buffer::gradient)));
   read(Buffer::results, into.last(size(Buffer::results)));
@@ -89,6 +105,7 @@ void FusedExecutor::write(Buffer buffer, std::span<const float> values) {
   std::ranges::copy(values, buffers_[index(buffer)].begin());
   for (fused::TouchedRows& touched : tables_) {
     if (buffer == Buffer::gradient) touched.find(values);
+    if (buffer == Buffer::weights) std::ranges::fill(touched.moved_at, version_ + 1);
   }
   changed(buffer);
 }
@@ -134,7 +151,9 @@ void FusedExecutor::step_groups(std::span<const GroupStep> groups) {
     for (const Table& table : groups[g].sparse) {
       fused::TouchedRows& touched = touched_at(tables(), table.begin);
       for (const size_t row : touched.in_order()) {
-        if (touched.moves(buffer(Buffer::gradient), row)) adam(table.row(row), scales_[g], groups[g].adam);
+        if (!touched.moves(buffer(Buffer::gradient), row)) continue;
+        adam(table.row(row), scales_[g], groups[g].adam);
+        touched.moved_at[row] = version_ + 1;
       }
     }
   }
@@ -211,6 +230,7 @@ const float* FusedExecutor::weights(At at, size_t end) const {
 
 void FusedExecutor::changed(Buffer buffer) {
   if (buffer != Buffer::weights && buffer != Buffer::targets) return;
+  if (buffer == Buffer::weights) ++version_;
   for (Loaded& loaded : buffer == Buffer::weights ? networks_ : targets_) loaded.network.is_stale = true;
 }
 

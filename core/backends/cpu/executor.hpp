@@ -16,6 +16,7 @@ class FusedExecutor final : public Executor {
 
   size_t size(Buffer buffer) const override { return buffers_[index(buffer)].size(); }
   void read(Buffer buffer, std::span<float> into) const override;
+  int64_t refresh_copy(std::span<float> copy, int64_t version) const override;
   void read_outcome(std::span<float> into) const override;
   void write(Buffer buffer, std::span<const float> values) override;
   void step_groups(std::span<const GroupStep> groups) override;
@@ -69,6 +70,7 @@ class FusedExecutor final : public Executor {
   std::span<const float> weights_;
   std::vector<fused::TouchedRows> tables_;
   size_t dense_size_;           ///< The weights that are in none of those.
+  int64_t version_ = 1;         ///< Of the weights.
   std::vector<float> squares_;  ///< Of the gradient, by cell and group.
   std::vector<float> scales_;   ///< By group.
   fused::Dealer<Range> cells_;

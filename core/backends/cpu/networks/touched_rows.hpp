@@ -12,7 +12,8 @@ namespace troupe::fused {
 /// same however many there are.
 class TouchedRows {
  public:
-  explicit TouchedRows(const ParameterStore::Table& table) : table(table), is_listed_(table.rows) {}
+  explicit TouchedRows(const ParameterStore::Table& table)
+      : table(table), moved_at(table.rows), is_listed_(table.rows) {}
 
   void add(size_t row) {
     if (!is_listed_[row]) rows_.push_back(row);
@@ -46,6 +47,7 @@ class TouchedRows {
   }
 
   ParameterStore::Table table;
+  std::vector<int64_t> moved_at;  ///< By row, the version of the weights in which it last changed.
 
  private:
   std::vector<size_t> rows_;

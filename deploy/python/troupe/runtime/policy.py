@@ -1,6 +1,7 @@
 """Trained policies, in the caller's process."""
 
 import json
+import math
 import os
 import secrets
 import warnings
@@ -42,6 +43,10 @@ class Policy:
         noted = json.loads(self._native.notes().get("wrappers", "[]"))
         self.wrappers: list[str] = noted or wrapping.names_of(self._settings)
         """Those of `env.wrappers` and `env.atari`, which its observations must have passed through."""
+        self.action_repeat = int(
+            self._settings.get("action_repeat") or self._native.notes().get("action_repeat", 1)
+        )
+        """The steps of the environment that each of its actions is meant to last."""
         self._has_told_of_wrappers = not self.wrappers
         self._needs_state = False
         (agent,) = json.loads(self._native.spaces())["agents"]
@@ -176,13 +181,15 @@ def evaluate(
 ) -> dict[str, Any]:
     """Plays a Gymnasium environment. Returns what `troupe eval` prints, such as `episode_return`.
 
-    The run's time limit applies, and so do its wrappers unless the environment is `wrapped` in them already.
+    The run's time limit and action repeat apply, and so do its wrappers unless the environment is `wrapped`
+    in them already.
     """
     if episodes < 1:
         raise ValueError("episodes must be 1 or more")
     policy._has_told_of_wrappers = True
     env = env if wrapped else policy.wrap(env)
-    most_steps = min(max_episode_steps, policy._settings.get("time_limit", max_episode_steps))
+    most_steps = max_episode_steps * policy.action_repeat
+    most_steps = min(most_steps, policy._settings.get("time_limit", most_steps))
     masks_of, returns, lengths, successes = method_of(env, "action_masks"), [], [], []
     has_masks = False
     for episode in range(episodes):
@@ -197,10 +204,13 @@ def evaluate(
             action, state = policy.predict(
                 observation, state, True if state is None else None, deterministic, masks
             )
-            observation, reward, terminated, truncated, info = env.step(action)
-            total, length, over = total + float(reward), length + 1, terminated or truncated
+            for _ in range(min(policy.action_repeat, most_steps - length)):
+                observation, reward, terminated, truncated, info = env.step(action)
+                total, length, over = total + float(reward), length + 1, terminated or truncated
+                if over:
+                    break
         returns.append(total)
-        lengths.append(length)
+        lengths.append(math.ceil(length / policy.action_repeat))
         if isinstance(info, Mapping) and (success := success_in(info)) is not None:
             successes.append(float(np.asarray(success).item()))
     if policy._masked and not has_masks:

@@ -1,0 +1,16 @@
+#pragma once
+
+// A policy does not depend on how many entities its sets have room for.
+
+#include "core/data/batch.hpp"
+#include "core/data/space.hpp"
+
+namespace troupe {
+
+/// Whether two observations differ, and only in their sets' limits.
+bool differ_in_limits(const Space& one, const Space& other);
+
+/// The moments of a saved observation, for one that so differs from it.
+Batch filter_for_limits(const Batch& filter, const Space& saved, const Space& own);
+
+}  // namespace troupe

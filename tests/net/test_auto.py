@@ -1,0 +1,29 @@
+"""What `auto` needs files and Python for."""
+
+import tomllib
+
+import pytest
+
+
+def chosen(troupe, config):
+    return tomllib.loads(troupe("check", config).stdout)["algorithm"]["name"]
+
+
+@pytest.mark.parametrize(("more", "name"), [("", "bc"), (",reward,terminated", "iql")])
+def test_a_log_is_cloned_unless_it_has_rewards(troupe, make_config, train, tmp_path, more, name):
+    rows = [f"{step / 40},{step % 2}" + (f",1,{int(step % 10 == 9)}" if more else "") for step in range(40)]
+    (tmp_path / "log.csv").write_text("\n".join([f"obs,action{more}", *rows]))
+    config = make_config(
+        "auto", offline__path='"log.csv"', env__action='{ kind = "discrete", n = 2 }', stop__updates=5
+    )
+    assert f"auto chose {name}, for a data set" in troupe("train", config, "--out=run").stderr
+    assert chosen(troupe, "run/config.toml") == name
+
+
+def test_a_factory_beside_the_config_is_found_from_anywhere(troupe, tmp_path):
+    (project := tmp_path / "project").mkdir()
+    (project / "mine.py").write_text("import gymnasium\ndef make(): return gymnasium.make('Pendulum-v1')")
+    (project / "run.toml").write_text(
+        'env.factory = "mine:make"\nalgorithm.name = "auto"\nstop.env_steps = 5000'
+    )
+    assert chosen(troupe, project / "run.toml") == "sac"
