@@ -48,8 +48,10 @@ class Xqc final : public SoftActorCritic {
     d.set("model.critic_hidden", d.given("model.hidden") ? d.text_of("model.hidden")
                                  : is_small              ? "[128, 128]"
                                                          : "[256, 256, 256, 256]");
+    // Under hindsight, the steps that follow were taken for another goal.
+    if (!is_small && options_.replay.hindsight == 0 && !d.given("offline.path")) d.set("algorithm.n_step", 3);
     // A row of unit length turns more slowly in a narrow layer, at the same rate.
-    const double rate = is_small ? 3e-3 : 1.5e-3;
+    const double rate = is_small ? 3e-3 : 1e-3;
     d.set_anew("algorithm.learning_rate",
                d.task.env_steps ? fmt::format("[[0, {:g}], [{}, {:g}]]", rate, *d.task.env_steps, rate / 10)
                                 : fmt::format("{:g}", rate / 3));

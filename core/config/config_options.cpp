@@ -55,8 +55,7 @@ void Config::declare_options() {
       .within(1, 1024);
   o.add("model.backend", &model.backend,
         "What runs the model: Troupe's SIMD kernels, libtorch, or on a GPU Troupe's CUDA backend. `auto` "
-        "takes "
-        "the kernels wherever they can do the job, and libtorch on a GPU.")
+        "takes the kernels wherever they can do the job, and libtorch on a GPU.")
       .for_every_policy()
       .one_of({"auto", "fused", "torch", "cuda"})
       .derived_anew([this] { model.backend = "auto"; });
@@ -88,8 +87,7 @@ void Config::declare_options() {
   };
   o.add("model.conv_channels", &model.conv_channels,
         "The channels of each convolution, or of each of IMPALA's stages. Without these three, they are "
-        "chosen by the image's "
-        "size.")
+        "chosen by the image's size.")
       .within(1, 4096);
   in_a_chain(o.add("model.conv_kernels", &model.conv_kernels, "The side of each convolution's kernel.")
                  .within(1, 64));
@@ -99,8 +97,7 @@ void Config::declare_options() {
   in_a_chain(
       o.add("model.conv_padding", &model.conv_padding,
             "Zeros around each convolution's input. `edges`, the default for images, puts only as many after "
-            "the "
-            "last row and column as it takes to see them. `same` keeps the size, divided by the stride.")
+            "the last row and column as it takes to see them. `same` keeps the size, divided by the stride.")
           .gives_weights_meaning()
           .one_of({"none", "edges", "same"}));
   o.add("model.custom", &model.custom,
@@ -282,8 +279,7 @@ void Config::declare_env_options() {
           .within(1, 64));
   stepped(o.add("env.action_repeat", &env.action_repeat,
                 "Each action lasts this many of the environment's own steps, whose rewards are summed. "
-                "`env_steps`, "
-                "episodes' lengths and stacked frames count decisions.")
+                "`env_steps`, episodes' lengths and stacked frames count decisions.")
               .fixed()
               .within(1, 1000));
   o.add("env.time_limit", &env.time_limit,

@@ -16,8 +16,7 @@ namespace troupe {
 std::string too_many_entities(double count, size_t limit) {
   return fmt::format(
       "has {} entities, and the Sequence's limit is {}; raise env.max_entities, or the limit where the space "
-      "is "
-      "stated",
+      "is stated",
       count, limit);
 }
 

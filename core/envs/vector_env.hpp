@@ -86,7 +86,7 @@ class VectorEnv {
     float reward = 0;
     double episode_return = 0;
     float carried = 0;  ///< The rewards of an action's earlier steps.
-    Status before = Status::absent;
+    AgentStatus before = AgentStatus::absent;
   };
 
   std::span<Agent> agents_of(size_t env) { return {&agents_[env * agent_count()], agent_count()}; }

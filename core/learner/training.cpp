@@ -29,8 +29,7 @@ void TargetOptions::declare(Options& o) {
 Option& CriticTraining::declare(Options& o) {
   o.add("algorithm.critic_warmup_steps", &warmup_steps,
         "For this many env steps only the critic learns, and over as many again the policy's learning rate "
-        "rises from 0. "
-        "A run sets it when `from` brings a policy without a critic.")
+        "rises from 0. A run sets it when `from` brings a policy without a critic.")
       .within(0, 1e15);
   return o
       .add("algorithm.critic_learning_rate", &learning_rate,
@@ -62,8 +61,7 @@ void KlOptions::declare(Options& o) {
       .or_infinite();
   o.add("algorithm.adaptive_kl", &adaptive,
         "The learning rate is divided by 1.5 after a batch whose mean KL divergence is over twice this, and "
-        "multiplied by 1.5 "
-        "after one under half. It stays between `learning_rate` and a hundredth of that.")
+        "multiplied by 1.5 after one under half. It stays between `learning_rate` and a hundredth of that.")
       .above(0)
       .or_infinite();
 }

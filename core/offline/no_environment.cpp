@@ -55,12 +55,10 @@ class WithoutEnvironment final : public EnvAdapter {
           "evaluation needs an environment; give env.id, or remove [evaluation] and its [stop] rules");
     if (is_unstated(observation_) || is_unstated(action_)) ask_data_set();
     if (is_unstated(action_)) {
-      config->refuse(
-          "env",
-          "\"env.action\" is missing, and a data set does not show which actions are allowed. Without "
-          "env.id, "
-          "state them under [env]: action = {{ kind = \"box\", low = [-1.0], high = [1.0] }} for numbers, or "
-          "action = {{ kind = \"discrete\", n = 3 }} for choices");
+      config->refuse("env",
+                     "\"env.action\" is missing, and a data set does not show which actions are allowed. "
+                     "Without env.id, state them under [env]: action = {{ kind = \"box\", low = [-1.0], high "
+                     "= [1.0] }} for numbers, or action = {{ kind = \"discrete\", n = 3 }} for choices");
     }
     return unplayable_env({{"agent", stated_space(*config, observation_, "env.observation"),
                             stated_space(*config, action_, "env.action"), masked_}});

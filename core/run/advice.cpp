@@ -129,9 +129,8 @@ void Advice::look_at_processes(const Report& report) {
             "could not be made in several processes at once, so a worker has only one");
   tell_once("env_shares_state",
             "has changed something that its copies share, such as a global generator or a variable of its "
-            "class, so this run "
-            "may not repeat on another number of cores; set env.copies_share = \"state\", or \"nothing\" if "
-            "that is only a cache or a log");
+            "class, so this run may not repeat on another number of cores; set env.copies_share = \"state\", "
+            "or \"nothing\" if that is only a cache or a log");
 }
 
 void Advice::look_for_drops(const Report& report) {

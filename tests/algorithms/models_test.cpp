@@ -153,7 +153,8 @@ TEST_CASE("what cannot work together is refused at the start") {
   CHECK_HAS(refusal(plain + Settings{"model.initial_log_std=-1"}), "has no effect on Discrete(2)");
   CHECK_HAS(refusal(plain + Settings{"nodes=5"}), "must be a list of tables");
   CHECK_HAS(refusal(plain + large), "need an image");
-  CHECK_HAS(refusal(plain + Settings{"algorithm.name=sac", "model.lstm=8"}), "would be ignored by sac");
+  CHECK_HAS(refusal(plain + Settings{"algorithm.name=sac", "model.lstm=8", "model.critic_encoder=true"}),
+            "only one recurrent state");
   CHECK_HAS(refusal(plain + Settings{"algorithm.name=a3c", "learners.count=2"}), "so it has one learner");
   CHECK_HAS(refusal(plain + Settings{"algorithm.name=bc", "workers.count=2"}),
             "only with an algorithm that samples");

@@ -252,6 +252,22 @@ def tenfold(programs: Path, repeats: int) -> Iterator[Row]:
         )
 
 
+def large_ids(programs: Path, repeats: int) -> Iterator[Row]:
+    def steps_a_second(algorithm: str, ids: int) -> float:
+        task = {
+            "env.factory": "tasks:Catalogue",
+            "env.python_path": str(ROOT / "tests/bench"),
+            "env.args.ids": ids,
+        }
+        settings = {"config_version": 3, "algorithm.name": algorithm, "stop.env_steps": 100_000}
+        return rate([train_with(programs, task | settings, 1)])
+
+    for name in ("ppo", "dqn"):
+        ratio = median(steps_a_second(name, 50) / steps_a_second(name, 50_000) for _ in range(repeats))
+        what = f"A step of {name.upper()} that observes `Discrete(50_000)`, against `Discrete(50)`"
+        yield what, f"{ratio:.2f}x", verdict("2x", ratio <= 2)
+
+
 def atari(programs: Path, _repeats: int) -> Iterator[Row]:
     steps = rate(
         [train(programs, ROOT / "examples/qbert_a3c.toml", ["stop.env_steps=40_000", "config_version=1"], 2)]
@@ -269,6 +285,7 @@ FEATURES = {
         python_bridge,
         replay_memory,
         tenfold,
+        large_ids,
         atari,
     )
 }

@@ -113,10 +113,9 @@ def main() -> int:
             status |= not met
     if len(shares) == sum(row.xqc_score > 0 for row in ROWS.values()):
         share = mean(shares.values())
-        print(
-            f"\nThe mean share of XQC's scores is {share:.2f}; {verdict(str(FEW_STEPS_SHARE), share >= FEW_STEPS_SHARE)}"
-        )
-        status |= share < FEW_STEPS_SHARE
+        met = share >= FEW_STEPS_SHARE
+        print(f"\nThe mean share of XQC's scores is {share:.2f}; {verdict(str(FEW_STEPS_SHARE), met)}")
+        status |= not met
     return status
 
 

@@ -49,6 +49,7 @@ SCENARIOS = {
     "pendulum_sac": Scenario(-200, 20_000, 10_000),
     "pendulum_td3": Scenario(-200, 30_000, 15_000),
     "pendulum_tqc": Scenario(-200, 20_000, 10_000),
+    "pendulum_xqc": Scenario(-200, 8_000, 6_000),
     "cartpole_sac": Scenario(450, 100_000, 60_000),
     "cartpole_rainbow": Scenario(450, 100_000, 60_000),
     "cartpole_pqn": Scenario(450, 1_000_000, 500_000),

@@ -10,11 +10,11 @@ Step = tuple[Any, float, bool, bool, dict[str, Any]]
 
 
 class Forage(gymnasium.Env[Any, Any]):
-    """A point collects the berries among 2 to 16 things in a square, and avoids the stones. Each thing is seen
-    by its place from the point, and whether it is a berry.
+    """A point collects the berries among 2 to 16 things in a square, and avoids the stones.
 
-    `order` is that of the things: "kept" through an episode, "shuffled" in each step, or by distance, "nearest"
-    or "farthest" first. With `padded`, they fill the rows of a Box, each with a flag.
+    Each thing is seen by its place from the point, and whether it is a berry. Their `order` is "kept" through
+    an episode, "shuffled" in each step, or by distance, "nearest" or "farthest" first. With `padded`, they
+    fill the rows of a Box, each with a flag.
     """
 
     MOST, STEPS, REACH, SPEED = 16, 50, 0.15, 0.1

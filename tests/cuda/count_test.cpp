@@ -31,6 +31,9 @@ std::string outcome_of(const Settings& settings) {
   return error.empty() ? thrown : error;
 }
 
+/// These bring batch norm, attention, or ten convolutions.
+const Settings deep{"algorithm.name=xqc", "model.largest_one_hot=10", "model.convolutions=impala"};
+
 TEST_CASE("each algorithm's update is one graph of few launches, and waits only for what it must know") {
   for_each_case(Models::built_in, [](const Case& one) {
     Loop loop = start(one, on_gpu());
@@ -53,8 +56,9 @@ TEST_CASE("each algorithm's update is one graph of few launches, and waits only 
       rows += data.rows();
       for (const Column& column : data.columns()) batch_bytes += column.array.bytes().size();
     }
+    const bool is_deep = std::ranges::find_first_of(one.settings, deep) != one.settings.end();
     CHECK(update.launches > 3);
-    CHECK(update.launches <= policies * (is_recurrent ? 200 : 40));
+    CHECK(update.launches <= policies * (is_recurrent ? 200 : is_deep ? 90 : 40));
     // What is prepared for a batch goes to the device with its first update.
     CHECK(update.graphs <= 2 * policies);
     CHECK(update.outside_graphs == 0);

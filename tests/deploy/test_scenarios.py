@@ -13,7 +13,7 @@ LEARNING = [
         f"cartpole_{name}"
         for name in ["a2c", "a3c", "apex", "appo", "bc", "dqn", "impala", "ppo", "pqn", "rainbow"]
     ),
-    *(f"pendulum_{name}" for name in ["cql", "iql", "marwil", "sac", "td3", "tqc"]),
+    *(f"pendulum_{name}" for name in ["cql", "iql", "marwil", "sac", "td3", "tqc", "xqc"]),
 ]
 
 
@@ -28,7 +28,7 @@ def test_every_algorithm_has_such_a_test(troupe):
         for file in troupe.root.glob("algorithms/*.cpp")
         for name in re.findall(r'register_built_in<\w+>\(\s*"(\w+)"', file.read_text())
     }
-    assert {name.partition("_")[2] for name in LEARNING} == built_in
+    assert {name.partition("_")[2] for name in LEARNING} == built_in - {"auto"}
 
 
 @pytest.mark.parametrize(

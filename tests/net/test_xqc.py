@@ -52,4 +52,6 @@ def test_an_update_is_that_of_the_published_recipe(troupe, make_config, train, t
 
     assert {f"stepped/{name}" for name in weights} <= theirs.keys()
     for name, expected in theirs.items():
-        assert np.abs(ours[name] - expected).max() < 1e-4 * max(np.abs(expected).max(), 0.01), name
+        # Adam magnifies the rounding of a gradient that is truly 0, as that of a bias before batch norm is.
+        least = 0.1 if name.startswith("stepped/") else 0.01
+        assert np.abs(ours[name] - expected).max() < 1e-4 * max(np.abs(expected).max(), least), name

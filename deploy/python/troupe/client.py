@@ -79,8 +79,8 @@ class Client:
         """Keeps trying `HOST:PORT` for `connect_seconds`. The secret is `TROUPE_SECRET` by default.
 
         `kind` is one of `env.kinds`, and is needed only where two have the same spaces. For a trainer with
-        `env.tls`, give a context such as `ssl.create_default_context(cafile="ca.crt")`. A Sequence holds up to
-        `max_entities`, as in the trainer's `env.observation`.
+        `env.tls`, give a context such as `ssl.create_default_context(cafile="ca.crt")`.
+        A Sequence holds up to `max_entities`, as in the trainer's `env.observation`.
         """
         self._observation = observation_codec(observation_space, limit=max_entities)
         self._action = action_codec(action_space)

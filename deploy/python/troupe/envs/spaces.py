@@ -297,7 +297,7 @@ class SequenceCodec(Codec):
     def write(self, value: Any, row: Row) -> None:
         is_table = isinstance(self.entity, BoxCodec)
         try:
-            entities = entities_of(value) if self.is_stacked and not is_table else value
+            entities: Any = entities_of(value) if self.is_stacked and not is_table else value
             count = len(entities)
         except (TypeError, ValueError):
             raise Misfit(f"{self.field} is {value!r:.80}, and its space is a Sequence") from None
