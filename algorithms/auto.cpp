@@ -15,6 +15,8 @@ namespace {
 
 /// Below these many steps, learning from replay is worth its time.
 constexpr int64_t few_for_numbers = 500'000, few_for_choices = 100'000;
+/// With fewer, its warm-up would take most of the run.
+constexpr int64_t fewest_for_replay = 2000;
 /// A simulator of this many copies has cheap steps, however few are asked for.
 constexpr size_t many_copies = 64;
 
@@ -69,6 +71,8 @@ class Auto final : public Algorithm {
     };
     if (task.league) return {{"ppo", "for a league, whose opponents change too fast for replay"}};
     if (offline()) return replaying(fmt::format("for {} with demonstrations", actions));
+    if (task.env_steps.value_or(INT64_MAX) < fewest_for_replay)
+      return {{"ppo", fmt::format("since {} would hardly start to fill replay", steps)}};
     if (task.has_goals)
       return replaying(fmt::format("with hindsight, for {} towards goals", actions),
                        {{"replay.hindsight", "0.8"}});

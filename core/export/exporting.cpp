@@ -43,7 +43,9 @@ Metadata notes_on(const SavedRun& run, size_t policy) {
                  {"settings", json_text(settings)}};
   if (const json wrappers = wrappers_of(run.config); !wrappers.empty())
     notes["wrappers"] = json_text(wrappers);
-  if (config.env.action_repeat > 1) notes["action_repeat"] = std::to_string(config.env.action_repeat);
+  if (const std::string repeat = Document(run.config, "", {}).value("env.action_repeat");
+      !repeat.empty() && repeat != "1")
+    notes["action_repeat"] = repeat;
   if (const std::string columns = columns_of(config); !columns.empty()) notes["columns"] = columns;
   if (const Array* unit = run.weights.policies[policy].find("reward_unit"))
     notes["reward_unit"] = fmt::format("{}", unit->value<double>());

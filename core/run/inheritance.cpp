@@ -130,8 +130,12 @@ Spec from_origins(const Spec& spec, const Log& log) {
         from_export = from_export || !spec->policies[p].frozen;
       } else if (!path.empty()) {
         const Log silence = [](Severity, const std::string&) {};
-        origins[p] =
-            open_saved_run(path, {}, silence, SavedRun::Use::settings, spec->config().trusts_runs).spec;
+        const SavedRun saved =
+            open_saved_run(path, {}, silence, SavedRun::Use::settings, spec->config().trusts_runs);
+        origins[p] = saved.spec;
+        // Its spec is without the environment's settings.
+        const std::string repeat = Document(saved.config, "", {}).value("env.action_repeat");
+        if (!repeat.empty()) settings.push_back({"env.action_repeat", repeat, "as in " + path});
       }
     }
   } catch (const Error&) {
@@ -153,13 +157,14 @@ Spec from_origins(const Spec& spec, const Log& log) {
     add_model(settings, config, whose, free);
     if (spec->policies[p].agent.action.continuous_size() > 0)
       add_setting(settings, config, "env.action_scale", whose);
-    if (!spec->config().env.is_external()) add_setting(settings, config, "env.action_repeat", whose);
     // Q values go on in the units that they were learnt in.
     if (!spec->policies[p].frozen && has_action_values(*theirs) && has_action_values(*spec))
       add_setting(settings, config, rewards_key, whose);
     if (spec->config().model.images) settings.push_back({"model.images", "[]", whose});
     settings.push_back({"model.shared", "false", whose});
   }
+  if (spec->config().env.is_external())
+    std::erase_if(settings, [](const Setting& setting) { return setting.key == "env.action_repeat"; });
   Spec own = adopt(spec, std::move(settings), log);
   for (const auto& [p, theirs] : origins) own = with_own_model(own, p, *theirs, log);
   const auto warmed_up = [&] {

@@ -16,6 +16,7 @@ TEST_CASE("auto chooses by the spaces, the agents and the steps") {
   CHECK(chosen(noise(3, plane), {"stop.env_steps=20000"}) == "sac");
   CHECK(chosen(noise(17, plane), {"stop.env_steps=3000000"}) == "ppo");
   CHECK(chosen(noise(17, plane), {}) == "ppo");
+  CHECK(chosen(noise(17, plane), {"stop.env_steps=1000"}) == "ppo");
   CHECK(chosen(noise(4, Space::discrete(2)), {"stop.env_steps=20000"}) == "dqn");
   CHECK(chosen(noise(4, Space::discrete(2)), {"stop.env_steps=1000000"}) == "ppo");
   CHECK(chosen(noise(4, Space::discrete(2)), {"stop.env_steps=20000", "env.copies=2"}) == "ppo");
@@ -66,9 +67,9 @@ TEST_CASE("auto gives the settings that naming its choice would") {
 TEST_CASE("a run keeps the algorithm that auto chose, when it is resumed for longer or taken over") {
   const TempDir dir;
   const Settings pendulum = automatic + Settings{"env.id=Pendulum-v1"};
-  const Run first = train(make_spec(pendulum + Settings{"stop.env_steps=1100"}), dir.path / "run");
+  const Run first = train(make_spec(pendulum + Settings{"stop.env_steps=2000"}), dir.path / "run");
   REQUIRE(first.result.error.empty());
-  const Settings longer = pendulum + Settings{"stop.env_steps=3000000", "stop.updates=200"};
+  const Settings longer = pendulum + Settings{"stop.env_steps=3000000", "stop.updates=1100"};
   REQUIRE(make_spec(longer)->config().algorithm_name == "ppo");
 
   const Run resumed = train(make_spec(longer), dir.path / "run", Start::resume);

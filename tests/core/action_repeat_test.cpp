@@ -1,3 +1,4 @@
+#include "core/run/inheritance.hpp"
 #include "tests/support/harness.hpp"
 
 namespace troupe::test {
@@ -34,6 +35,15 @@ TEST_CASE("a repeated action sums its rewards, ends with the episode, and counts
 TEST_CASE("a stack has a frame for each decision") {
   CHECK(values(sampled(clock_until(7), {"env.frame_stack=2"}).trajectories[0], column::observation) ==
         Floats{0, 0, 0, 3, 3, 6, 6, 7, 0, 0, 0, 3});
+}
+
+TEST_CASE("a run that takes a policy over repeats its actions as often") {
+  const TempDir dir;
+  const Settings pendulum{"env.id=Pendulum-v1", "algorithm.name=ppo", "stop.updates=1"};
+  train(make_spec(pendulum + Settings{"env.action_repeat=4"}), dir.path);
+  CHECK(
+      inherit(make_spec(pendulum + Settings{"model.from=" + dir.path.string()}), {}, {})->env.action_repeat ==
+      4);
 }
 
 TEST_CASE("an action that a mask may forbid is not repeated") {

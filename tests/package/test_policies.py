@@ -95,7 +95,9 @@ def test_predict_acts_as_the_program_does(command, case):
 
 def test_evaluate_repeats_actions_as_training_did(command):
     make = maker(BOX, BOX)
-    run = troupe.train(make, "ppo", steps=10, settings={"env.action_repeat": 4, "evaluation.episodes": 1})
+    run = troupe.train(
+        make, "ppo", steps=10, settings={"env.action_repeat": 4, "workers.envs": 1, "evaluation.episodes": 1}
+    )
     command("export", run.folder, "-o", "policy.safetensors")
     for path in (run.folder, "policy.safetensors"):
         played = troupe.evaluate(troupe.load(path), make(), 1)

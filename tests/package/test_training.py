@@ -161,7 +161,7 @@ def test_what_a_notebook_registers_and_prints_is_there(capsys):
     gym.register("Little-v0", entry_point="gymnasium.envs.toy_text:FrozenLakeEnv", kwargs={"desc": ["SG"]})
     try:
         for env in ["Little-v0", Talking]:
-            assert troupe.train(env, steps=100, progress=False).result["episode_return"] == 1
+            assert troupe.train(env, "ppo", steps=100, progress=False).result["episode_return"] == 1
     finally:
         del gym.registry["Little-v0"]
     assert set(capsys.readouterr().err.splitlines()) == {"hello from the lake"}
