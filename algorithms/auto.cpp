@@ -14,7 +14,7 @@ namespace troupe {
 namespace {
 
 /// Below these many steps, learning from replay is worth its time.
-constexpr int64_t few_for_numbers = 500'000, few_for_choices = 100'000;
+constexpr int64_t few_for_numbers = 500'000, few_for_choices = 300'000;
 /// With fewer, its warm-up would take most of the run.
 constexpr int64_t fewest_for_replay = 2000;
 /// A simulator of this many copies has cheap steps, however few are asked for.

@@ -34,7 +34,7 @@ list(FILTER generating INCLUDE REGEX "^cuda/")
 list(REMOVE_ITEM generating cuda/stand_in)
 # They go first, since the compiler waits for them.
 set_tests_properties(${generating} PROPERTIES FIXTURES_SETUP kernels COST 1000 TIMEOUT 1800)
-set_property(TEST cuda/conformance APPEND PROPERTY ENVIRONMENT "TROUPE_TEST_SHARD=0 3")
+set_property(TEST cuda/conformance cuda/count APPEND PROPERTY ENVIRONMENT "TROUPE_TEST_SHARD=0 3")
 # It finds its kernels compiled.
 set_tests_properties(cuda/count PROPERTIES DEPENDS cuda/conformance)
 # Without the system's cache of libraries, NVRTC is found as it is in NVIDIA's wheels.
