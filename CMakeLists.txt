@@ -89,6 +89,8 @@ troupe_library(net EXCLUDE "simulators/client.*")
 target_link_libraries(troupe_net
   PUBLIC troupe_actors PRIVATE caf::io Boost::headers OpenSSL::SSL nlohmann_json::nlohmann_json)
 troupe_unite(troupe_net asio "net/.*asio_")
+# These run for each copy at each step.
+troupe_unite(troupe_net stepping "net/python/python_(batch|env)" $<$<CONFIG:Release>:-O3>)
 troupe_unite(troupe_net rest net/)
 troupe_embed_python(troupe_net net/python/launch.py deploy/python/troupe)
 # g++ takes the way in which Asio recycles coroutine frames for a mistake.

@@ -1,9 +1,17 @@
 #include <troupe/actors.hpp>
 
 #include "core/rollout/evaluator.hpp"
+#include "core/run/evaluation_spec.hpp"
 
 namespace troupe {
 namespace {
+
+std::shared_ptr<const RunSpec> spec_to_play(const std::shared_ptr<const RunSpec>& run) {
+  if (auto other = evaluation_spec(*run)) return other;
+  // A simulator that the run has made already is for its rollout worker.
+  const bool may_have_one = run->env.steps_together && run->config().env.is_python();
+  return may_have_one ? RunSpec::resolve(run->config().copy(), run->env) : run;
+}
 
 class EvaluationWorker {
  public:
@@ -13,7 +21,8 @@ class EvaluationWorker {
       : self_(self),
         place_(std::move(place)),
         index_(index),
-        evaluator_(*place_.spec, place_.spec->config().seed, most_episodes, Behaviour::greedy, 0,
+        spec_(spec_to_play(place_.spec)),
+        evaluator_(*spec_, place_.spec->config().seed, most_episodes, Behaviour::greedy, 0,
                    place_.cores().evaluation_processes) {}
 
   Handle::behavior_type make_behavior() {
@@ -44,6 +53,7 @@ class EvaluationWorker {
   Handle::pointer self_;
   Workplace place_;
   size_t index_;
+  std::shared_ptr<const RunSpec> spec_;
   Evaluator evaluator_;
   Vitals vitals_;
   int64_t serial_ = 0;

@@ -33,8 +33,9 @@ class Auto final : public Algorithm {
         offline() && (config.env.adapter == EnvAdapter::none || !task.env_steps || data_.paths.empty());
     std::vector<AlgorithmChoice> ranked = only_data ? for_data(config) : for_play(task);
     // Any of these may be the only one that has a setting which was given.
-    for (const char* name : {"ppo", "sac", "dqn", "tqc", "td3", "xqc", "iql", "bc", "cql"}) {
-      if (std::ranges::count(ranked, name, &AlgorithmChoice::name) == 0)
+    for (const char* name : {"ppo", "sac", "dqn", "tqc", "td3", "xqc", "distill", "iql", "bc", "cql"}) {
+      const bool may_play = !only_data || Registry<Algorithm>::find(name)->make()->offline();
+      if (may_play && std::ranges::count(ranked, name, &AlgorithmChoice::name) == 0)
         ranked.push_back({name, "which takes these settings"});
     }
     return ranked;

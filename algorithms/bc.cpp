@@ -31,6 +31,8 @@ class Bc final : public Imitation {
     return model_.model(config, agent);
   }
 
+  void explain(Graph& g) const override { explain_value(g); }
+
   Training training() const override { return {.groups = {{.optimiser = optimiser_}}, .replay = &replay_}; }
 
   void loss(Graph& g) const override {

@@ -20,8 +20,11 @@ class Ppo final : public GraphAlgorithm {
     curiosity_.suit(d);
     d.set("algorithm.adaptive_kl", 0.02);
     const bool has_time = !d.ends_before(500'000);
-    d.divide_round({.envs = 16, .fragment_steps = has_time ? 128U : 64U, .shortest = 8});
-    if (d.task.image_side > 0) {
+    d.divide_round(
+        {.envs = 16, .fragment_steps = has_time ? 128U : 64U, .shortest = shortest_fragment(d.task)});
+    if (d.task.has_many_copies()) {
+      suit_many_copies(d);
+    } else if (d.task.image_side > 0) {
       d.set("algorithm.epochs", 4);
     } else if (d.task.continuous_actions > 0) {
       d.set("algorithm.minibatch_size", 128);
@@ -88,6 +91,23 @@ class Ppo final : public GraphAlgorithm {
   }
 
  private:
+  /// A simulator of many copies has 24 steps, where that leaves a hundred rounds.
+  static size_t shortest_fragment(const Task& task) {
+    if (!task.has_many_copies()) return 8;
+    const auto steps = static_cast<size_t>(task.env_steps.value_or(INT64_MAX));
+    return std::clamp<size_t>(steps / 100 / task.batched_copies, 8, 24);
+  }
+
+  /// Rudin et al. 2022, "Learning to walk in minutes using massively parallel deep reinforcement learning".
+  void suit_many_copies(Defaults& d) const {
+    d.set("algorithm.epochs", 5);
+    d.set_anew("algorithm.minibatch_size", d.minibatch_for_many_copies(clipping_.epochs).value_or(256));
+    d.set("algorithm.max_gradient_norm", 1);
+    if (d.task.continuous_actions == 0 || d.task.image_side > 0 || d.task.is_small()) return;
+    d.set("model.hidden", "[256, 128, 128]");
+    d.set("model.activation", "'elu'");
+  }
+
   PolicyGradientOptions options_{.fragment_steps = 64};
   ClippingOptions clipping_;
   Curiosity curiosity_;

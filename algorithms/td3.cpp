@@ -81,7 +81,7 @@ class Td3 final : public GraphAlgorithm {
         critic_training_.split({.optimiser = optimiser_, .targets = targets_}, critic_names(critics_));
     ParameterGroup own = groups[0];
     own.name = "policy";
-    own.parts = policy_parts(critic_);
+    own.parts = policy_parts();
     own.period = delay_;
     if (anchored()) own.targets = {.period = INT64_MAX};
     groups.push_back(std::move(own));

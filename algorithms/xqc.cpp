@@ -63,11 +63,12 @@ class Xqc final : public SoftActorCritic {
       config.refuse("model.network", "xqc has networks of its own; remove model.network");
     const size_t actions = agent.action.size();
     ModelSpec model = start_model_for_critics(config, agent, options_.recurrence);
-    const size_t features = model.trunk().outputs;
-    model.add(with_layers(NetworkSpec("policy", features), config, config.model.hidden, 2 * actions));
+    model.add(
+        with_layers(NetworkSpec("policy", model.trunk().outputs), config, config.model.hidden, 2 * actions));
     model.greedy = {.network = "policy", .squashed = options_.squash};
     model.end_acting_part();
     options_.critic.add_encoder(model, config);
+    const size_t features = model.critic_features();
     for (const std::string& name : critic_names(2)) {
       NetworkSpec critic = NetworkSpec(name, features).concatenate(actions);
       const size_t companion = critic.add_input(features + actions);

@@ -276,7 +276,8 @@ void Steering::export_policy(const fs::path& file, double seconds, const std::st
   const size_t index = spec()->policy_named(policy);
   const SavedRun now{
       spec(), current_weights(seconds), {}, fs::weakly_canonical(folder()), spec()->config().to_toml()};
-  write_policy(now, index, file, file.extension() == ".onnx");
+  write_policy(now, index, file,
+               export_format(file.extension().string().erase(0, 1)).value_or(ExportFormat::safetensors));
 }
 
 void Steering::interrupt() {

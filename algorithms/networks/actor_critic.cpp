@@ -3,8 +3,6 @@
 namespace troupe {
 namespace {
 
-constexpr const char* critic_state_name = "critic_state";
-
 Value outputs_of(Graph& g, const std::string& network, const std::optional<Value>& observation) {
   return g.network(network, {g.features(observation ? *observation : g.observation())});
 }
@@ -35,7 +33,8 @@ ModelSpec ActorCriticOptions::model(const Config& config, const AgentSpec& agent
                   agent.action.describe());
   model.greedy = {.network = "policy", .squashed = squash};
   model.end_acting_part();
-  if (has_value && !shared) critic.add_critic(model, config, "critic", agent.global_state_size);
+  model.critic_state_size = agent.global_state_size;
+  if (has_value && !shared) critic.add_critic(model, config, "critic");
   if (central_critic && shared)
     config.refuse("model.central_critic",
                   "a central critic is a network of its own; set model.shared = false");
@@ -69,15 +68,12 @@ ProductDistribution action_distribution(Graph& g, const std::optional<Value>& ob
 }
 
 StandardisedColumn critic_state() {
-  return {critic_state_name,
+  return {ModelSpec::critic_state_column,
           [](const Batch& trajectory, const Space&) { return trajectory[column::global_state]; }};
 }
 
 Value critic_value(Graph& g, const std::string& network, const std::optional<Value>& observation) {
-  const size_t size = g.agent().global_state_size;
-  const Value features = g.critic_features(observation ? *observation : g.observation());
-  if (size == 0) return g.network(network, {features});
-  return g.network(network, {features, g.column(critic_state_name, size)});
+  return g.network(network, {g.critic_features(observation ? *observation : g.observation())});
 }
 
 Value state_value(Graph& g, const std::optional<Value>& observation) {
@@ -107,7 +103,6 @@ void explain_value(Graph& g) {
     first += std::max<size_t>(count, 1);
   }
   if (!probabilities.empty()) g.define("probabilities", concatenate(probabilities));
-  if (g.agent().global_state_size > 0) return;
   if (g.model().find_network("critic") ||
       g.model().network("policy").outputs() > distribution_outputs(g.agent().action))
     g.define("value", state_value(g));

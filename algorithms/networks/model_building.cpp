@@ -2,6 +2,7 @@
 #include "core/learner/graph_algorithm.hpp"
 #include "core/model/custom_model.hpp"
 #include "core/model/registered_layer.hpp"
+#include "core/spec/run_spec.hpp"
 #include "core/spec/torch_encoder.hpp"
 
 namespace troupe {
@@ -76,13 +77,30 @@ CustomLayer custom_layer(ModelSpec& model, const Config& config, const AgentSpec
   return layer;
 }
 
-void add_mlp(ModelSpec& model, const Config& config, const std::string& name,
-             const std::optional<Shape>& hidden, size_t outputs, float output_gain, size_t extra_inputs) {
-  NetworkSpec network(name, model.trunk().outputs);
+void add_mlp(ModelSpec& model, const Config& config, NetworkSpec network, const Shape& hidden, size_t outputs,
+             float output_gain, size_t extra_inputs) {
   if (extra_inputs > 0) network.concatenate(extra_inputs);
-  const bool has_had_them = model.trunk().is_recurrent() && model.trunk().has_hidden_layers;
-  add_hidden(network, config, hidden.value_or(has_had_them ? Shape() : config.model.hidden), name);
+  add_hidden(network, config, hidden, std::string(network.name));
   model.add(network.linear(outputs, output_gain));
+}
+
+/// None, if the config's came before a recurrent layer.
+Shape hidden_of_head(const ModelSpec& model, const Config& config) {
+  return model.trunk().is_recurrent() && model.trunk().has_hidden_layers ? Shape() : config.model.hidden;
+}
+
+std::optional<KeyView> view_of(const Space& whole, const Space& part) {
+  return part.size() == whole.size() ? std::nullopt : std::optional(KeyView(whole, part));
+}
+
+/// The built-in layers for an observation's images, sets and large choices.
+ModelSpec usual_encoders(const Config& config, const Space& observation) {
+  ModelSpec model;
+  const Encoder encoder(observation);
+  NetworkSpec trunk(TrunkSpec::name, add_encoders(model, config, encoder));
+  add_sets_and_embeddings(trunk, config, encoder);
+  model.add(std::move(trunk));
+  return model;
 }
 
 /// A recurrent layer whose outputs stand beside its inputs.
@@ -99,11 +117,13 @@ void add_memory_beside(NetworkSpec& trunk, const Recurrence& recurrence) {
 /// Where the config's hidden layers go.
 enum class Hidden : uint8_t { in_trunk, in_heads };
 
-ModelSpec with_trunk(const Config& config, const AgentSpec& agent, Hidden hidden,
-                     const Recurrence& recurrence) {
+ModelSpec with_trunk(const Config& config, AgentSpec agent, Hidden hidden, const Recurrence& recurrence) {
   if (recurrence.lstm > 0 && recurrence.gru > 0)
     config.refuse("model.gru", "a model has an LSTM or a GRU, not both; set model.lstm or model.gru to 0");
   ModelSpec model;
+  const Space& whole = model.observation.emplace(agent.observation);
+  agent.observation = keys_seen(config, "model.policy_inputs", config.model.policy_inputs, whole);
+  model.policy_view = view_of(whole, agent.observation);
   const Encoder encoder(agent.observation);
   NetworkSpec trunk(TrunkSpec::name, encoder.layout().images().empty() || !config.model.torch.empty()
                                          ? encoder.width()
@@ -119,7 +139,8 @@ ModelSpec with_trunk(const Config& config, const AgentSpec& agent, Hidden hidden
              (!config.model.conv_channels.empty() || config.model.convolutions == "impala")) {
     trunk = convolutions(config, TrunkSpec::name, "conv", agent.observation.image_shape());
   } else {
-    embeds = add_sets_and_embeddings(trunk, config, encoder);
+    // A critic embeds those of the other keys.
+    embeds = add_sets_and_embeddings(trunk, config, encoder) || model.policy_view.has_value();
   }
   if (hidden == Hidden::in_trunk) {
     add_hidden(trunk, config, config.model.hidden, "body");
@@ -152,13 +173,18 @@ ModelSpec start_model_for_critics(const Config& config, const AgentSpec& agent,
 
 void add_head(ModelSpec& model, const Config& config, const std::string& name, size_t outputs,
               float output_gain, size_t extra_inputs) {
-  add_mlp(model, config, name, {}, outputs, output_gain, extra_inputs);
+  add_mlp(model, config, {name, model.trunk().outputs}, hidden_of_head(model, config), outputs, output_gain,
+          extra_inputs);
 }
 
 void CriticOptions::declare(Options& o, const bool* shared) {
   const auto unless_shared = [shared](Option& option) {
     if (shared) option.only_with("model.shared = false", [shared] { return !*shared; });
   };
+  unless_shared(o.add("model.critic_inputs", &inputs,
+                      "The keys of a Dict observation that the critic sees. Without it, all.")
+                    .gives_weights_meaning()
+                    .or_empty());
   unless_shared(
       o.add("model.critic_hidden", &hidden,
             "The widths of the critic's hidden layers, after any recurrent one. Without it, they are "
@@ -173,6 +199,12 @@ void CriticOptions::declare(Options& o, const bool* shared) {
 }
 
 void CriticOptions::add_encoder(ModelSpec& model, const Config& config) const {
+  if (model.has_critic_inputs()) return;
+  if (const std::optional<Space>& whole = model.observation) {
+    const Space own = keys_seen(config, "model.critic_inputs", inputs, *whole);
+    if (own != (model.policy_view ? model.policy_view->space : *whole))
+      return model.add_critic_inputs(usual_encoders(config, own), view_of(*whole, own));
+  }
   try {
     if (own_encoder) model.add_critic_encoder();
   } catch (const Error& error) {
@@ -183,7 +215,8 @@ void CriticOptions::add_encoder(ModelSpec& model, const Config& config) const {
 void CriticOptions::add_critic(ModelSpec& model, const Config& config, const std::string& name,
                                size_t extra_inputs, size_t outputs) const {
   add_encoder(model, config);
-  add_mlp(model, config, name, hidden, outputs, 1, extra_inputs);
+  const Shape usual = model.has_critic_inputs() ? config.model.hidden : hidden_of_head(model, config);
+  add_mlp(model, config, {name, model.critic_features()}, hidden.value_or(usual), outputs, 1, extra_inputs);
 }
 
 }  // namespace troupe

@@ -38,9 +38,8 @@ Value policy_features(Graph& g, const Value& observation, At at) {
   return g.model().has_critic_encoder() ? features : stop_gradient(features);
 }
 
-std::vector<std::string> policy_parts(const CriticOptions& critic) {
-  if (critic.own_encoder) return {"policy", ModelSpec::encoder_part};
-  return {"policy"};
+std::vector<std::string> policy_parts() {
+  return {"policy", ModelSpec::policy_encoder_part};
 }
 
 Value q_value(Graph& g, const std::string& name, const Value& observation, const Value& action, At at) {
@@ -99,6 +98,7 @@ Value epsilon_greedy(Graph& g, const Value& scores, const Value& epsilon) {
 void set_q_learning_defaults(Defaults& d, const ReplayPlan& replay, const Recurrence& recurrence) {
   d.normalize_observations();
   set_replay_defaults(d, recurrence);
+  set_update_ratio_for_many_copies(d);
   d.let_rate_fall(d.task.has_pictures() ? 2.5e-4 : 1e-3);
   const bool has_sequences_of_data = recurrence.active() && d.given("offline.path");
   if (has_sequences_of_data) recurrence.suit_data_set(d);

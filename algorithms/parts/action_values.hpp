@@ -20,7 +20,7 @@ Value critic_features(Graph& g, const Value& observation, At at);
 /// What the policy beside such critics sees. An encoder that they share is trained by them alone.
 Value policy_features(Graph& g, const Value& observation, At at);
 /// That policy's parameters, for a group.
-std::vector<std::string> policy_parts(const CriticOptions& critic);
+std::vector<std::string> policy_parts();
 
 /// Such a network's value of one action.
 Value q_value(Graph& g, const std::string& name, const Value& observation, const Value& action, At at);

@@ -37,6 +37,7 @@ void set_off_policy_defaults(Defaults& d, const ReplayPlan& replay, const Recurr
           std::clamp<int64_t>(d.task.env_steps.value_or(INT64_MAX) / 10, 1000, 5000));
   }
   if (d.task.pretrained) d.set("algorithm.random_warmup", false);
+  set_update_ratio_for_many_copies(d);
 }
 
 void set_continuous_control_defaults(Defaults& d, const ReplayPlan& replay, const Recurrence& recurrence) {

@@ -87,7 +87,7 @@ void Curiosity::suit(Defaults& d) const {
 void Curiosity::add_networks(ModelSpec& model, const Config& config, const AgentSpec& agent,
                              const CriticOptions& critic) const {
   if (!active()) return;
-  critic.add_critic(model, config, "curiosity_critic", agent.global_state_size);
+  critic.add_critic(model, config, "curiosity_critic");
   const size_t inputs = Pooling(agent.observation).width;
   model.add_mlp("random_target", {inputs, hidden_units, features}, Activation::relu, 1);
   model.add_mlp("predictor", {inputs, hidden_units, hidden_units, features}, Activation::relu, 1);

@@ -43,8 +43,9 @@ void PolicyGradientOptions::set_defaults(Defaults& d) const {
   }
   if (d.task.image_side == 0) return;
   set_image_defaults(d);
-  if (d.task.has_pictures() && !networks.central_critic && !d.given("model.critic_hidden") &&
-      !networks.critic.own_encoder && !d.given("algorithm.critic_learning_rate"))
+  if (d.task.has_pictures() && !networks.central_critic && !d.task.hides_keys && !networks.critic.inputs &&
+      !d.given("model.critic_hidden") && !networks.critic.own_encoder &&
+      !d.given("algorithm.critic_learning_rate"))
     d.set("model.shared", true);
 }
 

@@ -83,7 +83,7 @@ Training SoftPolicyOptions::training(size_t critics) const {
   if (critic_training.warmup_steps > 0 || policy_delay > 1) {
     ParameterGroup own = groups[0];
     own.name = "policy";
-    own.parts = policy_parts(critic);
+    own.parts = policy_parts();
     own.period = policy_delay;
     // Its target network never moves, and so keeps its first weights.
     own.targets = {.period = INT64_MAX};
@@ -116,7 +116,8 @@ void SoftPolicyOptions::anchor(Graph& g, const Value& q_value) const {
   if (critic_training.warmup_steps == 0) return;
   const Space& action = g.agent().action;
   const auto centre = [&](At at) {
-    const Value features = policy_features(g, g.observation(), critic.own_encoder ? at : At::current);
+    const Value features =
+        policy_features(g, g.observation(), g.model().has_critic_encoder() ? at : At::current);
     return slice(g.network("policy", {features}, at), 0, action.continuous_size() + action.total_choices());
   };
   anchor_policy(g, critic_training, q_value, centre(At::current) - centre(At::target));

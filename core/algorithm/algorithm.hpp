@@ -45,6 +45,9 @@ class Algorithm {
   /// Whether its trajectories need the column `global_state`.
   virtual bool has_central_critic() const { return false; }
 
+  /// The saved run that its learners ask for actions, if there is one.
+  virtual std::string teacher() const { return ""; }
+
   /// Once the settings are final, and before `plan`: works out what follows from them.
   virtual void settle(const Config& /*config*/) {}
 

@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/config/config.hpp"
+#include "core/data/observation_keys.hpp"
 #include "core/envs/spec_json.hpp"
 #include "core/support/json.hpp"
 
@@ -12,12 +13,6 @@ namespace {
 
 std::string bounds_of(const Space& action, size_t i) {
   return fmt::format("[{}, {}]", action.low()[i] + action.starts()[i], action.high()[i] + action.starts()[i]);
-}
-
-std::vector<std::string> keys_of(const Space& space) {
-  std::vector<std::string> keys;
-  for (const Space::Part& part : space.parts()) keys.push_back(part.name);
-  return keys;
 }
 
 /// Spaces of other sizes are left to the model, which does not fit them.

@@ -20,6 +20,7 @@ namespace {
 void leave_out_environment(Document& config) {
   const std::string scale = config.value("env.action_scale"), origin = config.origin("env.action_scale");
   config.erase("env");
+  config.erase("evaluation.env");
   config.set(fmt::format("env.id={}", EnvAdapter::host), origin);
   if (!scale.empty()) config.set("env.action_scale=" + scale, origin);
 }
@@ -84,6 +85,12 @@ void fit_to_limits(const RunSpec& spec, const EnvSpec& saved, Weights& weights) 
 
 }  // namespace
 
+size_t SavedRun::env_count(const char* key) const {
+  size_t count = 1;
+  Document(config, "config.toml", {}).read(Option(key, &count, "").within(1, 1000));
+  return count;
+}
+
 Batch take_policy(const RunSpec& spec, size_t index, const std::string& path, const std::string& key,
                   const Log& log) {
   const PolicySpec& own = spec.policies[index];
@@ -101,6 +108,13 @@ Batch take_policy(const RunSpec& spec, size_t index, const std::string& path, co
         !torch.empty() && spec.config().model.torch.empty())
       fail("its encoder is from {}; set model.torch to a callable that makes the same module",
            in_quotes(torch));
+    const auto keys = [](const PolicySpec& one) {
+      return (one.model.policy_view ? one.model.policy_view->space : one.agent.observation).describe();
+    };
+    if ((own.model.policy_view || theirs.model.policy_view) && keys(own) != keys(theirs) &&
+        !own.agent.observation.has_sets())
+      fail("it sees {}, and this run's policy {}; leave model.policy_inputs to follow it", keys(theirs),
+           keys(own));
     Transfer transfer(theirs.model, own.model, own.agent.action,
                       differ_in_limits(theirs.agent.observation, own.agent.observation));
     check_same_meanings(own.agent, theirs.agent);

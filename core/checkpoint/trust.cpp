@@ -21,8 +21,11 @@
 namespace troupe {
 namespace {
 
-constexpr std::array python_keys{"env.python",   "env.python_path", "env.factory",    "env.id",
-                                 "env.wrappers", "model.torch",     "offline.teacher"};
+constexpr std::array python_keys{"env.python",        "env.python_path",
+                                 "env.factory",       "env.id",
+                                 "env.wrappers",      "model.torch",
+                                 "offline.teacher",   "evaluation.env.factory",
+                                 "evaluation.env.id", "evaluation.env.wrappers"};
 
 /// Unlike a `Checksum`, it cannot be matched on purpose.
 std::string digest_of(std::string_view bytes) {
@@ -39,7 +42,7 @@ std::string string_in(const Document& config, const char* key) {
 bool names_code(const Document& config, const std::string& key) {
   const std::string value = config.value(key);
   // Gymnasium imports the module of `module:ID`.
-  if (key == "env.id") return std::ranges::count(value, ':') > 1;
+  if (key.ends_with("env.id")) return std::ranges::count(value, ':') > 1;
   return config.has_table(key) || (!value.empty() && value != "\"\"" && value != "[]");
 }
 
@@ -151,7 +154,9 @@ std::vector<std::string> Trust::screen_python(Document& config, Need need, const
   };
   const bool runs_python = need != Need::playing || names_code(config, "env.factory") ||
                            config.value("env.id").find(':') != std::string::npos ||
-                           config.overridden("model.torch");
+                           config.overridden("model.torch") ||
+                           !config.value("evaluation.env.factory").empty() ||
+                           config.value("evaluation.env.id").find(':') != std::string::npos;
   const std::string own_python = variable("TROUPE_PYTHON");
   if (!own_python.empty() && string_in(config, "env.python") == own_python && is_foreign("env.python"))
     config.erase("env.python");

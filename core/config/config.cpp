@@ -197,7 +197,7 @@ void Config::read(std::unique_ptr<Document> document, Unused unused) {
   complete_ = is_resolved(*document_);
   if (complete_ && document_->value("config_version").empty()) version = 1;
   for (const Option& option : options_) document_->read(option);
-  if ((!env.callable.empty() || !model.torch.empty()) && env.python_path.empty())
+  if ((!env.callable.empty() || !model.torch.empty() || evaluates_a_factory()) && env.python_path.empty())
     env.python_path = {document_->folder().string()};
   // The algorithm that is chosen judges the rest.
   if (algorithm->chooses()) return;

@@ -99,6 +99,9 @@ class Config {
   /// A copy with a policy's own settings in place of the run's; null if it has none. Throws `UsageError`.
   std::unique_ptr<Config> of_policy(size_t entry) const;
 
+  /// A copy with `evaluation.env` laid over `[env]`. Throws `UsageError`.
+  std::unique_ptr<Config> with_evaluation_env() const;
+
   bool lists_nodes() const { return !nodes_text_.empty(); }
   /// Lays the run out over its `[[nodes]]`, which are otherwise ignored. Throws `UsageError`.
   void spread();
@@ -138,6 +141,7 @@ class Config {
     double clip_rewards = infinity;
     size_t copies = 1;
     size_t frame_stack = 1;
+    FreeTable history;
     size_t action_repeat = 1;
     std::optional<int64_t> time_limit;
     std::optional<int64_t> per_process;
@@ -171,7 +175,7 @@ class Config {
     bool normalize_observations = false;
     std::vector<size_t> conv_channels, conv_kernels, conv_strides;
     std::string conv_padding = "none";
-    std::optional<std::vector<std::string>> images;
+    std::optional<std::vector<std::string>> images, policy_inputs;
     std::vector<double> pixel_low, pixel_high;
     std::string custom;
     bool layer_norm = false;
@@ -232,6 +236,7 @@ class Config {
     size_t episodes = 20;
     size_t workers = 1;
     int64_t max_episode_steps = 100'000;
+    FreeTable env;
   } evaluation;
 
   struct {
@@ -278,6 +283,7 @@ class Config {
   void declare_league_options();
   void declare_cluster_options();
   void read(std::unique_ptr<Document> document, Unused unused);
+  bool evaluates_a_factory() const;
   void take_context(const Config& other);
   /// For `policies.NAME.algorithm.KEY`: that policy's entry, and `algorithm.KEY`.
   std::optional<std::pair<size_t, std::string>> policy_key(const std::string& key) const;

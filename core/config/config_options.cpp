@@ -63,6 +63,12 @@ void Config::declare_options() {
         "Standardise continuous observations by their running mean and variance, clipped to 10 standard "
         "deviations.")
       .fixed();
+  o.add(
+       "model.policy_inputs", &model.policy_inputs,
+       "The keys of a Dict observation that the policy sees, with dots for nested ones; `[]` is all. Without "
+       "it, all but those that simulators reserve for the critic, such as `critic` and `privileged_state`.")
+      .gives_weights_meaning()
+      .or_empty();
   o.add("model.images", &model.images,
         "The observation's leaves that get convolutions, such as `arm.camera`; `\"\"` is the whole of it. "
         "Without it, those that look like images.")
@@ -205,6 +211,8 @@ void Config::declare_options() {
   evaluating(o.add("evaluation.max_episode_steps", &evaluation.max_episode_steps,
                    "Ends an evaluation episode that the environment has not.")
                  .within(1, 2e9));
+  evaluating(o.add("evaluation.env", &evaluation.env,
+                   "Options of `[env]` that differ in an evaluation, such as `{ args = { g = 12 } }`."));
 
   o.add("checkpoint.every_seconds", &checkpoint.every_seconds,
         "Time between checkpoints. One is also saved when the run ends.")
@@ -260,14 +268,14 @@ void Config::declare_env_options() {
       .as_program()
       .only_with("a Python environment, a data set or model.torch", [this] {
         return env.is_python() || !model.torch.empty() || (algorithm && algorithm->offline()) ||
-               given("offline.path");
+               given("offline.path") || evaluation.env.json != "{}";
       });
   o.add(
        "env.python_path", &env.python_path,
        "Folders to import from, before those of `PYTHONPATH`. Without it, a factory's is that of the config.")
       .as_path()
       .only_with("a Python environment or model.torch",
-                 [this] { return env.is_python() || !model.torch.empty(); });
+                 [this] { return env.is_python() || !model.torch.empty() || evaluates_a_factory(); });
   stepped(
       o.add("env.copies", &env.copies,
             "Independent copies played side by side as that many agents. The episode's return is their sum.")
@@ -277,6 +285,9 @@ void Config::declare_env_options() {
       o.add("env.frame_stack", &env.frame_stack, "An agent observes this many of its latest observations.")
           .fixed()
           .within(1, 64));
+  stepped(o.add("env.history", &env.history,
+                "The same for some keys of a Dict observation alone, such as `{ state = 5 }`.")
+              .fixed());
   stepped(o.add("env.action_repeat", &env.action_repeat,
                 "Each action lasts this many of the environment's own steps, whose rewards are summed. "
                 "`env_steps`, episodes' lengths and stacked frames count decisions.")

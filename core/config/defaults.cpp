@@ -19,6 +19,12 @@ size_t Defaults::steps_under_way() const {
   return task.workers * config_.workers.envs * fragment_steps();
 }
 
+std::optional<size_t> Defaults::minibatch_for_many_copies(size_t epochs) const {
+  if (!task.has_many_copies()) return {};
+  const auto steps = static_cast<size_t>(task.env_steps.value_or(INT64_MAX));
+  return std::max<size_t>(std::min(steps / 20'000 * epochs, steps_under_way() / 4), 256);
+}
+
 void Defaults::divide_round(const UsualRound& usual) {
   // Another program's episodes come as they will, so its fragments are only counted in steps.
   if (!since(3) || config_.env.is_external()) return set("algorithm.fragment_steps", usual.fragment_steps);

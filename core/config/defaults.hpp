@@ -25,7 +25,10 @@ struct Task {
   size_t agents = 1;
   size_t most_choices = 0;  ///< Of any one number of an observation.
   bool has_goals = false;   ///< Whether hindsight can ask the environment for other goals' rewards.
+  bool hides_keys = false;  ///< Whether some policy sees only a part of its observation.
 
+  /// Whether it is a simulator such as those for robots, whose steps are cheap and come by the thousand.
+  bool has_many_copies() const { return batched_copies >= 256; }
   /// Whether narrow networks will do.
   bool is_small() const { return numbers + continuous_actions <= 8; }
   /// Such as MiniGrid's and MinAtar's.
@@ -78,6 +81,10 @@ class Defaults {
   const RoundPlan& round() const { return round_; }
   /// The steps in one fragment from each listed worker.
   size_t steps_under_way() const;
+
+  /// For such a simulator, once the round is divided: a quarter of it, or as much less as leaves the run
+  /// 20,000 updates.
+  std::optional<size_t> minibatch_for_many_copies(size_t epochs) const;
 
   /// Whether the config has the defaults of that `config_version` or a later one.
   bool since(int64_t version) const { return config_.version >= version; }

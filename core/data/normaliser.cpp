@@ -19,6 +19,30 @@ constexpr double bulk_factor = 10;
 constexpr size_t pool_columns = 5;
 constexpr size_t most_pools = 513;
 
+/// For each of a vector's numbers: how many readings lie within a radius of its centre, and the sum and the
+/// squares of them all. Those are taken about the centre, so that a large mean costs no precision.
+struct Bulks {
+  explicit Bulks(size_t size) : centres(size), radii(size), counts(size), sums(size), squares(size) {}
+
+  void add(std::span<const float> rows) {
+    for (size_t at = 0; at < rows.size(); at += centres.size())
+      add_row(&rows[at], counts.data(), sums.data(), squares.data());
+  }
+
+  void add_row(const float* __restrict row, double* __restrict count, double* __restrict sum,
+               double* __restrict square) const {
+    const double* __restrict centre = centres.data(), * __restrict radius = radii.data();
+    for (size_t i = 0, size = centres.size(); i < size; ++i) {
+      const double distance = row[i] - centre[i];
+      count[i] += std::abs(distance) <= radius[i] ? 1.0 : 0.0;
+      sum[i] += distance;
+      square[i] += distance * distance;
+    }
+  }
+
+  std::vector<double> centres, radii, counts, sums, squares;
+};
+
 }  // namespace
 
 void Normaliser::Pool::merge(const Pool& other) {
@@ -115,11 +139,17 @@ void Normaliser::add_some(std::span<const float> rows) {
   const size_t count = rows.size() / size();
   count_ += static_cast<double>(count);
   const bool settled = count_ >= settling_rows;
+  Bulks bulks(size());
+  std::ranges::transform(numbers_, bulks.centres.begin(), &Number::centre);
+  std::ranges::transform(numbers_, bulks.radii.begin(), &Number::radius);
+  bulks.add(rows);
   for (size_t i = 0; i < size(); ++i) {
     Number& number = numbers_[i];
     if (number.follows) continue;
-    // Sums about the centre, so that a large mean costs no precision.
-    double near = 0, sum = 0, squares = 0;
+    // Most numbers have no reading outside the bulk.
+    const bool is_done = !number.set && bulks.counts[i] == static_cast<double>(count);
+    double near = is_done ? bulks.counts[i] : 0, sum = is_done ? bulks.sums[i] : 0;
+    double squares = is_done ? bulks.squares[i] : 0;
     const auto take = [&](float reading) {
       if (const double distance = reading - number.centre; std::abs(distance) <= number.radius) {
         near += 1, sum += distance, squares += distance * distance;
@@ -127,7 +157,7 @@ void Normaliser::add_some(std::span<const float> rows) {
         number.add_apart(reading);
       }
     };
-    for (size_t at = i; !number.set && at < rows.size(); at += size()) take(rows[at]);
+    for (size_t at = i; !is_done && !number.set && at < rows.size(); at += size()) take(rows[at]);
     for (size_t row = 0; number.set && row < rows.size(); row += size()) {
       const auto entities = std::min(static_cast<size_t>(rows[row + number.set->first]), number.set->limit);
       for (size_t k = 0; k < entities; ++k) take(rows[row + i + k * number.set->entity_size]);

@@ -27,6 +27,9 @@ class EnvAdapter : public EnvFactory {
   /// Like `maker`, with the copies dealt out to that many processes, where it has any.
   virtual EnvMaker spread_maker(size_t count, size_t /*processes*/) const { return maker(count); }
 
+  /// For a config that is revised: it may use a simulator that the `earlier` one has made and left.
+  virtual void succeed(const EnvFactory& /*earlier*/) {}
+
   /// Throws `UsageError` unless this machine has what a worker will need.
   virtual void check_machine() const {}
 

@@ -64,6 +64,7 @@ class SharedBatch {
       own.agents[i].action = agents[i].action;
       own.agents[i].reward = agents[i].reward;
       own.agents[i].status = agents[i].status;
+      own.agents[i].lost_last_observation = false;
     }
     return {index, *own.rng, own.agents};
   }
@@ -76,6 +77,7 @@ class SharedBatch {
       std::ranges::copy(own.mask, agents[i].mask.begin());
       agents[i].reward = own.reward;
       agents[i].status = own.status;
+      agents[i].lost_last_observation = own.lost_last_observation;
     }
   }
 

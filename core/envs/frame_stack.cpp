@@ -1,16 +1,24 @@
 #include <cstring>
 
+#include <nlohmann/json.hpp>
+
+#include "core/data/observation_keys.hpp"
 #include "core/envs/wrappers.hpp"
+#include "core/support/json.hpp"
 
 namespace troupe {
 namespace {
 
 class FrameStack final : public Env {
  public:
-  FrameStack(std::unique_ptr<Env> inner, size_t frames, size_t action_repeat)
-      : inner_(std::move(inner)), frames_(frames), action_repeat_(action_repeat) {
+  FrameStack(std::unique_ptr<Env> inner, Frames frames, size_t action_repeat)
+      : inner_(std::move(inner)), frames_(std::move(frames)), action_repeat_(action_repeat) {
     for (const AgentSpec& agent : inner_->spec().agents) {
       newest_.push_back(Array::zeros(agent.observation.dtype(), {agent.observation.size()}));
+      const Space& own = agent.observation;
+      auto& runs = runs_.emplace_back(frames_.whole > 1 ? std::vector<HistoryRun>{{own.size(), frames_.whole}}
+                                                        : history_runs(with_history(own, frames_.by_key)));
+      for (HistoryRun& run : runs) run.size *= size_of(own.dtype());
     }
     agents_.resize(newest_.size());
     next_.resize(newest_.size());
@@ -18,7 +26,10 @@ class FrameStack final : public Env {
 
   EnvSpec spec() const override {
     EnvSpec spec = inner_->spec();
-    for (AgentSpec& agent : spec.agents) agent.observation = agent.observation.stacked(frames_);
+    for (AgentSpec& agent : spec.agents) {
+      agent.observation = frames_.whole > 1 ? agent.observation.stacked(frames_.whole)
+                                            : with_history(agent.observation, frames_.by_key);
+    }
     return spec;
   }
 
@@ -66,30 +77,56 @@ class FrameStack final : public Env {
       Agent& agent = agents[i];
       agent.reward = agents_[i].reward;
       agent.status = agents_[i].status;
-      const auto frame = newest_[i].bytes();
-      const auto stack = agent.pixels.empty() ? std::as_writable_bytes(agent.observation)
-                                              : std::as_writable_bytes(agent.pixels);
-      const size_t kept = next_[i] == Next::fill ? 0 : stack.size() - frame.size();
-      if (next_[i] == Next::shift) std::memmove(stack.data(), stack.data() + frame.size(), kept);
-      for (size_t at = kept; at < stack.size(); at += frame.size())
-        std::memcpy(&stack[at], frame.data(), frame.size());
+      agent.lost_last_observation = agents_[i].lost_last_observation;
+      const std::byte* frame = newest_[i].bytes().data();
+      std::byte* stack = agent.pixels.empty() ? std::as_writable_bytes(agent.observation).data()
+                                              : std::as_writable_bytes(agent.pixels).data();
+      for (const auto [bytes, frames] : runs_[i]) {
+        const size_t kept = next_[i] == Next::fill ? 0 : (frames - 1) * bytes;
+        if (next_[i] == Next::shift) std::memmove(stack, stack + bytes, kept);
+        for (size_t at = kept; at < frames * bytes; at += bytes) std::memcpy(stack + at, frame, bytes);
+        frame += bytes;
+        stack += frames * bytes;
+      }
       const bool between_turns = agent.status == Status::waiting && next_[i] != Next::fill;
       next_[i] = agent.status == Status::acting ? Next::shift : between_turns ? Next::replace : Next::fill;
     }
   }
 
   std::unique_ptr<Env> inner_;
-  size_t frames_, action_repeat_;
+  Frames frames_;
+  std::vector<std::vector<HistoryRun>> runs_;  ///< By agent, in bytes.
+  size_t action_repeat_;
   size_t repeated_ = 0;  ///< The steps that this action has had.
   std::vector<Array> newest_;
   std::vector<Agent> agents_;
   std::vector<Next> next_;
 };
 
+void add_history(const nlohmann::json& table, const std::string& prefix,
+                 std::map<std::string, size_t>& frames) {
+  for (const auto& item : table.items()) {
+    const nlohmann::json& count = item.value();
+    if (count.is_object()) {
+      add_history(count, prefix + item.key() + ".", frames);
+    } else if (count.is_number_integer() && count >= 1 && count <= 256) {
+      frames[prefix + item.key()] = count;
+    } else {
+      fail("{} must be a whole number of frames from 1 to 256", in_quotes(prefix + item.key()));
+    }
+  }
+}
+
 }  // namespace
 
-std::unique_ptr<Env> stack_frames(std::unique_ptr<Env> env, size_t frames, size_t action_repeat) {
-  if (frames == 1) return env;
+std::map<std::string, size_t> read_history(const FreeTable& table) {
+  std::map<std::string, size_t> frames;
+  add_history(parse_json(table.json), "", frames);
+  return frames;
+}
+
+std::unique_ptr<Env> stack_frames(std::unique_ptr<Env> env, const Frames& frames, size_t action_repeat) {
+  if (frames.whole == 1 && frames.by_key.empty()) return env;
   return std::make_unique<FrameStack>(std::move(env), frames, action_repeat);
 }
 

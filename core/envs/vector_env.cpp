@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/kernels/vector_math.hpp"
+
 namespace troupe {
 namespace {
 
@@ -25,6 +27,8 @@ VectorEnv::VectorEnv(const EnvMaker& make, EnvSpec spec, size_t count, std::stri
       lanes_(count * agent_count()),
       agents_(lanes_.size()) {
   for (Slot& slot : slots_) slot.env = make();
+  for (const AgentSpec& agent : spec_.agents)
+    has_choices_.push_back(agent.observation.total_choices() > 0 ? 1 : 0);
   for (size_t i = 0; i < lanes_.size(); ++i) {
     const AgentSpec& described = spec_.agents[i % agent_count()];
     Lane& lane = lanes_[i];
@@ -58,6 +62,7 @@ void VectorEnv::reset(size_t env) {
   for (size_t lane = env * agent_count(); lane < (env + 1) * agent_count(); ++lane) {
     agents_[lane].status = Status::acting;
     agents_[lane].reward = 0;
+    agents_[lane].lost_last_observation = false;
     lanes_[lane].episode_return = 0;
   }
   try {
@@ -148,9 +153,13 @@ void VectorEnv::check(size_t env, size_t index) const {
   if (!std::isfinite(agent.reward))
     blame(env, fmt::format("the reward{} is {}", whose(), printable(agent.reward)));
   if (agent.status == Status::waiting || agent.status == Status::absent) return;
-  if (const size_t i = described.observation.first_unusable(agent.observation); i < agent.observation.size())
-    blame(env, fmt::format("the observation{} {}", whose(),
-                           described.observation.why_unusable(agent.observation, i)));
+  constexpr size_t worth_a_kernel = 16;
+  const std::span<const float> numbers = agent.observation;
+  if (has_choices_[index] || numbers.size() < worth_a_kernel || !kernels::all_finite(numbers)) {
+    if (const size_t i = described.observation.first_unusable(numbers); i < numbers.size())
+      blame(env,
+            fmt::format("the observation{} {}", whose(), described.observation.why_unusable(numbers, i)));
+  }
   if (described.masked && agent.status == Status::acting && !described.action.leaves_a_choice(agent.mask)) {
     blame(env, fmt::format("the mask{} allows no action", whose()));
   }

@@ -107,6 +107,7 @@ class VectorEnv {
   std::vector<Slot> slots_;
   std::vector<Lane> lanes_;
   std::vector<Agent> agents_;
+  std::vector<uint8_t> has_choices_;  ///< By agent, in its observation.
 };
 
 }  // namespace troupe

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 
 #include <troupe/env.hpp>
@@ -10,7 +11,18 @@ namespace troupe {
 /// is called `a_i`, and the episode lasts until the last copy's does.
 std::unique_ptr<Env> make_env(const EnvMaker& make, size_t copies);
 
-/// Each agent observes its last `frames` observations, oldest first: one for each decision.
-std::unique_ptr<Env> stack_frames(std::unique_ptr<Env> env, size_t frames, size_t action_repeat = 1);
+/// How many frames there are of the whole observation, or else of some of its keys.
+struct Frames {
+  Frames(size_t whole, std::map<std::string, size_t> by_key = {}) : whole(whole), by_key(std::move(by_key)) {}
+
+  size_t whole;
+  std::map<std::string, size_t> by_key;
+};
+
+/// From `env.history`. Throws `Error`.
+std::map<std::string, size_t> read_history(const FreeTable& table);
+
+/// Each agent observes its last `frames`, oldest first: one for each decision.
+std::unique_ptr<Env> stack_frames(std::unique_ptr<Env> env, const Frames& frames, size_t action_repeat = 1);
 
 }  // namespace troupe

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "core/algorithm/acting_alone.hpp"
 #include "core/export/older_policies.hpp"
 #include "core/learner/graph_algorithm.hpp"
 
@@ -114,8 +115,11 @@ Record at_moment(const Record& source, const ModelSpec& whole, const ModelSpec& 
 
 }  // namespace
 
-ExportedPolicy export_policy(const Algorithm& algorithm, const PolicySpec& policy, const Batch& weights,
+ExportedPolicy export_policy(const Algorithm& algorithm, const PolicySpec& trained, const Batch& whole,
                              const Clock& clock) {
+  const ActingAlone alone(trained, whole);
+  const PolicySpec& policy = alone.spec;
+  const Batch& weights = alone.weights;
   ExportedPolicy exported{policy.agent, {}, {}, {}};
   exported.agent.name = policy.name;
   const Array* unit = weights.find("reward_unit");

@@ -5,9 +5,9 @@
 
 namespace troupe {
 
-/// Records how the policy acts at this moment. `weights` is its part of `Weights`. Throws `UsageError` for an
-/// algorithm that is not written on the graph and has no greedy rule.
-ExportedPolicy export_policy(const Algorithm& algorithm, const PolicySpec& policy, const Batch& weights,
+/// Records how the policy acts at this moment, on the keys that it sees. `whole` is its part of `Weights`.
+/// Throws `UsageError` for an algorithm that is not written on the graph and has no greedy rule.
+ExportedPolicy export_policy(const Algorithm& algorithm, const PolicySpec& trained, const Batch& whole,
                              const Clock& clock = {});
 
 }  // namespace troupe

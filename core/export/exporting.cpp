@@ -3,9 +3,10 @@
 #include <boost/algorithm/string/replace.hpp>
 #include <nlohmann/json.hpp>
 
+#include "core/algorithm/acting_alone.hpp"
 #include "core/checkpoint/same_spaces.hpp"
 #include "core/export/acting_records.hpp"
-#include "core/export/onnx.hpp"
+#include "core/export/c_file.hpp"
 #include "core/options/document.hpp"
 #include "core/support/json.hpp"
 
@@ -43,9 +44,8 @@ Metadata notes_on(const SavedRun& run, size_t policy) {
                  {"settings", json_text(settings)}};
   if (const json wrappers = wrappers_of(run.config); !wrappers.empty())
     notes["wrappers"] = json_text(wrappers);
-  if (const std::string repeat = Document(run.config, "", {}).value("env.action_repeat");
-      !repeat.empty() && repeat != "1")
-    notes["action_repeat"] = repeat;
+  if (const size_t repeat = run.env_count("env.action_repeat"); repeat > 1)
+    notes["action_repeat"] = std::to_string(repeat);
   if (const std::string columns = columns_of(config); !columns.empty()) notes["columns"] = columns;
   if (const Array* unit = run.weights.policies[policy].find("reward_unit"))
     notes["reward_unit"] = fmt::format("{}", unit->value<double>());
@@ -56,15 +56,21 @@ Metadata notes_on(const SavedRun& run, size_t policy) {
 
 bool shapes_an_export(const Option& option) {
   constexpr std::array others{"env.action_scale", "algorithm.dueling", "algorithm.normalize_rewards"};
-  constexpr std::array free{"model.torch",         "model.initial_log_std", "model.sequence_length",
-                            "model.burn_in",       "model.central_critic",  "model.critic_hidden",
-                            "model.critic_encoder"};
+  constexpr std::array free{"model.torch",          "model.initial_log_std", "model.sequence_length",
+                            "model.burn_in",        "model.central_critic",  "model.critic_hidden",
+                            "model.critic_encoder", "model.critic_inputs"};
   if (!option.key.starts_with("model.")) return std::ranges::count(others, option.key) > 0;
   return !option.forget && !option.is_path && std::ranges::count(free, option.key) == 0;
 }
 
-void write_policy(const SavedRun& run, size_t policy, const fs::path& file, bool as_onnx,
-                  std::span<const std::string> outputs) {
+std::optional<ExportFormat> export_format(std::string_view name) {
+  if (name == "safetensors") return ExportFormat::safetensors;
+  if (name == "onnx") return ExportFormat::onnx;
+  return name == "c" ? std::optional(ExportFormat::c) : std::nullopt;
+}
+
+void write_policy(const SavedRun& run, size_t policy, const fs::path& file, ExportFormat format,
+                  const OnnxOptions& onnx) {
   if (const std::string& lacking = run.spec->policies[policy].model.why_libtorch();
       !lacking.empty() && !run.spec->config().model.torch.empty()) {
     fail<UsageError>(
@@ -77,7 +83,12 @@ void write_policy(const SavedRun& run, size_t policy, const fs::path& file, bool
                                           run.weights.policies[policy], run.weights.clock);
   exported.notes = notes_on(run, policy);
   if (file.has_parent_path()) create_folder(file.parent_path());
-  as_onnx ? replace_file(file, to_onnx(exported, outputs)) : exported.write(file);
+  if (format == ExportFormat::safetensors) return exported.write(file);
+  if (format == ExportFormat::onnx) return replace_file(file, to_onnx(exported, onnx));
+  const ActingAlone alone(run.spec->policies[policy], run.weights.policies[policy]);
+  const std::unique_ptr<Policy> reference = run.spec->algorithm(policy).make_policy({alone.spec});
+  reference->load(alone.weights, run.weights.clock);
+  replace_file(file, to_c(exported, *reference, file.stem().string(), run.env_count("env.frame_stack")));
 }
 
 }  // namespace troupe

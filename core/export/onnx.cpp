@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
+#include "core/data/observation_keys.hpp"
 #include "core/envs/spec_json.hpp"
 #include "core/export/onnx_nodes.hpp"
 #include "core/model/encoder.hpp"
@@ -26,14 +27,59 @@ void list_parts(const Space& space, const std::string& name, size_t start, nlohm
   }
 }
 
+/// One leaf of an observation, with all its frames.
+struct KeyInput {
+  std::string name;
+  Shape shape;
+  std::vector<size_t> places = {};  ///< In a flat observation.
+};
+
+void add_key_inputs(const Space& space, const std::string& name, Shape frames, size_t start,
+                    std::vector<KeyInput>& inputs) {
+  if (space.is_stack()) frames.push_back(space.parts().size());
+  for (const auto& [key, part] : space.parts()) {
+    add_key_inputs(part, space.is_stack() ? name : fmt::format("{}.{}", name, key), frames, start, inputs);
+    start += part.size();
+  }
+  if (!space.parts().empty()) return;
+  auto own = std::ranges::find(inputs, name, &KeyInput::name);
+  if (own == inputs.end()) {
+    std::ranges::copy(space.shape().empty() ? Shape{space.size()} : space.shape(),
+                      std::back_inserter(frames));
+    own = inputs.insert(own, {name, frames});
+  }
+  for (size_t i = 0; i < space.size(); ++i) own->places.push_back(start + i);
+}
+
+/// Inputs called `obs.KEY`, as one flat observation.
+Name joined_inputs(OnnxGraph& graph, const Space& observation) {
+  if (keys_of(observation).empty())
+    fail<UsageError>("the policy observes {}, which has no keys to make inputs of", observation.describe());
+  std::vector<KeyInput> inputs;
+  add_key_inputs(observation, "obs", {}, 0, inputs);
+  std::vector<Name> parts;
+  std::vector<int64_t> sources(observation.size());
+  int64_t next = 0;
+  for (const auto& [name, shape, places] : inputs) {
+    if (places.size() != byte_count(DType::u8, shape))
+      fail<UsageError>("two of the observation's keys would both be the input {}", in_quotes(name));
+    parts.push_back(graph.op("Flatten", {graph.input(name, OnnxGraph::f32, shape)}));
+    for (const size_t place : places) sources[place] = next++;
+  }
+  Name joined = graph.op("Concat", parts, {{"axis", {1}}});
+  if (std::ranges::is_sorted(sources)) return joined;
+  return graph.op("Gather", {joined, graph.constant(Array::of(sources))}, {{"axis", {1}}});
+}
+
 class Builder {
  public:
-  explicit Builder(const ExportedPolicy& policy)
+  Builder(const ExportedPolicy& policy, bool by_keys)
       : policy_(policy),
         encoder_(policy.agent.observation),
         is_image_(encoder_.space().kind() == Space::Kind::image),
-        observation_(is_image_ ? graph_.input("obs", OnnxGraph::u8, encoder_.space().image_shape())
-                               : graph_.input("obs", OnnxGraph::f32, {encoder_.space().size()})),
+        observation_(by_keys     ? joined_inputs(graph_, encoder_.space())
+                     : is_image_ ? graph_.input("obs", OnnxGraph::u8, encoder_.space().image_shape())
+                                 : graph_.input("obs", OnnxGraph::f32, {encoder_.space().size()})),
         nodes_(graph_, graph_.op("Shape", {observation_}, {{"end", {1}}})) {
     if (const size_t size = policy.model.trunk().state_size(); size > 0)
       graph_.input("state", OnnxGraph::f32, {size});
@@ -238,11 +284,11 @@ class Builder {
 
 }  // namespace
 
-std::string to_onnx(const ExportedPolicy& policy, std::span<const std::string> further) {
-  Builder builder(policy);
+std::string to_onnx(const ExportedPolicy& policy, const OnnxOptions& options) {
+  Builder builder(policy, options.input_for_each_key);
   std::set<std::string> added{ExportedPolicy::greedy};
   builder.add_output(ExportedPolicy::greedy);
-  for (const std::string& name : further) {
+  for (const std::string& name : options.outputs) {
     if (added.insert(name).second) builder.add_output(name);
   }
   return builder.file();

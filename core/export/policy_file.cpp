@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "core/data/observation_keys.hpp"
 #include "core/data/safetensors.hpp"
 #include "core/envs/spec_json.hpp"
 #include "core/export/acting_json.hpp"
@@ -132,15 +133,18 @@ ExportedPolicy ExportedPolicy::read(const fs::path& path) {
 void ExportedPolicy::write(const fs::path& path) const {
   const GreedyRule& rule = model.greedy;
   const bool has_leaves = !ObservationLayout(agent.observation).images().empty();
+  const bool has_history = !agent.observation.is_stack() &&
+                           std::ranges::any_of(history_runs(agent.observation),
+                                               [](const HistoryRun& run) { return run.frames > 1; });
   const bool plain_action = agent.action.parts().empty() && !agent.action.has_whole_numbers();
-  json keys{
-      {"name", agent.name},
-      {"observation", space_to_json(has_leaves || agent.observation.has_sets() ? agent.observation
-                                                                               : agent.observation.plain())},
-      {"action", space_to_json(plain_action ? agent.action.plain() : agent.action)},
-      {"masked", agent.masked},
-      {"network", rule.network},
-      {"squashed", rule.squashed}};
+  json keys{{"name", agent.name},
+            {"observation", space_to_json(has_leaves || has_history || agent.observation.has_sets()
+                                              ? agent.observation
+                                              : agent.observation.plain())},
+            {"action", space_to_json(plain_action ? agent.action.plain() : agent.action)},
+            {"masked", agent.masked},
+            {"network", rule.network},
+            {"squashed", rule.squashed}};
   if (has_leaves) keys["images"] = agent.observation.images();
   if (const size_t largest = agent.observation.largest_one_hot(); largest < SIZE_MAX)
     keys["largest_one_hot"] = largest;

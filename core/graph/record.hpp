@@ -102,6 +102,8 @@ class Record {
   std::optional<Id> counted;
   /// With this, the features of the observation are read from a column and not worked out.
   bool features_given = false;
+  /// Stands for a critic's inputs where only the policy's are at hand. Nothing that needs it is defined.
+  std::optional<Id> unobserved;
   static constexpr const char* features_column = "model/features";
   static constexpr size_t context_width = 3;
 

@@ -12,7 +12,7 @@ std::unique_ptr<Policy> GraphAlgorithm::make_policy(const PolicyContext& context
 }
 
 std::unique_ptr<Learner> GraphAlgorithm::make_learner(const LearnerContext& context) const {
-  return make_graph_learner(context, *this);
+  return make_graph_learner(context, *this, training());
 }
 
 DataPlan plan_of_rounds(const Config& config, size_t fragment_steps) {
@@ -36,6 +36,14 @@ void set_replay_defaults(Defaults& defaults, const Recurrence& recurrence) {
       1'000'000'000 / std::max<size_t>(task.step_bytes + recurrence.state_size() * sizeof(float), 1));
   const auto steps = static_cast<size_t>(task.env_steps.value_or(INT64_MAX));
   defaults.set_anew("replay.capacity", std::max(std::min(steps, most), ReplayPlan().capacity));
+}
+
+void set_update_ratio_for_many_copies(Defaults& d) {
+  constexpr int64_t most_updates = 500'000;
+  if (!d.task.has_many_copies() || d.ends_before(4 * most_updates)) return;
+  const auto steps = static_cast<double>(d.task.env_steps.value_or(INT64_MAX));
+  d.set_anew("algorithm.updates_per_step",
+             std::max(most_updates / steps, 8 / static_cast<double>(d.task.batched_copies)));
 }
 
 void set_image_defaults(Defaults& defaults) {

@@ -62,6 +62,10 @@ struct Recurrence {
 /// A replay table as long as the run, within a million steps and a gigabyte, and of 100,000 steps or more.
 void set_replay_defaults(Defaults& defaults, const Recurrence& recurrence = {});
 
+/// Where a simulator has many copies: no more than half a million updates in a run, or eight for each of its
+/// steps.
+void set_update_ratio_for_many_copies(Defaults& defaults);
+
 /// What usually follows convolutions: one wide layer, and ReLU.
 void set_image_defaults(Defaults& defaults);
 
@@ -93,14 +97,16 @@ ModelSpec start_model_for_critics(const Config& config, const AgentSpec& agent, 
 void add_head(ModelSpec& model, const Config& config, const std::string& name, size_t outputs,
               float output_gain, size_t extra_inputs = 0);
 
-/// The options `model.critic_hidden` and `model.critic_encoder`, and the networks that follow them.
+/// The options `model.critic_inputs`, `critic_hidden` and `critic_encoder`, and the networks that follow
+/// them.
 struct CriticOptions {
   std::optional<std::vector<size_t>> hidden;
   bool own_encoder = false;
+  std::optional<std::vector<std::string>> inputs = {};
 
   /// They have no effect while `*shared` is set.
   void declare(Options& options, const bool* shared = nullptr);
-  /// Gives the critics their encoder, if they are to have one.
+  /// Gives the critics their inputs and encoder, if they are to have their own.
   void add_encoder(ModelSpec& model, const Config& config) const;
   /// Like `add_head`, on `Graph::critic_features`.
   void add_critic(ModelSpec& model, const Config& config, const std::string& name, size_t extra_inputs = 0,

@@ -39,7 +39,8 @@ class GraphLearner final : public OptimisingLearner {
                      spec_.model.trunk().is_recurrent() ? training.sequence_length : 1),
         reward_scaler_(training),
         standardiser_(training.standardised),
-        kl_(training.kl) {
+        kl_(training.kl, policy_is_held({})) {
+    rate_share_ = kl_.rate_share;
     if (training.replay) replayed_.emplace(*training.replay, spec_.model.trunk().is_recurrent(), shard_);
     if (training.epochs == 0 || training.minibatch_size == 0 || training.sequence_length == 0)
       fail("epochs, minibatch_size and sequence_length must be 1 or more");
@@ -110,6 +111,7 @@ class GraphLearner final : public OptimisingLearner {
     minibatches_.take(data.view<RowKind>(column::kind));
     if (minibatches_.steps() == 0) return 0;
     standardiser_.add_columns(data_, spec_.agent.observation);
+    if (training_.add_columns) training_.add_columns(data_);
     if (close_) run_close();
     if (unroll_) run_unroll();
 
@@ -144,7 +146,7 @@ class GraphLearner final : public OptimisingLearner {
     OptimisingLearner::apply(clock, metrics);
     if (replayed_) replayed_->put_in_order(OptimisingLearner::errors(), errors_);
     if (!kl_.active()) return;
-    kl_.observe(result("kl"));
+    kl_.observe(result("kl"), policy_is_held(clock));
     rate_share_ = kl_.rate_share;
   }
 
@@ -182,6 +184,9 @@ class GraphLearner final : public OptimisingLearner {
   static constexpr std::string_view reported = "report/";
 
   Graph graph_on(Record& record) const { return {record, spec_.model, spec_.agent}; }
+  bool policy_is_held(const Clock& clock) const {
+    return training_.groups[0].rate_share.at(clock.env_steps) == 0;
+  }
   bool unrolls() const { return training_.unrolls_in_prepare && spec_.model.trunk().is_recurrent(); }
 
   /// What it reports becomes columns too, which the loss passes on with its own metrics.
@@ -383,8 +388,9 @@ class GraphLearner final : public OptimisingLearner {
 
 }  // namespace
 
-std::unique_ptr<Learner> make_graph_learner(const LearnerContext& context, const GraphAlgorithm& algorithm) {
-  return std::make_unique<GraphLearner>(context, algorithm, algorithm.training());
+std::unique_ptr<Learner> make_graph_learner(const LearnerContext& context, const GraphAlgorithm& algorithm,
+                                            const Training& training) {
+  return std::make_unique<GraphLearner>(context, algorithm, training);
 }
 
 void report_model(Graph& g, Record& record) {

@@ -6,7 +6,8 @@
 namespace troupe {
 
 /// The algorithm must outlive it.
-std::unique_ptr<Learner> make_graph_learner(const LearnerContext& context, const GraphAlgorithm& algorithm);
+std::unique_ptr<Learner> make_graph_learner(const LearnerContext& context, const GraphAlgorithm& algorithm,
+                                            const Training& training);
 
 /// Reports `model/output_magnitude`, the mean size of the acting network's outputs, and a custom layer's
 /// metrics.

@@ -9,7 +9,11 @@ namespace troupe {
 /// Follows `KlOptions` through the updates of one batch after another.
 class KlControl {
  public:
-  explicit KlControl(const KlOptions& options) : options_(options) {}
+  static constexpr double least_share = 0.01;
+
+  /// One step at the full rate can wreck a policy that is already trained, so it `starts_low`.
+  explicit KlControl(const KlOptions& options, bool starts_low = false)
+      : rate_share(starts_low && options.adaptive < infinity ? least_share : 1), options_(options) {}
 
   bool active() const { return options_.target < infinity || adapts(); }
   bool adapts() const { return options_.adaptive < infinity; }
@@ -21,19 +25,20 @@ class KlControl {
     had_enough_ = false;
   }
 
-  /// `kl` is what an update measured before it moved the weights.
-  void observe(double kl) {
+  /// `kl` is what an update measured before it moved the weights. It says nothing of the rate while the
+  /// policy `is_held`.
+  void observe(double kl, bool is_held = false) {
     total_ += kl;
     had_enough_ = kl > 1.5 * options_.target;
-    if ((++made_ < planned_ && !had_enough_) || !adapts()) return;
+    if ((++made_ < planned_ && !had_enough_) || !adapts() || is_held) return;
     const double mean = total_ / static_cast<double>(made_);
-    if (mean > 2 * options_.adaptive) rate_share = std::max(rate_share / 1.5, 0.01);
+    if (mean > 2 * options_.adaptive) rate_share = std::max(rate_share / 1.5, least_share);
     if (mean < options_.adaptive / 2) rate_share = std::min(rate_share * 1.5, 1.0);
   }
 
   bool had_enough() const { return had_enough_; }
 
-  double rate_share = 1;
+  double rate_share;
 
  private:
   KlOptions options_;

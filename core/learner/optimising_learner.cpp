@@ -29,12 +29,13 @@ Range range_of(const ModelSpec& model, const std::string& part) {
   if (const NetworkSpec* network = model.find_network(part))
     return {network->offset, network->offset + network->size};
   if (part == TrunkSpec::name) return {};
+  if (part == ModelSpec::policy_encoder_part)
+    return model.has_critic_encoder() ? range_of(model, ModelSpec::encoder_part) : Range();
   if (const bool of_critics = part == ModelSpec::critic_encoder_part;
       of_critics || part == ModelSpec::encoder_part) {
-    const std::vector<std::string> names = model.encoder_networks();
-    if (names.empty() || (of_critics && !model.has_critic_encoder())) return {};
-    const std::string prefix = of_critics ? ModelSpec::critic_prefix : "";
-    return {range_of(model, prefix + names.front()).begin, range_of(model, prefix + names.back()).end};
+    const std::vector<std::string> names = of_critics ? model.critic_networks() : model.encoder_networks();
+    if (names.empty()) return {};
+    return {range_of(model, names.front()).begin, range_of(model, names.back()).end};
   }
   const TensorSpec& tensor = model.tensor(part);
   return {tensor.offset, tensor.offset + tensor.size};
@@ -210,7 +211,7 @@ void OptimisingLearner::log_results(const Circumstances& then, Metrics& metrics)
 
 double OptimisingLearner::rate_of(const Group& group, const Clock& clock) const {
   return group.optimiser.learning_rate.at(clock.env_steps) * group.rate_share.at(clock.env_steps) *
-         rate_share_;
+         (group.follows_kl ? rate_share_ : 1);
 }
 
 double OptimisingLearner::result(std::string_view metric) const {

@@ -47,6 +47,7 @@ std::vector<ParameterGroup> CriticTraining::split(const ParameterGroup& whole,
   if (critics.empty() || (!learning_rate && warmup_steps == 0)) return groups;
   ParameterGroup& own = groups.emplace_back(whole);
   own.name = "critic";
+  own.follows_kl = warmup_steps == 0;
   own.parts = std::move(critics);
   own.parts.emplace_back(ModelSpec::critic_encoder_part);
   own.optimiser.learning_rate = learning_rate.value_or(whole.optimiser.learning_rate);
@@ -61,7 +62,8 @@ void KlOptions::declare(Options& o) {
       .or_infinite();
   o.add("algorithm.adaptive_kl", &adaptive,
         "The learning rate is divided by 1.5 after a batch whose mean KL divergence is over twice this, and "
-        "multiplied by 1.5 after one under half. It stays between `learning_rate` and a hundredth of that.")
+        "multiplied by 1.5 after one under half. It stays between `learning_rate` and a hundredth of that. "
+        "After a critic's warm-up the policy's starts from the least.")
       .above(0)
       .or_infinite();
 }

@@ -37,6 +37,7 @@ struct ParameterGroup {
   int64_t period = 1;  ///< It takes a step in one update of this many.
   std::optional<TargetOptions> targets = {};
   Schedule rate_share = Schedule(1);  ///< Multiplies its learning rate.
+  bool follows_kl = true;             ///< Whether `KlOptions::adaptive` does too.
 };
 
 /// Lets critics learn at a rate of their own, and before the policy does.
@@ -88,6 +89,8 @@ struct Training {
   /// For a recurrent model: whether `prepare` runs along the sequences that the loss will. Otherwise it takes
   /// one step from the state that the worker had at each row, which is the same only for the same weights.
   bool unrolls_in_prepare = false;
+  /// Adds columns to each trajectory, before `prepare`.
+  std::function<void(Batch& trajectory)> add_columns = {};
 };
 
 }  // namespace troupe

@@ -88,13 +88,24 @@ inline void Encoder::encode_row(const std::byte* observation, float* inputs, siz
 template <class Locate>
 void Encoder::encode_each(size_t rows, const Locate& observation, float* __restrict inputs, size_t stride,
                           size_t width) const {
-  if (width_ != vector_width_ || width > 32 || std::ranges::max(choices_) > 0) {
+  if (width_ != vector_width_ || std::ranges::max(choices_) > 0) {
     for (size_t row = 0; row < rows; ++row) encode_row(observation(row), inputs + row * stride, width);
+    return;
+  }
+  const float limit = limit_;
+  if (width > 32) {
+    const float* __restrict shift = shift_.data(), * __restrict scale = scale_.data();
+    for (size_t row = 0; row < rows; ++row, inputs += stride) {
+      const auto* __restrict values = reinterpret_cast<const float*>(observation(row));
+      for (size_t i = 0; i < width; ++i) {
+        const float scaled = (values[i] - shift[i]) * scale[i], raised = scaled < -limit ? -limit : scaled;
+        inputs[i] = limit < raised ? limit : raised;
+      }
+    }
     return;
   }
   // Most observations are a few continuous numbers, so each loop runs along the batch.
   constexpr size_t block = 64;
-  const float limit = limit_;
   for (size_t first = 0; first < rows; first += block) {
     for (size_t i = 0; i < width; ++i) {
       const float shift = shift_[i];

@@ -53,19 +53,33 @@ Id context_for(Graph& g, Record& record, const NetworkSpec& network, const Node&
   return record.contexts[call];
 }
 
-/// What each image's encoder makes of it, and then the observation's other numbers.
-Value join_encoders(Graph& g, Record& record, const Value& observation, At at, const std::string& prefix) {
-  if (g.model().encoders().empty()) return observation;
-  if (record[observation.id()].op != Op::observation) fail("only an observation has features");
-  const std::string name = record.inputs[record[observation.id()].index].name;
+/// What each image's encoder makes of it, and then the observation's other numbers. Of a `view`, only its
+/// own.
+Value join_encoders(Graph& g, Record& record, const Value& observation, At at,
+                    std::span<const std::string> encoders, const std::optional<KeyView>& view) {
+  if (encoders.empty() && !view) return observation;
+  const bool is_observed = record[observation.id()].op == Op::observation;
+  if (!is_observed && !encoders.empty()) fail("only an observation has features");
+  const std::string name = is_observed ? record.inputs[record[observation.id()].index].name : "";
   const Encoder encoder(g.agent().observation);
   std::vector<Value> parts;
-  for (const ImageLeaf& image : encoder.layout().images()) {
-    const Value pixels = record.input({name, image.size(), Op::pixels, parts.size()});
-    parts.push_back(g.network(prefix + g.model().encoders().at(parts.size()), {pixels}, at));
+  for (size_t i = 0; i < encoders.size(); ++i) {
+    const size_t image = view ? view->images.at(i) : i;
+    const Value pixels = record.input({name, encoder.layout().images().at(image).size(), Op::pixels, image});
+    parts.push_back(g.network(encoders[i], {pixels}, at));
   }
-  if (encoder.vector_width() > 0)
-    parts.push_back(record.input({name, encoder.vector_width(), Op::observation}));
+  std::vector<KeyView::Columns> columns;
+  if (view) columns = view->vector;
+  if (!view && encoder.vector_width() > 0) columns.push_back({0, encoder.vector_width()});
+  // A trunk of the user's takes the pixels among its inputs.
+  const bool takes_pixels = encoders.empty() && view && !view->pixels.empty();
+  if (takes_pixels) columns.insert(columns.end(), view->pixels.begin(), view->pixels.end());
+  for (const auto& [first, count] : columns) {
+    const Value all = takes_pixels || !is_observed
+                          ? observation
+                          : record.input({name, encoder.vector_width(), Op::observation});
+    parts.push_back(count == all.width() ? all : slice(all, first, count));
+  }
   return concatenate(parts);
 }
 
@@ -154,7 +168,8 @@ Value Graph::features(const Value& observation, At at) {
   const TrunkSpec& trunk = model().trunk();
   if (record_.features_given && at == At::current && observation.id() == this->observation().id())
     return record_.input({Record::features_column, model().network(TrunkSpec::name).outputs()});
-  const Value inputs = join_encoders(*this, record_, observation, at, "");
+  const Value inputs =
+      join_encoders(*this, record_, observation, at, model().encoders(), model().policy_view);
   if (trunk.empty()) return inputs;
   if (!trunk.is_recurrent()) return network(TrunkSpec::name, {inputs}, at);
   const Node& node = record_[observation.id()];
@@ -166,11 +181,31 @@ Value Graph::features(const Value& observation, At at) {
 }
 
 Value Graph::critic_features(const Value& observation, At at) {
-  if (!model().has_critic_encoder()) return features(observation, at);
   require_own(record_, observation);
-  const std::string prefix = ModelSpec::critic_prefix;
-  const Value inputs = join_encoders(*this, record_, observation, at, prefix);
-  return model().trunk().empty() ? inputs : network(prefix + TrunkSpec::name, {inputs}, at);
+  const ModelSpec& own = model();
+  if (own.lacks_critic_inputs() || (own.critic_state_size > 0 && record_.phase == Phase::acting)) {
+    const Value stand_in = constant(std::vector(own.critic_features(), std::numeric_limits<float>::lowest()));
+    record_.unobserved = stand_in.id();
+    return stand_in;
+  }
+  std::vector<Value> parts;
+  if (own.has_critic_encoder()) {
+    std::span<const std::string> encoders = own.critic_networks();
+    const std::string trunk = std::string(ModelSpec::critic_prefix) + TrunkSpec::name;
+    const bool has_trunk = !encoders.empty() && encoders.back() == trunk;
+    const Value inputs =
+        join_encoders(*this, record_, observation, at, encoders.first(encoders.size() - (has_trunk ? 1 : 0)),
+                      own.critic_view());
+    parts.push_back(has_trunk ? network(trunk, {inputs}, at) : inputs);
+    // What the policy remembers bears on what it will earn (Baisero and Amato 2022).
+    if (own.trunk().is_recurrent())
+      parts.push_back(stop_gradient(features(observation, at == At::current ? at : At::frozen)));
+  } else {
+    parts.push_back(features(observation, at));
+  }
+  if (own.critic_state_size > 0)
+    parts.push_back(column(ModelSpec::critic_state_column, own.critic_state_size));
+  return concatenate(parts);
 }
 
 Value Graph::network(const std::string& name, const std::vector<Value>& inputs, At at, NetworkMode mode) {
@@ -218,6 +253,7 @@ void Graph::define(const std::string& name, const Value& value) {
   if (record_.phase == Phase::loss) fail("the column {} must be defined in act or prepare", in_quotes(name));
   if (value.averaged()) fail("the column {} is a mean over the minibatch; use batch_mean", in_quotes(name));
   const Id id = stop_gradient(value).id();
+  if (record_.unobserved && record_.ancestors(std::array{id})[*record_.unobserved]) return;
   if (!record_.defined.emplace(name, id).second) fail("the column {} is defined twice", in_quotes(name));
   record_.outputs.push_back({name, record_.spread({record_, id}, value.shape()).id()});
 }

@@ -71,8 +71,30 @@ void ModelSpec::add_critic_encoder() {
     if (const auto& custom = network(name).custom)
       fail("{} is code, which cannot be copied for the critic", in_quotes(custom->name));
     place(network(name).with_prefix(critic_prefix));
+    critic_.networks.push_back(critic_prefix + name);
     has_critic_encoder_ = true;
   }
+}
+
+void ModelSpec::add_critic_inputs(const ModelSpec& layers, std::optional<KeyView> view) {
+  for (const std::string& name : layers.encoder_networks()) {
+    place(layers.network(name).with_prefix(critic_prefix));
+    critic_.networks.push_back(critic_prefix + name);
+  }
+  critic_.view = std::move(view);
+  critic_.outputs = layers.trunk().outputs + (trunk_.is_recurrent() ? trunk_.outputs : 0);
+  has_critic_encoder_ = critic_.has_own_inputs = true;
+}
+
+std::optional<KeyView> ModelSpec::leave_out_other_keys() {
+  if (!policy_view) return {};
+  critic_.lacks_inputs = critic_.has_own_inputs;
+  observation = policy_view->space;
+  return std::exchange(policy_view, std::nullopt);
+}
+
+size_t ModelSpec::critic_features() const {
+  return (critic_.has_own_inputs ? critic_.outputs : trunk_.outputs) + critic_state_size;
 }
 
 void ModelSpec::place(NetworkSpec network) {

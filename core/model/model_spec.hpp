@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/data/batch.hpp"
+#include "core/model/key_view.hpp"
 #include "core/model/network_spec.hpp"
 #include "core/support/rng.hpp"
 
@@ -53,6 +54,10 @@ class ModelSpec {
   /// For parameter groups: the image leaves' encoders together with the trunk, and the critics' copy of them.
   static constexpr const char* encoder_part = "encoder";
   static constexpr const char* critic_encoder_part = "critic_encoder";
+  /// The first of those if the critics have their own, and otherwise nothing.
+  static constexpr const char* policy_encoder_part = "policy_encoder";
+  /// The column that a central critic takes: `global_state`, standardised.
+  static constexpr const char* critic_state_column = "critic_state";
   /// What the names in that copy start with.
   static constexpr const char* critic_prefix = "critic_";
 
@@ -68,6 +73,11 @@ class ModelSpec {
   void add_tensor(std::string name, Shape shape, Initial initial, bool is_buffer = false);
   /// Gives critics a copy of the encoders and the trunk, for `Graph::critic_features`. It does so only once.
   void add_critic_encoder();
+  /// Gives critics inputs of their own instead: the `view`, or with none the whole observation, through
+  /// the encoders and the trunk of `layers`. They also get a recurrent policy's features.
+  void add_critic_inputs(const ModelSpec& layers, std::optional<KeyView> view);
+  /// Makes it a model of an observation that has only the policy's keys. Returns the view that it had.
+  std::optional<KeyView> leave_out_other_keys();
   /// Says that acting needs only what has been added so far. Workers are sent nothing else.
   void end_acting_part() { acting_size_ = size_; }
 
@@ -83,6 +93,16 @@ class ModelSpec {
   /// Those, and the trunk if there is one.
   std::vector<std::string> encoder_networks() const;
   bool has_critic_encoder() const { return has_critic_encoder_; }
+  bool has_critic_inputs() const { return critic_.has_own_inputs; }
+  /// Whether those are not in its observation any more.
+  bool lacks_critic_inputs() const { return critic_.lacks_inputs; }
+  const std::optional<KeyView>& critic_view() const {
+    return critic_.has_own_inputs ? critic_.view : policy_view;
+  }
+  /// The critics' own encoders, and then any trunk of theirs.
+  const std::vector<std::string>& critic_networks() const { return critic_.networks; }
+  /// The width of `Graph::critic_features`.
+  size_t critic_features() const;
 
   /// Null if the model has no such part.
   const NetworkSpec* find_network(std::string_view name) const;
@@ -106,14 +126,26 @@ class ModelSpec {
 
   GreedyRule greedy;
   bool has_torch_encoder = false;
+  std::optional<Space> observation;    ///< All of it. `start_model` sets it.
+  std::optional<KeyView> policy_view;  ///< What `Graph::features` takes of that, unless it takes all.
+  size_t critic_state_size = 0;        ///< What a central critic sees beside it.
 
  private:
+  struct CriticSide {
+    std::vector<std::string> networks;
+    bool has_own_inputs = false;
+    bool lacks_inputs = false;
+    std::optional<KeyView> view;
+    size_t outputs = 0;
+  };
+
   void place(NetworkSpec network);
 
   TrunkSpec trunk_;
   std::vector<TensorSpec> tensors_;
   std::vector<NetworkSpec> networks_;
   std::vector<std::string> encoders_;
+  CriticSide critic_;
   size_t size_ = 0;
   size_t acting_size_ = 0;
   bool has_critic_encoder_ = false;

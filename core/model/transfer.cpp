@@ -4,6 +4,8 @@
 
 #include <fmt/format.h>
 
+#include "core/data/observation_keys.hpp"
+
 namespace troupe {
 namespace {
 
@@ -48,6 +50,11 @@ bool has_unit_rows(const ModelSpec& model) {
   return std::ranges::count(model.tensors(), RowRule::unit, &TensorSpec::rows) > 0;
 }
 
+std::string critic_keys(const ModelSpec& model) {
+  const std::optional<KeyView>& view = model.critic_view();
+  return view ? fmt::format("{}", fmt::join(keys_of(view->space), ",")) : "";
+}
+
 bool holds(const NetworkSpec& network, const TensorSpec& tensor) {
   return tensor.offset - network.offset < network.size;
 }
@@ -86,7 +93,10 @@ Transfer::Transfer(const ModelSpec& theirs, const ModelSpec& own, const Space& a
     const NetworkSpec* source = theirs.find_network(is_head ? theirs.greedy.network : network.name);
     // No tensor's shape follows a set's limit, and those are compared as they are taken.
     const bool may_differ = other_limits && network.name.ends_with(TrunkSpec::name);
-    if (!source || !(may_differ ? source->size == network.size : alike(*source, network, is_head)) ||
+    const bool sees_other_keys =
+        network.offset >= own.acting_size() && critic_keys(theirs) != critic_keys(own);
+    if (!source || sees_other_keys ||
+        !(may_differ ? source->size == network.size : alike(*source, network, is_head)) ||
         (is_head && source->outputs() < scores)) {
       if (is_head || own.greedy.network.empty() || network.name == TrunkSpec::name ||
           std::ranges::count(own.encoders(), network.name) > 0)

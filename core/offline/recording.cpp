@@ -93,8 +93,10 @@ Batch record_episodes(const SavedRun& run, const Recording& recording) {
   constexpr size_t piece_steps = 256;
   std::deque<Recorder> recorders;
   for (size_t agent = 0; agent < env.agent_count(); ++agent) {
-    recorders.emplace_back(policy, player.policy(recording.policy).extra_columns(), std::vector<int32_t>{0},
-                           piece_steps);
+    recorders
+        .emplace_back(policy, player.policy(recording.policy).extra_columns(), std::vector<int32_t>{0},
+                      piece_steps)
+        .keep_only_true_steps();
   }
 
   std::vector<Batch> tables;

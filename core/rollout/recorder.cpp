@@ -60,6 +60,8 @@ void Recorder::observe(size_t track, const Outcome& outcome) {
   const Status status = outcome.agent.status;
   reward_[own.end - 1] += outcome.reward;
   if (status == Status::acting || status == Status::waiting) return;
+  if (only_true_steps_ && status == Status::truncated && outcome.agent.lost_last_observation)
+    return abandon(track);
   close(own, status == Status::truncated ? RowKind::truncated : RowKind::terminated, outcome);
   own.time = 0;
 }

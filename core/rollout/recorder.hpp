@@ -22,6 +22,10 @@ class Recorder {
     tracks_[track].global_state = global_state;
   }
 
+  /// From now on, a step whose last observation was lost is left out: its own observation truncates the
+  /// episode. Otherwise that stands in for the lost one, which suits only an estimate that is used once.
+  void keep_only_true_steps() { only_true_steps_ = true; }
+
   /// Opens a step with one row of decisions.
   void record(size_t track, const Decisions& decisions, size_t row);
 
@@ -57,6 +61,7 @@ class Recorder {
   size_t action_size_;
   size_t state_size_;
   float reward_limit_;
+  bool only_true_steps_ = false;
   Batch rows_;
   std::byte* observation_ = nullptr;
   uint8_t* mask_ = nullptr;

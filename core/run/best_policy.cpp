@@ -24,9 +24,9 @@ bool agree_on(const Config& one, const Config& other, std::initializer_list<cons
 }  // namespace
 
 bool have_same_task(const Config& one, const Config& other) {
-  return agree_on(
-      one, other,
-      {"env.id", "env.args", "env.wrappers", "env.atari", "env.time_limit", "env.schedule", "env.revision"});
+  return agree_on(one, other,
+                  {"env.id", "env.args", "env.wrappers", "env.atari", "env.time_limit", "env.schedule",
+                   "env.revision", "evaluation.env"});
 }
 
 bool BestPolicy::is_comparable(const RunSpec& spec, const Config& config, const Tally& saved) {

@@ -51,6 +51,8 @@ Batch with_export(const RunSpec& spec, size_t index, const Array& whole, const E
     std::ranges::copy(tensor.view<float>(), parameters.subspan(policy.model.tensor(name).offset).begin());
   }
   const Batch filter = theirs.tensors.section("filter");
+  if (policy.model.policy_view && !filter.empty())
+    fail("its normaliser lacks the keys that the policy does not see; give its run");
   if (!policy.frozen && policy.normalizes && filter.empty())
     fail("it was trained on raw observations; set model.normalize_observations = false");
   weights.add_section("filter", filter);

@@ -37,6 +37,28 @@ void add_model(std::vector<Setting>& settings, const Config& theirs, const std::
   }
 }
 
+/// A policy that saw every key goes on doing so, whatever their names.
+void keep_all_keys(std::vector<Setting>& settings, const Config& own) {
+  for (Setting& setting : settings) {
+    if (setting.key == "model.policy_inputs" && setting.text.empty() && own.model.policy_inputs)
+      setting.text = "[]";
+  }
+}
+
+Spec from_teacher(const Spec& spec, const Log& log) try {
+  const std::string path = spec->algorithm().teacher();
+  if (path.empty() || spec->config().env.is_external()) return spec;
+  const SavedRun saved = open_saved_run(
+      path, {}, [](Severity, const std::string&) {}, SavedRun::Use::settings, spec->config().trusts_runs);
+  std::vector<Setting> settings{
+      {"env.action_repeat", std::to_string(saved.env_count("env.action_repeat")), "as in " + path}};
+  if (saved.spec->config().env.action_scale)
+    add_setting(settings, saved.spec->config(), "env.action_scale", "as in " + path);
+  return adopt(spec, std::move(settings), log);
+} catch (const Error&) {
+  return spec;  // Its learners' node says why.
+}
+
 Spec from_checkpoint(const Spec& spec, const CheckpointStore::Search& search, const Log& log) {
   const Config& config = spec->config();
   const auto saved = saved_config(search.checkpoint.value(), search.folder, config);
@@ -56,6 +78,7 @@ Spec from_checkpoint(const Spec& spec, const CheckpointStore::Search& search, co
   }
   if (const Option* warmup = saved->options().find(warmup_key); warmup && !saved->given(warmup_key))
     settings.push_back({warmup_key, warmup->text(), whose});
+  keep_all_keys(settings, config);
   return adopt(spec, std::move(settings), log);
 }
 
@@ -96,13 +119,13 @@ Spec with_own_model(const Spec& spec, size_t policy, const RunSpec& origin, cons
   if (policy >= config.policies.size() || spec->policies.size() == 1) return spec;
   const Config& theirs = config_in_origin(*spec, policy, origin);
   std::vector<std::string> differences;
-  for (const char* name : {"hidden", "network", "convolutions", "sets", "set_width", "largest_one_hot",
-                           "embedding", "activation", "layer_norm", "lstm", "gru", "conv_channels",
-                           "conv_kernels", "conv_strides", "conv_padding"}) {
+  for (const char* name : {"policy_inputs", "hidden", "network", "convolutions", "sets", "set_width",
+                           "largest_one_hot", "embedding", "activation", "layer_norm", "lstm", "gru",
+                           "conv_channels", "conv_kernels", "conv_strides", "conv_padding"}) {
     const Option* own = config.options().find(fmt::format("model.{}", name));
     const Option* saved = theirs.options().find(fmt::format("model.{}", name));
     if (own && saved && own->text() != saved->text())
-      differences.push_back(fmt::format("{} = {}", name, saved->text()));
+      differences.push_back(fmt::format("{} = {}", name, saved->text().empty() ? "[]" : saved->text()));
   }
   // A frozen policy keeps its own normaliser, or lack of one, whatever its settings.
   if (!spec->policies[policy].frozen &&
@@ -133,9 +156,8 @@ Spec from_origins(const Spec& spec, const Log& log) {
         const SavedRun saved =
             open_saved_run(path, {}, silence, SavedRun::Use::settings, spec->config().trusts_runs);
         origins[p] = saved.spec;
-        // Its spec is without the environment's settings.
-        const std::string repeat = Document(saved.config, "", {}).value("env.action_repeat");
-        if (!repeat.empty()) settings.push_back({"env.action_repeat", repeat, "as in " + path});
+        settings.push_back(
+            {"env.action_repeat", std::to_string(saved.env_count("env.action_repeat")), "as in " + path});
       }
     }
   } catch (const Error&) {
@@ -165,6 +187,7 @@ Spec from_origins(const Spec& spec, const Log& log) {
   }
   if (spec->config().env.is_external())
     std::erase_if(settings, [](const Setting& setting) { return setting.key == "env.action_repeat"; });
+  keep_all_keys(settings, spec->config());
   Spec own = adopt(spec, std::move(settings), log);
   for (const auto& [p, theirs] : origins) own = with_own_model(own, p, *theirs, log);
   const auto warmed_up = [&] {
@@ -232,7 +255,7 @@ Spec inherit(const Spec& spec, const fs::path& resumed, const Log& log, TrialRun
       return with_recorded_changes(from_checkpoint(kept, search, log), resumed, log);
     }
   }
-  Spec own = from_origins(spec, log);
+  Spec own = from_origins(from_teacher(spec, log), log);
   if (log && !own->why_chosen.empty())
     log(Severity::info, fmt::format("auto chose {}, {}", own->config().algorithm_name, own->why_chosen));
   if (trial == TrialRun::now) own = after_trial(own, log);

@@ -1,8 +1,10 @@
 #include "core/run/preflight.hpp"
 
+#include "core/checkpoint/teacher.hpp"
 #include "core/envs/adapter.hpp"
 #include "core/replay/hindsight.hpp"
 #include "core/run/core_plan.hpp"
+#include "core/run/evaluation_spec.hpp"
 #include "core/run/memory_estimate.hpp"
 #include "core/support/machine.hpp"
 
@@ -71,6 +73,18 @@ void check_goals(const RunSpec& spec) {
   }
 }
 
+void check_teachers(const RunSpec& spec) {
+  for (size_t p = 0; p < spec.policies.size(); ++p) {
+    const std::string path = spec.algorithm(p).teacher();
+    try {
+      if (!path.empty() && !spec.policies[p].frozen)
+        const Teacher teacher(path, spec.policies[p], spec.config(p));
+    } catch (const Error& error) {
+      spec.config(p).refuse("algorithm.teacher", "{} cannot be the teacher: {}", path, error.what());
+    }
+  }
+}
+
 }  // namespace
 
 void check_worker_count(const RunSpec& spec, const Log& log) {
@@ -113,13 +127,19 @@ void warn_of_environment(const RunSpec& spec, const Log& log) {
 void check_run(const RunSpec& spec, const Log& log) {
   if (log) warn_of_environment(spec, log);
   if (log) warn_of_few_rounds(spec, log);
+  for (const PolicySpec& policy : spec.policies) {
+    if (const std::string inputs = describe_inputs(policy); log && !inputs.empty())
+      log(Severity::info, inputs);
+  }
   check_goals(spec);
+  evaluation_spec(spec);
   check_worker_count(spec, log);
 }
 
 void check_machine(const RunSpec& spec, const NodeEntry& node, const Log& log) {
   if (node.has(Role::coordinator)) check_run(spec, log);
   spec.check_devices(node);
+  if (spec.on(node).learners > 0) check_teachers(spec);
   const auto* adapter = dynamic_cast<const EnvAdapter*>(spec.config().env.factory.get());
   if (adapter && node.has(Role::worker)) adapter->check_machine();
   // A wrong TROUPE_CORES is refused here, where no actor has begun.

@@ -15,6 +15,7 @@ std::shared_ptr<const RunSpec> RunSpec::choose(std::unique_ptr<Config> config, s
   given.derive([&] {
     asking->read_env(std::move(known));
     asking->assign_policies();
+    asking->choose_inputs();
     asking->choose_images();
   });
 

@@ -184,11 +184,18 @@ void RunSpec::make_models() {
   own_configs_.resize(policies.size());
   for (size_t p = 0; p < policies.size(); ++p) {
     PolicySpec& policy = policies[p];
-    if (!config_->model.torch.empty() && policy.agent.observation.has_sets())
+    // A policy's config is a copy, which needs the encoder that the run's has by then.
+    const auto own_config = [&] { return p < config_->policies.size() ? config_->of_policy(p) : nullptr; };
+    const std::unique_ptr<Config> early = own_config();
+    const Config& seeing = early ? *early : *config_;
+    check_inputs(seeing, p);
+    const Space seen =
+        keys_seen(seeing, "model.policy_inputs", seeing.model.policy_inputs, policy.agent.observation);
+    if (!config_->model.torch.empty() && seen.has_sets())
       config_->refuse("model.torch",
                       "a module cannot take a Sequence; remove model.torch, or pad it into a Box");
-    if (!config_->model.torch.empty()) need_encoder(*config_, policy.agent.observation);
-    if (p < config_->policies.size()) own_configs_[p] = config_->of_policy(p);
+    if (!config_->model.torch.empty()) need_encoder(*config_, seen);
+    own_configs_[p] = own_config();
     const Config& own = config(p);
     const Space& observation = policy.agent.observation;
     if (own_configs_[p]) {
@@ -201,6 +208,9 @@ void RunSpec::make_models() {
     policy.model = model_with_embeddings(own, policy.agent);
     if (!own.model.torch.empty() && !policy.model.has_torch_encoder)
       own.refuse("model.torch", "{} builds its model without an encoder; remove this", own.algorithm_name);
+    if (seen.size() < observation.size() && !policy.model.policy_view && own.given("model.policy_inputs"))
+      own.refuse("model.policy_inputs", "{} builds its model on the whole observation; remove this",
+                 own.algorithm_name);
     policy.normalizes = own.model.normalize_observations && ObservationLayout(observation).vector_size() > 0;
   }
   check_effects(*config_, policies);

@@ -5,6 +5,7 @@
 
 #include "core/backends/torch_module.hpp"
 #include "core/config/defaults.hpp"
+#include "core/data/observation_keys.hpp"
 #include "core/data/observation_layout.hpp"
 #include "core/envs/adapter.hpp"
 #include "core/envs/wrappers.hpp"
@@ -33,7 +34,7 @@ std::shared_ptr<const RunSpec> RunSpec::revise(std::shared_ptr<const RunSpec> ea
     constexpr std::array keys{"env.args",        "env.wrappers",     "env.atari",        "env.drop",
                               "env.max_agents",  "env.max_entities", "env.info_metrics", "env.copies",
                               "env.frame_stack", "env.observation",  "env.action",       "env.kinds",
-                              "env.masked"};
+                              "env.masked",      "env.history"};
     const bool shapes_it = std::ranges::count(keys, option.key) > 0 || option.key.starts_with("env.args.");
     return shapes_it && config->text_of(option.key) != earlier->config().text_of(option.key);
   });
@@ -42,6 +43,8 @@ std::shared_ptr<const RunSpec> RunSpec::revise(std::shared_ptr<const RunSpec> ea
                          (config->env.adapter == EnvAdapter::none &&
                           config->algorithm_name != earlier->config().algorithm_name) ||
                          (config->env.is_python() && asked(*config) != asked(earlier->config()));
+  if (auto* adapter = dynamic_cast<EnvAdapter*>(config->env.factory.get()))
+    adapter->succeed(*earlier->config().env.factory);
   spec->batched_trial = earlier->batched_trial;
   spec->tried = earlier->tried;
   spec->step_seconds = earlier->step_seconds;
@@ -67,6 +70,7 @@ void RunSpec::settle(std::unique_ptr<Config> config, std::optional<EnvSpec> know
     read_env(std::move(known));
     assign_policies();
     choose_sides();
+    choose_inputs();
     choose_images();
     round = choose_defaults();
     choose_convolutions();
@@ -88,10 +92,12 @@ EnvMaker RunSpec::env_maker(size_t count, bool for_trial, size_t processes) cons
   const auto& settings = config_->env;
   const auto* adapter = dynamic_cast<const EnvAdapter*>(settings.factory.get());
   const size_t all = count * settings.copies;
-  return [&settings, make = !adapter    ? settings.factory->maker(all)
-                            : for_trial ? adapter->trial_maker(all)
-                                        : adapter->spread_maker(all, processes)] {
-    return stack_frames(make_env(make, settings.copies), settings.frame_stack, settings.action_repeat);
+  return [&settings, history = history,
+          make = !adapter    ? settings.factory->maker(all)
+                 : for_trial ? adapter->trial_maker(all)
+                             : adapter->spread_maker(all, processes)] {
+    return stack_frames(make_env(make, settings.copies), {settings.frame_stack, history},
+                        settings.action_repeat);
   };
 }
 
@@ -125,6 +131,12 @@ void RunSpec::read_env(std::optional<EnvSpec> known) {
   } catch (const Error& error) {
     config.refuse("env.schedule", "in \"env.schedule\", {}", error.what());
   }
+  try {
+    history = read_history(config.env.history);
+    if (!history.empty() && config.env.frame_stack > 1) fail("env.frame_stack is given too; choose one");
+  } catch (const Error& error) {
+    config.refuse("env.history", "in \"env.history\", {}", error.what());
+  }
   const bool may_try = wants_trial() && !config.already_tried;
   std::unique_ptr<Env> made;
   try {
@@ -142,6 +154,12 @@ void RunSpec::read_env(std::optional<EnvSpec> known) {
                   error.what());
   }
   if (env.agents.empty()) config.refuse("env.id", "{} has no agents", config.env.id);
+  for (const auto& named : history) {
+    const auto has_it = [&](const AgentSpec& agent) { return has_key(agent.observation, named.first); };
+    if (std::ranges::none_of(env.agents, has_it))
+      config.refuse("env.history", "env.history has {}, which is no key of the observation {}",
+                    in_quotes(named.first), env.agents[0].observation.describe());
+  }
   env.reward_limit = config.env.clip_rewards;
   env.action_repeat = config.env.action_repeat;
   if (env.action_repeat > 1 && (env.steps_together || std::ranges::any_of(env.agents, &AgentSpec::masked))) {
@@ -178,7 +196,9 @@ bool RunSpec::wants_trial() const {
 
 Trial RunSpec::try_batched(std::unique_ptr<Env> made) const {
   VectorEnv one([&] { return std::move(made); }, env, 1, config_->env.id);
-  return try_env(one, trial_steps, static_cast<uint64_t>(config_->seed), config_->env.action_scale);
+  // Each step is one of all its copies.
+  const size_t steps = std::clamp<size_t>(16 * trial_steps / env.notes.batched_copies, 32, trial_steps);
+  return try_env(one, steps, static_cast<uint64_t>(config_->seed), config_->env.action_scale);
 }
 
 Task RunSpec::task() const {
@@ -187,7 +207,9 @@ Task RunSpec::task() const {
             .env_steps = config.stop.env_steps,
             .league = config.league.enabled,
             .workers = config.total_workers(),
-            .batched_copies = env.notes.batched_copies,
+            .batched_copies = env.steps_together && config.version > 2 && config.given("workers.envs")
+                                  ? std::max(env.notes.batched_copies, config.workers.envs)
+                                  : env.notes.batched_copies,
             .agents = env.agents.size(),
             .has_goals = env.notes.judges_goals && !env.steps_together && config.env.frame_stack == 1 &&
                          env.action_repeat == 1};
@@ -203,8 +225,12 @@ Task RunSpec::task() const {
       task.most_choices = std::max(task.most_choices, choices);
     task.numbers = std::min(task.numbers, numbers);
     most_numbers = std::max(most_numbers, numbers);
-    std::vector<Shape> images{agent.observation.image_shape()};
-    for (const ImageLeaf& image : layout.images()) images.push_back(image.shape);
+    const Space seen =
+        keys_seen(config, "model.policy_inputs", config.model.policy_inputs, agent.observation);
+    const ObservationLayout seen_layout(seen);
+    task.hides_keys = task.hides_keys || seen.size() < agent.observation.size();
+    std::vector<Shape> images{seen.image_shape()};
+    for (const ImageLeaf& image : seen_layout.images()) images.push_back(image.shape);
     for (const Shape& image : images)
       task.image_side = std::max(task.image_side, image.empty() ? 0 : std::min(image[1], image[2]));
     if (policies[p].frozen) continue;
@@ -231,6 +257,8 @@ RoundPlan RunSpec::choose_defaults() {
   if (defaults.since(3) && defaults.task.most_choices > largest_one_hot)
     defaults.set("model.largest_one_hot", largest_one_hot);
   if (config.model.network == "residual") defaults.set("model.activation", "'relu'");
+  // Its making is part of a worker's first step. `env.timeout_seconds` still finds a step that hangs.
+  if (defaults.since(3) && defaults.task.batched_copies >= 64) defaults.set("workers.timeout_seconds", 1800);
   algorithm().suit(defaults);
   return defaults.round();
 }

@@ -86,6 +86,7 @@ class RunSpec {
 
   EnvSpec env;
   Curriculum curriculum;
+  std::map<std::string, size_t> history;  ///< The frames of each key of `env.history`.
   std::vector<PolicySpec> policies;
   std::vector<size_t> policy_of_agent;
   DataPlan plan;
@@ -109,6 +110,8 @@ class RunSpec {
   void read_env(std::optional<EnvSpec> known);
   Trial try_batched(std::unique_ptr<Env> made) const;
   void assign_policies();
+  void choose_inputs();
+  void check_inputs(const Config& own, size_t policy) const;
   void choose_images();
   RoundPlan choose_defaults();
   void choose_convolutions();
@@ -126,6 +129,12 @@ class RunSpec {
   std::vector<DataPlan> own_plans_;
   std::shared_ptr<const RunSpec> factory_owner_;  ///< Unless it is this one.
 };
+
+/// The observation with only the `keys` that an option gives, if it gives any. Throws `UsageError`.
+Space keys_seen(const Config& config, const char* option, const std::optional<std::vector<std::string>>& keys,
+                const Space& observation);
+/// A line on who sees what, unless all see everything.
+std::string describe_inputs(const PolicySpec& policy);
 
 /// Refuses lists of convolutions that differ in length, or have no image to work on.
 void check_convolutions(const Config& config, bool has_images);

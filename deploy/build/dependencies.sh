@@ -256,6 +256,18 @@ need_tasks() {
   locked "$cache" install_once "$tasks" "$(cksum <"$root/tests/bench/tasks.txt")" install_tasks
 }
 
+install_simulators() {
+  need_space "$cache" 10000 "mjlab, EnvPool and PyTorch"
+  make_venv "$1"
+  step "installing mjlab, EnvPool and rsl_rl" "$1/bin/pip" install --no-cache-dir -r "$root/tests/bench/simulators.txt"
+}
+
+# Sets simulators.
+need_simulators() {
+  simulators=$cache/python-simulators
+  locked "$cache" install_once "$simulators" "$(cksum <"$root/tests/bench/simulators.txt")" install_simulators
+}
+
 install_example_packages() {
   make_venv "$1"
   step "installing ${example_packages[*]}" "$1/bin/pip" install --no-cache-dir "${example_packages[@]}"

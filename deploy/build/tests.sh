@@ -1,6 +1,8 @@
 # shellcheck shell=bash disable=SC2154
 # Runs the test suites.
 
+arm_tools=(gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user)
+
 # run_tests [PYTEST_ARGUMENT...]: fails only after both suites have run.
 run_tests() {
   local status=0
@@ -8,7 +10,7 @@ run_tests() {
   build_targets troupe tests
   need_python_tools
   locked "$build" build_python_module
-  need_packages git iproute2 openssl clang-14 libx11-dev
+  need_packages git iproute2 openssl clang-14 libx11-dev "${arm_tools[@]}"
   need_promtool
   need_pytorch
   ctest --test-dir "$build" --output-on-failure --no-tests=error -j 2 || status=$?
@@ -21,7 +23,7 @@ run_tests() {
 build_and_test_wheel() {
   local fresh=$build/wheel-environment wheel
   local pytest=(bin/python -m pytest -q -p no:cacheprovider "--confcutdir=$root/tests/package" -c /dev/null)
-  need_packages "${build_packages[@]}" python3-dev
+  need_packages "${build_packages[@]}" python3-dev "${arm_tools[@]}"
   rm -rf "$fresh" "$root/dist"
   make_venv "$fresh"
   step "building the wheel" "$fresh/bin/pip" wheel --no-deps -w "$root/dist" -C "build-dir=$build/wheel" "$root"

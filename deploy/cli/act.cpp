@@ -1,9 +1,11 @@
 #include <algorithm>
 #include <cstdio>
+#include <deque>
 
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
+#include "core/algorithm/acting_alone.hpp"
 #include "core/checkpoint/saved_run.hpp"
 #include "core/data/space_json.hpp"
 #include "core/kernels/vector_math.hpp"
@@ -36,9 +38,10 @@ class Server {
  public:
   explicit Server(SavedRun run) : run_(std::move(run)), last_began_(run_.spec->policies.size()) {
     for (size_t p = 0; p < run_.spec->policies.size(); ++p) {
-      policies_.push_back(run_.spec->algorithm(p).make_policy({run_.spec->policies[p]}));
-      layouts_.emplace_back(run_.spec->policies[p].agent.observation);
-      policies_.back()->load(run_.weights.policies[p], run_.weights.clock);
+      const ActingAlone& alone = alone_.emplace_back(run_.spec->policies[p], run_.weights.policies[p]);
+      with_all_keys_.push_back(served(p, run_.spec->policies[p], run_.weights.policies[p]));
+      with_own_keys_.push_back(run_.spec->policies[p].model.policy_view ? served(p, alone.spec, alone.weights)
+                                                                        : Served());
     }
   }
 
@@ -50,11 +53,11 @@ class Server {
     if (given("policy") && !request["policy"].is_string()) fail("\"policy\" must be a string");
     const size_t index = run_.spec->policy_named(given("policy") ? request["policy"].get<std::string>() : "");
     const AgentSpec& agent = run_.spec->policies[index].agent;
-    Policy& policy = *policies_[index];
+    const auto [own, observation] = read_observation(request["obs"], index);
+    Policy& policy = *own->policy;
     Decisions decisions = policy.make_decisions(1);
     decisions.rows = 1;
-    layouts_[index].pack(value_from_json(request["obs"], agent.observation, "obs").bytes().data(),
-                         decisions.observations.data());
+    own->layout.value().pack(observation.bytes().data(), decisions.observations.data());
     if (given("mask")) read_mask(request, agent.action, decisions);
     if (agent.masked && !given("mask")) {
       fail(
@@ -81,6 +84,28 @@ class Server {
   }
 
  private:
+  struct Served {
+    std::unique_ptr<Policy> policy;
+    std::optional<ObservationLayout> layout;
+  };
+
+  Served served(size_t index, const PolicySpec& spec, const Batch& weights) const {
+    Served own{run_.spec->algorithm(index).make_policy({spec}), ObservationLayout(spec.agent.observation)};
+    own.policy->load(weights, run_.weights.clock);
+    return own;
+  }
+
+  /// The whole observation, which lets a critic speak too; or else the keys that the policy sees.
+  std::pair<const Served*, Array> read_observation(const json& given, size_t index) const {
+    try {
+      return {&with_all_keys_[index],
+              value_from_json(given, run_.spec->policies[index].agent.observation, "obs")};
+    } catch (const Error&) {
+      if (!with_own_keys_[index].policy) throw;
+    }
+    return {&with_own_keys_[index], value_from_json(given, alone_[index].spec.agent.observation, "obs")};
+  }
+
   static json parse(std::string_view line) {
     json request = parse_json(line);
     if (!request.is_object() || !request.contains("obs")) fail("it must be an object with \"obs\"");
@@ -103,8 +128,8 @@ class Server {
 
   SavedRun run_;
   std::vector<bool> last_began_;  ///< For each policy: whether its last request came without a state.
-  std::vector<ObservationLayout> layouts_;
-  std::vector<std::unique_ptr<Policy>> policies_;
+  std::deque<ActingAlone> alone_;
+  std::vector<Served> with_all_keys_, with_own_keys_;  ///< The second is empty where they are the same.
 };
 
 /// Keeps no more than one byte past the limit of a line. False at the end of the input.

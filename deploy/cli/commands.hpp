@@ -29,6 +29,7 @@ struct Arguments {
   std::string policy;
   std::string format;
   std::vector<std::string> outputs;
+  bool input_for_each_key = false;
   bool force = false;
   std::string topic;
   bool markdown = false;

@@ -2,6 +2,7 @@
 
 #include "core/checkpoint/saved_run.hpp"
 #include "core/rollout/evaluator.hpp"
+#include "core/run/evaluation_spec.hpp"
 #include "core/run/preflight.hpp"
 #include "deploy/cli/commands.hpp"
 #include "deploy/cli/console.hpp"
@@ -11,8 +12,18 @@
 namespace troupe::cli {
 
 int eval(const Arguments& arguments) {
-  const SavedRun run =
+  SavedRun run =
       open_saved_run(arguments.path, arguments.overrides, print_log, SavedRun::Use::playing, arguments.trust);
+  const auto is_of_env = [](const std::string& set) {
+    return set.starts_with("env.") && !set.starts_with("env.python");
+  };
+  // Whoever gives conditions of their own means those.
+  if (std::ranges::none_of(arguments.overrides, is_of_env)) {
+    if (auto other = evaluation_spec(*run.spec)) {
+      print_log(Severity::info, "playing with evaluation.env = " + run.spec->config().evaluation.env.toml);
+      run.spec = std::move(other);
+    }
+  }
   if (!arguments.video.empty()) write_video(run, arguments);
   warn_of_environment(*run.spec, print_log);
   const int64_t seed = arguments.seed.value_or(run.spec->config().seed);

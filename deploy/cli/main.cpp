@@ -108,18 +108,19 @@ class CommandLine {
     record.add_flag("--force", arguments_.force, "Replace the file if it exists");
     record.footer("Example:  troupe record runs/cartpole --episodes 40 -o cartpole.safetensors");
 
-    CLI::App& exporting =
-        add_with_run("export", "Write a trained policy, whole, as ONNX or safetensors", cli::export_policy);
+    CLI::App& exporting = add_with_run("export", "Write a trained policy, whole, as ONNX, safetensors or C",
+                                       cli::export_policy);
     exporting.add_option("-o,--out", arguments_.out, "The file to write")->required()->type_name("FILE");
     exporting.add_option("--format", arguments_.format, "Its format (default: as its name ends)")
         ->type_name("")
-        ->check(CLI::IsMember({"onnx", "safetensors"}));
+        ->check(CLI::IsMember({"onnx", "safetensors", "c"}));
     exporting
         .add_option("--outputs", arguments_.outputs,
                     "For ONNX, beside the action: sample,value,probabilities,q")
         ->type_name("NAMES")
         ->delimiter(',')
         ->allow_extra_args(false);
+    exporting.add_flag("--keys", arguments_.input_for_each_key, "For ONNX: an input obs.KEY for each key");
     exporting.add_option("--policy", arguments_.policy, "Which, where there are several")->type_name("NAME");
     exporting.add_flag("--force", arguments_.force, "Replace the file if it exists");
     exporting.footer("Example:  troupe export runs/cartpole --format onnx -o cartpole.onnx");

@@ -10,13 +10,13 @@ namespace {
 constexpr std::array teachers_own{
     "env.drop",        "env.max_entities",    "env.frame_stack",  "env.wrappers",
     "env.atari",       "env.action_scale",    "env.clip_rewards", "env.info_metrics",
-    "env.per_process", "env.timeout_seconds", "env.trial"};
+    "env.per_process", "env.timeout_seconds", "env.trial",        "env.history"};
 
 /// Those by which the teacher's environment may show something other than the student's.
 std::vector<std::string> differing_keys(const Config& teacher, const Config& student) {
   std::vector<std::string> keys;
-  for (const char* key :
-       {"env.drop", "env.max_entities", "env.frame_stack", "env.wrappers", "env.atari", "env.args"}) {
+  for (const char* key : {"env.drop", "env.max_entities", "env.frame_stack", "env.wrappers", "env.atari",
+                          "env.args", "env.history"}) {
     const Option* option = student.options().find(key);
     if (option && option->text() != teacher.options().find(key)->text()) keys.emplace_back(key);
   }

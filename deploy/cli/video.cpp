@@ -49,6 +49,9 @@ size_t film(const SavedRun& run, const Arguments& arguments, const fs::path& fil
        ++episode) {
     player.start(
         0, Rng(static_cast<uint64_t>(arguments.seed.value_or(config.seed)), Stream::evaluation, {episode}));
+    // A vector environment's copy waits for its episode.
+    while (player.envs().spec().steps_together && player.envs().agent(0).status == Status::waiting)
+      player.envs().step();
     for (shoot(); player.envs().running(0) && frames < most_frames; shoot()) {
       player.decide();
       player.envs().step();

@@ -8,6 +8,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include "core/algorithm/acting_alone.hpp"
 #include "core/checkpoint/saved_run.hpp"
 #include "core/envs/adapter.hpp"
 #include "core/envs/spec_json.hpp"
@@ -56,8 +57,9 @@ class LoadedPolicy {
     const std::array<std::string, 2> no_code{"plugins=[]", "model.backend=auto"};
     run_ = open_saved_run(path, no_code, log, SavedRun::Use::policies, trusted);
     index_ = run_.spec->policy_named(name);
-    const PolicySpec& spec = run_.spec->policies[index_];
+    const PolicySpec& spec = alone_.emplace(run_.spec->policies[index_], run_.weights.policies[index_]).spec;
     agent_ = run_.spec->env.agents[spec.agents[0]];
+    agent_.observation = spec.agent.observation;
     state_size_ = spec.model.trunk().state_size();
     layout_.emplace(spec.agent.observation);
     policy_for(/*explore=*/false);
@@ -129,8 +131,8 @@ class LoadedPolicy {
   Policy& policy_for(bool explore) {
     std::unique_ptr<Policy>& policy = policies_[explore ? 1 : 0];
     if (!policy) {
-      policy = run_.spec->algorithm(index_).make_policy({run_.spec->policies[index_], explore});
-      policy->load(run_.weights.policies[index_], run_.weights.clock);
+      policy = run_.spec->algorithm(index_).make_policy({alone_.value().spec, explore});
+      policy->load(alone_.value().weights, run_.weights.clock);
     }
     return *policy;
   }
@@ -162,6 +164,7 @@ class LoadedPolicy {
 
   SavedRun run_;
   size_t index_ = 0;
+  std::optional<ActingAlone> alone_;
   std::optional<ObservationLayout> layout_;
   std::array<std::unique_ptr<Policy>, 2> policies_;  ///< Greedy, and exploring.
   Decisions decisions_;

@@ -18,9 +18,17 @@ struct Head {
   float has_observation;
 };
 
+/// A record's first byte.
+enum class Renewal : uint8_t { none, begun, later };
+
 /// In place of the length of a request's notes, which is a multiple of 4.
 constexpr uint32_t goals_follow = 1;
 constexpr uint32_t frame_wanted = 2;
+constexpr uint32_t log_wanted = 3;
+constexpr uint32_t task_follows = 5;
+
+/// A simulator for robots may compile its kernels for minutes.
+constexpr double usual_start_seconds = 1800;
 
 size_t padded(size_t bytes) {
   return (bytes + 3) / 4 * 4;
@@ -31,8 +39,23 @@ size_t padded(size_t bytes) {
 PythonBatch::PythonBatch(const Config& config, std::string_view task, Settings settings)
     : settings_(settings),
       process_(config, task, records_.descriptor()),
-      start_seconds_(config.workers.timeout_seconds),
+      start_seconds_(config.given("workers.timeout_seconds") ? config.workers.timeout_seconds
+                                                             : usual_start_seconds),
       copies_(settings_.count) {}
+
+void PythonBatch::start_again(std::string_view task, Settings settings) {
+  std::vector<std::byte> request(sizeof task_follows + task.size());
+  std::memcpy(request.data(), &task_follows, sizeof task_follows);
+  std::memcpy(&request[sizeof task_follows], task.data(), task.size());
+  process_.send(request, start_seconds_);
+  settings_ = settings;
+  spec_.reset();
+  copies_.assign(settings.count, {});
+  to_set_.clear();
+  metrics_ = {};
+  round_ = 1;
+  evaluating_ = false;
+}
 
 const EnvSpec& PythonBatch::spec() {
   if (spec_) return *spec_;
@@ -50,6 +73,7 @@ const EnvSpec& PythonBatch::spec() {
   for (const std::string& name : metric_names_) {
     if (name.starts_with("info/")) spec.notes.info_metrics.push_back(name.substr(name.find('/') + 1));
   }
+  record_bytes_ = 4;
   for (const AgentSpec& agent : spec.agents)
     record_bytes_ += sizeof(Head) + padded(agent.observation.bytes()) + padded(agent.mask_size());
   record_bytes_ += spec.state_size * sizeof(float);
@@ -58,22 +82,25 @@ const EnvSpec& PythonBatch::spec() {
 }
 
 void PythonBatch::set(size_t copy, const std::string& name, double value) {
+  // A vector environment has one value for all its copies.
+  if (spec().steps_together)
+    std::erase_if(to_set_, [&](const auto& one) { return std::get<1>(one) == name; });
   to_set_.emplace_back(copy, name, value);
 }
 
 void PythonBatch::reset(size_t copy, Rng& rng, std::span<Agent> agents) {
   Copy& own = copies_[copy];
   const bool seeded = std::exchange(own.needs_seed, false);
-  own.renews = !seeded && settings_.renews;
-  if (seeded || own.renewal.empty()) {
+  own.renews = !seeded && (!settings_.has_schedule || spec().steps_together);
+  if (std::exchange(own.renewed_in, 0) != round_ || seeded) {
     // Some libraries take a seed for a signed number of 32 bits.
     order(copy, seeded ? Command::seeded_reset : Command::reset,
           seeded ? static_cast<uint32_t>(rng.next() >> 33) : 0, agents);
     receive();
   } else {
-    own.record.swap(own.renewal);
+    if (own.waits) return static_cast<void>(agents[0].status = Status::waiting);
+    own.record = record_at(settings_.count + copy);
   }
-  own.renewal.clear();
   unpack(copy, agents);
 }
 
@@ -85,21 +112,35 @@ void PythonBatch::announce(size_t copy, std::span<const Agent> agents) {
 void PythonBatch::step(size_t copy, std::span<Agent> agents) {
   if (!copies_[copy].announced) announce(copy, agents);
   copies_[copy].announced = false;
-  if (!ordered_.empty()) receive();
+  if (!ordered_.empty()) {
+    if (spec().steps_together) ++round_;
+    receive();
+  }
   unpack(copy, agents);
 }
 
 void PythonBatch::observe_state(size_t copy, std::span<float> numbers) const {
   if (numbers.size() != spec_.value().state_size) fail("it has another state than it had when the run began");
   if (failure_) return;
-  std::ranges::copy(std::span(copies_[copy].record).last(numbers.size_bytes()),
-                    std::as_writable_bytes(numbers).begin());
+  std::memcpy(numbers.data(), copies_[copy].record + record_bytes_ - numbers.size_bytes(),
+              numbers.size_bytes());
+}
+
+std::span<const std::byte> PythonBatch::ask(std::span<const uint32_t> request) {
+  process_.send(std::as_bytes(request), settings_.timeout_seconds);
+  return process_.receive(settings_.timeout_seconds);
+}
+
+void PythonBatch::log(size_t copy, Metrics& metrics) {
+  if (copy > 0) return;
+  metrics.merge(std::exchange(metrics_, {}));
+  if (!spec().steps_together || failure_ || !ordered_.empty()) return;
+  const nlohmann::json logged = parse_json(as_text(ask(std::array{log_wanted})));
+  for (const auto& item : logged.items()) metrics.mean(item.key(), item.value().at(0), item.value().at(1));
 }
 
 Array PythonBatch::draw_frame(size_t copy) {
-  const std::array request{frame_wanted, static_cast<uint32_t>(copy)};
-  process_.send(std::as_bytes(std::span(request)), settings_.timeout_seconds);
-  const std::span<const std::byte> answer = process_.receive(settings_.timeout_seconds);
+  const std::span<const std::byte> answer = ask(std::array{frame_wanted, static_cast<uint32_t>(copy)});
   std::array<uint32_t, 2> size{};
   std::memcpy(size.data(), answer.data(), std::min(answer.size(), sizeof size));
   const Shape shape{size[0], size[1], 3};
@@ -128,9 +169,11 @@ bool PythonBatch::judge_goals(const GoalPairs& pairs) {
 void PythonBatch::order(size_t copy, Command command, uint32_t seed, std::span<const Agent> agents) {
   if (agents.size() != spec().agents.size()) fail("it has other agents than it had when the run began");
   ordered_.push_back(copy);
-  orders_.insert(orders_.end(), {static_cast<uint32_t>(copy), static_cast<uint32_t>(command), seed});
+  for (const uint32_t word : {static_cast<uint32_t>(copy), static_cast<uint32_t>(command), seed})
+    orders_.push_back(word);
   for (const Agent& agent : agents) {
-    for (const float number : agent.action) orders_.push_back(std::bit_cast<uint32_t>(number));
+    orders_.resize(orders_.size() + agent.action.size());
+    std::memcpy(&orders_.back() + 1 - agent.action.size(), agent.action.data(), agent.action.size_bytes());
   }
 }
 
@@ -152,7 +195,9 @@ void PythonBatch::receive() {
   sent_ = false;
   std::span<const std::byte> answer;
   try {
-    answer = process_.receive(settings_.timeout_seconds);
+    // A vector environment's first step starts its episodes, for which it may be made anew.
+    answer = process_.receive(round_ == 2 ? std::max(start_seconds_, settings_.timeout_seconds)
+                                          : settings_.timeout_seconds);
   } catch (const PythonError& error) {
     if (std::ranges::find(ordered_, error.copy) == ordered_.end()) throw;
     // It is kept for the copy that raised it, so that the right one is named.
@@ -168,16 +213,12 @@ void PythonBatch::receive() {
     std::memcpy(sum_and_count.data(), take(sizeof sum_and_count).data(), sizeof sum_and_count);
     if (const auto [sum, count] = sum_and_count; count > 0) metrics_.mean(name, sum / count, count);
   }
-  uint32_t records = 0;
-  std::memcpy(&records, take(sizeof records).data(), sizeof records);
   if (!answer.empty()) metrics_.max(std::string(Trial::shared_prefix) + std::string(as_text(answer)), 1);
-  answer = records_.bytes().first(std::min(records * record_bytes_, records_.bytes().size()));
   for (const size_t copy : ordered_) {
-    const auto record = take(record_bytes_);
-    copies_[copy].record.assign(record.begin(), record.end());
-    if (answer.empty() || answer[0] == std::byte{0}) continue;
-    const auto renewal = take(record_bytes_);
-    copies_[copy].renewal.assign(renewal.begin(), renewal.end());
+    Copy& own = copies_[copy];
+    own.record = record_at(copy);
+    own.renewed_in = static_cast<Renewal>(own.record[0]) == Renewal::none ? 0 : round_;
+    own.waits = static_cast<Renewal>(own.record[0]) == Renewal::later;
   }
   ordered_.clear();
 }
@@ -185,7 +226,7 @@ void PythonBatch::receive() {
 void PythonBatch::unpack(size_t copy, std::span<Agent> agents) const {
   if (failure_ && failure_->copy == copy) throw Error(failure_->what());
   if (failure_) return;
-  const std::byte* at = copies_[copy].record.data() + 4;
+  const std::byte* at = copies_[copy].record + 4;
   for (size_t i = 0; i < agents.size(); ++i) {
     Agent& agent = agents[i];
     const auto observation = agent.pixels.empty() ? std::as_writable_bytes(agent.observation)
@@ -197,11 +238,13 @@ void PythonBatch::unpack(size_t copy, std::span<Agent> agents) const {
     std::memcpy(&head, at, sizeof head);
     agent.reward = head.reward;
     agent.status = static_cast<Status>(head.status);
+    agent.lost_last_observation =
+        head.has_observation == 0 && agent.status == Status::truncated && spec_->steps_together;
     at += sizeof head;
     if (head.has_observation != 0) {
-      std::copy_n(at, observation.size(), observation.data());
-      std::copy_n(at + padded(observation.size()), agent.mask.size(),
-                  std::as_writable_bytes(agent.mask).data());
+      std::memcpy(observation.data(), at, observation.size());
+      if (!agent.mask.empty())
+        std::memcpy(agent.mask.data(), at + padded(observation.size()), agent.mask.size());
     }
     at += padded(observation.size()) + padded(agent.mask.size());
   }

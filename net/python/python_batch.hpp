@@ -13,11 +13,18 @@ class PythonBatch {
  public:
   struct Settings {
     size_t count = 1;
-    bool renews = true;  ///< Whether an episode may begin in the same round trip as the last one ends.
+    bool has_schedule = false;
     double timeout_seconds = 0;
   };
 
   PythonBatch(const Config& config, std::string_view task, Settings settings);
+
+  /// Whether it has a vector environment of so many copies, and has not failed.
+  bool has_sound_simulator(size_t least_copies) const {
+    return spec_ && spec_->notes.batched_copies >= least_copies && ordered_.empty() && !failure_;
+  }
+  /// Gives that environment another task.
+  void start_again(std::string_view task, Settings settings);
 
   /// These are `Env`'s, for one of the batch.
   const EnvSpec& spec();
@@ -27,7 +34,7 @@ class PythonBatch {
   void step(size_t copy, std::span<Agent> agents);
   void set(size_t copy, const std::string& name, double value);
   void evaluate() { evaluating_ = true; }
-  void log(Metrics& metrics) { metrics.merge(std::exchange(metrics_, {})); }
+  void log(size_t copy, Metrics& metrics);
 
   void observe_state(size_t copy, std::span<float> numbers) const;
   Array draw_frame(size_t copy);
@@ -41,8 +48,10 @@ class PythonBatch {
   enum class Command : uint8_t { step, step_and_renew, reset, seeded_reset };
 
   struct Copy {
-    std::vector<std::byte> record;
-    std::vector<std::byte> renewal;  ///< The start of its next episode, where that came with the last's end.
+    const std::byte* record = nullptr;  ///< Its latest, in the shared memory.
+    /// The round of steps in which the start of its next episode came with the last one's end; or 0.
+    size_t renewed_in = 0;
+    bool waits = false;  ///< With that: a vector environment will start the episode in a later step.
     bool needs_seed = true;
     bool renews = false;  ///< Whether its episodes follow each other without new seeds.
     bool announced = false;
@@ -50,6 +59,8 @@ class PythonBatch {
 
   void order(size_t copy, Command command, uint32_t seed, std::span<const Agent> agents);
   void receive();
+  std::span<const std::byte> ask(std::span<const uint32_t> request);
+  const std::byte* record_at(size_t row) const { return &records_.bytes()[row * record_bytes_]; }
   void unpack(size_t copy, std::span<Agent> agents) const;
 
   Settings settings_;
@@ -62,6 +73,7 @@ class PythonBatch {
   std::vector<Copy> copies_;
   std::vector<uint32_t> orders_{0};  ///< After the length of any notes.
   std::vector<std::tuple<size_t, std::string, double>> to_set_;
+  size_t round_ = 1;  ///< A vector environment's goes on with each step, which outdates all its records.
   bool evaluating_ = false;
   bool sent_ = false;
   std::vector<size_t> ordered_;

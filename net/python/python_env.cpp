@@ -1,8 +1,11 @@
 // Gymnasium's and PettingZoo's environments, as `env.id = "gymnasium:ID"` or `env.factory`.
 
 #include <deque>
+#include <mutex>
 
+#include <fmt/format.h>
 #include <nlohmann/json.hpp>
+#include <unistd.h>
 
 #include "core/algorithm/algorithm.hpp"
 #include "core/config/pickles.hpp"
@@ -16,6 +19,35 @@ namespace {
 /// The processes of one worker.
 using Batches = std::deque<PythonBatch>;
 
+/// A simulator of many copies may take minutes to make. The one that showed its spaces waits here for whoever
+/// needs one next.
+class Shelf {
+ public:
+  static constexpr size_t least_copies = 64;
+
+  void put(std::unique_ptr<Batches> one, const std::string& recipe, pid_t maker) {
+    const std::scoped_lock lock(mutex_);
+    one_.swap(one);
+    recipe_ = recipe;
+    maker_ = maker;
+  }
+
+  /// Null unless it was made by this recipe. Any other is closed, to make room.
+  std::unique_ptr<Batches> take(const std::string& recipe, pid_t& maker) {
+    const std::scoped_lock lock(mutex_);
+    // Its process ends with the thread that made it.
+    if (recipe != recipe_ || (maker_ != getpid() && maker_ != gettid())) one_.reset();
+    if (one_) maker = maker_;
+    return std::move(one_);
+  }
+
+ private:
+  std::mutex mutex_;
+  std::unique_ptr<Batches> one_;
+  std::string recipe_;
+  pid_t maker_ = 0;
+};
+
 class PythonEnv final : public Env {
  public:
   PythonEnv(std::shared_ptr<Batches> all, size_t batch, size_t copy)
@@ -28,7 +60,7 @@ class PythonEnv final : public Env {
   void reset(Rng& rng, std::span<Agent> agents) override { batch_.reset(copy_, rng, agents); }
   void announce(std::span<const Agent> agents) override { batch_.announce(copy_, agents); }
   void evaluate() override { batch_.evaluate(); }
-  void log(Metrics& metrics) override { batch_.log(metrics); }
+  void log(Metrics& metrics) override { batch_.log(copy_, metrics); }
   void observe_state(std::span<float> numbers) override { batch_.observe_state(copy_, numbers); }
   Array draw_frame() override { return batch_.draw_frame(copy_); }
   bool judge_goals(const GoalPairs& pairs) override { return batch_.judge_goals(pairs); }
@@ -108,20 +140,51 @@ class PythonAdapter final : public EnvAdapter {
     };
   }
 
+  void succeed(const EnvFactory& earlier) override {
+    if (const auto* adapter = dynamic_cast<const PythonAdapter*>(&earlier)) shelf_ = adapter->shelf_;
+  }
+
   std::unique_ptr<FragmentSource> serve(const RunSpec& /*spec*/, const WorkerId& /*id*/) const override {
     return nullptr;
   }
 
  private:
   void start(Batches& all, size_t count, bool for_trial) const {
-    all.emplace_back(*config, task(count, for_trial),
-                     PythonBatch::Settings{count, config->env.schedule.json == "{}", timeout_seconds_});
+    all.emplace_back(*config, task(count, for_trial), settings_for(count));
+  }
+
+  PythonBatch::Settings settings_for(size_t count) const {
+    return {count, config->env.schedule.json != "{}", timeout_seconds_};
+  }
+
+  /// One process, from the shelf if it is there. One that has a single copy in use goes back to it.
+  std::shared_ptr<Batches> one_process(size_t count, bool for_trial) const {
+    const auto& env = config->env;
+    const std::string recipe =
+        fmt::format("{} {} {} {} {} {} {}", env.id, env.python, fmt::join(env.python_path, ":"),
+                    env.time_limit.value_or(0), args_.json, wrappers_.json, atari_.json);
+    pid_t maker = gettid();
+    std::unique_ptr<Batches> all = shelf_->take(recipe, maker);
+    if (all) {
+      all->front().start_again(task(count, for_trial), settings_for(count));
+    } else {
+      start(*(all = std::make_unique<Batches>()), count, for_trial);
+    }
+    // Of several workers, chance would decide which got it.
+    const bool is_wanted = count == 1 && config->total_workers() == 1 && !config->lists_nodes() &&
+                           !(config->algorithm && config->algorithm->offline());
+    return {
+        all.release(), [shelf = std::weak_ptr(is_wanted ? shelf_ : nullptr), recipe, maker](Batches* left) {
+          std::unique_ptr<Batches> own(left);
+          if (const auto there = shelf.lock(); there && own->front().has_sound_simulator(Shelf::least_copies))
+            there->put(std::move(own), recipe, maker);
+        }};
   }
 
   EnvMaker in_processes(size_t count, bool for_trial) const {
     const auto each = static_cast<size_t>(config->env.per_process.value_or(count));
-    const auto all = std::make_shared<Batches>();
-    for (size_t first = 0; first < count; first += each)
+    const auto all = count <= each ? one_process(count, for_trial) : std::make_shared<Batches>();
+    for (size_t first = 0; count > each && first < count; first += each)
       start(*all, std::min(each, count - first), for_trial);
     return [all, each, made = std::make_shared<size_t>(0)] {
       const size_t index = (*made)++;
@@ -165,6 +228,7 @@ class PythonAdapter final : public EnvAdapter {
   size_t most_entities_ = Space::usual_entities;
   std::vector<std::string> info_metrics_;
   double timeout_seconds_ = 60;
+  std::shared_ptr<Shelf> shelf_ = std::make_shared<Shelf>();
 };
 
 const bool python_adapter_registered = Registry<EnvAdapter>::add<PythonAdapter>(

@@ -17,13 +17,10 @@ namespace troupe::net {
 class SharedMemory {
  public:
   SharedMemory() : file_(::memfd_create("troupe", MFD_CLOEXEC)) {}
-  ~SharedMemory() {
-    if (!bytes_.empty()) ::munmap(bytes_.data(), bytes_.size());
-  }
+  ~SharedMemory() { unmap(); }
   SharedMemory(const SharedMemory&) = delete;
   SharedMemory& operator=(const SharedMemory&) = delete;
 
-  /// For the child, until it is mapped.
   int descriptor() const { return file_.get(); }
 
   /// Once the child has given it this size.
@@ -33,13 +30,17 @@ class SharedMemory {
     void* start = ::mmap(nullptr, size, PROT_READ, MAP_SHARED, file_.get(), 0);
     if (start == MAP_FAILED)
       fail("cannot map the bridge's memory: {}", std::generic_category().message(errno));
+    unmap();
     bytes_ = {static_cast<std::byte*>(start), size};
-    file_ = {};
   }
 
   std::span<const std::byte> bytes() const { return bytes_; }
 
  private:
+  void unmap() {
+    if (!bytes_.empty()) ::munmap(bytes_.data(), bytes_.size());
+  }
+
   Descriptor file_;
   std::span<std::byte> bytes_;
 };

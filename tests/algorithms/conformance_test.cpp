@@ -5,6 +5,7 @@
 
 #include <troupe/inference.hpp>
 
+#include "core/algorithm/acting_alone.hpp"
 #include "core/export/acting_records.hpp"
 #include "core/support/thread_pool.hpp"
 
@@ -49,11 +50,12 @@ TEST_CASE("a saved learner goes on bit for bit") {
 TEST_CASE("the export acts as the policy does") {
   for_each_case(Models::built_in, [](const Case& one) {
     Loop loop = start(one, {});
-    const PolicySpec& spec = loop.spec->policies[0];
+    const PolicySpec& trained = loop.spec->policies[0];
     for (const Draw& draw : next_draws(loop)) loop.learn(draw);
-    const Batch weights = unpack_weights(*loop.spec, loop.path.state()).policies[0];
+    const Batch whole = unpack_weights(*loop.spec, loop.path.state()).policies[0];
     const TempDir dir;
-    export_policy(loop.spec->algorithm(), spec, weights, loop.path.clock()).write(dir.path / "policy");
+    export_policy(loop.spec->algorithm(), trained, whole, loop.path.clock()).write(dir.path / "policy");
+    const auto [spec, weights] = ActingAlone(trained, whole);
 
     constexpr size_t rows = 21;
     const auto policy = loop.spec->algorithm().make_policy({spec});
@@ -139,7 +141,7 @@ TEST_CASE("a program's own entry takes the place of one that yields, in either o
   CHECK(Things::find("second")->summary == "theirs");
   CHECK_HAS(error_of([] { Things::add({"first", "again", {}}); }), "registered twice");
   for (const std::string name : {"a2c", "a3c", "apex", "appo", "bc", "cql", "dqn", "impala", "iql", "marwil",
-                                 "ppo", "pqn", "rainbow", "sac", "td3", "tqc", "xqc", "auto"})
+                                 "ppo", "pqn", "rainbow", "sac", "td3", "tqc", "xqc", "auto", "distill"})
     CHECK(Registry<Algorithm>::find(name)->yields);
 }
 

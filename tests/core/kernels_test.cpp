@@ -6,7 +6,8 @@
 #include "core/kernels/linear.hpp"
 #include "core/kernels/sparse.hpp"
 #include "core/kernels/vector_math.hpp"
-#include "tests/support/harness.hpp"
+#include "core/model/model_spec.hpp"
+#include "tests/support/numbers.hpp"
 
 namespace troupe::test {
 namespace {

@@ -67,7 +67,8 @@ def test_every_key_in_the_text_and_in_configs_is_an_option(troupe):
     assert len(options) > 100 and not unknown, unknown
 
 
-@pytest.mark.parametrize("page", pages_with(commands))
+# test_robots.py has that page's.
+@pytest.mark.parametrize("page", pages_with(lambda page: page.name != "robots.md" and commands(page)))
 @pytest.mark.usefixtures("example_ports")
 def test_the_commands_of_a_page(troupe, trained, tmp_path, page):
     """They run in order. A run that no later command uses is only checked: the examples have tests."""

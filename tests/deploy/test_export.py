@@ -1,6 +1,7 @@
 """An exported policy acts as `troupe act` does."""
 
 import json
+import os
 import subprocess
 import sys
 import tomllib
@@ -33,6 +34,12 @@ CASES = {
     ),
 }
 ROWS = 200
+
+
+def server(troupe):
+    """`./run arm` has one for aarch64."""
+    arm = os.environ.get("TROUPE_ARM")
+    return ["qemu-aarch64", f"{arm}/serve_policy"] if arm else [troupe.bin / "serve_policy"]
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -85,8 +92,9 @@ def test_exports_give_the_same_actions(troupe, tmp_path, case):
         " ".join(map(repr, np.hstack([np.ravel(rows[row]) for rows in batch.values()]).tolist())) + "\n"
         for row in range(ROWS)
     )
-    command = [troupe.bin / "serve_policy", tmp_path / "policy é.safetensors"]
-    served = subprocess.run(command, input=lines, capture_output=True, text=True)
+    served = subprocess.run(
+        [*server(troupe), tmp_path / "policy é.safetensors"], input=lines, capture_output=True, text=True
+    )
     np.testing.assert_allclose(np.loadtxt(served.stdout.splitlines()), expected.squeeze(), rtol=0, atol=1e-5)
 
 

@@ -28,7 +28,8 @@ def test_every_algorithm_has_such_a_test(troupe):
         for file in troupe.root.glob("algorithms/*.cpp")
         for name in re.findall(r'register_built_in<\w+>\(\s*"(\w+)"', file.read_text())
     }
-    assert {name.partition("_")[2] for name in LEARNING} == built_in - {"auto"}
+    # A student needs a teacher first: see test_robots.py.
+    assert {name.partition("_")[2] for name in LEARNING} == built_in - {"auto", "distill"}
 
 
 @pytest.mark.parametrize(

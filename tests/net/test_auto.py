@@ -27,3 +27,9 @@ def test_a_factory_beside_the_config_is_found_from_anywhere(troupe, tmp_path):
         'env.factory = "mine:make"\nalgorithm.name = "auto"\nstop.env_steps = 5000'
     )
     assert chosen(troupe, project / "run.toml") == "sac"
+
+
+def test_with_only_data_nothing_is_chosen_that_would_play(troupe, make_config, tmp_path):
+    (tmp_path / "log.csv").write_text("obs,action,reward,terminated\n0,0,1,0\n1,1,1,1")
+    config = make_config("auto", env__id='"CartPole-v1"', offline__path='"log.csv"', algorithm__epsilon=0.1)
+    assert "auto chose iql" in troupe("check", config, status=2).stderr

@@ -1,4 +1,6 @@
 import shutil
+import subprocess
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -12,6 +14,7 @@ MIXED = spaces.Dict(gear=spaces.Discrete(3, start=-1), wheel=spaces.Box(2, 4, (2
 NESTED = spaces.Dict(
     camera=IMAGE, rest=spaces.Tuple([spaces.Discrete(4, start=7), spaces.MultiBinary(2), BOX])
 )
+KEYED = spaces.Dict(critic=BOX, state=spaces.Box(-1, 1, (2, 3)), table=spaces.Box(-1, 1, (2, 2)))
 MASKED = spaces.Dict(action_mask=spaces.MultiBinary(5), observation=BOX)
 CASES = {
     "vector": (BOX, spaces.Discrete(5, start=2), {}),
@@ -23,6 +26,8 @@ CASES = {
     "masked": (MASKED, spaces.Discrete(5), {}),
     "set": (spaces.Dict(own=BOX, others=spaces.Sequence(MIXED)), BOX, {}),
     "table_of_entities": (spaces.Sequence(BOX, stack=True), BOX, {"env.frame_stack": 2}),
+    "history": (NESTED, BOX, {"env.history": {"camera": 2}}),
+    "some_keys": (KEYED, BOX, {"env.history": {"state": 3}}),
     "ids": (spaces.Discrete(5000, start=7), BOX, {}),
 }
 
@@ -88,9 +93,47 @@ def test_predict_acts_as_the_program_does(command, case):
         total += reward[0]
     assert total / 2 == expected
 
+    for mode in "NextStep", "SameStep", "Disabled":
+        envs = gym.vector.SyncVectorEnv([make] * 2, autoreset_mode=mode) if case != "masked" else envs
+        assert troupe.evaluate(policy, envs, 3)["returns"] == [expected] * 3
+
     if not case.startswith("stacked"):
         command("export", run.folder, "-o", "policy.safetensors")
         assert troupe.evaluate(troupe.load("policy.safetensors"), make(), 1)["returns"] == [expected]
+
+
+def test_predict_needs_only_the_keys_that_the_policy_sees():
+    make = maker(spaces.Dict(critic=BOX, state=BOX), BOX)
+    policy, seen = troupe.load(troupe.train(make, "ppo", steps=10).folder), make().reset()[0]
+    actions = [policy.predict(one)[0].tolist() for one in (seen, {"state": seen["state"]}, seen["state"])]
+    assert actions[0] == actions[1] == actions[2] != policy.predict(seen["critic"])[0].tolist()
+    with pytest.raises(ValueError, match="has no 'state'"):
+        policy.predict({"critic": seen["critic"]})
+
+
+def test_an_exported_c_file_for_arm_gives_the_actions_of_predict(command):
+    make = maker(KEYED, BOX)
+    settings = {"env.history": {"state": 3}, "model.gru": 4}
+    run = troupe.train(make, "ppo", steps=3000, settings=settings)
+    command("export", run.folder, "-o", "policy.c")
+    Path("robot.c").write_text("""
+        #include <stdio.h>
+        #include "policy.c"
+        int main(void) {
+          static policy_memory memory;
+          float seen[POLICY_OBSERVATION_SIZE], action[POLICY_ACTION_SIZE];
+          while (fread(seen, sizeof seen, 1, stdin) && policy_act(&memory, seen, 0, action) == POLICY_OK)
+            fwrite(action, sizeof action, 1, stdout);
+        }""")
+    subprocess.run(["aarch64-linux-gnu-gcc", "-O2", "-static", "robot.c", "-lm", "-o", "robot"], check=True)
+    KEYED.seed(0)
+    policy, state, expected, given = troupe.load(run.folder), None, [], b""
+    for seen in (KEYED.sample() for _ in range(20)):
+        action, state = policy.predict(seen, state)
+        expected.append(action)
+        given += seen["state"].tobytes() + seen["table"].tobytes()
+    actions = np.frombuffer(subprocess.check_output(["qemu-aarch64", "robot"], input=given), np.float32)
+    assert actions == pytest.approx(np.ravel(expected), abs=1e-5)
 
 
 def test_evaluate_repeats_actions_as_training_did(command):

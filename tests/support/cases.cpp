@@ -78,6 +78,13 @@ std::vector<Case> odd_shapes() {
   return {
       {with_observation(noise(1, Space::discrete(3)), crowd),
        ppo + embedded + Settings{"algorithm.fragment_steps=19"}},
+      {with_observation(noise(1, plane), cameras),
+       ppo + Settings{R"(model.policy_inputs=["gear", "depths"])", "model.normalize_observations=true",
+                      "model.gru=3", "model.hidden=[5]", "algorithm.fragment_steps=9"}},
+      {with_observation(noise(1, plane), crowd),
+       sac + embedded +
+           Settings{"model.policy_inputs=own", R"(model.critic_inputs=["others", "ids"])",
+                    "env.history={own=2}", "algorithm.batch_size=9", "model.sets=pooling"}},
       {with_observation(noise(1, plane), Space::sequence(plane, 3)),
        sac + Settings{"model.sets=pooling", "model.set_width=5", "model.hidden=[7]", "algorithm.batch_size=9",
                       "env.frame_stack=2"}},
@@ -202,6 +209,18 @@ bool accepts(const std::string& algorithm, const Case& one) {
   return !is_among(is_continuous ? Settings{"apex", "dqn", "pqn", "rainbow"} : Settings{"td3", "tqc", "xqc"});
 }
 
+/// The setting that names a briefly trained run of the script, which lasts as long as the program.
+std::string teacher_for(const Script& script) {
+  static std::map<std::string, TempDir> runs;
+  const AgentSpec& agent = script.agents[0];
+  const auto [run, is_new] = runs.try_emplace(agent.observation.describe() + agent.action.describe());
+  if (is_new) {
+    const Spec spec = make_spec(script, {"algorithm.name=ppo", "model.hidden=[3]", "stop.updates=1"});
+    train(spec, run->second.path);
+  }
+  return "algorithm.teacher=" + run->second.path.string();
+}
+
 void add_cases_of(const std::string& algorithm, bool custom, std::vector<Case>& cases) {
   const Settings common =
       known_to(algorithm, replay + Settings{"workers.count=1", "replay.shards=1", "algorithm.batch_steps=1",
@@ -216,12 +235,13 @@ void add_cases_of(const std::string& algorithm, bool custom, std::vector<Case>& 
         common + known_to(algorithm, Settings(is_continuous ? 1 : 0, "algorithm.conservative_actions=1"));
     const Script vectors = noise(3, action, !is_continuous);
     const Script images = with_observation(vectors, Space::image(2, 7, 9));
-    const std::vector<Case> wanted =
+    std::vector<Case> wanted =
         custom ? std::vector<Case>{{vectors, brief + Settings{"model.custom=test:stateful"}}}
                : std::vector<Case>{{vectors, brief + Settings{"model.layer_norm=true"}},
                                    {images, brief + convolutions},
                                    {vectors, brief + Settings{"model.lstm=5", "model.sequence_length=4"}}};
-    for (const Case& one : wanted) {
+    for (Case& one : wanted) {
+      if (algorithm == "distill") one.settings.insert(one.settings.begin(), teacher_for(one.script));
       const std::string refusal = error_of<UsageError>([&] { make_spec(one.script, one.settings); });
       const bool is_accepted = refusal == error_of([] {});
       const std::string what =

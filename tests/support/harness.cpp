@@ -217,18 +217,6 @@ Floats of_steps(const Batch& trajectory, std::string_view name) {
   return trajectory.empty() ? Floats() : of_steps(trajectory, trajectory.view<float>(name));
 }
 
-double distance(std::span<const float> actual, std::span<const float> expected, double least) {
-  if (actual.size() != expected.size()) return infinity;
-  double gap = 0;
-  double size = least;
-  for (size_t i = 0; i < actual.size(); ++i) {
-    if (!std::isfinite(actual[i] - expected[i])) return infinity;
-    gap = std::max<double>(gap, std::abs(actual[i] - expected[i]));
-    size = std::max<double>(size, std::abs(expected[i]));
-  }
-  return gap / size;
-}
-
 Worst worst_tensor(const ModelSpec& model, std::span<const float> actual, std::span<const float> expected) {
   // A sum whose terms cancel is rounded like those terms, which are about as large as other tensors'.
   double least = 1e-30;
@@ -240,19 +228,6 @@ Worst worst_tensor(const ModelSpec& model, std::span<const float> actual, std::s
     if (found > worst.distance) worst = {tensor.name, found};
   }
   return worst;
-}
-
-void on_every_instruction_set(const std::function<void()>& check) {
-  for (const std::string& name : kernels::instruction_sets()) {
-    CAPTURE(name);
-    kernels::use_instruction_set(name);
-    check();
-  }
-  kernels::use_instruction_set("");
-}
-
-std::string unless_near(const Floats& actual, const Floats& expected) {
-  return distance(actual, expected) < 1e-5 ? "" : fmt::format("[{}]", fmt::join(actual, ", "));
 }
 
 std::string unless_it_has(const std::string& text, const std::string& part) {

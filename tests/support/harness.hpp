@@ -15,19 +15,10 @@
 #include "core/learner/update_path.hpp"
 #include "core/replay/replay_shard.hpp"
 #include "core/rollout/sampler.hpp"
-
-template <class T>
-struct doctest::StringMaker<std::vector<T>> {
-  static String convert(const std::vector<T>& values) {
-    std::string text;
-    for (const T& value : values) text += std::string(text.empty() ? "" : ", ") + toString(value).c_str();
-    return ("[" + text + "]").c_str();
-  }
-};
+#include "tests/support/numbers.hpp"
 
 namespace troupe::test {
 
-using Floats = std::vector<float>;
 using Settings = std::vector<std::string>;
 using Spec = std::shared_ptr<const RunSpec>;
 
@@ -127,22 +118,15 @@ std::vector<T> values(const Batch& batch, std::string_view name) {
 Floats of_steps(const Batch& trajectory, std::span<const float> column);
 Floats of_steps(const Batch& trajectory, std::string_view name);
 
-/// The largest difference, as a share of the largest expected value, or of `least` if that is more. Infinite
-/// if the sizes differ or something is not finite.
-double distance(std::span<const float> actual, std::span<const float> expected, double least = 1e-3);
-
 struct Worst {
   std::string name;
   double distance = 0;
 };
 
-/// The same for two of a model's flat buffers, with each tensor measured by its own largest value.
+/// `distance` for two of a model's flat buffers, with each tensor measured by its own largest value.
 Worst worst_tensor(const ModelSpec& model, std::span<const float> actual, std::span<const float> expected);
 
-void on_every_instruction_set(const std::function<void()>& check);
-
-/// Both return nothing if the check holds, and otherwise what was found.
-std::string unless_near(const Floats& actual, const Floats& expected);
+/// Nothing if it has, and otherwise the text.
 std::string unless_it_has(const std::string& text, const std::string& part);
 
 /// The text of the `Kind` that `action` throws.
@@ -162,4 +146,3 @@ size_t heap_bytes();
 }  // namespace troupe::test
 
 #define CHECK_HAS(text, part) CHECK(::troupe::test::unless_it_has(text, part) == "")
-#define CHECK_NEAR(actual, ...) CHECK(::troupe::test::unless_near(actual, __VA_ARGS__) == "")

@@ -10,7 +10,8 @@ from .client import Client, End, Event, Refused, Start, Step
 
 if TYPE_CHECKING:
     from .runtime.command import TrainingError
-    from .runtime.policy import Policy, evaluate, load
+    from .runtime.evaluation import evaluate
+    from .runtime.policy import Policy, load
     from .runtime.training import Run, sweep, train
 
 __all__ = ["Client", "End", "Event", "Refused", "Start", "Step"]
@@ -19,7 +20,8 @@ if TYPE_CHECKING or importlib.util.find_spec(".runtime._native", __name__):
 
 _HOMES = {
     "TrainingError": "command",
-    **dict.fromkeys(["Policy", "evaluate", "load"], "policy"),
+    "evaluate": "evaluation",
+    **dict.fromkeys(["Policy", "load"], "policy"),
     **dict.fromkeys(["Run", "sweep", "train"], "training"),
 }
 

@@ -21,6 +21,7 @@ PACKAGES = {
     "Box2D": "gymnasium[box2d]",
     "ale_py": "ale-py",
     "cloudpickle": "cloudpickle",
+    "dm_control": "dm_control",
     "cv2": "opencv-python-headless",
     "envpool": "envpool",
     "gymnasium": "gymnasium",
@@ -107,7 +108,8 @@ def main(connection: socket.socket) -> None:
             from .envs.stepping import Batch
 
             batch = Batch(task)
-            batch.serve(connection)
+            while batch:
+                batch = batch.serve(connection)
     except BaseException as error:
         copy = struct.pack("<I", batch.copy if batch else 0)
         try:

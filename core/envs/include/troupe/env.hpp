@@ -93,6 +93,9 @@ struct Agent {
   std::span<uint8_t> mask;    ///< One flag for each choice, non-zero where it is allowed.
   float reward = 0;           ///< Zero when a step begins. A waiting agent can be paid too.
   AgentStatus status = AgentStatus::acting;
+  /// With `truncated`: the simulator has reset without showing what the step led to, and `observation` is
+  /// still the one before.
+  bool lost_last_observation = false;
 
   /// A discrete action.
   size_t choice(size_t index = 0) const { return static_cast<size_t>(action[index]); }

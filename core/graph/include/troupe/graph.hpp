@@ -230,9 +230,9 @@ class Graph {
   /// In a trajectory: 1 for a step, and 0 for the row that closes a segment.
   Value is_step();
 
-  /// The trunk's outputs, or the observation itself if the model has no trunk.
+  /// The trunk's outputs, or without a trunk the keys of the observation that the policy sees.
   Value features(const Value& observation, At at = At::current);
-  /// The same through the critics' own encoder, if the model has one.
+  /// The same for critics, which may have their own keys and encoder, and a central one the state too.
   Value critic_features(const Value& observation, At at = At::current);
   /// One input, and another for each of the network's concatenations.
   Value network(const std::string& name, const std::vector<Value>& inputs, At at = At::current,

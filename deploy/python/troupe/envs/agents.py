@@ -58,8 +58,8 @@ class Tally:
     def add(self, info: Any) -> None:
         self.take(info, self.names, self.totals)
 
-    def note(self, finding: str, total: float = 1, count: int = 1) -> None:
-        self.totals[self.metrics.index(finding)] += total, count
+    def note(self, metric: str, total: float = 1, count: int = 1) -> None:
+        self.totals[self.metrics.index(metric)] += total, count
 
     def end(self, info: Any) -> None:
         if info:
@@ -148,6 +148,12 @@ class Agent:
             "action": self.action.shaped,
             "masked": self.mask_size > 0,
         }
+
+    def observation_rows(self, batch: Any, rows: Any) -> Any:
+        """Some copies' part of a batch of its observations."""
+        own = batch if self.only_part is None or not isinstance(batch, Mapping) else batch.get(self.only_part)
+        picked = self.observation.rows_of(own, rows)
+        return picked if self.only_part is None else {self.only_part: picked}
 
     def record_bytes(self) -> int:
         """Three floats, then the observation and the mask, each padded to a multiple of 4 bytes."""

@@ -16,15 +16,15 @@ ENOUGH_ENDINGS = 8
 
 
 def declared_mode(env: Any) -> str:
-    modes = (getattr(layer, "metadata", {}).get("autoreset_mode") for layer in layers(env))
+    modes = ((getattr(layer, "metadata", None) or {}).get("autoreset_mode") for layer in layers(env))
     # Some classes share one dictionary of metadata among all their instances.
-    mode = getattr(env.unwrapped, "autoreset_mode", None) or next(filter(None, modes), "")
+    mode = getattr(getattr(env, "unwrapped", env), "autoreset_mode", None) or next(filter(None, modes), "")
     return str(getattr(mode, "value", mode))
 
 
 def final_key(infos: Any) -> str | None:
     """The key under which it gives the last observations of the episodes that ended."""
-    return next((key for key in FINAL_KEYS if key in infos), None)
+    return next((key for key in FINAL_KEYS if infos.get(key) is not None), None)
 
 
 def rows_of(observations: Any, count: int) -> Any:

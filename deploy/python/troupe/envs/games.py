@@ -24,7 +24,8 @@ def layers(env: Any) -> Iterator[Any]:
     while hasattr(env, "step") and id(env) not in seen:
         seen.add(id(env))
         yield env
-        env = getattr(env, "env", None)
+        # Stable-Baselines3's wrappers have the first name, and pass on what they are asked for.
+        env = vars(env)["venv"] if "venv" in getattr(env, "__dict__", ()) else getattr(env, "env", None)
 
 
 def method_of(env: Any, name: str) -> Callable[..., Any] | None:

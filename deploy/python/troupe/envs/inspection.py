@@ -17,6 +17,7 @@ OWN_PROCESSES = "set env.per_process = 1"
 FORGETFUL = {
     "NormalizeObservation": "model.normalize_observations",
     "NormalizeReward": "algorithm.normalize_rewards",
+    "VecNormalize": "model.normalize_observations",
 }
 WATCHED_OBSERVATIONS = 500
 # Fewer of float32's values than this over a number's whole range are too few to learn from.
@@ -36,7 +37,7 @@ def remarks_on(env: Any, settings: Mapping[str, Any]) -> dict[str, list[str]]:
     kinds, warnings, objections = kinds_in(env), list[str](), list[str]()
     for kind, remedy in FORGETFUL.items():
         if kind in kinds:
-            (objections if settings["version"] > 2 and kind == "NormalizeObservation" else warnings).append(
+            (objections if settings["version"] > 2 and kind != "NormalizeReward" else warnings).append(
                 f"the wrapper {kind} keeps statistics for each process that no checkpoint has, so "
                 "evaluation, exports and a resume would differ from training; "
                 f"remove it, and set {remedy} = true"

@@ -12,6 +12,10 @@ import numpy as np
 from .. import pickled
 from ..errors import Misfit
 from .atari import preprocessed
+from .batches import map_leaves
+from .dm import from_dm
+from .games import layers
+from .simulators import as_vector, ready_for
 
 if gymnasium.__version__.startswith("0."):
     raise Misfit(f"Troupe needs Gymnasium 1.0 or later, and this Python has {gymnasium.__version__}")
@@ -50,7 +54,8 @@ def from_registry(name: str, arguments: Mapping[str, Any], atari: bool) -> Any:
 
 
 class EnvPool(gymnasium.vector.VectorEnv[Any, Any, Any]):
-    """A pool takes its seed when it is made, so each new seed makes another."""
+    """A pool takes its seed when it is made, so each new seed makes another. That may take minutes, so until
+    the first a pool of one copy stands in."""
 
     def __init__(self, name: str, arguments: Mapping[str, Any], count: int) -> None:
         envpool = importlib.import_module("envpool")
@@ -58,8 +63,9 @@ class EnvPool(gymnasium.vector.VectorEnv[Any, Any, Any]):
             raise Misfit(f"EnvPool has no environment {name!r}")
         if own := sorted({"num_envs", "batch_size", "seed"} & arguments.keys()):
             raise Misfit(f"Troupe sets EnvPool's {own[0]}; remove it from env.args")
-        self.make_pool = functools.partial(envpool.make_gymnasium, name, num_envs=count, **arguments)
-        self.pool, self.num_envs = self.make_pool(), count
+        self.make_pool = functools.partial(envpool.make_gymnasium, name, **arguments)
+        self.pool, self.num_envs = self.make_pool(num_envs=1), count
+        self.is_seeded = False
         if self.pool.config.get("max_num_players", 1) > 1:
             raise Misfit(
                 f"EnvPool's {name} is a game of several players, whose rows come in no fixed order; use "
@@ -78,8 +84,13 @@ class EnvPool(gymnasium.vector.VectorEnv[Any, Any, Any]):
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
         if seed is not None:
-            self.pool = self.make_pool(seed=seed >> 1)
-        return self.pool.reset()
+            self.pool, self.is_seeded = self.make_pool(num_envs=self.num_envs, seed=seed >> 1), True
+        first = self.pool.reset()
+        return (
+            first
+            if self.is_seeded
+            else map_leaves(lambda one: np.repeat(one, self.num_envs, 0), tuple(first))
+        )
 
     def step(self, actions: Any) -> Any:
         return self.pool.step(actions)
@@ -98,7 +109,19 @@ def wrapped(env: Any, wrapper: Any) -> Any:
             f'env.wrappers has {wrapper!r:.80}; write "module:name", or '
             f'{{ name = "module:name", args = {{ ... }} }}'
         )
-    return named(name)(env, **arguments)
+    make = named(name)
+    if isinstance(make, type) and issubclass(make, gymnasium.Wrapper):
+        env = from_dm(env)
+        twin = getattr(gymnasium.wrappers.vector, make.__name__, None)
+        is_batch = any(hasattr(layer, "num_envs") for layer in layers(env))
+        if twin and is_batch and make.__module__.startswith("gymnasium."):
+            make = twin
+    return make(ready_for(make, env), **arguments)
+
+
+def adapted(env: Any) -> Any:
+    """As one of Gymnasium's or PettingZoo's, whatever its own interface."""
+    return env if isinstance(env, EnvPool) else as_vector(from_dm(env))
 
 
 def make(settings: Mapping[str, Any], count: int) -> Any:
@@ -124,4 +147,4 @@ def make(settings: Mapping[str, Any], count: int) -> Any:
             env.observation_space = gymnasium.spaces.Box(0, 255, env.unwrapped.ale.getScreenDims(), np.uint8)
     if atari:
         env = preprocessed(env, settings["atari"])
-    return functools.reduce(wrapped, settings["wrappers"], env)
+    return adapted(functools.reduce(wrapped, settings["wrappers"], env))

@@ -15,9 +15,11 @@ MASK = "action_mask"
 USUAL_ENTITIES = 64
 
 
-def as_numbers(value: object, shape: tuple[int, ...], field: str) -> Row:
+def as_numbers(value: Any, shape: tuple[int, ...], field: str) -> Row:
+    if type(value) is np.ndarray and value.shape == shape and value.dtype.kind in "biuf":
+        return value
     try:
-        array = np.asarray(value)
+        array = np.asarray(value.numpy(force=True) if hasattr(value, "detach") else value)
     except ValueError:
         raise Misfit(f"{field} is a ragged list, and its space has the shape {shape}") from None
     if array.dtype.kind not in "biuf":
@@ -59,6 +61,22 @@ class Codec:
     def read(self, row: Row) -> Any:
         raise NotImplementedError
 
+    def write_rows(self, values: Any, rows: Row) -> None:
+        """From a vector environment's batch, as is `read_rows` to one."""
+        for value, row in zip(values, rows, strict=True):
+            self.write(value, row)
+
+    def read_rows(self, rows: Row) -> Any:
+        raise NotImplementedError
+
+    def rows_of(self, values: Any, rows: Any) -> Any:
+        """Some of a batch, by a slice or by indices."""
+        if type(values) is np.ndarray:
+            return values[rows]
+        if isinstance(values, tuple | list):
+            return [values[row] for row in np.arange(len(values))[rows]]
+        return values if values is None or isinstance(values, Mapping) else values[rows]
+
     @property
     def shaped(self) -> dict[str, Any]:
         """The description with all that is known of it."""
@@ -75,14 +93,19 @@ class Codec:
         """An action that the mask allows, or failing that any."""
         flags = np.ones(self.choices, np.uint8)
         self.write_mask(mask, flags)
-        numbers: list[Any] = []
+        return np.asarray(self.idle_rows(flags[None])[0])
+
+    def idle_rows(self, flags: Row) -> Row:
+        columns = []
         for leaf in self.leaves():
             if isinstance(leaf, BoxCodec):
-                numbers += np.clip(0.0, leaf.space.low, leaf.space.high).ravel().tolist()
+                columns.append(
+                    np.tile(np.clip(0.0, leaf.space.low, leaf.space.high).ravel(), (len(flags), 1))
+                )
             for count in leaf.counts if isinstance(leaf, DiscreteCodec | ChoicesCodec) else []:
-                numbers.append(flags[:count].argmax())
-                flags = flags[count:]
-        return np.array(numbers, np.float32)
+                columns.append(flags[:, :count].argmax(1)[:, None])
+                flags = flags[:, count:]
+        return np.hstack(columns).astype(np.float32)
 
     def any_allowed(self, mask: Any) -> Any:
         return self.read(self.idle_row(mask))
@@ -119,7 +142,7 @@ class BoxCodec(Codec):
             self.watch([value])
 
     def write_rows(self, values: Row, rows: Row) -> None:
-        rows[:] = as_numbers(values, (len(rows), *self.space.shape), self.field).reshape(len(rows), -1)
+        rows[:] = as_numbers(values, (len(rows), *self.space.shape), self.field).reshape(rows.shape)
         if self.watch:
             self.watch(values)
 
@@ -152,14 +175,13 @@ class ImageCodec(Codec):
         return bool(full_range) and len(space.shape) in (2, 3)
 
     def write(self, value: Any, row: Row) -> None:
-        image = as_numbers(value, self.shape, self.field)
-        if image.dtype != np.uint8 and not np.array_equal(image, np.clip(np.rint(image), 0, 255)):
-            raise Misfit(f"{self.field} has pixels that are not whole numbers from 0 to 255")
-        row[:] = (image.transpose(2, 0, 1) if self.channels_last else image).ravel()
+        self.write_rows(as_numbers(value, self.shape, self.field)[None], row[None])
 
-    def write_rows(self, values: Row, rows: Row) -> None:
-        for value, row in zip(values, rows, strict=True):
-            self.write(value, row)
+    def write_rows(self, values: Any, rows: Row) -> None:
+        images = as_numbers(values, (len(rows), *self.shape), self.field)
+        if images.dtype != np.uint8 and not np.array_equal(images, np.clip(np.rint(images), 0, 255)):
+            raise Misfit(f"{self.field} has pixels that are not whole numbers from 0 to 255")
+        rows[:] = (images.transpose(0, 3, 1, 2) if self.channels_last else images).reshape(rows.shape)
 
 
 class DiscreteCodec(Codec):
@@ -176,6 +198,12 @@ class DiscreteCodec(Codec):
             last = self.start + self.choices - 1
             raise Misfit(f"{self.field} is {number}, and its space runs from {self.start} to {last}")
         row[0] = number - self.start
+
+    def write_rows(self, values: Any, rows: Row) -> None:
+        numbers = as_numbers(values, (len(rows),), self.field)
+        rows[:, 0] = indices = numbers.astype(float) - self.start
+        for wrong in numbers[~((indices >= 0) & (indices < self.choices) & (indices % 1 == 0))][:1]:
+            self.write(wrong, rows[0])
 
     def read(self, row: Row) -> Any:
         return int(row.item(0)) + self.start
@@ -205,8 +233,17 @@ class ChoicesCodec(Codec):
             raise Misfit(f"{self.field} is {value!r:.80}, which is not in {self.space}")
         row[:] = indices
 
+    def write_rows(self, values: Any, rows: Row) -> None:
+        numbers = as_numbers(values, (len(rows), *self.space.shape), self.field)
+        rows[:] = indices = numbers.reshape(rows.shape) - self.start
+        for wrong in numbers[~((indices >= 0) & (indices < self.counts) & (indices % 1 == 0)).all(1)][:1]:
+            self.write(wrong, rows[0])
+
     def read(self, row: Row) -> Any:
-        return (row.astype(int) + self.start).astype(self.space.dtype).reshape(self.space.shape)
+        return self.read_rows(row[None])[0]
+
+    def read_rows(self, rows: Row) -> Any:
+        return (rows.astype(int) + self.start).astype(self.space.dtype).reshape(len(rows), *self.space.shape)
 
     def write_mask(self, mask: Any, row: Row) -> None:
         """For a MultiBinary, Gymnasium has a number for each switch: 0 or 1 forces it, and 2 leaves it
@@ -234,15 +271,34 @@ class PartsCodec(Codec):
         parts = [{"name": str(key), **codec.description} for key, codec, _ in self.parts]
         self.description = {"kind": "dict" if self.keyed else "tuple", "parts": parts}
 
-    def write(self, value: Any, row: Row) -> None:
+    def check(self, value: Any) -> None:
         if not self.keyed and (
             not isinstance(value, tuple | list | np.ndarray) or len(value) != len(self.parts)
         ):
             raise Misfit(f"{self.field} is {value!r:.80}, and its space is a Tuple of {len(self.parts)}")
-        for key, codec, place in self.parts:
-            if self.keyed and (not isinstance(value, Mapping) or key not in value):
+        is_table = type(value) is dict or isinstance(value, Mapping)
+        for key, _, _ in self.parts if self.keyed else []:
+            if not is_table or key not in value:
                 raise Misfit(f"{self.field} has no {key!r}, which its Dict space has")
+
+    def write(self, value: Any, row: Row) -> None:
+        self.check(value)
+        for key, codec, place in self.parts:
             codec.write(value[key], row[place])
+
+    def write_rows(self, values: Any, rows: Row) -> None:
+        self.check(values)
+        for key, codec, place in self.parts:
+            codec.write_rows(values[key], rows[:, place])
+
+    def rows_of(self, values: Any, rows: Any) -> Any:
+        self.check(values)
+        parts = {key: codec.rows_of(values[key], rows) for key, codec, _ in self.parts}
+        return parts if self.keyed else tuple(parts.values())
+
+    def read_rows(self, rows: Row) -> Any:
+        parts = {key: codec.read_rows(rows[:, place]) for key, codec, place in self.parts}
+        return parts if self.keyed else tuple(parts.values())
 
     def read(self, row: Row) -> Any:
         parts = {key: codec.read(row[place]) for key, codec, place in self.parts}

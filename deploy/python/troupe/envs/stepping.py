@@ -7,27 +7,31 @@ import random
 import resource
 import socket
 import time
+from bisect import bisect_left
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from .. import framing
+from .. import framing, paths
 from ..errors import Misfit
 from .agents import SHARES_STATE, STEP_SECONDS, Agent, Slot, Tally
+from .attributes import like
 from .games import Game, SingleGame
 from .generators import Guarded, NumpyGlobal, PythonGlobal
 from .goals import Judge
 from .inspection import Precision, SharedContainers, check_distinct, remarks_on
+from .logs import Logs
 from .making import make
 from .sharing import Watch, held_by_process
+from .simulators import is_vector
 from .spaces import Row
 from .vectors import Vector
 from .video import frame_of, frames_per_second
 from .zoo import ParallelGame, TurnGame
 
 STEP, STEP_AND_RENEW, RESET, SEEDED_RESET = range(4)
-GOALS_FOLLOW, FRAME_WANTED = (1).to_bytes(4, "little"), (2).to_bytes(4, "little")
+GOALS_FOLLOW, FRAME_WANTED, LOG_WANTED, TASK_FOLLOWS = (code.to_bytes(4, "little") for code in (1, 2, 3, 5))
 # A trial's requests. They are several, since state may come back to what it was.
 SHARING_CHECKED_AT = (3, 5, 8, 13, 21, 34, 55, 89, 144, 233, 377)
 RECORDS_DESCRIPTOR = 4
@@ -40,11 +44,10 @@ def game_of(env: Any, settings: Mapping[str, Any]) -> Game:
         return ParallelGame(env, settings)
     if hasattr(env, "observation_space") and hasattr(env, "step"):
         return SingleGame(env, settings)
-    raise Misfit(f"env.factory returned {env!r:.80}, which is no Gymnasium or PettingZoo environment")
-
-
-def is_vector(env: Any) -> bool:
-    return hasattr(env, "num_envs") and hasattr(env, "single_action_space")
+    raise Misfit(
+        f"env.factory returned {env!r:.80}, which is no Gymnasium or PettingZoo environment, "
+        "nor one of dm_env, rsl_rl or Stable-Baselines3"
+    )
 
 
 class Batch:
@@ -52,21 +55,22 @@ class Batch:
     `set` on copies, and say that they are `evaluating`. An order is a copy's number, a command and a seed in
     4 bytes each, and then every agent's action.
 
-    The answer has the `Tally`, and in 4 bytes the number of records that are now in shared memory: one for
-    each order, and a second where STEP_AND_RENEW has begun the next episode. A record is 4 bytes that say
-    which it is, a `Slot` for each agent, and the state if a critic needs it. In a trial, the answer ends with
-    the name of anything that the copies have been seen to share.
+    The answer has the `Tally`, and in a trial the name of anything that the copies have been seen to share.
+    The shared memory has a record for each copy, and then a second for each, in which STEP_AND_RENEW begins
+    the next episode. A record is 4 bytes that say whether it has, a `Slot` for each agent, and the state if a
+    critic needs it.
 
     A request that starts with GOALS_FOLLOW is for the `Judge` instead. One of FRAME_WANTED and a copy's
-    number is answered with a height, a width and the pixels.
+    number is answered with a height, a width and the pixels, and LOG_WANTED with a vector environment's
+    `Logs`. After TASK_FOLLOWS and its settings, the first environment starts another batch.
     """
 
-    def __init__(self, settings: Mapping[str, Any]) -> None:
+    def __init__(self, settings: Mapping[str, Any], first: Any = None) -> None:
         count = settings["count"]
         self.copy = 0
         self.seeded = False
         os.set_inheritable(RECORDS_DESCRIPTOR, False)
-        first = make(settings, count)
+        first = make(settings, count) if first is None else first
         self.watch = (
             Watch(first, settings["trial"], lambda: self.copy)
             if settings["watches"] and not is_vector(first)
@@ -91,9 +95,6 @@ class Batch:
         self.requests = 0
         for agent in self.agents if settings["trial"] else []:
             Precision(agent)
-        for vector in self.vectors:
-            vector.mode = self.vectors[0].mode
-            vector.prepare(self.agents[0], self.tally)
 
         ends = np.cumsum([4] + [agent.record_bytes() for agent in self.agents])
         self.state_size = self.games[0].state_size() if self.games else 0
@@ -101,16 +102,23 @@ class Batch:
         size = 2 * count * int(ends[-1] + 4 * self.state_size)
         os.ftruncate(RECORDS_DESCRIPTOR, size)
         self.records = np.frombuffer(mmap.mmap(RECORDS_DESCRIPTOR, size), np.uint8).reshape(2 * count, -1)
-        self.states = [record[ends[-1] :].view(np.float32) for record in self.records]
+        self.count, self.logs = count, Logs(self.tally)
+        for place, vector in enumerate(self.vectors):
+            own = slice(place * vector.size, (place + 1) * vector.size)
+            vector.mode = self.vectors[0].mode
+            vector.prepare(self.agents[0], self.logs, self.records[:count][own], self.records[count:][own])
+        of_games = self.records[: 2 * len(self.games)]
+        self.states = [record[ends[-1] :].view(np.float32) for record in of_games]
         self.renewed = self.records[:, 0]
         self.slots = [
             [Slot(agent, record[ends[i] : ends[i + 1]], self.tally) for i, agent in enumerate(self.agents)]
-            for record in self.records
+            for record in of_games
         ]
         ends = np.cumsum([3] + [agent.action.size for agent in self.agents])
         self.orders = np.zeros((count, ends[-1]), np.float32)
         self.actions = [
-            [order[ends[i] : ends[i + 1]] for i in range(len(self.agents))] for order in self.orders
+            [order[ends[i] : ends[i + 1]] for i in range(len(self.agents))]
+            for order in self.orders[: len(self.games)]
         ]
         if self.watch:
             # What the first reset has loaded is no change.
@@ -124,38 +132,34 @@ class Batch:
             if not any(name in agent.dropped for agent in agents):
                 raise Misfit(f"env.drop has {name!r}, which is no key of a Dict observation")
         for name in settings["scheduled"]:
-            if self.vectors:
-                raise Misfit(
-                    "a vector environment resets its own copies, so env.schedule cannot be set "
-                    "between episodes"
-                )
-            if self.games[0].holder_of(name) is None:
+            if (self.vectors[0].setters[name] if self.vectors else self.games[0].holder_of(name)) is None:
                 raise Misfit(
                     f"env.schedule has {name!r}, which is no attribute of the environment or its wrappers"
                 )
 
     def adjust(self, notes: Mapping[str, Any]) -> None:
         for copy, name, value in notes.get("set", []):
-            holder = self.games[copy].holder_of(name)
-            is_whole = type(getattr(holder, name)) is int and float(value).is_integer()
-            setattr(holder, name, int(value) if is_whole else value)
+            for vector in self.vectors:
+                vector.set(name, value)
+            if self.games:
+                holder = self.games[copy].holder_of(name)
+                setattr(holder, name, like(getattr(holder, name), value))
         for game in self.games if notes.get("evaluating") else []:
             if holder := game.holder_of("plays_whole_games"):
                 holder.plays_whole_games = True
 
-    def carry_out(self, request: bytearray) -> int:
-        """Returns how many records it has written."""
+    def carry_out(self, request: bytearray) -> None:
         notes = int.from_bytes(request[:4], "little")
         if notes:
             self.adjust(json.loads(request[4 : 4 + notes]))
         given = np.frombuffer(request, np.float32, offset=4 + notes).reshape(-1, self.orders.shape[1])
+        if self.vectors:
+            return self.carry_out_together(given)
         self.orders[: len(given)] = given
         self.renewed[:] = 0
-        if self.vectors:
-            return self.carry_out_together(self.orders[: len(given)])
         heads = given.view(np.uint32)[:, :3].tolist()
         began = time.perf_counter()
-        rows = self.play(zip(heads, self.actions, strict=False))
+        self.play(zip(heads, self.actions, strict=False))
         if self.settings["trial"]:
             self.tally.note(STEP_SECONDS, time.perf_counter() - began, len(heads))
         self.requests += 1
@@ -167,44 +171,37 @@ class Batch:
             and not self.settings["trial"]
         ):
             self.tally.note(SHARES_STATE)
-        return rows
 
-    def play(self, orders: Iterable[tuple[Sequence[int], Sequence[Row]]]) -> int:
-        games, slots, row = self.guarded, self.slots, 0
+    def play(self, orders: Iterable[tuple[Sequence[int], Sequence[Row]]]) -> None:
+        games, slots = self.guarded, self.slots
         for (copy, command, seed), actions in orders:
-            self.copy, game = copy, games[copy]
+            self.copy, game, row = copy, games[copy], copy
             if command >= RESET:
                 game.reset(seed if command == SEEDED_RESET else None, slots[row])
             elif game.step(actions, slots[row]) and command == STEP_AND_RENEW:
                 if self.state_size:
                     game.game.write_state(self.states[row])
-                row += 1
                 self.renewed[row] = 1
+                row += self.count
                 game.reset(None, slots[row])
             if self.state_size:
                 game.game.write_state(self.states[row])
-            row += 1
-        return row
 
-    def carry_out_together(self, orders: Row) -> int:
+    def carry_out_together(self, orders: Row) -> None:
         """A request is one reset, or steps in the order of the copies."""
         heads, size = orders[:, :3].view(np.uint32), self.vectors[0].size
         self.copy, command, seed = heads[0].tolist()
         if command >= RESET:
             given = self.seed(seed) if command == SEEDED_RESET else None
-            self.vectors[self.copy // size].begin(self.copy % size, given, self.slots[0][0])
-            return 1
-        edges = np.searchsorted(heads[:, 0], np.arange(len(self.vectors) + 1) * size).tolist()
-        for vector, first, end in zip(self.vectors, edges, edges[1:], strict=False):
-            if first < end:
-                self.copy, rows = int(heads[first, 0]), slice(first, end)
-                vector.step(
-                    heads[rows, 0] % size,
-                    orders[rows, 3:],
-                    self.records[rows, 4:],
-                    [own[0] for own in self.slots[rows]],
-                )
-        return len(orders)
+            self.vectors[self.copy // size].begin(self.copy % size, given)
+            return
+        copies = heads[:, 0]
+        edges = [0, *(bisect_left(copies, i * size) for i in range(1, len(self.vectors))), len(copies)]
+        for place, vector in enumerate(self.vectors):
+            rows = slice(edges[place], edges[place + 1])
+            if rows.start < rows.stop:
+                self.copy = int(copies[rows.start])
+                vector.step(copies[rows] - place * size, heads[rows, 1] == STEP_AND_RENEW, orders[rows, 3:])
 
     def seed(self, seed: int) -> int:
         """For vector environments that draw on the global generators, the first seed goes to those too."""
@@ -231,7 +228,8 @@ class Batch:
             **({"state_size": self.state_size} if self.state_size else {}),
         }
 
-    def serve(self, connection: socket.socket) -> None:
+    def serve(self, connection: socket.socket) -> "Batch | None":
+        """Returns any batch that takes its place."""
         framing.send(connection, framing.OK, json.dumps(self.describe()).encode())
         while True:
             try:
@@ -243,22 +241,31 @@ class Batch:
                     connection, framing.OK, *self.judge.answer(np.frombuffer(request, np.float32, offset=4))
                 )
                 continue
+            if request.startswith(TASK_FOLLOWS):
+                return Batch(json.loads(paths.with_raw_bytes(request[4:].decode())), self.envs[0])
+            if request.startswith(LOG_WANTED):
+                framing.send(connection, framing.OK, self.logs.take())
+                continue
             if request.startswith(FRAME_WANTED):
-                frame = frame_of(
-                    self.games[int.from_bytes(request[4:], "little")].env if self.games else None
+                copy, size = (
+                    int.from_bytes(request[4:], "little"),
+                    self.vectors[0].size if self.vectors else 0,
+                )
+                frame = (
+                    frame_of(self.envs[copy // size], copy % size) if size else frame_of(self.games[copy].env)
                 )
                 framing.send(
                     connection, framing.OK, np.array(frame.shape[:2], np.uint32).tobytes(), frame.tobytes()
                 )
                 continue
-            rows = self.carry_out(request)
+            self.carry_out(request)
             framing.send(
                 connection,
                 framing.OK,
                 self.tally.totals.tobytes(),
-                rows.to_bytes(4, "little"),
                 self.watch.remark() if self.watch else b"",
             )
             self.tally.totals.fill(0)
         for env in self.envs:
             getattr(env, "close", lambda: None)()
+        return None

@@ -1,42 +1,55 @@
-"""Gymnasium's vector environments, which step all their copies at once and reset them by themselves."""
+"""Vector environments, which step all their copies at once and reset them by themselves."""
 
-from collections.abc import Mapping, Sequence
-from copy import deepcopy
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from gymnasium.vector.utils import batch_space, concatenate, create_empty_array, iterate
+from gymnasium.vector.utils import batch_space
 
 from ..errors import Misfit
-from .agents import (
-    ACTING,
-    ENDINGS,
-    LATE_MASK,
-    SUCCESS,
-    TERMINATED,
-    TRUNCATED,
-    WAITING,
-    Agent,
-    Slot,
-    Tally,
-    has_mask,
-)
+from .agents import ACTING, LATE_MASK, TERMINATED, TRUNCATED, WAITING, Agent, has_mask
+from .attributes import setter_for
 from .autoreset import MODES, declared_mode, final_key, find_mode
-from .games import unpacked
-from .spaces import MASK, BoxCodec, DiscreteCodec, ImageCodec, Row
+from .games import layers, unpacked
+from .logs import Logs
+from .records import Records
+from .simulators import LOST, UNDER_WAY, StableBaselines, TensorSimulator, objects
+from .spaces import MASK, Row
+
+# What a record's first byte says of its copy's next episode. net/python/python_batch.cpp has the same.
+NOT_RENEWED, RENEWED, RENEWED_LATER = range(3)
 
 
-def info_of(infos: Any, index: int) -> dict[str, Any]:
-    """One copy's part. `_KEY` says which copies have `KEY`."""
-    own = {}
-    for key, values in infos.items():
-        present = infos.get(f"_{key}")
-        if present is None or present[index]:
-            if isinstance(values, Mapping):
-                own[key] = info_of(values, index)
-            elif np.ndim(values) > 0:
-                own[key] = values[index]
-    return own
+def head_of(status: int, observed: bool = False, renewal: int = NOT_RENEWED) -> Row:
+    head = np.array([0, 0, status, observed], np.float32)
+    head.view(np.uint8)[0] = renewal
+    return head
+
+
+def outcome(
+    live: bool, asked: bool, renews: bool, terminated: bool, done: bool, late: bool, fresh: bool, lost: bool
+) -> tuple[Row, tuple[bool, bool]]:
+    """A copy's head after a step, and whether it is `live` and `asked` then.
+
+    It was `live`, in an episode of Troupe's, or `asked` for one; and it `renews` if it is to start the next
+    unasked. It is `late` at Troupe's own time limit, and `fresh` at an episode's first observation. If it is
+    `done`, its last observation may be `lost`.
+    """
+    if live:
+        status = TERMINATED if terminated else TRUNCATED if done or late else ACTING
+    else:
+        status = ACTING if asked and fresh else WAITING
+    renewed = renews and status > WAITING
+    renewal = NOT_RENEWED if not renewed else RENEWED if fresh else RENEWED_LATER
+    goes_on = status == ACTING or renewal == RENEWED
+    head = head_of(status, status != WAITING and not (live and done and lost), renewal)
+    return head, (goes_on, (asked or renewed) and not goes_on)
+
+
+# Looking every copy's case up takes a few of NumPy's calls, where working it out would take dozens.
+BITS = 1 << np.arange(8, dtype=np.uint8)[:, None]
+OUTCOMES = [outcome(*(bool(case >> bit & 1) for bit in range(8))) for case in range(256)]
+HEADS, STANDINGS = np.array([head for head, _ in OUTCOMES]), np.array([own for _, own in OUTCOMES]).T.copy()
 
 
 class Vector:
@@ -48,15 +61,16 @@ class Vector:
         self.env, self.settings, self.size = env, settings, int(env.num_envs)
         self.mode = MODES.get(settings["autoreset"]) or declared_mode(env) or "NextStep"
         self.found_mode = ""
-        self.gives_last = False  # Observation, where it resets in the same step.
-        self.observations = batch_space(env.single_observation_space, self.size)
-        self.live = np.zeros(self.size, bool)  # In an episode of Troupe's.
-        self.asked = np.zeros(self.size, bool)  # For one.
-        self.fresh = np.zeros(self.size, bool)  # At an episode's first observation.
-        self.done = np.zeros(self.size, bool)
-        self.steps = np.zeros(self.size, int)
+        self.all_done = np.zeros(self.size, bool)
         self.seed: int | None = None
-        self.latest: tuple[Any, Any] = None, {}
+        self.is_under_way = False  # Whether a reset has left copies in episodes, which must be played out.
+        self.setters = {name: setter_for(env, name) for name in settings["scheduled"]}
+        self.values: dict[str, float] = {}
+        for layer in layers(env):
+            if isinstance(layer, StableBaselines):
+                layer.keys = [
+                    key for name in settings["info_metrics"] for key in {name, name.partition(".")[0]}
+                ]
 
     def discover(self) -> list[Agent]:
         env = self.env
@@ -65,17 +79,21 @@ class Vector:
         if not self.settings["autoreset"] and not declared_mode(env) and self.settings["may_try"]:
             self.found_mode = find_mode(env, self.some_actions)
             self.mode = MODES.get(self.found_mode, self.mode)
+        elif not masked and any(isinstance(layer, TensorSimulator) for layer in layers(env)):
+            # Its first step may compile for minutes, for which only the start has time.
+            env.step(self.agent.action.read_rows(np.tile(self.agent.action.idle_row(None), (self.size, 1))))
         return [self.agent]
 
     def some_actions(self, observations: Any, infos: Any, rng: np.random.Generator) -> Any:
         """For all the copies: at random, or under masks the first that is allowed."""
-        if not self.agent.mask_size:
+        agent = self.agent
+        if not agent.mask_size:
             space = batch_space(self.env.single_action_space, self.size)
             space.seed(int(rng.integers(1 << 30)))
             return space.sample()
-        self.latest = observations, self.with_masks(infos)
-        self.actions = np.tile(self.agent.action.idle_row(None), (self.size, 1))
-        return self.next_actions()
+        records = Records(agent, np.zeros((self.size, 4 + agent.record_bytes()), np.uint8))
+        records.write(observations, self.with_masks(infos), self.size)
+        return agent.action.read_rows(agent.action.idle_rows(records.masks))
 
     def with_masks(self, infos: Any, discovering: bool = False) -> Any:
         """Where the copies have the method `action_masks`."""
@@ -83,137 +101,139 @@ class Vector:
             return infos
         call = getattr(self.env.unwrapped, "call", None)
         if call and all(call("has_wrapper_attr", "action_masks")):
-            return {**infos, MASK: np.array([*call("action_masks"), None], object)}
+            return {**infos, MASK: objects(call("action_masks"))}
         return infos
 
-    def prepare(self, agent: Agent, tally: Tally) -> None:
-        self.agent, self.tally = agent, tally
-        self.actions = np.tile(agent.action.idle_row(None), (self.size, 1))
-        self.by_copy = bool(agent.mask_size or tally.names) or not isinstance(
-            agent.observation, BoxCodec | ImageCodec
+    def prepare(self, agent: Agent, logs: Logs, latest: Row, firsts: Row) -> None:
+        """The two blocks of memory have a row for each copy that is in use: for its latest step, and for the
+        start of its next episode."""
+        self.agent, self.logs, self.used = agent, logs, len(latest)
+        self.latest, self.firsts = Records(agent, latest), Records(agent, firsts)
+        self.idle = np.tile(agent.action.idle_row(None), (self.size, 1))
+        self.facts = np.zeros((8, self.used), bool)  # A row for each argument of `outcome`.
+        self.live, self.asked, self.renews, self.terminated, self.done, self.late, self.fresh, self.lost = (
+            self.facts
         )
+        self.firsts.heads[:] = head_of(ACTING, observed=True)
+        self.steps = np.zeros(self.used, int)
+        # Every copy must be given an action that its mask allows, in use or not.
+        spare = np.zeros((self.size if agent.mask_size else 0, latest.shape[1]), np.uint8)
+        self.all_masks = Records(agent, spare)
 
-    def one(self, observations: Any, index: int) -> Any:
-        return (
-            observations[index]
-            if isinstance(observations, np.ndarray)
-            else [*iterate(self.observations, observations)][index]
-        )
+    def set(self, name: str, value: float) -> None:
+        if self.values.get(name) != value and (setter := self.setters[name]):
+            setter(value)
+            self.values[name] = value
 
-    def begin(self, index: int, seed: int | None, slot: Slot) -> None:
+    def begin(self, index: int, seed: int | None) -> None:
         """A seed counts only if no copy is in an episode by the next step."""
-        self.live[index], self.asked[index], self.steps[index] = False, True, 0
-        if seed is None and self.fresh[index]:
-            self.live[index], self.asked[index] = True, False
-            slot.show(ACTING, 0.0, self.one(self.latest[0], index), info_of(self.latest[1], index))
-            return
+        at_once = seed is None and self.fresh[index]
+        self.live[index], self.asked[index], self.steps[index] = at_once, not at_once, 0
         if self.seed is None and not self.live.any():
             self.seed = seed
-        slot.pay(WAITING)
-
-    def step(self, indices: Row, actions: Row, records: Row, slots: Sequence[Slot]) -> None:
-        """A copy that is left out has been given up. `records` are the slots' memory, a row each."""
-        live = self.live[indices]
-        if not (live | self.asked[indices]).all():
-            raise Misfit("the copies of a vector environment must all step together")
-        self.live[:], self.live[indices] = False, live
-        rewards, statuses, last = np.zeros(self.size), np.full(self.size, ACTING), self.latest
-        if live.any():
-            self.actions[indices[live]] = actions[live]
-            rewards, statuses, last = self.advance()
+        if at_once:
+            self.latest.memory[index] = self.firsts.memory[index]
         else:
-            observations, infos = unpacked(self.env.reset(seed=self.seed), 2, "reset")
-            self.latest = observations, self.with_masks(infos)
-            self.fresh[:], self.done[:] = True, False
-        self.seed = None
-        begun = ~live & self.fresh[indices]
-        statuses = np.where(live, statuses[indices], np.where(begun, ACTING, WAITING))
-        self.live[indices], self.asked[indices] = statuses == ACTING, statuses == WAITING
-        self.write(indices, statuses, np.where(live, rewards[indices], 0), last, records, slots)
+            self.latest.heads[index] = head_of(WAITING)
 
-    def next_actions(self) -> Any:
-        """As the environment takes them."""
-        codec = self.agent.action
-        if self.agent.mask_size:
-            for index in np.flatnonzero(~self.live).tolist():
-                holder = (
-                    self.one(self.latest[0], index)
-                    if self.agent.mask_in_observation
-                    else info_of(self.latest[1], index)
-                )
-                self.actions[index] = codec.idle_row(holder.get(MASK))
-        if isinstance(codec, BoxCodec | DiscreteCodec):
-            return codec.read_rows(self.actions)
-        space = self.env.single_action_space
-        empty: Any = create_empty_array(space, self.size)
-        return concatenate(space, [codec.read(row) for row in self.actions], empty)
-
-    def advance(self) -> tuple[Row, Row, tuple[Any, Any]]:
-        """Returns the rewards, the statuses, and the last observations and infos of the episodes that
-        ended."""
-        env, actions = self.env, self.next_actions()
-        before = deepcopy(self.latest[0]) if self.mode == "SameStep" and not self.gives_last else None
-        observations, rewards, terminated, truncated, infos = unpacked(env.step(actions), 5, "step")
-        was_done, self.done = self.done, np.logical_or(terminated, truncated)
-        self.fresh = was_done if self.mode == "NextStep" else self.done.copy()
-        last, key = (observations, infos), final_key(infos)
-        if self.mode == "SameStep" and self.done.any():
-            self.gives_last = key is not None
-            # Where the last observation is lost, the one before it is the nearest that there is.
-            last = (
-                infos[key] if key else self.latest[0] if before is None else before,
-                infos.get("final_info", infos),
+    def step(self, indices: Row, renews: Row, actions: Row) -> None:
+        """A copy that is left out has been given up."""
+        everyone = len(indices) == self.used
+        if not everyone:
+            listed, renews = (np.isin(np.arange(self.used), own) for own in (indices, indices[renews]))
+            self.facts[:2] &= listed
+        self.renews[:], playing = renews, np.count_nonzero(self.live)
+        if playing < len(indices) and playing + np.count_nonzero(self.asked) < len(indices):
+            raise Misfit("the copies of a vector environment must all step together")
+        if playing or (self.seed is None and self.is_under_way):
+            rewards, infos = self.advance(
+                actions if playing == self.size else self.with_idle(indices, actions)
             )
-        elif self.mode == "Disabled" and self.done.any():
-            # It may write the first observations over the last.
-            last = np.array([*map(deepcopy, iterate(self.observations, observations)), None], object), infos
-            observations, first = unpacked(env.reset(options={"reset_mask": self.done.copy()}), 2, "reset")
-            infos = joined_infos([first if done else infos for done in self.done])
-        elif self.mode == "NextStep" and (key or (was_done.any() and np.asarray(rewards)[was_done].any())):
+        else:
+            rewards, infos = 0, self.restart()
+        self.seed = None
+        case = (self.facts.view(np.uint8) * BITS).sum(0, np.uint8)
+        heads = HEADS.take(case, 0)
+        np.copyto(heads[:, 1], rewards, "unsafe", self.live)
+        self.latest.write_heads(heads)
+        self.facts[:2] = STANDINGS.take(case, 1)
+        if self.settings["time_limit"]:
+            self.steps[heads[:, 2] != ACTING] = 0
+        if self.agent.mask_size:
+            self.latest.settle_masks(heads[:, 2] == ACTING)
+            self.firsts.settle_masks(self.fresh & (heads[:, 2] != WAITING))
+        if self.logs.tally.names:
+            self.logs.add_steps(infos, np.flatnonzero(self.live))
+
+    def with_idle(self, indices: Row, actions: Row) -> Row:
+        """For all the copies."""
+        masks = self.all_masks.masks
+        every = self.agent.action.idle_rows(masks) if self.agent.mask_size else self.idle.copy()
+        playing = self.live[indices]
+        every[indices[playing]] = actions[playing]
+        return every
+
+    def restart(self) -> Any:
+        observations, infos = unpacked(self.env.reset(seed=self.seed), 2, "reset")
+        infos = self.with_masks(infos)
+        self.show(observations, infos)
+        self.firsts.bodies[:] = self.latest.bodies
+        self.all_done[:] = False
+        self.fresh[:] = ~np.broadcast_to(infos.get(UNDER_WAY, False), self.size)[: self.used]
+        self.is_under_way = not self.fresh.all()
+        return infos
+
+    def show(self, observations: Any, infos: Any) -> None:
+        self.latest.write(observations, infos, self.size)
+        if self.agent.mask_size:
+            self.all_masks.write_masks(observations, infos, np.arange(self.size))
+
+    def advance(self, actions: Row) -> tuple[Row, Any]:
+        """Writes the observations and the `facts`. Returns the rewards, and the infos that go with the next
+        actions."""
+        result = self.env.step(self.agent.action.read_rows(actions))
+        observations, rewards, terminated, truncated, infos = unpacked(result, 5, "step")
+        rewards, terminated, truncated = (np.asarray(one).ravel() for one in (rewards, terminated, truncated))
+        if rewards.size != self.size or terminated.size != self.size:
+            raise Misfit(f"step() must give a reward and two flags for each of its {self.size} copies")
+        was_done, self.all_done = self.all_done, np.logical_or(terminated, truncated)
+        key, used = final_key(infos), self.used
+        if self.mode == "NextStep" and (key or rewards[was_done].any()):
             sign = f"its info has {key!r}" if key else "it pays a reward in the step after an episode's last"
             raise Misfit(f'{sign}, so it does not reset in the next step; set env.autoreset = "same_step"')
         if self.agent.must_lack_mask and has_mask(infos):
             raise Misfit(LATE_MASK)
-        self.latest = observations, self.with_masks(infos)
-        self.steps += 1
-        out_of_time = self.steps == (self.settings["time_limit"] or -1)
-        statuses = np.where(terminated, TERMINATED, np.where(self.done | out_of_time, TRUNCATED, ACTING))
-        return np.asarray(rewards), statuses, last
+        self.logs.add_log(infos.get("log"))
+        infos = self.with_masks(infos)
+        self.show(observations, infos)
 
-    def write(
-        self,
-        indices: Row,
-        statuses: Row,
-        rewards: Row,
-        last: tuple[Any, Any],
-        records: Row,
-        slots: Sequence[Slot],
-    ) -> None:
-        observations, infos = self.latest
-        self.steps[~self.live] = 0
-        heads = records[:, :12].view(np.float32)
-        heads[:, 0], heads[:, 1], heads[:, 2] = rewards, statuses, statuses != WAITING
-        codec = self.agent.observation
-        if not self.by_copy and isinstance(codec, BoxCodec | ImageCodec):
-            codec.write_rows(
-                np.asarray(observations)[indices], records[:, 12:].view(codec.dtype)[:, : codec.size]
-            )
-        elif not isinstance(observations, np.ndarray):
-            observations = [*iterate(self.observations, observations)]
-        for row in np.flatnonzero(statuses != WAITING if self.by_copy else statuses > WAITING).tolist():
-            index = indices[row]
-            ended = self.done[index] and statuses[row] > WAITING
-            observation = self.one(last[0], index) if ended else observations[index]
-            wanted = self.by_copy or any(key in last[1] for key in [*ENDINGS, SUCCESS])
-            info = info_of(last[1] if ended else infos, index) if wanted else {}
-            slots[row].show(int(statuses[row]), float(rewards[row]), observation, info)
+        self.terminated[:], self.done[:] = terminated[:used], self.all_done[:used]
+        self.fresh[:] = was_done[:used] if self.mode == "NextStep" else self.done
+        ended = (self.live & self.done).nonzero()[0]
+        last_infos = infos if self.mode == "NextStep" else infos.get("final_info", infos)
+        self.logs.add_ends(last_infos, infos, ended)
+        if self.settings["time_limit"]:
+            self.steps += self.live
+            self.late[:] = self.steps == self.settings["time_limit"]
+            self.logs.add_ends(infos, infos, (self.live & self.late & ~self.done).nonzero()[0])
 
+        if self.mode == "Disabled" and self.all_done.any():
+            self.reset_those_done(infos)
+        elif len(begun := self.fresh.nonzero()[0]):
+            self.firsts.bodies[begun] = self.latest.bodies[begun]
+            self.lost[:] = self.mode == "SameStep" and not key
+            if self.mode == "SameStep" and key:
+                self.latest.write_some(infos[key], last_infos, ended)
+        return rewards[:used], infos
 
-def joined_infos(sources: Sequence[Any]) -> dict[str, Any]:
-    """Copy `i`'s part of `sources[i]`, for each."""
-    parts = [info_of(source, index) for index, source in enumerate(sources)]
-    joined: dict[str, Any] = {}
-    for key in {key for part in parts for key in part if not key.startswith("_")}:
-        joined[key] = np.array([*(part.get(key) for part in parts), None], object)
-        joined[f"_{key}"] = np.array([key in part for part in parts])
-    return joined
+    def reset_those_done(self, infos: Any) -> None:
+        self.lost[:] = np.broadcast_to(infos.get(LOST, False), self.size)[: self.used]
+        result = self.env.reset(options={"reset_mask": self.all_done.copy()})
+        observations, first = unpacked(result, 2, "reset")
+        first = self.with_masks(first)
+        self.firsts.write_some(observations, first, np.flatnonzero(self.done))
+        if self.agent.mask_size:
+            self.all_masks.write_masks(observations, first, np.flatnonzero(self.all_done))
+        # A copy that was waiting for this episode starts it now.
+        waiting = self.done & ~self.live
+        self.latest.bodies[waiting] = self.firsts.bodies[waiting]

@@ -3,12 +3,14 @@
 import importlib
 import socket
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from .. import framing
 from ..errors import Misfit
+from .games import layers
 
 SMALL_SIDE = 64
 
@@ -19,14 +21,18 @@ def frames_per_second(env: Any) -> float:
     return float(rate) if isinstance(rate, int | float) and 0 < rate <= 1000 else 30.0
 
 
-def frame_of(env: Any) -> Any:
-    if env is None:
-        raise Misfit("a vector environment cannot be filmed; evaluate with a single one")
-    getattr(env, "unwrapped", env).render_mode = "rgb_array"
+def frame_of(env: Any, copy: int | None = None) -> Any:
+    """A vector environment may draw each copy, or one picture."""
+    innermost = env if copy is None else [*layers(env)][-1]
+    for one in [innermost, *([] if copy is None else getattr(innermost, "envs", []))]:
+        with suppress(AttributeError):
+            getattr(one, "unwrapped", one).render_mode = "rgb_array"
     try:
         frame = env.render()
     except NotImplementedError:
         frame = None
+    if copy is not None and (isinstance(frame, tuple | list) or np.ndim(frame) == 4):
+        frame = frame[min(copy, len(frame) - 1)]
     pixels = np.asarray(frame)
     pixels = pixels[:, :, None] if pixels.ndim == 2 else pixels
     if (

@@ -21,6 +21,21 @@ def shape_of(leaf: Space) -> tuple[int, ...]:
     )
 
 
+def history_of(space: Space, image_frames: int = 1) -> tuple[Space, list[tuple[int, int]]]:
+    """The space of one step's observation, and the size and the count of frames of each of its parts."""
+    if space["kind"] == "image":
+        channels, *sides = space["shape"]
+        frame: Space = {**space, "shape": [channels // image_frames, *sides]}
+        return frame, [(size_of(frame), image_frames)]
+    if space.get("stacked"):
+        frame = {**space["parts"][0], "name": space.get("name")}
+        return frame, [(size_of(frame), len(space["parts"]))]
+    if space["kind"] != "dict":
+        return space, [(size_of(space), 1)]
+    parts = [history_of(part) for part in space["parts"]]
+    return {**space, "parts": [part for part, _ in parts]}, [run for _, runs in parts for run in runs]
+
+
 def leaves_of(space: Space, value: Any, field: str) -> Iterator[tuple[Space, Any, str]]:
     if "parts" not in space:
         yield space, value, field
@@ -94,6 +109,15 @@ def leaf_rows(leaf: Space, value: Any, field: str, in_batch: bool) -> tuple[Row,
         fits = batched or array.size == size
     else:
         fits = array.shape[batched:] == shape or array.size == size == 1
+        # An export keeps no shape of a part that is not an image.
+        if (
+            not fits
+            and leaf.get("name")
+            and "shape" not in leaf
+            and array.ndim > 1
+            and size in (array.size, math.prod(array.shape[1:]))
+        ):
+            fits, batched = True, math.prod(array.shape[1:]) == size and (array.size > size or in_batch)
     if not fits:
         raise ValueError(
             f"{field} has the shape {array.shape}, and the policy takes {shape} or a batch of those"

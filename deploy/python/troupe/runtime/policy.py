@@ -1,7 +1,6 @@
 """Trained policies, in the caller's process."""
 
 import json
-import math
 import os
 import secrets
 import warnings
@@ -12,12 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import tomllib
 
-from ..envs.agents import success_in
-from ..envs.games import method_of
-from ..envs.spaces import MASK, Row
+from ..envs.batches import on_host
+from ..envs.spaces import Row
 from . import _native, wrapping
 from .command import torch_variables
-from .layout import Space, action_of, mask_rows, observation_rows, shape_of, size_of, split_mask
+from .layout import action_of, history_of, mask_rows, observation_rows, shape_of, size_of, split_mask
 
 
 class State(NamedTuple):
@@ -27,11 +25,21 @@ class State(NamedTuple):
     frames: Row | None
 
 
-def stacked_frames(observation: Space, settings: Mapping[str, Any]) -> int:
-    """An exported file does not say how many frames make an image."""
-    if observation["kind"] != "image":
-        return len(observation["parts"]) if observation.get("stacked") else 1
-    return int(settings.get("frame_stack", 1))
+class History:
+    """How frames make a stacked observation, from the size and the count of frames of each of its runs."""
+
+    def __init__(self, runs: list[tuple[int, int]]) -> None:
+        starts, ends = (
+            np.cumsum([0, *(size for size, _ in runs)]),
+            np.cumsum([size * frames for size, frames in runs]),
+        )
+        self.sources = np.concatenate(
+            [
+                np.tile(np.arange(size) + start, frames)
+                for (size, frames), start in zip(runs, starts, strict=False)
+            ]
+        )
+        self.kept = [(end - size * frames, end, size) for (size, frames), end in zip(runs, ends, strict=True)]
 
 
 class Policy:
@@ -52,12 +60,9 @@ class Policy:
         (agent,) = json.loads(self._native.spaces())["agents"]
         self._observation, self._action, self._masked = agent["observation"], agent["action"], agent["masked"]
         self._state_size, self._action_size = self._native.state_size(), size_of(self._action)
-        self._frames = stacked_frames(self._observation, self._settings)
-        if self._observation.get("stacked"):
-            self._observation = self._observation["parts"][0]
-        elif self._frames > 1:
-            channels, *sides = self._observation["shape"]
-            self._observation = {"kind": "image", "shape": [channels // self._frames, *sides]}
+        # An exported file does not say how many frames make an image.
+        self._observation, runs = history_of(self._observation, int(self._settings.get("frame_stack", 1)))
+        self._history = History(runs) if any(frames > 1 for _, frames in runs) else None
         is_vector = self._observation["kind"] == "box" and "shape" not in self._observation
         self._vector = shape_of(self._observation) if is_vector else None
 
@@ -69,7 +74,8 @@ class Policy:
         deterministic: bool = True,
         action_masks: Any = None,
     ) -> tuple[Any, State | None]:
-        """The action for one observation or a batch, and the state to pass with the next.
+        """The action for one observation or a batch, and the state to pass with the next. Of a Dict it needs
+        only the keys that the policy sees, and a single one may come without its Dict.
 
         The state is None unless the policy has an LSTM or stacks frames. It starts afresh where
         `episode_start` is true. A policy that was trained with masks needs `action_masks`, with a flag for
@@ -89,6 +95,10 @@ class Policy:
         ):
             rows, batched = np.ascontiguousarray(observation, np.float32)[None], False
         else:
+            observation = on_host(observation)
+            parts = self._observation["parts"] if self._observation["kind"] == "dict" else []
+            if len(parts) == 1 and not isinstance(observation, Mapping):
+                observation = {parts[0]["name"]: observation}
             if self._masked:
                 observation, own = split_mask(self._observation, observation)
                 action_masks = own if action_masks is None else action_masks
@@ -100,7 +110,7 @@ class Policy:
             )
         if isinstance(action_masks, str) and action_masks == "all":
             action_masks = None
-        state = self._advance(state, episode_start, rows) if self._state_size or self._frames > 1 else None
+        state = self._advance(state, episode_start, rows) if self._state_size or self._history else None
         if state and state.frames is not None:
             rows = state.frames
         masks = None if action_masks is None else mask_rows(self._action, action_masks, len(rows))
@@ -135,7 +145,7 @@ class Policy:
         self._needs_state = state is None
         fresh = State(
             np.zeros((len(rows), self._state_size), np.float32) if self._state_size else None,
-            np.tile(rows, self._frames) if self._frames > 1 else None,
+            rows.take(self._history.sources, 1) if self._history else None,
         )
         if state is None:
             return fresh
@@ -146,8 +156,9 @@ class Policy:
         )
         if fresh.recurrent is not None and state.recurrent is not None:
             fresh.recurrent[goes_on] = state.recurrent[goes_on]
-        if fresh.frames is not None and state.frames is not None:
-            fresh.frames[goes_on, : -rows.shape[1]] = state.frames[goes_on, rows.shape[1] :]
+        if fresh.frames is not None and state.frames is not None and self._history:
+            for first, end, size in self._history.kept:
+                fresh.frames[goes_on, first : end - size] = state.frames[goes_on, first + size : end]
         return fresh
 
 
@@ -167,58 +178,3 @@ def load(
     finally:
         for name in variables:
             os.environ.pop(name, None)
-
-
-def evaluate(
-    policy: Policy,
-    env: Any,
-    episodes: int = 20,
-    *,
-    deterministic: bool = True,
-    seed: int = 0,
-    max_episode_steps: int = 100_000,
-    wrapped: bool = False,
-) -> dict[str, Any]:
-    """Plays a Gymnasium environment. Returns what `troupe eval` prints, such as `episode_return`.
-
-    The run's time limit and action repeat apply, and so do its wrappers unless the environment is `wrapped`
-    in them already.
-    """
-    if episodes < 1:
-        raise ValueError("episodes must be 1 or more")
-    policy._has_told_of_wrappers = True
-    env = env if wrapped else policy.wrap(env)
-    most_steps = max_episode_steps * policy.action_repeat
-    most_steps = min(most_steps, policy._settings.get("time_limit", most_steps))
-    masks_of, returns, lengths, successes = method_of(env, "action_masks"), [], [], []
-    has_masks = False
-    for episode in range(episodes):
-        observation, info = env.reset(seed=seed + episode)
-        state, total, length, over = None, 0.0, 0, False
-        while not over and length < most_steps:
-            masks = info[MASK] if isinstance(info, Mapping) and MASK in info else masks_of and masks_of()
-            in_observation = isinstance(observation, Mapping) and MASK in observation
-            has_masks = has_masks or in_observation or masks is not None
-            # As in training, a step without a mask allows every action.
-            masks = "all" if masks is None and not in_observation else masks
-            action, state = policy.predict(
-                observation, state, True if state is None else None, deterministic, masks
-            )
-            for _ in range(min(policy.action_repeat, most_steps - length)):
-                observation, reward, terminated, truncated, info = env.step(action)
-                total, length, over = total + float(reward), length + 1, terminated or truncated
-                if over:
-                    break
-        returns.append(total)
-        lengths.append(math.ceil(length / policy.action_repeat))
-        if isinstance(info, Mapping) and (success := success_in(info)) is not None:
-            successes.append(float(np.asarray(success).item()))
-    if policy._masked and not has_masks:
-        raise ValueError("the policy was trained with action masks, and this environment gives none")
-    return {
-        "episodes": episodes,
-        "episode_return": float(np.mean(returns)),
-        "success_rate": float(np.mean(successes)) if successes else None,
-        "returns": returns,
-        "lengths": lengths,
-    }

@@ -7,6 +7,7 @@ from typing import Any
 
 from .. import paths
 from ..envs.atari import preprocessed
+from ..envs.games import layers
 from ..envs.making import wrapped
 
 ATARI = "gymnasium.wrappers:AtariPreprocessing"
@@ -20,10 +21,7 @@ def names_of(settings: Mapping[str, Any]) -> list[str]:
 
 def missing_from(env: Any, names: Sequence[str]) -> list[str]:
     """A wrapper is known by the name of its class, so one that a function makes is always missing."""
-    classes = set()
-    while hasattr(env, "unwrapped") and env is not env.unwrapped:
-        classes |= {kind.__name__ for kind in type(env).__mro__}
-        env = env.env
+    classes = {kind.__name__ for layer in [*layers(env)][:-1] for kind in type(layer).__mro__}
     return [name for name in names if name.replace(":", ".").rpartition(".")[2] not in classes]
 
 
