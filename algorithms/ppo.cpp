@@ -18,7 +18,8 @@ class Ppo final : public GraphAlgorithm {
   void suit(Defaults& d) const override {
     options_.set_defaults(d);
     curiosity_.suit(d);
-    d.set("algorithm.adaptive_kl", 0.02);
+    // A trained policy has more to lose than to gain from a long step.
+    d.set("algorithm.adaptive_kl", d.since(3) && d.task.pretrained ? 0.004 : 0.02);
     const bool has_time = !d.ends_before(500'000);
     d.divide_round(
         {.envs = 16, .fragment_steps = has_time ? 128U : 64U, .shortest = shortest_fragment(d.task)});

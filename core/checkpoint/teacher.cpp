@@ -2,6 +2,7 @@
 
 #include "core/data/observation_keys.hpp"
 #include "core/data/trajectory.hpp"
+#include "core/options/document.hpp"
 
 namespace troupe {
 namespace {
@@ -31,6 +32,12 @@ Teacher::Teacher(const fs::path& run, const PolicySpec& student, const Config& c
   if (!std::ranges::equal(action.choices(), student_.action.choices()) ||
       !std::ranges::equal(action.starts(), student_.action.starts()))
     fail("it acts in {}, and the student in {}", action.describe(), student_.action.describe());
+  if (const Shape& image = own_.spec.agent.observation.image_shape(); !image.empty()) {
+    const size_t channels = image[0] / run_.env_count("env.frame_stack");
+    if (const size_t given = student_.observation.image_shape()[0] / config.env.frame_stack;
+        given != channels)
+      fail("each of its frames has {} channels, and each of the student's {}", channels, given);
+  }
   if (own_.spec.agent.masked && !student_.masked)
     fail("it needs action masks, and this environment has none");
   if (const size_t repeat = run_.env_count("env.action_repeat");
@@ -41,6 +48,13 @@ Teacher::Teacher(const fs::path& run, const PolicySpec& student, const Config& c
   decisions_ = policy_->make_decisions(most_labelled_rows);
   decisions_.masks.resize(most_labelled_rows * student_.mask_size());
   std::ranges::fill(decisions_.streams, &unused_);
+}
+
+std::string Teacher::other_wrappers(const Config& config) const {
+  FreeTable wrappers{"[]", "[]"};
+  Document(run_.config, "config.toml", {})
+      .read(Option("env.wrappers", &wrappers, "").or_instead(Option::Instead::list));
+  return wrappers.toml == "[]" || wrappers.toml == config.text_of("env.wrappers") ? "" : wrappers.toml;
 }
 
 Array Teacher::actions_for(const Batch& trajectory) {

@@ -16,6 +16,9 @@ class Teacher {
   Teacher(const Teacher&) = delete;
   Teacher& operator=(const Teacher&) = delete;
 
+  /// The `env.wrappers` that it was trained behind, if it had any and the student's are not the same.
+  std::string other_wrappers(const Config& config) const;
+
   /// Its greedy action for each row, as the student's model sees actions; 0 in closing rows. A recurrent
   /// teacher follows each lane from one trajectory to the next.
   Array actions_for(const Batch& trajectory);

@@ -21,11 +21,8 @@
 namespace troupe {
 namespace {
 
-constexpr std::array python_keys{"env.python",        "env.python_path",
-                                 "env.factory",       "env.id",
-                                 "env.wrappers",      "model.torch",
-                                 "offline.teacher",   "evaluation.env.factory",
-                                 "evaluation.env.id", "evaluation.env.wrappers"};
+constexpr std::array python_keys{"env.python",   "env.python_path", "env.factory",    "env.id",
+                                 "env.wrappers", "model.torch",     "offline.teacher"};
 
 /// Unlike a `Checksum`, it cannot be matched on purpose.
 std::string digest_of(std::string_view bytes) {
@@ -42,8 +39,21 @@ std::string string_in(const Document& config, const char* key) {
 bool names_code(const Document& config, const std::string& key) {
   const std::string value = config.value(key);
   // Gymnasium imports the module of `module:ID`.
-  if (key.ends_with("env.id")) return std::ranges::count(value, ':') > 1;
+  if (key == "env.id") return std::ranges::count(value, ':') > 1;
   return config.has_table(key) || (!value.empty() && value != "\"\"" && value != "[]");
+}
+
+/// The settings of `evaluation.env` that name code, with their values. It is read as a config reads it, which
+/// gathers keys however they are spelt.
+std::map<std::string, std::string> code_of_evaluation(const Document& config) {
+  FreeTable table;
+  config.read(Option("evaluation.env", &table, ""));
+  const Document differences("env = " + table.toml, "evaluation.env", {});
+  std::map<std::string, std::string> named;
+  for (const std::string key : python_keys) {
+    if (names_code(differences, key)) named["evaluation." + key] = differences.value(key);
+  }
+  return named;
 }
 
 template <class Base>
@@ -90,6 +100,7 @@ Trust::Trust(const fs::path& place, const Document& saved, const Batch& encoders
   for (const char* key : python_keys) {
     if (names_code(saved, key)) python += fmt::format("{} {}\n", key, saved.value(key));
   }
+  for (const auto& [key, value] : code_of_evaluation(saved)) python += fmt::format("{} {}\n", key, value);
   for (const Pickle& pickle : pickles) {
     const fs::path file = pickle.in(folder_);
     if (string_in(saved, pickle.key) == pickle.reference() && fs::is_regular_file(file))
@@ -154,9 +165,7 @@ std::vector<std::string> Trust::screen_python(Document& config, Need need, const
   };
   const bool runs_python = need != Need::playing || names_code(config, "env.factory") ||
                            config.value("env.id").find(':') != std::string::npos ||
-                           config.overridden("model.torch") ||
-                           !config.value("evaluation.env.factory").empty() ||
-                           config.value("evaluation.env.id").find(':') != std::string::npos;
+                           config.overridden("model.torch") || config.has_table("evaluation.env");
   const std::string own_python = variable("TROUPE_PYTHON");
   if (!own_python.empty() && string_in(config, "env.python") == own_python && is_foreign("env.python"))
     config.erase("env.python");
@@ -168,6 +177,9 @@ std::vector<std::string> Trust::screen_python(Document& config, Need need, const
                                ? need != Need::playing && !names_code(config, "offline.path")
                                : key != "env.python_path";
     if (is_needed && is_foreign(key)) foreign.push_back(key);
+  }
+  for (const auto& [key, value] : code_of_evaluation(config)) {
+    if (!config.overridden(key) || config.value(key) != value) foreign.push_back(key);
   }
   if (!foreign.empty()) return foreign;
   leave_out("env.python_path");
@@ -187,7 +199,9 @@ void Trust::screen(Document& config, Need need, const Log& log) const {
     std::ranges::copy(screen_python(config, need, log), std::back_inserter(foreign));
   // It would otherwise be the saved config's folder.
   const auto is_own = [&](const char* key) { return names_code(config, key) && config.overridden(key); };
-  if ((is_own("env.factory") || is_own("model.torch")) && !names_code(config, "env.python_path"))
+  if ((is_own("env.factory") || is_own("model.torch") ||
+       code_of_evaluation(config).contains("evaluation.env.factory")) &&
+      !names_code(config, "env.python_path"))
     config.set("env.python_path=.");
   if (foreign.empty()) return;
   for (std::string& key : foreign) key = fmt::format("{} = {:.200}", key, config.value(key));

@@ -2,7 +2,6 @@
 
 #include "core/config/config.hpp"
 #include "core/options/document.hpp"
-#include "core/options/toml_key.hpp"
 #include "core/support/text.hpp"
 
 namespace troupe {
@@ -19,8 +18,9 @@ bool is_shared(const std::string& key) {
 }  // namespace
 
 bool Config::evaluates_a_factory() const {
-  return evaluation.env.json != "{}" &&
-         !Document("env = " + evaluation.env.toml, "", {}).value("env.factory").empty();
+  if (evaluation.env.json == "{}") return false;
+  const std::string factory = Document("env = " + evaluation.env.toml, "", {}).value("env.factory");
+  return !factory.empty() && factory != "\"\"";
 }
 
 std::unique_ptr<Config> Config::with_evaluation_env() const {
@@ -44,8 +44,13 @@ std::unique_ptr<Config> Config::with_evaluation_env() const {
     if (is_shared(key))
       refuse("evaluation.env", "{} cannot differ in an evaluation; remove it from evaluation.env",
              in_quotes(key));
-    document->set(toml_key(key) + "=" + differences.value(key), where + ", in evaluation.env");
   }
+  // A curriculum would overwrite an argument of the same name.
+  for (const std::string& key : differences.keys()) {
+    constexpr std::string_view args = "env.args.";
+    if (key.starts_with(args)) document->erase("env.schedule." + key.substr(args.size()));
+  }
+  document->set("env=" + evaluation.env.toml, where + ", in evaluation.env");
   auto other = from(std::move(document), Unused::dropped_unless_overridden);
   other->take_context(*this);
   other->already_tried = true;

@@ -39,40 +39,30 @@ std::optional<Space> picked_parts(const Space& space, std::span<const std::strin
   return kept.empty() ? std::nullopt : std::optional(Space::dict(std::move(kept)));
 }
 
-void add_places(const Space& whole, const Space& part, size_t first, const std::string& field,
-                std::vector<size_t>& places) {
-  const auto frames_of = [](const Space& space) { return space.is_stack() ? space.parts().size() : 1; };
-  const auto frame_of = [](const Space& space) -> const Space& {
-    return space.is_stack() ? space.parts()[0].space : space;
-  };
-  if (frames_of(part) > frames_of(whole))
-    fail("it needs {} frames of {}, which has {}", frames_of(part), field, frames_of(whole));
-  if (whole.is_stack()) {
-    for (size_t i = frames_of(whole) - frames_of(part); i < frames_of(whole); ++i)
-      add_places(frame_of(whole), frame_of(part), first + i * frame_of(whole).size(), field, places);
-    return;
+/// A part of an observation that is no Dict or stack.
+struct KeyedLeaf {
+  std::string field;
+  const Space* space;
+  size_t first;
+};
+
+/// In their order, and so each one's frames from the oldest.
+void add_keyed_leaves(const Space& space, const std::string& field, size_t first,
+                      std::vector<KeyedLeaf>& leaves) {
+  if (space.kind() != Space::Kind::dict && !space.is_stack()) return leaves.push_back({field, &space, first});
+  for (const auto& [name, part] : space.parts()) {
+    add_keyed_leaves(part, space.is_stack() ? field : fmt::format("{}[{}]", field, in_quotes(name)), first,
+                     leaves);
+    first += part.size();
   }
-  if (whole.kind() == Space::Kind::dict && part.kind() == Space::Kind::dict) {
-    for (const Space::Part& wanted : part.parts()) {
-      size_t start = first;
-      auto own = whole.parts().begin();
-      for (; own != whole.parts().end() && own->name != wanted.name; ++own) start += own->space.size();
-      if (own == whole.parts().end())
-        fail("it needs the key {} of {}, which has [{}]", in_quotes(wanted.name), field,
-             quoted_list(keys_of(whole)));
-      add_places(own->space, wanted.space, start, fmt::format("{}[{}]", field, in_quotes(wanted.name)),
-                 places);
-    }
-    return;
-  }
-  // A stack of images has their channels one after another.
-  const bool fits = whole.kind() == Space::Kind::image && part.kind() == whole.kind()
-                        ? std::equal(part.image_shape().begin() + 1, part.image_shape().end(),
-                                     whole.image_shape().begin() + 1) &&
-                              part.size() <= whole.size()
-                        : whole.describe() == part.describe();
-  if (!fits) fail("it needs {} as {}, which is {}", part.describe(), field, whole.describe());
-  for (size_t i = whole.size() - part.size(); i < whole.size(); ++i) places.push_back(first + i);
+}
+
+/// A stack of images has their channels one after another.
+bool ends_in(const Space& whole, const Space& part) {
+  if (whole.kind() != Space::Kind::image || part.kind() != whole.kind())
+    return whole.describe() == part.describe();
+  return part.size() <= whole.size() && std::equal(part.image_shape().begin() + 1, part.image_shape().end(),
+                                                   whole.image_shape().begin() + 1);
 }
 
 }  // namespace
@@ -106,8 +96,25 @@ Space only_keys(const Space& observation, std::span<const std::string> keys) {
 }
 
 std::vector<size_t> places_in(const Space& whole, const Space& part) {
+  std::vector<KeyedLeaf> given, wanted;
+  add_keyed_leaves(whole, "the observation", 0, given);
+  add_keyed_leaves(part, "the observation", 0, wanted);
+  std::map<std::string, std::vector<const KeyedLeaf*>> frames;
+  for (const KeyedLeaf& leaf : given) frames[leaf.field].push_back(&leaf);
+  std::map<std::string, size_t> left;
+  for (const KeyedLeaf& leaf : wanted) ++left[leaf.field];
   std::vector<size_t> places;
-  add_places(whole, part, 0, "the observation", places);
+  for (const auto& [field, space, first] : wanted) {
+    const std::vector<const KeyedLeaf*>& own = frames[field];
+    if (own.empty()) fail("it needs {}, and the observation is {}", field, whole.describe());
+    if (left[field] > own.size())
+      fail("it needs {} frames of {}, which has {}", left[field], field, own.size());
+    const KeyedLeaf& source = *own[own.size() - left[field]--];
+    if (!ends_in(*source.space, *space))
+      fail("it needs {} as {}, which is {}", space->describe(), field, source.space->describe());
+    for (size_t i = source.space->size() - space->size(); i < source.space->size(); ++i)
+      places.push_back(source.first + i);
+  }
   return places;
 }
 

@@ -122,6 +122,11 @@ void add_history(const nlohmann::json& table, const std::string& prefix,
 std::map<std::string, size_t> read_history(const FreeTable& table) {
   std::map<std::string, size_t> frames;
   add_history(parse_json(table.json), "", frames);
+  for (const auto& [key, count] : frames) {
+    if (const auto inner = frames.lower_bound(key + ".");
+        inner != frames.end() && inner->first.starts_with(key + "."))
+      fail("{} lies within {}, which has a history already", in_quotes(inner->first), in_quotes(key));
+  }
   return frames;
 }
 

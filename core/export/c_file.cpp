@@ -56,11 +56,11 @@ int {name}_self_test({name}_memory *memory);
 #ifndef {NAME}_DECLARATIONS_ONLY
 #include <math.h>
 {definitions}
-static const {observed} probes[{probe_count}][{frame_size}] = {{
+static const {observed} {name}_probes[{probe_count}][{frame_size}] = {{
 {probes}}};
-static const float expected[{probe_count}][{action_size}] = {{
+static const float {name}_expected[{probe_count}][{action_size}] = {{
 {expected}}};
-static const float tolerances[{action_size}] = {{{tolerances}}};
+static const float {name}_tolerances[{action_size}] = {{{tolerances}}};
 
 void {name}_reset({name}_memory *memory) {{
   memory->has_begun = 0;
@@ -78,9 +78,9 @@ int {name}_self_test({name}_memory *memory) {{
   {name}_reset(memory);
   for (long step = 0; step < {probe_count} && result == {NAME}_OK; ++step) {{
     float action[{action_size}];
-    result = {name}_act(memory, probes[step], 0, action);
+    result = {name}_act(memory, {name}_probes[step], 0, action);
     for (long i = 0; i < {action_size} && result == {NAME}_OK; ++i) {{
-      if (!(fabsf(action[i] - expected[step][i]) <= tolerances[i])) result = {NAME}_WRONG_ACTION;
+      if (!(fabsf(action[i] - {name}_expected[step][i]) <= {name}_tolerances[i])) result = {NAME}_WRONG_ACTION;
     }}
   }}
   {name}_reset(memory);
@@ -121,6 +121,9 @@ void list_frame(const Space& space, const std::string& name, size_t& start, std:
   text += for_comment(
               fmt::format("     from {}: {}{}", start, name.empty() ? "" : name + ", ", space.describe())) +
           "\n";
+  if (std::ranges::any_of(space.starts(), [](float first) { return first != 0; }))
+    text += fmt::format("       whose choices are counted from {:.100}\n",
+                        fmt::format("{}", fmt::join(space.starts(), ", ")));
   start += space.size();
 }
 
@@ -134,7 +137,7 @@ class CFile {
         runs_(is_image_ ? std::vector<HistoryRun>{{space_.size() / frames, frames}} : history_runs(space_)),
         name_(identifier_from(name)),
         capitals_(boost::to_upper_copy(name_)),
-        program_(capitals_ + "_BAD_OBSERVATION") {
+        program_(name_ + "_", capitals_ + "_BAD_OBSERVATION") {
     for (const HistoryRun& run : runs_) frame_size_ += run.size;
     if (const Batch filter = policy.tensors.section("filter"); !filter.empty())
       encoder_.set_filter(Moments(filter));

@@ -65,14 +65,14 @@ std::string CProgram::literal(float value) {
 }
 
 Floats CProgram::constant(std::span<const float> values) {
-  const std::string name = fmt::format("c{}", constant_count_++);
+  const std::string name = fmt::format("{}c{}", prefix_, constant_count_++);
   constants_ +=
       fmt::format("static const float {}[{}] = {{{}\n}};\n", name, values.size(), listed(values, literal));
   return {name};
 }
 
 std::string CProgram::table(std::span<const int64_t> values) {
-  std::string name = fmt::format("c{}", constant_count_++);
+  std::string name = fmt::format("{}c{}", prefix_, constant_count_++);
   constants_ += fmt::format("static const long {}[{}] = {{{}\n}};\n", name, values.size(),
                             listed<int64_t>(values, [](int64_t value) { return std::to_string(value); }));
   return name;
@@ -92,9 +92,9 @@ void CProgram::statement(const std::string& text, const std::vector<Floats>& use
   statements_.push_back(text);
 }
 
-const char* CProgram::function(const char* name) {
+std::string CProgram::function(const char* name) {
   functions_.insert(name);
-  return name;
+  return prefix_ + name;
 }
 
 std::vector<Floats> CProgram::write(const graph::Record& record, const Outside& outside) {
@@ -286,7 +286,10 @@ Floats CProgram::write_node(const graph::Record& record, const Node& node, const
 
 CProgram::Text CProgram::finish() const {
   Text text;
-  for (const std::string& name : functions_) text.definitions += c_function(name);
+  for (const std::string& name : functions_) {
+    std::string source(c_function(name));
+    text.definitions += source.insert(source.find(" " + name + "(") + 1, prefix_);
+  }
   text.definitions += "\n" + constants_;
   // Each takes the lowest place that no buffer has while it is in use.
   std::vector<size_t> starts;

@@ -21,8 +21,10 @@ class CProgram {
   /// Gives a node that only the caller knows: an input, a parameter or a call.
   using Outside = std::function<Floats(const graph::Node& node, const std::vector<Floats>& inputs)>;
 
-  /// The function returns `bad_input` for an index that its table lacks.
-  explicit CProgram(std::string bad_input) : bad_input_(std::move(bad_input)) {}
+  /// The names of its constants and functions start with `prefix`. It returns `bad_input` for an index that
+  /// its table lacks.
+  CProgram(std::string prefix, std::string bad_input)
+      : prefix_(std::move(prefix)), bad_input_(std::move(bad_input)) {}
 
   /// Returns the record's outputs.
   std::vector<Floats> write(const graph::Record& record, const Outside& outside);
@@ -33,8 +35,8 @@ class CProgram {
   Floats buffer(size_t size);
   /// `used` has all that it reads and writes.
   void statement(const std::string& text, const std::vector<Floats>& used);
-  /// Makes sure that the file has this one of `c_function`'s.
-  const char* function(const char* name);
+  /// Makes sure that the file has this one of `c_function`'s, and returns its name there.
+  std::string function(const char* name);
 
   struct Text {
     std::string definitions, body;
@@ -66,7 +68,7 @@ class CProgram {
   Floats call(const char* name, const std::string& arguments, std::vector<Floats> used, size_t size);
   std::string window_of(const graph::Node& node, const Shape& from);
 
-  std::string bad_input_;
+  std::string prefix_, bad_input_;
   std::string constants_;
   size_t constant_count_ = 0;
   std::set<std::string> functions_;

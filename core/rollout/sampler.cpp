@@ -166,6 +166,10 @@ void Sampler::step(size_t group) {
   VectorEnv& envs = player_.envs();
   const size_t first = player_.groups()[group].first;
   const size_t end = player_.groups()[group].end;
+  // A vector environment's step that only starts episodes is none of the fragment's, which is never empty.
+  bool counts = !spec_.env.steps_together;
+  for (size_t lane = first * envs.agent_count(); !counts && lane < end * envs.agent_count(); ++lane)
+    counts = envs.agent(lane).status == Status::acting;
   envs.step(first, end);
   for (size_t env = first; global_state_ && env < end; ++env) global_state_->refresh(envs, env);
   for (size_t lane = first * envs.agent_count(); lane < end * envs.agent_count(); ++lane) {
@@ -176,7 +180,7 @@ void Sampler::step(size_t group) {
     call_back(&Callbacks::on_episode_step, env);
     if (!envs.running(env)) end_episode(env, steps_[group]);
   }
-  ++steps_[group];
+  steps_[group] += counts ? 1 : 0;
 }
 
 void Sampler::end_episode(size_t env, size_t step) {

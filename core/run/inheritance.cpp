@@ -156,6 +156,9 @@ Spec from_origins(const Spec& spec, const Log& log) {
         const SavedRun saved =
             open_saved_run(path, {}, silence, SavedRun::Use::settings, spec->config().trusts_runs);
         origins[p] = saved.spec;
+        FreeTable history;
+        Document(saved.config, "config.toml", {}).read(Option("env.history", &history, ""));
+        if (history.toml != "{}") settings.push_back({"env.history", history.toml, "as in " + path});
         settings.push_back(
             {"env.action_repeat", std::to_string(saved.env_count("env.action_repeat")), "as in " + path});
       }
@@ -186,7 +189,9 @@ Spec from_origins(const Spec& spec, const Log& log) {
     settings.push_back({"model.shared", "false", whose});
   }
   if (spec->config().env.is_external())
-    std::erase_if(settings, [](const Setting& setting) { return setting.key == "env.action_repeat"; });
+    std::erase_if(settings, [](const Setting& setting) {
+      return setting.key == "env.action_repeat" || setting.key == "env.history";
+    });
   keep_all_keys(settings, spec->config());
   Spec own = adopt(spec, std::move(settings), log);
   for (const auto& [p, theirs] : origins) own = with_own_model(own, p, *theirs, log);

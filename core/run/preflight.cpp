@@ -73,12 +73,18 @@ void check_goals(const RunSpec& spec) {
   }
 }
 
-void check_teachers(const RunSpec& spec) {
+void check_teachers(const RunSpec& spec, const Log& log) {
   for (size_t p = 0; p < spec.policies.size(); ++p) {
     const std::string path = spec.algorithm(p).teacher();
+    if (path.empty() || spec.policies[p].frozen) continue;
     try {
-      if (!path.empty() && !spec.policies[p].frozen)
-        const Teacher teacher(path, spec.policies[p], spec.config(p));
+      const std::string wrappers =
+          Teacher(path, spec.policies[p], spec.config(p)).other_wrappers(spec.config());
+      if (wrappers.empty() || !log) continue;
+      log(Severity::warning,
+          fmt::format("the teacher was trained behind env.wrappers = {}, and is now shown what the "
+                      "student's environment gives; see that its keys mean the same",
+                      wrappers));
     } catch (const Error& error) {
       spec.config(p).refuse("algorithm.teacher", "{} cannot be the teacher: {}", path, error.what());
     }
@@ -139,7 +145,7 @@ void check_run(const RunSpec& spec, const Log& log) {
 void check_machine(const RunSpec& spec, const NodeEntry& node, const Log& log) {
   if (node.has(Role::coordinator)) check_run(spec, log);
   spec.check_devices(node);
-  if (spec.on(node).learners > 0) check_teachers(spec);
+  if (spec.on(node).learners > 0) check_teachers(spec, log);
   const auto* adapter = dynamic_cast<const EnvAdapter*>(spec.config().env.factory.get());
   if (adapter && node.has(Role::worker)) adapter->check_machine();
   // A wrong TROUPE_CORES is refused here, where no actor has begun.

@@ -184,6 +184,7 @@ class PythonAdapter final : public EnvAdapter {
   EnvMaker in_processes(size_t count, bool for_trial) const {
     const auto each = static_cast<size_t>(config->env.per_process.value_or(count));
     const auto all = count <= each ? one_process(count, for_trial) : std::make_shared<Batches>();
+    if (count > each) shelf_->put(nullptr, "", 0);
     for (size_t first = 0; count > each && first < count; first += each)
       start(*all, std::min(each, count - first), for_trial);
     return [all, each, made = std::make_shared<size_t>(0)] {

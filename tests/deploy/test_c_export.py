@@ -97,4 +97,7 @@ def test_the_self_test_finds_a_changed_weight_and_the_file_needs_only_mathematic
     assert library.policy_2_l__gs__self_test(memory) == 0
     (tmp_path / "changed.c").write_text(text.replace("sums[0] + bias[unit]", "1.01f * sums[0] + bias[unit]"))
     assert load(tmp_path / "changed.c")[0].policy_2_l__gs__self_test(memory) == 4
+    troupe("export", tmp_path / "run", "-o", tmp_path / "second.c")
+    (tmp_path / "both.c").write_text(text + (tmp_path / "second.c").read_text())
+    assert load(tmp_path / "both.c")[0].second_self_test(memory) == 0
     assert "is for ONNX" in troupe("export", tmp_path / "run", "--keys", "-o", "other.c", status=2).stderr

@@ -58,7 +58,7 @@ def test_bc_learns_from_a_file_written_by_numpy_beside_its_config(troupe, tmp_pa
     assert "2000 steps in 10 episodes" in done.stderr and "dropped" not in done.stderr
     assert json.loads(done.stdout)["evaluation_return"] >= 450
     (folder / "expert.safetensors").unlink()
-    assert troupe.act(tmp_path / "run", {"obs": [0, 0, 0.1, 0.5]}) == [{"action": 1}]
+    assert troupe.act(tmp_path / "run", {"obs": [0, 0, 0.1, 0.5]})[0]["action"] == 1
 
 
 def test_a_teacher_plays_its_students_environment(troupe, tmp_path):

@@ -66,6 +66,10 @@ def test_replay_gets_only_true_steps_and_time_outs_are_no_terminations(
     assert played["returns"] == [length * (length + 1) / 2 for length in played["lengths"]]
 
 
+def test_a_round_of_one_step_in_each_copy_is_never_empty(train, clocks):
+    assert train(clocks("rsl_rl", env__args="{ num_envs = 8 }"))["env_steps"] == 200
+
+
 def test_an_on_policy_method_learns_from_every_step(train, clocks, troupe, tmp_path):
     result = train(clocks("rsl_rl", "ppo", algorithm__minibatch_size=1, algorithm__epochs=1))
     assert result["updates"] == result["env_steps"]
@@ -80,7 +84,7 @@ def test_gymnasiums_vector_wrappers_see_last_observations_too(train, clocks, rep
 
 
 def test_a_curriculum_reaches_attributes_and_the_keys_of_dicts(troupe, train, clocks, replayed, tmp_path):
-    schedule = '{ gain = 0, "cfg.weights.bonus" = [[0, 1], [100, 1], [101, 7]] }'
+    schedule = '{ gain = 0, "cfg.rewards.bonus" = [[0, 1], [100, 1], [101, 7]] }'
     train(clocks("rsl_rl", env__schedule=schedule, stop__env_steps=400))
     assert {reward for _, reward, *_ in replayed(tmp_path / "run")} == {1, 7}
     assert "no attribute" in troupe("check", clocks("rsl_rl", env__schedule="{ gian = 1 }"), status=2).stderr
@@ -105,6 +109,7 @@ def test_every_kind_of_space_goes_through_in_batches(troupe, train, make_config,
 def test_the_infos_of_stable_baselines_become_metrics_and_its_normaliser_is_refused(
     troupe, train, clocks, make_config
 ):
-    assert train(clocks("Stable-Baselines3", env__info_metrics='"stats.one"'))["info/stats.one"] == 1
+    # Episodes of 2 to 5 steps end at 3 on average.
+    assert 1.8 < train(clocks("Stable-Baselines3", env__info_metrics='"stats.time"'))["info/stats.time"] < 2.6
     config = make_config(env__factory='"simulators:VecNormalize"')
     assert "set model.normalize_observations" in troupe("check", config, status=2).stderr

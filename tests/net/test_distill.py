@@ -28,7 +28,7 @@ def score(troupe, run):
         ({"model__policy_inputs": '"privileged"'}, {"env__history": "{ seen = 4 }", "workers__count": 3}, 4),
         ({"model__policy_inputs": "[]", "env__args__discrete": "true"}, {"model__gru": 16}, 4),
         ({"model__lstm": 16}, {"model__policy_inputs": '"privileged"', "algorithm__fragment_steps": 7}, 4),
-        ({"env__history": "{ seen = 4 }"}, {"env__history": "{ seen = 6 }"}, 4),
+        ({"env__history": "{ seen = 4 }"}, {"env__frame_stack": 6}, 4),
     ],
 )
 def test_a_student_with_other_senses_acts_as_its_teacher(
@@ -55,7 +55,9 @@ def test_what_the_teacher_lacks_is_named_before_training(troupe, teach, make_con
     assert 'it needs 4 frames of the observation["seen"], which has 1' in refusal(
         algorithm__teacher='"teacher"'
     )
-    assert 'it needs the key "seen"' in refusal(algorithm__teacher='"teacher"', env__drop='"seen"')
+    assert 'it needs the observation["seen"], and' in refusal(
+        algorithm__teacher='"teacher"', env__drop='"seen"'
+    )
     settings = {"algorithm__teacher": '"teacher"', "env__history": "{ seen = 4 }"}
     assert "it acts in Box(1)" in refusal(**settings, env__args__discrete="true")
     assert "env.action_repeat = 1" in refusal(**settings, env__action_repeat=2)

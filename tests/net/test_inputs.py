@@ -116,6 +116,7 @@ def test_evaluation_plays_the_conditions_that_it_is_given(troupe, train, make_co
     settings = {
         "env__args": "{ discrete = true, bonus = 10 }",
         "evaluation__env": "{ args = { bonus = 100 } }",
+        "env__schedule": "{ bonus = 10 }",
     }
     result = train(make_config("ppo", **WAGER, **settings, stop__env_steps=2000))
     assert (result["episode_return"], result["evaluation_return"]) == pytest.approx((10, 100), abs=1)
@@ -123,7 +124,7 @@ def test_evaluation_plays_the_conditions_that_it_is_given(troupe, train, make_co
     def played(**overrides):
         return json.loads(troupe("eval", tmp_path / "run", **overrides).stdout)["episode_return"]
 
-    returns = played(), played(evaluation__env=""), played(env__args__bonus=50)
+    returns = played(), played(evaluation__env=""), played(env__schedule__bonus=50)
     assert returns == pytest.approx((100, 10, 50), abs=1)
 
 

@@ -80,6 +80,27 @@ def test_a_run_that_names_code_needs_trust_once_unless_it_is_ones_own(troupe, na
         assert ran()
 
 
+@pytest.mark.parametrize(
+    ("lines", "status"),
+    [
+        ('[evaluation]\nenv = { factory = "marking:make" }', 2),
+        ('[evaluation]\nenv = { id = "", "factory " = "marking:make" }', 2),
+        ('[evaluation]\n["evaluation.env".x]\nfactory = "marking:make"', 2),
+        ('[evaluation]\nenv = { wrappers = ["marking:wrap"] }', 2),
+        ('[evaluation]\nenv = { id = "gymnasium:CartPole-v1", factory = "" }', 0),
+    ],
+)
+def test_no_spelling_of_evaluation_env_runs_code(troupe, train, make_config, ran, tmp_path, lines, status):
+    train(make_config("ppo", env__id='"gymnasium:CartPole-v1"', stop__updates=1))
+    foreign = shutil.copytree(tmp_path / "run", tmp_path / "foreign")
+    for module in "marking", "gymnasium":
+        (foreign / f"{module}.py").write_text(f"open({str(ran.file)!r}, 'w')")
+    with (foreign / "config.toml").open("a") as config:
+        print(lines, file=config)
+    troupe("check", foreign / "config.toml", status=status)
+    assert not ran()
+
+
 @pytest.mark.parametrize("kind", ["factory", "python", "unneeded plugin"])
 def test_a_command_loads_no_code_that_it_does_not_need(troupe, naming, make_config, ran, kind):
     naming(kind)

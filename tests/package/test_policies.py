@@ -1,5 +1,6 @@
 import shutil
 import subprocess
+from copy import deepcopy
 from pathlib import Path
 
 import gymnasium as gym
@@ -40,7 +41,7 @@ def maker(observations, actions):
 
         def observe(self):
             self.time += 1
-            seen = observations.sample()
+            seen = self.own.sample()
             return (
                 seen | {"action_mask": np.array([1, self.time % 2, 0, 0, 0], np.int8)[::-1]}
                 if observations == MASKED
@@ -48,7 +49,8 @@ def maker(observations, actions):
             )
 
         def reset(self, *, seed=None, options=None):
-            observations.seed(1)
+            self.own = deepcopy(observations)
+            self.own.seed(1)
             self.time = 0
             return self.observe(), {}
 

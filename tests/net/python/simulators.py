@@ -29,7 +29,8 @@ class Clocks:
     def __init__(self, num_envs=3, torch=False, diary=""):
         self.num_envs, self.torch, self.gain = num_envs, torch, 1.0
         self.episode, self.episode_length_buf = np.ones(num_envs, int), np.zeros(num_envs, int)
-        self.cfg = SimpleNamespace(weights={"bonus": 0.0})
+        self.cfg = SimpleNamespace(rewards={"bonus": 0.0})
+        self.reward_manager = SimpleNamespace(cfg=dict(self.cfg.rewards))  # A copy, as in mjlab.
         if diary:
             with open(diary, "a") as file:
                 print(os.getpid(), file=file)
@@ -45,7 +46,7 @@ class Clocks:
         time, odd = self.episode_length_buf, self.episode % 2 == 1
         timed_out = (odd & (time == 2)) | (time > self.max_episode_length)
         terminated = ~odd & (time == 3 + np.arange(self.num_envs) % 3)
-        return self.gain * time + self.cfg.weights["bonus"], terminated, timed_out
+        return self.gain * time + self.reward_manager.cfg["bonus"], terminated, timed_out
 
     def restart(self, which):
         self.episode[which] += 1
@@ -160,7 +161,10 @@ class StableBaselines(Clocks):
 
     def step(self, actions):
         rewards, terminated, timed_out = self.tick(actions)
-        infos = [{"TimeLimit.truncated": own, "stats": {"one": 1}} for own in timed_out]
+        infos = [
+            {"TimeLimit.truncated": own, "stats": {"time": time}}
+            for own, time in zip(timed_out, self.episode_length_buf, strict=True)
+        ]
         for index in np.flatnonzero(terminated | timed_out):
             infos[index]["terminal_observation"] = {key: part[index] for key, part in self.groups().items()}
             infos[index]["is_success"] = terminated[index]

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ..errors import Misfit
 from .batches import is_tensor
 from .games import layers
 
@@ -30,6 +31,19 @@ def setter_on(holder: Any, path: list[str]) -> Setter | None:
     return lambda value: store(name, like(old, value))
 
 
+def path_in(env: Any, name: str) -> list[str]:
+    """The managers of Isaac Lab and mjlab work from their own copies of the settings under `cfg`."""
+    first, group, *rest = [*name.split("."), ""]
+    manager = f"{group.removesuffix('s')}_manager"
+    if first != "cfg" or not hasattr(env, manager):
+        return name.split(".")
+    if group == "observations":
+        raise Misfit(
+            f"env.schedule has {name!r}, and the simulator reads its observations' settings only once"
+        )
+    return [manager, "cfg", *rest[:-1]]
+
+
 def setter_for(env: Any, name: str) -> Setter | None:
     """The innermost layer's attribute; or where single environments are stepped side by side, each one's."""
     inner = [*layers(env)]
@@ -38,4 +52,4 @@ def setter_for(env: Any, name: str) -> Setter | None:
         if is_of_single_ones and all(each("has_wrapper_attr", name)):
             old = each("get_wrapper_attr", name)[0]
             return lambda value: each("set_wrapper_attr", name, like(old, value))
-    return next(filter(None, (setter_on(layer, name.split(".")) for layer in inner[::-1])), None)
+    return next(filter(None, (setter_on(layer, path_in(layer, name)) for layer in inner[::-1])), None)

@@ -42,6 +42,11 @@ def remarks_on(env: Any, settings: Mapping[str, Any]) -> dict[str, list[str]]:
                 "evaluation, exports and a resume would differ from training; "
                 f"remove it, and set {remedy} = true"
             )
+    if "GymnasiumEnvPoolMixin" in kinds:
+        warnings.append(
+            "EnvPool ignores the seeds that reach it through a factory's wrappers, so every pool plays alike; "
+            'write env.id = "envpool:ID", and name those in env.wrappers'
+        )
     # It keeps no record of this argument.
     arguments = {**settings["args"], **getattr(getattr(env, "spec", None), "kwargs", {})}
     if "AtariVectorEnv" in kinds and arguments.get("reward_clipping", True):

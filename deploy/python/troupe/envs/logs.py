@@ -55,7 +55,7 @@ class Logs:
 
     def add_log(self, log: Any, prefix: str = "log") -> None:
         """Each step's mean counts once, as it does in rsl_rl."""
-        for key, value in log.items() if log is not None and isinstance(log, Mapping) else []:
+        for key, value in log.items() if isinstance(log, Mapping) else []:
             name = f"{prefix}/{str(key).lstrip('/')}"
             if type(value) is float or type(value) is int:
                 self.add(name, value, 1)
@@ -63,6 +63,7 @@ class Logs:
                 self.add_log(value, name)
             elif not str(key).startswith("_"):
                 numbers = np.asarray(array_of(value))
+                numbers = numbers[log[f"_{key}"]] if f"_{key}" in log else numbers
                 if numbers.size and numbers.dtype.kind in "biuf":
                     self.add(name, numbers.item() if numbers.size == 1 else float(numbers.mean()), 1)
 

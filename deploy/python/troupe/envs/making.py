@@ -3,18 +3,18 @@
 import functools
 import importlib
 import importlib.util
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import gymnasium
 import numpy as np
+from gymnasium.vector import VectorEnv
 
 from .. import pickled
 from ..errors import Misfit
 from .atari import preprocessed
 from .batches import map_leaves
 from .dm import from_dm
-from .games import layers
 from .simulators import as_vector, ready_for
 
 if gymnasium.__version__.startswith("0."):
@@ -53,18 +53,12 @@ def from_registry(name: str, arguments: Mapping[str, Any], atari: bool) -> Any:
         raise Misfit(str(error)) from None
 
 
-class EnvPool(gymnasium.vector.VectorEnv[Any, Any, Any]):
+class EnvPool(VectorEnv[Any, Any, Any]):
     """A pool takes its seed when it is made, so each new seed makes another. That may take minutes, so until
     the first a pool of one copy stands in."""
 
-    def __init__(self, name: str, arguments: Mapping[str, Any], count: int) -> None:
-        envpool = importlib.import_module("envpool")
-        if name not in envpool.list_all_envs():
-            raise Misfit(f"EnvPool has no environment {name!r}")
-        if own := sorted({"num_envs", "batch_size", "seed"} & arguments.keys()):
-            raise Misfit(f"Troupe sets EnvPool's {own[0]}; remove it from env.args")
-        self.make_pool = functools.partial(envpool.make_gymnasium, name, **arguments)
-        self.pool, self.num_envs = self.make_pool(num_envs=1), count
+    def __init__(self, name: str, make_pool: Callable[..., Any], count: int) -> None:
+        self.make_pool, self.pool, self.num_envs = make_pool, make_pool(num_envs=1), count
         self.is_seeded = False
         if self.pool.config.get("max_num_players", 1) > 1:
             raise Misfit(
@@ -96,6 +90,29 @@ class EnvPool(gymnasium.vector.VectorEnv[Any, Any, Any]):
         return self.pool.step(actions)
 
 
+def pool_named(name: str, arguments: Mapping[str, Any], count: int) -> EnvPool:
+    envpool = importlib.import_module("envpool")
+    if name not in envpool.list_all_envs():
+        raise Misfit(f"EnvPool has no environment {name!r}")
+    if own := sorted({"num_envs", "batch_size", "seed"} & arguments.keys()):
+        raise Misfit(f"Troupe sets EnvPool's {own[0]}; remove it from env.args")
+    return EnvPool(name, functools.partial(envpool.make_gymnasium, name, **arguments), count)
+
+
+def seedable(env: Any) -> Any:
+    """A pool of a factory's would ignore every seed, so it is made again with its own options."""
+    if "GymnasiumEnvPoolMixin" not in {kind.__name__ for kind in type(env).__mro__}:
+        return env
+    kind, spec, options = type(env), env.spec, env.config
+
+    def make_pool(num_envs: int, **more: Any) -> Any:
+        return kind(
+            type(spec)(spec.gen_config(**options | more | {"num_envs": num_envs, "batch_size": num_envs}))
+        )
+
+    return EnvPool(kind.__name__, make_pool, options["num_envs"])
+
+
 def wrapped(env: Any, wrapper: Any) -> Any:
     given = wrapper if isinstance(wrapper, Mapping) else {"name": wrapper}
     name, arguments = given.get("name"), given.get("args", {})
@@ -113,9 +130,12 @@ def wrapped(env: Any, wrapper: Any) -> Any:
     if isinstance(make, type) and issubclass(make, gymnasium.Wrapper):
         env = from_dm(env)
         twin = getattr(gymnasium.wrappers.vector, make.__name__, None)
-        is_batch = any(hasattr(layer, "num_envs") for layer in layers(env))
-        if twin and is_batch and make.__module__.startswith("gymnasium."):
-            make = twin
+        if (
+            twin
+            and make.__module__.startswith("gymnasium.")
+            and isinstance(batch := as_vector(env), VectorEnv)
+        ):
+            make, env = twin, batch
     return make(ready_for(make, env), **arguments)
 
 
@@ -135,7 +155,7 @@ def make(settings: Mapping[str, Any], count: int) -> Any:
         if atari:
             raise Misfit("EnvPool has its own preprocessing, which env.args sets; remove env.atari")
         limit = {"max_episode_steps": settings["time_limit"]} if settings["time_limit"] else {}
-        env = EnvPool(settings["id"], limit | arguments, count)
+        env = pool_named(settings["id"], limit | arguments, count)
     else:
         if atari:
             arguments = {"frameskip": 1, "obs_type": "ram", **arguments}
@@ -147,4 +167,4 @@ def make(settings: Mapping[str, Any], count: int) -> Any:
             env.observation_space = gymnasium.spaces.Box(0, 255, env.unwrapped.ale.getScreenDims(), np.uint8)
     if atari:
         env = preprocessed(env, settings["atari"])
-    return adapted(functools.reduce(wrapped, settings["wrappers"], env))
+    return adapted(functools.reduce(wrapped, settings["wrappers"], seedable(env)))

@@ -3,15 +3,17 @@
 Each is known by its methods, so none of their packages is imported.
 """
 
+import inspect
 import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces, vector
+from gymnasium import Env, spaces, vector
 from gymnasium.vector import VectorEnv, VectorWrapper
 from gymnasium.vector.utils import batch_space
 
+from ..errors import Misfit
 from .autoreset import FINAL_KEYS, declared_mode, final_key
 from .batches import array_of, is_by_copy, is_tensor, leaves_in, map_leaves, on_host
 from .games import layers, method_of, unpacked
@@ -55,6 +57,10 @@ class Simulator(VectorEnv[Any, Any, Any]):
 
     def render(self) -> Any:
         draw = method_of(self.env, "get_images") or getattr([*layers(self.env)][-1], "render", None)
+        try:
+            inspect.signature(draw).bind()  # type: ignore[arg-type]
+        except TypeError:
+            raise Misfit("it has no render() that draws its present state, so it cannot be filmed") from None
         return on_host(draw()) if draw else None
 
     def close_extras(self, **_: Any) -> None:
@@ -192,7 +198,8 @@ class StableBaselines(Simulator):
 
     def joined(self, infos: Sequence[Any]) -> dict[str, Any]:
         keys = [*self.keys, MASK] if infos and MASK in infos[0] else self.keys
-        joined = {key: objects([info.get(key) for info in infos]) for key in keys}
+        columns = {key: objects([info.get(key) for info in infos]) for key in keys}
+        joined = {key: own for key, own in columns.items() if any(value is not None for value in own)}
         return joined | {MASK: objects(self.env.env_method("action_masks"))} if self.has_method else joined
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
@@ -232,7 +239,7 @@ class Deferred(Simulator):
         observations, rewards, terminated, truncated, given = self.env.step(actions)
         done, key = terminated | truncated, final_key(given)
         infos = {name: value for name, value in given.items() if name not in FINAL_KEYS}
-        self.firsts = observations, infos
+        self.firsts = observations, infos | {"log": {}}
         if key and done.any():
             observations = map_leaves(np.array, observations)
             by_copy = is_by_copy(given[key])
@@ -262,7 +269,8 @@ def as_vector(env: Any) -> Any:
         return env
     if hasattr(env, "step_wait") and hasattr(env, "env_method"):
         return StableBaselines(env)
-    if hasattr(env, "get_observations") and hasattr(env, "num_actions"):
+    is_another = isinstance(env, Env | VectorEnv) or hasattr(env, "possible_agents")
+    if all(hasattr(env, name) for name in ("get_observations", "num_actions", "num_envs")) and not is_another:
         return RslRl(env)
     if not any(map(is_vector, layers(env))):
         return env

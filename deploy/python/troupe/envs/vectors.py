@@ -193,7 +193,8 @@ class Vector:
         actions."""
         result = self.env.step(self.agent.action.read_rows(actions))
         observations, rewards, terminated, truncated, infos = unpacked(result, 5, "step")
-        rewards, terminated, truncated = (np.asarray(one).ravel() for one in (rewards, terminated, truncated))
+        # A copy, since a reset may write over the simulator's.
+        rewards, terminated, truncated = np.array(rewards).ravel(), np.ravel(terminated), np.ravel(truncated)
         if rewards.size != self.size or terminated.size != self.size:
             raise Misfit(f"step() must give a reward and two flags for each of its {self.size} copies")
         was_done, self.all_done = self.all_done, np.logical_or(terminated, truncated)
@@ -230,6 +231,7 @@ class Vector:
         self.lost[:] = np.broadcast_to(infos.get(LOST, False), self.size)[: self.used]
         result = self.env.reset(options={"reset_mask": self.all_done.copy()})
         observations, first = unpacked(result, 2, "reset")
+        self.logs.add_log(first.get("log"))
         first = self.with_masks(first)
         self.firsts.write_some(observations, first, np.flatnonzero(self.done))
         if self.agent.mask_size:

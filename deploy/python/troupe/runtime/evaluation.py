@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from gymnasium.vector.utils import batch_space
 
 from ..envs.agents import success_in
 from ..envs.autoreset import MODES, declared_mode, find_mode
 from ..envs.batches import array_of, info_column
 from ..envs.games import method_of
+from ..envs.inspection import kinds_in
 from ..envs.making import adapted
 from ..envs.simulators import UNDER_WAY, is_vector
 from ..envs.spaces import MASK, Row
@@ -38,6 +38,10 @@ def evaluate(
     """
     if episodes < 1:
         raise ValueError("episodes must be 1 or more")
+    if isinstance(env, type) or not hasattr(env, "step"):
+        raise TypeError(f"give an environment that has been made, not {env!r:.80}")
+    if "VecNormalize" in kinds_in(env):
+        raise ValueError("the policy normalises for itself, so give the environment without VecNormalize")
     policy._has_told_of_wrappers = True
     env = adapted(env if wrapped else policy.wrap(env))
     most_steps = max_episode_steps * policy.action_repeat
@@ -78,6 +82,9 @@ class Match:
         masks = "all" if masks is None and not in_observation else masks
         return self.policy.predict(observation, state, starts, self.deterministic, masks)
 
+    def first_actions(self, observations: Any, infos: Any, _: object) -> Any:
+        return self.act(observations, infos, None, np.ones(self.env.num_envs, bool))[0]
+
     def alone(self, seed: int) -> Episode:
         repeat = self.policy.action_repeat
         observation, info = self.env.reset(seed=seed)
@@ -101,9 +108,8 @@ class Match:
         env, count = self.env, int(self.env.num_envs)
         if self.policy.action_repeat > 1:
             raise ValueError("the policy repeats its actions, which the copies of a batch cannot do apart")
-        actions = batch_space(env.single_action_space, count)
-        actions.seed(seed)
-        mode = declared_mode(env) or MODES.get(find_mode(env, lambda *_: actions.sample()), "NextStep")
+        mode = MODES.get(self.policy._settings.get("autoreset")) or declared_mode(env)
+        mode = mode or MODES.get(find_mode(env, self.first_actions), "NextStep")
         played: dict[int, Episode] = {}
         numbers, totals, lengths = np.arange(count), np.zeros(count), np.zeros(count, int)
         live, state, restarts = np.zeros(count, bool), None, True

@@ -129,17 +129,18 @@ def on_one_core(resolved: str) -> str:
     return re.sub(r'^(count|threads) = "auto"$', r"\1 = 1", resolved, flags=re.MULTILINE)
 
 
-def code_in(resolved: str) -> list[Any]:
-    config = from_toml(resolved)
-    of_env = [
-        config.get("env", {}).get(key) for key in ("id", "factory", "python", "python_path", "wrappers")
-    ]
-    return [
-        *of_env,
-        config.get("plugins"),
-        config.get("model", {}).get("torch"),
-        config.get("offline", {}).get("teacher"),
-    ]
+def code_in(resolved: str) -> list[tuple[str, Any]]:
+    """By dotted keys, since a config may spell one in several ways."""
+
+    def dotted(table: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
+        for key, value in table.items():
+            yield from (
+                dotted(value, f"{prefix}{key}.") if isinstance(value, dict) else [(prefix + key, value)]
+            )
+
+    code = r"env\.(id|factory|python|python_path|wrappers)|plugins|model\.torch|offline\.teacher|evaluation\.env\..*"
+    named = [item for item in dotted(from_toml(resolved), "") if re.fullmatch(code, item[0], re.DOTALL)]
+    return sorted(named, key=repr)
 
 
 @contextmanager
