@@ -30,9 +30,10 @@ class Distill final : public GraphAlgorithm {
 
   void suit(Defaults& d) const override {
     d.normalize_observations();
-    d.let_rate_fall(d.task.has_pictures() ? 5e-4 : 1e-3);
+    d.let_rate_fall(d.task.has_pictures() ? 5e-4 : d.task.has_grids() ? 1e-3 : 3e-3);
     d.divide_round({.envs = 16, .fragment_steps = 64, .shortest = networks_.recurrence.active() ? 32U : 8U});
-    if (d.task.continuous_actions > 0) d.set("model.initial_log_std", -2);
+    // With less noise the student meets too few states to recover from.
+    if (d.task.continuous_actions > 0) d.set("model.initial_log_std", -1);
     d.set_anew("algorithm.minibatch_size", d.minibatch_for_many_copies(epochs_).value_or(128));
     if (d.task.image_side > 0) return set_image_defaults(d);
     if (d.task.is_small()) return;

@@ -2,6 +2,7 @@
 
 #include "core/data/observation_keys.hpp"
 #include "core/model/encoder.hpp"
+#include "core/support/error.hpp"
 
 namespace troupe {
 

@@ -29,6 +29,7 @@ from runs import (
 )
 
 EPISODES = 50
+ROBOTS = 256  # EnvPool takes over 20 MB for each.
 HERE = Path(__file__).parent
 # What was measured, its target, and whether that is met.
 Outcome = tuple[str, str, bool]
@@ -118,18 +119,20 @@ def legged_robot(given: Namespace) -> Outcome:
     settings = {
         "env.id": "envpool:Go1JoystickFlatTerrain-v1",
         "env.args.num_threads": 1,
-        "workers.envs": 1024,
+        "workers.envs": ROBOTS,
     }
     settings |= {
         "env.wrappers": ["robot_tasks:Timed"],
         "algorithm.name": "ppo",
         "stop.env_steps": given.steps,
     }
+    # rsl_rl's usual round, whatever the length of the run.
+    settings |= {"algorithm.fragment_steps": 24, "algorithm.minibatch_size": 24 * ROBOTS // 4}
     run = trained(given, f"legged_robot_{given.steps}", settings)
     reports = reports_of(run)
     # The first report has the making of the pool.
     outside = [
-        (now["seconds"] - before["seconds"]) / steps - now["log/simulator_seconds"] / 1024
+        (now["seconds"] - before["seconds"]) / steps - now["log/simulator_seconds"] / ROBOTS
         for before, now in pairwise(reports)
         if (steps := now["env_steps"] - before["env_steps"]) > 0 and now.get("log/simulator_seconds")
     ]

@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "core/data/moments.hpp"
 #include "core/kernels/elementwise.hpp"
 #include "core/kernels/linear.hpp"
 #include "core/kernels/sparse.hpp"
@@ -11,6 +12,12 @@
 
 namespace troupe::test {
 namespace {
+
+#ifdef __aarch64__
+TEST_CASE("on Arm the kernels run on NEON") {
+  CHECK(kernels::instruction_sets().front().starts_with("NEON"));
+}
+#endif
 
 TEST_CASE("tanh is within 5e-7 everywhere") {
   on_every_instruction_set([] {

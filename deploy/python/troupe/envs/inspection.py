@@ -44,7 +44,7 @@ def remarks_on(env: Any, settings: Mapping[str, Any]) -> dict[str, list[str]]:
             )
     if "GymnasiumEnvPoolMixin" in kinds:
         warnings.append(
-            "EnvPool ignores the seeds that reach it through a factory's wrappers, so every pool plays alike; "
+            "EnvPool ignores the seeds that reach it through a factory's wrappers, so all pools play alike; "
             'write env.id = "envpool:ID", and name those in env.wrappers'
         )
     # It keeps no record of this argument.

@@ -150,7 +150,7 @@ class Vector:
                 actions if playing == self.size else self.with_idle(indices, actions)
             )
         else:
-            rewards, infos = 0, self.restart()
+            rewards, infos = np.zeros(self.used), self.restart()
         self.seed = None
         case = (self.facts.view(np.uint8) * BITS).sum(0, np.uint8)
         heads = HEADS.take(case, 0)

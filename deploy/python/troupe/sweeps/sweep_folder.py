@@ -138,7 +138,8 @@ def code_in(resolved: str) -> list[tuple[str, Any]]:
                 dotted(value, f"{prefix}{key}.") if isinstance(value, dict) else [(prefix + key, value)]
             )
 
-    code = r"env\.(id|factory|python|python_path|wrappers)|plugins|model\.torch|offline\.teacher|evaluation\.env\..*"
+    code = r"env\.(id|factory|python|python_path|wrappers)|evaluation\.env\..*"
+    code += r"|plugins|model\.torch|offline\.teacher"
     named = [item for item in dotted(from_toml(resolved), "") if re.fullmatch(code, item[0], re.DOTALL)]
     return sorted(named, key=repr)
 
