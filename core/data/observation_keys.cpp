@@ -9,7 +9,7 @@
 namespace troupe {
 namespace {
 
-const Space& newest_frame(const Space& space) {
+Space newest_frame(const Space& space) {
   return space.is_stack() ? newest_frame(space.parts().back().space) : space;
 }
 
@@ -68,7 +68,7 @@ bool ends_in(const Space& whole, const Space& part) {
 }  // namespace
 
 std::vector<std::string> keys_of(const Space& observation) {
-  const Space& frame = newest_frame(observation);
+  const Space frame = newest_frame(observation);
   std::vector<std::string> keys;
   for (size_t i = 0; frame.kind() == Space::Kind::dict && i < frame.parts().size(); ++i)
     keys.push_back(frame.parts()[i].name);
