@@ -69,11 +69,11 @@ install_libtorch_cuda() {
   rm -rf "$1/installer"
 }
 
-# install_once FOLDER STAMP INSTALLER: a folder without its stamp was cut short or is out of date.
+# install_once FOLDER STAMP INSTALLER [ARGUMENT...]: a folder without its stamp was cut short or is out of date.
 install_once() {
   [[ $(cat "$1/.installed" 2>/dev/null) != "$2" ]] || return 0
   rm -rf "$1"
-  "$3" "$1"
+  "$3" "$1" "${@:4}"
   printf '%s\n' "$2" >"$1/.installed"
 }
 
@@ -195,16 +195,21 @@ need_python_tools() {
   locked "$cache" install_once "$python_tools" "$(cksum <"$root/tests/requirements.txt")" install_python_tools
 }
 
-install_peer() {
-  need_space "$cache" 8000 "Stable-Baselines3 and PyTorch"
+install_bench_venv() {
+  need_space "$cache" "$3" "$4"
   make_venv "$1"
-  step "installing Stable-Baselines3" "$1/bin/pip" install --no-cache-dir -r "$root/tests/bench/requirements.txt"
+  step "installing $4" "$1/bin/pip" install --no-cache-dir -r "$2"
+}
+
+# need_bench_venv FOLDER REQUIREMENTS MEGABYTES CONTENTS
+need_bench_venv() {
+  locked "$cache" install_once "$1" "$(cksum <"$2")" install_bench_venv "${@:2}"
 }
 
 # Sets peer.
 need_peer() {
   peer=$cache/python-peer
-  locked "$cache" install_once "$peer" "$(cksum <"$root/tests/bench/requirements.txt")" install_peer
+  need_bench_venv "$peer" "$root/tests/bench/requirements.txt" 8000 "Stable-Baselines3 and PyTorch"
 }
 
 install_older_peers() {
@@ -256,16 +261,10 @@ need_tasks() {
   locked "$cache" install_once "$tasks" "$(cksum <"$root/tests/bench/tasks.txt")" install_tasks
 }
 
-install_simulators() {
-  need_space "$cache" 10000 "mjlab, EnvPool and PyTorch"
-  make_venv "$1"
-  step "installing mjlab, EnvPool and rsl_rl" "$1/bin/pip" install --no-cache-dir -r "$root/tests/bench/simulators.txt"
-}
-
 # Sets simulators.
 need_simulators() {
   simulators=$cache/python-simulators
-  locked "$cache" install_once "$simulators" "$(cksum <"$root/tests/bench/simulators.txt")" install_simulators
+  need_bench_venv "$simulators" "$root/tests/bench/simulators.txt" 10000 "mjlab, EnvPool and PyTorch"
 }
 
 install_example_packages() {
