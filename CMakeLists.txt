@@ -13,6 +13,7 @@ endif()
 
 option(TROUPE_TESTS "Define the test and benchmark targets" ${PROJECT_IS_TOP_LEVEL})
 option(TROUPE_PYTHON_PACKAGE "Build the Python package's extension module, for Python_EXECUTABLE" OFF)
+option(TROUPE_TORCH_PACKAGE "Install the libtorch module as a Python package" OFF)
 option(TROUPE_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(TROUPE_UNITY "Compile sources in groups, which is much faster from scratch and slower after one change" ON)
 option(TROUPE_WERROR "Treat compiler warnings as errors" OFF)
@@ -55,9 +56,10 @@ troupe_unite(troupe_core flow "core/(algorithm|replay|rollout|envs)/[^/]*$")
 target_compile_options(troupe_core PRIVATE $<$<BOOL:${TROUPE_SANITIZE}>:-O1>)
 
 troupe_library(algorithms)
-target_link_libraries(troupe_algorithms PUBLIC troupe_core)
+target_link_libraries(troupe_algorithms PUBLIC troupe_core PRIVATE nlohmann_json::nlohmann_json)
 troupe_precompile(troupe_algorithms core/learner/graph_algorithm.hpp ".")
 troupe_unite(troupe_algorithms parts "algorithms/(parts|networks)/")
+troupe_unite(troupe_algorithms recorded algorithms/recorded/ ${seldom})
 
 # All that uses libtorch. A program loads it when a run needs it, or links it as Troupe::torch.
 if(TORCH_ROOT)
@@ -142,6 +144,9 @@ endif()
 
 if(TROUPE_PYTHON_PACKAGE)
   include(deploy/build/cmake/Python.cmake)
+endif()
+if(TROUPE_TORCH_PACKAGE)
+  include(deploy/build/cmake/TorchPackage.cmake)
 endif()
 
 # They hold the kernels to libtorch's autograd.

@@ -56,11 +56,11 @@ Run::Run(caf::actor_system& system, const std::shared_ptr<const RunSpec>& given,
   ending_ = ending->future();
   stragglers_ = stragglers->future();
   const CourierActor courier = spawn_courier(system);
-  coordinator_ = spawn_coordinator(
-      system, {spec, courier, {}}, folder, provisions,
-      {options.log, options.on_report, options.on_headline, hooks.on_status, hooks.on_saved,
-       [ending](const Ending& own) { ending->set(own); },
-       [spec, adapter] { return adapter ? adapter->end_run() : Metrics(); }, hooks.on_copied});
+  coordinator_ = spawn_coordinator(system, {spec, courier, {}}, folder, provisions,
+                                   {options.log, options.on_report, options.on_headline, hooks.on_status,
+                                    hooks.on_saved, [ending](const Ending& own) { ending->set(own); },
+                                    [spec, adapter] { return adapter ? adapter->end_run() : Metrics(); },
+                                    hooks.on_copied, options.on_episode});
   manager_ =
       spawn_node_manager(system, spec, node.name, courier,
                          {options.log,

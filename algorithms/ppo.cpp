@@ -41,6 +41,7 @@ class Ppo final : public GraphAlgorithm {
   void settle(const Config& config) override {
     const bool same_weights = !config.workers.sample_async && !config.env.is_external();
     workers_record_values_ = same_weights && options_.networks.shared;
+    clipping_.kl.starts_low_after_warmup = config.version > 2;
   }
 
   DataPlan plan(const Config& config) const override {

@@ -70,6 +70,13 @@ def own_state(tmp_path_factory):
     os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
 
 
+@pytest.fixture
+def one_core(monkeypatch):
+    """For tests of learning, whose results the cores do not change. Tests run side by side, so a second
+    thread or process would only cost time."""
+    monkeypatch.setenv("TROUPE_CORES", "1")
+
+
 @pytest.fixture(scope="session")
 def troupe():
     return Troupe()

@@ -137,6 +137,9 @@ class Coordinator {
     progress_.add(receipt);
     if (!receipt.episodes.empty()) {
       best_.on_episodes(receipt);
+      for (const Episode& episode : receipt.episodes) {
+        if (hooks_.on_episode) guarded([&] { hooks_.on_episode(episode, progress_.tally.env_steps); });
+      }
       advice_.on_episodes(progress_.window_return());
     }
     const std::vector<size_t> due = samplers_.settle(receipt);

@@ -26,6 +26,8 @@ struct CoordinatorHooks {
   std::function<Metrics()> leftovers = {};
   /// The answer to `CopyWeights`; it may be empty.
   std::function<void(int64_t serial, const Weights&)> on_copied = {};
+  /// With the run's env steps; it may be empty.
+  std::function<void(const Episode&, int64_t)> on_episode = {};
 };
 
 /// Runs a training: it has the nodes that enlist start the other actors, issues credit, writes

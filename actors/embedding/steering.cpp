@@ -101,6 +101,11 @@ Trainer::Options Steering::options_for_run() {
   options.log = log();
   options.on_report = passing_to(&Trainer::Options::on_report);
   options.on_headline = passing_to(&Trainer::Options::on_headline);
+  if (options.on_episode) {
+    options.on_episode = [self = shared_from_this()](const Episode& episode, int64_t env_steps) {
+      self->call_host([&] { self->options_.on_episode(episode, env_steps); });
+    };
+  }
   return options;
 }
 

@@ -45,6 +45,9 @@ class Algorithm {
   /// Whether its trajectories need the column `global_state`.
   virtual bool has_central_critic() const { return false; }
 
+  /// Keys of a Python environment's `info`, each of which its steps need as the column `info/KEY`.
+  virtual std::vector<std::string> info_columns() const { return {}; }
+
   /// The saved run that its learners ask for actions, if there is one.
   virtual std::string teacher() const { return ""; }
 
@@ -54,6 +57,9 @@ class Algorithm {
   /// These two call `Config::refuse` for whatever the algorithm cannot do.
   virtual DataPlan plan(const Config& config) const = 0;
   virtual ModelSpec model(const Config& config, const AgentSpec& agent) const = 0;
+
+  /// Last of all, for each policy that it serves. Throws `UsageError` if it could not.
+  virtual void rehearse(const PolicySpec& /*policy*/) const {}
 
   /// Throws `Error` unless its learner can run on the device, such as `cuda:0`, on this machine.
   virtual void check_device(const std::string& device, Backend /*backend*/) const {

@@ -9,7 +9,8 @@ const CudaModule& cuda_module() {
   if (!once.module) {
     fail<UsageError>(
         "the CUDA backend cannot be loaded ({}); it needs NVIDIA's libraries for CUDA 13: in Python, install "
-        "the extra `cuda`; in a checkout, use `TROUPE_CUDA=pypi ./run`; with CMake, set NVIDIA_ROOT",
+        "the extra `cuda` of a package that was built with TROUPE_CUDA=pypi; in a checkout, use "
+        "`TROUPE_CUDA=pypi ./run`; with CMake, set NVIDIA_ROOT",
         once.failure);
   }
   return *once.module;

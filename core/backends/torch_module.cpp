@@ -12,6 +12,8 @@ namespace {
 constexpr const char* withheld = "TROUPE_WITHOUT_TORCH";
 
 const LoadedModule<TorchModule>& loaded() {
+  // The Python package names it, wherever PyTorch is installed.
+  if (const char* libtorch = std::getenv("TROUPE_LIBTORCH")) dlopen(libtorch, RTLD_LAZY | RTLD_GLOBAL);
   static const LoadedModule<TorchModule> once("libtroupe_torch.so", "TROUPE_TORCH_MODULE",
                                               "troupe_torch_module");
   return once;
@@ -21,6 +23,10 @@ const LoadedModule<TorchModule>& loaded() {
 
 const TorchModule& torch_module() {
   if (const char* reason = std::getenv(withheld)) fail<UsageError>("libtorch is needed, and {}", reason);
+  if (!loaded().module && std::getenv("TROUPE_LIBTORCH")) {
+    fail<UsageError>("libtorch is needed and cannot be loaded ({}); reinstall PyTorch and troupe-rl-torch",
+                     loaded().failure);
+  }
   if (!loaded().module) {
     fail<UsageError>(
         "libtorch is needed and cannot be loaded ({}); `./run --version` installs it and builds "

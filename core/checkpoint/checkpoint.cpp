@@ -236,6 +236,7 @@ bool is_checkpoint(const fs::path& folder) {
 std::string weights_hash(const Batch& weights) {
   // In the order of their names, which is the same before and after saving.
   std::vector<Column> columns(weights.columns().begin(), weights.columns().end());
+  std::erase_if(columns, [](const Column& one) { return one.name.ends_with("reward_unit"); });
   std::ranges::sort(columns, {}, &Column::name);
   Checksum checksum;
   for (const auto& [name, array] : columns) checksum.add(name).add(array.bytes());

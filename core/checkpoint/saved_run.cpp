@@ -8,6 +8,7 @@
 #include "core/checkpoint/trust.hpp"
 #include "core/envs/adapter.hpp"
 #include "core/envs/spec_json.hpp"
+#include "core/learner/graph_algorithm.hpp"
 #include "core/model/transfer.hpp"
 #include "core/options/document.hpp"
 #include "core/spec/torch_encoder.hpp"
@@ -32,7 +33,7 @@ void check_same_meaning(const Config& config, const Document& saved) {
   }
   for (const std::string& key : keys) {
     if (!config.overridden(key)) continue;
-    Config earlier(config.algorithm_name, "");
+    Config earlier(config.algorithm_name, "", {}, config.recording);
     saved.read(*earlier.options().find(key));
     if (const std::string text = earlier.options().find(key)->text();
         text != config.options().find(key)->text())
@@ -135,7 +136,10 @@ Batch take_policy(const RunSpec& spec, size_t index, const std::string& path, co
     Batch weights;
     weights.add("parameters", Array::of(parameters));
     weights.add_section("filter", filter);
-    if (const Array* unit = saved.weights.policies[found].find("reward_unit"))
+    // The spread of a return is no unit for single rewards.
+    const auto* on_graph = dynamic_cast<const GraphAlgorithm*>(&saved.spec->algorithm(found));
+    const Array* unit = saved.weights.policies[found].find("reward_unit");
+    if (unit && (own.frozen || !on_graph || !on_graph->training().reward_scaling))
       weights.add("reward_unit", *unit);
     return weights;
   } catch (const Error& error) {
@@ -193,6 +197,7 @@ SavedRun open_saved_run(const fs::path& path, std::span<const std::string> overr
     config->model.encoders = encoders_in(saved.encoders, trust.allows_encoders());
   auto spec = RunSpec::resolve(std::move(config), std::move(known));
   SavedRun run{spec, {}, saved.tally.window, trust.run_folder(), saved.config};
+  run.spaces = saved.spaces;
   if (use == SavedRun::Use::settings) return run;
   try {
     check_same_spaces(spec->env, saved.spaces);

@@ -19,6 +19,7 @@ struct SavedRun {
   std::vector<Episode> training_episodes = {};  ///< The last of them.
   fs::path folder = {};                         ///< The run's.
   std::string config = {};                      ///< As it was saved, with its environment.
+  std::string spaces = {};                      ///< Likewise, as JSON.
 
   /// A setting of that environment which is 1 by default, such as `env.action_repeat`.
   size_t env_count(const char* key) const;

@@ -21,8 +21,8 @@
 namespace troupe {
 namespace {
 
-constexpr std::array python_keys{"env.python",   "env.python_path", "env.factory",    "env.id",
-                                 "env.wrappers", "model.torch",     "offline.teacher"};
+constexpr std::array python_keys{"env.python",   "env.python_path", "env.factory",     "env.id",
+                                 "env.wrappers", "model.torch",     "offline.teacher", "report.trackers"};
 
 /// Unlike a `Checksum`, it cannot be matched on purpose.
 std::string digest_of(std::string_view bytes) {
@@ -175,7 +175,7 @@ std::vector<std::string> Trust::screen_python(Document& config, Need need, const
   for (const std::string key : python_keys) {
     const bool is_needed = key == "offline.teacher"
                                ? need != Need::playing && !names_code(config, "offline.path")
-                               : key != "env.python_path";
+                               : key != "env.python_path" && key != "report.trackers";
     if (is_needed && is_foreign(key)) foreign.push_back(key);
   }
   for (const auto& [key, value] : code_of_evaluation(config)) {
@@ -183,6 +183,7 @@ std::vector<std::string> Trust::screen_python(Document& config, Need need, const
   }
   if (!foreign.empty()) return foreign;
   leave_out("env.python_path");
+  if (need != Need::playing) leave_out("report.trackers");
   return {};
 }
 

@@ -4,6 +4,7 @@
 
 #include "core/algorithm/algorithm.hpp"
 #include "core/config/plugins.hpp"
+#include "core/config/recording.hpp"
 #include "core/envs/adapter.hpp"
 #include "core/options/document.hpp"
 #include "core/options/toml_key.hpp"
@@ -128,7 +129,7 @@ std::vector<std::string> policy_names(const Document& document) {
 std::unique_ptr<Config> Config::load(const fs::path& file, std::span<const std::string> overrides) {
   auto document = Document::load(file);
   for (const std::string& assignment : overrides) document->set(assignment);
-  return from(std::move(document));
+  return from(std::move(document), Unused::refused, Whose::users);
 }
 
 std::unique_ptr<Config> Config::parse(std::string_view text, const std::string& name,
@@ -136,11 +137,13 @@ std::unique_ptr<Config> Config::parse(std::string_view text, const std::string& 
   return from(std::make_unique<Document>(text, name, overrides));
 }
 
-std::unique_ptr<Config> Config::from(std::unique_ptr<Document> document, Unused unused) {
+std::unique_ptr<Config> Config::from(std::unique_ptr<Document> document, Unused unused, Whose whose) {
   load_plugins(*document);
   const std::string env_id = choose_env(*document);
-  const std::string algorithm_name = registered_name<Algorithm>(*document, "algorithm.name");
-  auto config = std::make_unique<Config>(algorithm_name, env_id, policy_names(*document));
+  const auto recording = Recording::take_from(*document, whose == Whose::users);
+  const std::string algorithm_name =
+      recording ? recording->name() : registered_name<Algorithm>(*document, "algorithm.name");
+  auto config = std::make_unique<Config>(algorithm_name, env_id, policy_names(*document), recording);
   config->read(std::move(document), unused);
   config->env.id = env_id;
   config->algorithm_name = algorithm_name;
@@ -149,8 +152,8 @@ std::unique_ptr<Config> Config::from(std::unique_ptr<Document> document, Unused 
 }
 
 Config::Config(std::string_view algorithm_name, std::string_view env_id,
-               std::span<const std::string> policy_names)
-    : algorithm_name(algorithm_name) {
+               std::span<const std::string> policy_names, std::shared_ptr<Recording> recording)
+    : algorithm_name(algorithm_name), recording(std::move(recording)) {
   env.id = env_id;
   if (const auto* entry = Registry<EnvFactory>::find(env_id)) env.factory = entry->make();
   if (!env.factory && !env_id.empty()) {
@@ -164,6 +167,7 @@ Config::Config(std::string_view algorithm_name, std::string_view env_id,
     env.factory = std::move(adapter);
   }
   if (const auto* entry = Registry<Algorithm>::find(algorithm_name)) algorithm = entry->make();
+  if (this->recording) algorithm = recorded_algorithm(*this);
   if (algorithm && algorithm->offline()) {
     // There are no training episodes, so evaluation is the only measure. The clock counts updates.
     evaluation.enabled = env.adapter != EnvAdapter::none;
@@ -350,6 +354,7 @@ std::unique_ptr<Config> Config::copy(std::span<const std::string> overrides) con
 }
 
 std::unique_ptr<Config> Config::with_algorithm(const std::string& name) const {
+  if (!Registry<Algorithm>::find(name)) fail<UsageError>("there is no algorithm {}", in_quotes(name));
   auto document = std::make_unique<Document>("", origin(""), std::span<const std::string>());
   for (const std::string& key :
        document_ && algorithm->chooses() ? document_->keys() : std::vector<std::string>()) {
@@ -378,6 +383,7 @@ size_t Config::keys_unknown_to(const std::string& name) const {
 void Config::take_context(const Config& other) {
   model.encoders = other.model.encoders;
   model.encoders_were_saved = other.model.encoders_were_saved;
+  if (recording && other.recording && *recording == *other.recording) recording = other.recording;
   trusts_runs = other.trusts_runs;
   nodes_are_local = other.nodes_are_local;
   code_folders = other.code_folders;
@@ -394,6 +400,8 @@ void Config::lay_over(Document& earlier) const {
     const std::string key = "policies." + policy.name + ".frozen";
     if (earlier.value(key).empty()) earlier.set(key + "=false", origin(key));
   }
+  for (const std::string& assignment : recording ? recording->overrides() : std::vector<std::string>())
+    earlier.set(assignment, origin("algorithm.name"));
   if (evaluation.enabled) earlier.set("evaluation={}", origin("evaluation"));
   if (league.enabled) earlier.set("league={}", origin("league"));
   for (const Option& option : options_) {
@@ -471,7 +479,8 @@ std::string Config::to_toml() const {
   if (!plugins.empty())
     derived += fmt::format("from_plugins = [{}]\n", quoted_list(keys_from_plugins(*this)));
   if (!derived.empty()) text += "\n[derived]\n" + derived;
-  return lists_nodes() ? text + "\n" + nodes_text_ : text;
+  if (lists_nodes()) text += "\n" + nodes_text_;
+  return recording ? text + recording->to_toml() : text;
 }
 
 }  // namespace troupe

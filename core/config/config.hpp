@@ -21,6 +21,7 @@ namespace troupe {
 class Algorithm;
 class Document;
 class EnvFactory;
+class Recording;
 struct TorchEncoder;
 
 /// By their `encoder_inputs`.
@@ -36,11 +37,14 @@ class Config {
                                        std::span<const std::string> overrides = {});
   /// What becomes of a setting that has no effect.
   enum class Unused : uint8_t { refused, dropped_unless_overridden };
-  static std::unique_ptr<Config> from(std::unique_ptr<Document> document, Unused unused = Unused::refused);
+  /// Whose document it is. Only the user's own, or an override, has Python asked for the class that it names.
+  enum class Whose : uint8_t { saved, users };
+  static std::unique_ptr<Config> from(std::unique_ptr<Document> document, Unused unused = Unused::refused,
+                                      Whose whose = Whose::saved);
 
   /// The defaults that go with an algorithm. Either name may be empty, to leave its options out.
   Config(std::string_view algorithm_name, std::string_view env_id,
-         std::span<const std::string> policy_names = {});
+         std::span<const std::string> policy_names = {}, std::shared_ptr<Recording> recording = nullptr);
   Config(const Config&) = delete;
   Config& operator=(const Config&) = delete;
   ~Config();
@@ -160,6 +164,7 @@ class Config {
   } env;
 
   std::string algorithm_name;
+  std::shared_ptr<Recording> recording;  ///< Of an algorithm that is written in Python.
   std::unique_ptr<Algorithm> algorithm;
 
   struct {
@@ -249,6 +254,7 @@ class Config {
     int64_t every_env_steps = 10'000;
     double every_seconds = 5;
     bool thin = true;
+    std::vector<std::string> trackers;
   } report;
 
   struct {

@@ -24,7 +24,10 @@ void Config::declare_options() {
 
   declare_env_options();
 
-  o.add("algorithm.name", &algorithm_name, "Required.").for_every_policy().fixed();
+  o.add("algorithm.name", &algorithm_name,
+        "Required. It may be `module:Class`, an algorithm that is written in Python.")
+      .for_every_policy()
+      .fixed();
   if (algorithm) algorithm->declare(o);
 
   o.add("model.hidden", &model.hidden, "The width of each hidden layer.").fixed().within(1, 16384).or_empty();
@@ -230,6 +233,9 @@ void Config::declare_options() {
   o.add("report.thin", &report.thin,
         "Report less often as a run gets long. Each of the two intervals that is at its default doubles "
         "whenever the run is 1,000 intervals long, the seconds up to a minute.");
+  o.add("report.trackers", &report.trackers,
+        "Send the config and every report to Weights & Biases or MLflow, which their own variables set up.")
+      .one_of({"wandb", "mlflow"});
 
   online(o.add("stop.episode_return", &stop.episode_return,
                "Stop when a full window of the latest training episodes has this mean."));
@@ -266,16 +272,17 @@ void Config::declare_env_options() {
       .fixed();
   o.add("env.python", &env.python, "The interpreter. Without it, `TROUPE_PYTHON`, or else `python3`.")
       .as_program()
-      .only_with("a Python environment, a data set or model.torch", [this] {
-        return env.is_python() || !model.torch.empty() || (algorithm && algorithm->offline()) ||
-               given("offline.path") || evaluation.env.json != "{}";
+      .only_with("a Python environment or algorithm, a data set, model.torch or report.trackers", [this] {
+        return env.is_python() || recording || !report.trackers.empty() || !model.torch.empty() ||
+               (algorithm && algorithm->offline()) || given("offline.path") || evaluation.env.json != "{}";
       });
   o.add(
        "env.python_path", &env.python_path,
        "Folders to import from, before those of `PYTHONPATH`. Without it, a factory's is that of the config.")
       .as_path()
-      .only_with("a Python environment or model.torch",
-                 [this] { return env.is_python() || !model.torch.empty() || evaluates_a_factory(); });
+      .only_with("a Python environment or algorithm, or model.torch", [this] {
+        return env.is_python() || recording || !model.torch.empty() || evaluates_a_factory();
+      });
   stepped(
       o.add("env.copies", &env.copies,
             "Independent copies played side by side as that many agents. The episode's return is their sum.")

@@ -229,6 +229,8 @@ void Config::refuse_unknown(const std::string& key) const {
   if (key.starts_with("env.args.") && !closest.starts_with("env.args."))
     refuse(key, "{} takes no argument {}; `troupe list {}` shows those that it takes", env.id,
            in_quotes(leaf), env.id);
+  if (recording && hint.empty())
+    refuse(key, "unknown key {}; `troupe check` shows the settings of {}", in_quotes(key), algorithm_name);
   refuse(key, "unknown key {}; {}", in_quotes(key),
          hint.empty() ? fmt::format("`troupe list {}` and `troupe list options` show those that there are",
                                     algorithm_name)

@@ -28,6 +28,8 @@ constexpr const char* log_prob = "log_prob";  ///< f32 [rows], from policies tha
 constexpr const char* state = "state";  ///< f32 [rows, size]: a recurrent model's, before the observation.
 /// f32 [rows, size]: what a central critic sees beside the observation.
 constexpr const char* global_state = "global_state";
+/// Before each key of `Algorithm::info_columns`: f32 [rows], what came with the step's reward.
+constexpr const char* info_prefix = "info/";
 
 constexpr const char* next_observation = "next_obs";  ///< Where the n-step window ends.
 constexpr const char* next_mask = "next_mask";

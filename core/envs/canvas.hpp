@@ -38,7 +38,8 @@ class Canvas {
            column < edge(std::max(a.x, b.x) + r + 2, width); ++column) {
         const double x = static_cast<double>(column) - a.x, y = static_cast<double>(row) - a.y;
         const double along = std::clamp((x * dx + y * dy) / (dx * dx + dy * dy + 1e-9), 0.0, 1.0);
-        const double covered = std::clamp(r + 0.5 - std::hypot(x - along * dx, y - along * dy), 0.0, 1.0);
+        const double across = x - along * dx, down = y - along * dy;
+        const double covered = std::clamp(r + 0.5 - std::sqrt(across * across + down * down), 0.0, 1.0);
         for (size_t i = 0; i < 3; ++i) {
           uint8_t& own = pixels[(row * width + column) * 3 + i];
           own = static_cast<uint8_t>(

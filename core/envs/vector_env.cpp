@@ -35,7 +35,9 @@ VectorEnv::VectorEnv(const EnvMaker& make, EnvSpec spec, size_t count, std::stri
     lane.observation = Array::zeros(described.observation.dtype(), {1, described.observation.size()});
     lane.mask.assign(described.mask_size(), 1);
     lane.action.resize(described.action.size());
+    lane.info.resize(spec_.info_columns.size());
     agents_[i].action = lane.action;
+    agents_[i].info = lane.info;
     agents_[i].observe_into(lane.observation);
     agents_[i].mask = lane.mask;
     agents_[i].status = Status::absent;
@@ -84,6 +86,7 @@ void VectorEnv::step(size_t first, size_t end) {
     for (size_t lane = env * agent_count(); lane < (env + 1) * agent_count(); ++lane) {
       Agent& agent = agents_[lane];
       agent.reward = lanes_[lane].carried = 0;
+      std::ranges::fill(agent.info, 0);
       if (!in_play(agent)) agent.status = Status::absent;
       lanes_[lane].before = agent.status;
     }
@@ -152,6 +155,11 @@ void VectorEnv::check(size_t env, size_t index) const {
   const auto whose = [&] { return agent_count() > 1 ? " of " + in_quotes(described.name) : ""; };
   if (!std::isfinite(agent.reward))
     blame(env, fmt::format("the reward{} is {}", whose(), printable(agent.reward)));
+  for (size_t i = 0; i < agent.info.size(); ++i) {
+    if (!std::isfinite(agent.info[i]))
+      blame(env, fmt::format("{} in the info{} is {}", in_quotes(spec_.info_columns[i]), whose(),
+                             printable(agent.info[i])));
+  }
   if (agent.status == Status::waiting || agent.status == Status::absent) return;
   constexpr size_t worth_a_kernel = 16;
   const std::span<const float> numbers = agent.observation;

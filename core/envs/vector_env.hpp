@@ -82,7 +82,7 @@ class VectorEnv {
   struct Lane {
     Array observation;
     std::vector<uint8_t> mask;
-    std::vector<float> action;
+    std::vector<float> action, info;
     float reward = 0;
     double episode_return = 0;
     float carried = 0;  ///< The rewards of an action's earlier steps.

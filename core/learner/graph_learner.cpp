@@ -39,7 +39,7 @@ class GraphLearner final : public OptimisingLearner {
                      spec_.model.trunk().is_recurrent() ? training.sequence_length : 1),
         reward_scaler_(training),
         standardiser_(training.standardised),
-        kl_(training.kl, policy_is_held({})) {
+        kl_(training.kl, training.kl.starts_low_after_warmup && policy_is_held({})) {
     rate_share_ = kl_.rate_share;
     if (training.replay) replayed_.emplace(*training.replay, spec_.model.trunk().is_recurrent(), shard_);
     if (training.epochs == 0 || training.minibatch_size == 0 || training.sequence_length == 0)
@@ -223,7 +223,7 @@ class GraphLearner final : public OptimisingLearner {
     Graph g = graph_on(acting);
     algorithm_.act(g, true);
     for (const std::string& name : stored) {
-      if (!acting.defined.contains(name))
+      if (!acting.defined.contains(name) && !name.starts_with(column::info_prefix))
         fail("replay is to store the column {}, which act does not define", in_quotes(name));
     }
     for (const Record::Input& input : loss.inputs) {

@@ -15,14 +15,15 @@ using graph::Record;
 class ActingProgram {
  public:
   ActingProgram(graph::Executor& executor, const Record& record, const AgentSpec& agent,
-                const Encoder& encoder)
+                const Encoder& encoder, bool is_given_actions = false)
       : observed_(agent.observation.stored_dtype()), program_(executor.compile(record, encoder)) {
     for (const Record::Input& input : program_->inputs) {
       const auto number = record.by_worker.find(input.name);
       by_worker_.push_back({number == record.by_worker.end() ? nullptr : number->second, {}});
       const bool is_mask = input.name == column::mask && input.width == agent.mask_size();
-      if (input.op == Op::column ? is_mask || by_worker_.back().number
-                                 : input.name != column::next_observation)
+      if (input.op == Op::column
+              ? is_mask || (is_given_actions && input.name == column::action) || by_worker_.back().number
+              : input.name != column::next_observation)
         continue;
       fail("a policy sees only the observation and the mask, and not the column {}", in_quotes(input.name));
     }
@@ -33,9 +34,11 @@ class ActingProgram {
     for (size_t i = 0; i < by_worker_.size(); ++i) {
       const Op op = program_->inputs[i].op;
       program_->bind(i, by_worker_[i].number ? by_worker_[i].look_up(decisions, rows, clock, own)
-                        : op == Op::column   ? graph::Source{decisions.masks.data(), DType::u8, rows}
-                        : op == Op::state    ? graph::Source{decisions.states.data(), DType::f32, rows}
-                                             : graph::Source{decisions.observations.data(), observed_, rows});
+                        : program_->inputs[i].name == column::action
+                            ? graph::Source{decisions.actions.data(), DType::f32, rows}
+                        : op == Op::column ? graph::Source{decisions.masks.data(), DType::u8, rows}
+                        : op == Op::state  ? graph::Source{decisions.states.data(), DType::f32, rows}
+                                           : graph::Source{decisions.observations.data(), observed_, rows});
     }
     const auto stream = [&](size_t row) -> Rng& { return *decisions.streams[row]; };
     program_->run({.rows = rows, .clock = clock, .noise = program_->noise.draw(rows, stream)});
@@ -101,7 +104,8 @@ class GraphPolicy final : public Policy {
   ActingProgram& acting(bool masked) {
     std::optional<ActingProgram>& program = act_[masked ? 1 : 0];
     const AgentSpec& agent = agents_[masked ? 1 : 0];
-    if (!program) program.emplace(executor(), record_acting(agent), agent, encoder());
+    if (!program)
+      program.emplace(executor(), record_acting(agent), agent, encoder(), acting_.is_given_actions);
     return *program;
   }
 

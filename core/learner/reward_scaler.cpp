@@ -109,16 +109,20 @@ void RewardScaler::scale_by_returns(const Batch& trajectory, std::vector<float>&
     seen.add(running);
   }
   returns_.merge(seen.moments());
-  // Rewards that differ by little beside their size must not all be clipped to the same.
-  const double deviation = std::max(std::sqrt(returns_.variance(0)), strict.unit / 8);
+  const double deviation = deviation_ = deviation_of_returns(strict);
   const double factor = deviation > 0 ? 1 / deviation : 0;
   const double limit = deviation > 0 ? std::min(summary_.limit * factor, 10.0) : 0;
   for (size_t i = 0; i < kind.size(); ++i)
     scaled[i] = static_cast<float>(std::min(std::max(reward[i] * factor, -limit), limit));
 }
 
+/// Rewards that differ by little beside their size must not all be clipped to the same.
+double RewardScaler::deviation_of_returns(const RewardSizes::Summary& strict) const {
+  return std::max(std::sqrt(returns_.variance(0)), strict.unit / 8);
+}
+
 std::optional<double> RewardScaler::unit() const {
-  double unit = by_size_ ? summary_.unit : 0;
+  double unit = gamma_ ? deviation_ : by_size_ ? summary_.unit : 0;
   if (bound_) {
     // Other goals may pay in every step, though the episodes' own never have.
     const double relabelled =
@@ -166,6 +170,7 @@ void RewardScaler::restore(const Batch& state) {
   if (!gamma_ && state.section("returns").empty()) return;
   returns_ = Moments(state.section("returns"));
   if (returns_.size() != 1) fail("the saved reward scaler has {} numbers, not 1", returns_.size());
+  if (gamma_) deviation_ = deviation_of_returns(sizes_.summary(strict_tolerance));
 }
 
 }  // namespace troupe

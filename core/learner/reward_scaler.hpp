@@ -32,6 +32,7 @@ class RewardScaler {
  private:
   void count_sizes(std::span<const float> rewards, Metrics& metrics);
   void count_returns(const Readings& readings);
+  double deviation_of_returns(const RewardSizes::Summary& strict) const;
   void restore_running(std::span<const double> saved);
   void scale_by_returns(const Batch& trajectory, std::vector<float>& scaled);
 
@@ -42,6 +43,7 @@ class RewardScaler {
   RewardSizes sizes_;
   RewardSizes::Summary summary_;
   Moments returns_{1};
+  double deviation_ = 0;
   double largest_return_ = 0;
   std::map<int32_t, double> running_;  ///< By lane, the returns that are under way.
 };

@@ -56,6 +56,7 @@ struct CriticTraining {
 struct KlOptions {
   double target = infinity;
   double adaptive = infinity;
+  bool starts_low_after_warmup = true;
 
   void declare(Options& options);
 };

@@ -75,7 +75,7 @@ class Shadow {
 
 }  // namespace
 
-Batch record_episodes(const SavedRun& run, const Recording& recording) {
+Batch record_episodes(const SavedRun& run, const RecordingPlan& recording) {
   const RunSpec& spec = *run.spec;
   const PolicySpec& policy = (recording.student ? *recording.student : spec).policies.at(recording.policy);
   Player leader(spec, {.behaviour = recording.behaviour,

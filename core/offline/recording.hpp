@@ -5,7 +5,7 @@
 
 namespace troupe {
 
-struct Recording {
+struct RecordingPlan {
   size_t policy = 0;  ///< Whose agents' steps are kept.
   Behaviour behaviour = Behaviour::greedy;
   int64_t seed = 0;
@@ -19,6 +19,6 @@ struct Recording {
 
 /// Plays episodes one after another, and returns a data set's table. Random play needs no weights.
 /// Throws `Error` if a student's episodes go otherwise than the run's.
-Batch record_episodes(const SavedRun& run, const Recording& recording);
+Batch record_episodes(const SavedRun& run, const RecordingPlan& recording);
 
 }  // namespace troupe

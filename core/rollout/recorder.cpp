@@ -42,6 +42,11 @@ Recorder::Recorder(const PolicySpec& policy, const std::vector<std::string>& ext
   }
 }
 
+void Recorder::keep_info(std::span<const std::string> keys) {
+  for (const std::string& key : keys)
+    info_.push_back(rows_.add<float>(column::info_prefix + key, {rows_.rows()}).data());
+}
+
 void Recorder::record(size_t track, const Decisions& decisions, size_t row) {
   Track& own = tracks_[track];
   const size_t at =
@@ -59,6 +64,7 @@ void Recorder::observe(size_t track, const Outcome& outcome) {
   if (!own.open) return;
   const Status status = outcome.agent.status;
   reward_[own.end - 1] += outcome.reward;
+  for (size_t i = 0; i < info_.size(); ++i) info_[i][own.end - 1] += outcome.agent.info[i];
   if (status == Status::acting || status == Status::waiting) return;
   if (only_true_steps_ && status == Status::truncated && outcome.agent.lost_last_observation)
     return abandon(track);
@@ -125,6 +131,7 @@ size_t Recorder::add_row(Track& track, RowKind kind, const std::byte* observatio
   std::memcpy(observation_ + at * observation_bytes_, observation, observation_bytes_);
   if (mask_size_ > 0) std::memcpy(mask_ + at * mask_size_, mask, mask_size_);
   reward_[at] = 0;
+  for (float* numbers : info_) numbers[at] = 0;
   kind_[at] = kind;
   lane_[at] = track.lane;
   time_[at] = track.time;

@@ -26,6 +26,9 @@ class Recorder {
   /// episode. Otherwise that stands in for the lost one, which suits only an estimate that is used once.
   void keep_only_true_steps() { only_true_steps_ = true; }
 
+  /// Adds a column for each number of `Agent::info`, which collects as rewards do.
+  void keep_info(std::span<const std::string> keys);
+
   /// Opens a step with one row of decisions.
   void record(size_t track, const Decisions& decisions, size_t row);
 
@@ -69,6 +72,7 @@ class Recorder {
   float* state_ = nullptr;
   float* global_state_ = nullptr;
   float* reward_ = nullptr;
+  std::vector<float*> info_;
   RowKind* kind_ = nullptr;
   int32_t* lane_ = nullptr;
   int32_t* time_ = nullptr;

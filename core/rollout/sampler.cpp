@@ -43,6 +43,7 @@ Sampler::Sampler(const RunSpec& spec, const WorkerId& id, Inference inference, c
     }
     Recorder& recorder = recorders_[p].emplace(policy, player_.policy(p).extra_columns(), ids,
                                                spec.plan.longest_fragment(), spec.env.reward_limit);
+    recorder.keep_info(spec.env.info_columns);
     if (spec.plan.replay) recorder.keep_only_true_steps();
     for (size_t track = 0; track < own.size(); ++track) {
       lanes_[own[track]] = {&recorder, track};

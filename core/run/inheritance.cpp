@@ -169,7 +169,7 @@ Spec from_origins(const Spec& spec, const Log& log) {
   for (const auto& [p, theirs] : origins) {
     // Only its own algorithm can go on with its critics too.
     if (spec->config().algorithm_was_chosen() && !spec->policies[p].frozen &&
-        !theirs->algorithm().offline() && !spec->algorithm().offline())
+        !theirs->algorithm().offline() && !spec->algorithm().offline() && !theirs->config().recording)
       add_setting(settings, theirs->config(), "algorithm.name", "as in " + spec->origin_of(p).first);
     const Config& config = spec->policies.size() > 1 ? theirs->config() : config_in_origin(*spec, p, *theirs);
     const std::string whose = "as in " + spec->origin_of(p).first;

@@ -5,6 +5,7 @@
 
 #include "core/backends/torch_module.hpp"
 #include "core/config/defaults.hpp"
+#include "core/config/recording.hpp"
 #include "core/data/observation_keys.hpp"
 #include "core/data/observation_layout.hpp"
 #include "core/envs/adapter.hpp"
@@ -28,7 +29,8 @@ std::shared_ptr<const RunSpec> RunSpec::revise(std::shared_ptr<const RunSpec> ea
   // What Python says of its environment follows these.
   const auto asked = [](const Config& one) {
     const Option* masks = one.options().find("env.masks");
-    return std::tuple(one.algorithm->has_central_critic(), one.version > 2, masks ? masks->text() : "");
+    return std::tuple(one.algorithm->has_central_critic(), one.algorithm->info_columns(), one.version > 2,
+                      masks ? masks->text() : "");
   };
   const bool is_another = std::ranges::any_of(config->options(), [&](const Option& option) {
     constexpr std::array keys{"env.args",        "env.wrappers",     "env.atari",        "env.drop",
@@ -65,6 +67,7 @@ std::shared_ptr<const RunSpec> RunSpec::marked_as_tried(const std::shared_ptr<co
 void RunSpec::settle(std::unique_ptr<Config> config, std::optional<EnvSpec> known) {
   config_ = std::move(config);
   config_->check();
+  if (config_->recording) config_->recording = config_->recording->reopened();
   RoundPlan round;
   config_->derive([&] {
     read_env(std::move(known));
@@ -85,6 +88,8 @@ void RunSpec::settle(std::unique_ptr<Config> config, std::optional<EnvSpec> know
   check_placement();
   check_plan();
   for (size_t p = 0; p < policies.size(); ++p) plan_policy(p);
+  for (size_t p = 0; p < policies.size(); ++p) algorithm(p).rehearse(policies[p]);
+  if (config_->recording) config_->recording->seal();
 }
 
 EnvMaker RunSpec::env_maker(size_t count, bool for_trial, size_t processes) const {
@@ -159,6 +164,13 @@ void RunSpec::read_env(std::optional<EnvSpec> known) {
     if (std::ranges::none_of(env.agents, has_it))
       config.refuse("env.history", "env.history has {}, which is no key of the observation {}",
                     in_quotes(named.first), env.agents[0].observation.describe());
+  }
+  // A saved policy is opened without its environment.
+  if (config.env.is_python()) env.info_columns = algorithm().info_columns();
+  if (made && env.info_columns != algorithm().info_columns()) {
+    config.refuse("algorithm.name",
+                  "{} learns from {} in each step's info, which only a Python environment has",
+                  config.algorithm_name, quoted_list(algorithm().info_columns()));
   }
   env.reward_limit = config.env.clip_rewards;
   env.action_repeat = config.env.action_repeat;

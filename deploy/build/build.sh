@@ -48,11 +48,14 @@ show_progress() {
   if [[ -t 2 ]] && ((shown >= 0)); then printf '\r\033[K' >&2; fi
 }
 
+# What ccache needs to work with precompiled headers, and across checkouts.
+with_ccache() {
+  CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime CCACHE_BASEDIR=$root "$@"
+}
+
 build_configured() {
   local output
-  # What ccache needs to work with precompiled headers, and across checkouts.
-  output=$(CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime CCACHE_BASEDIR=$root \
-    NINJA_STATUS='[%f/%t] ' ninja -C "$build" -j "$(build_jobs)" "$@" </dev/null 2>&1 | show_progress) ||
+  output=$(NINJA_STATUS='[%f/%t] ' with_ccache ninja -C "$build" -j "$(build_jobs)" "$@" </dev/null 2>&1 | show_progress) ||
     explain_failure "the build" "$output"
 }
 

@@ -13,28 +13,10 @@ run_tests() {
   need_packages git iproute2 openssl clang-14 libx11-dev "${arm_tools[@]}"
   need_promtool
   need_pytorch
-  ctest --test-dir "$build" --output-on-failure --no-tests=error -j 2 || status=$?
+  TROUPE_KERNEL_CACHE=$cache/kernels ctest --test-dir "$build" --output-on-failure --no-tests=error -j 2 || status=$?
   TROUPE_BIN=$build/bin PROMTOOL=$promtool PYTORCH_PYTHON=$pytorch/bin/python "$python_tools/bin/python" -m pytest -q -n 2 --dist worksteal \
     -c "$root/pyproject.toml" "$root/tests" "$@" || status=$?
   return "$status"
-}
-
-# Builds the wheel into dist/, and runs the package's tests on it in a fresh environment, without and with PyTorch.
-build_and_test_wheel() {
-  local fresh=$build/wheel-environment wheel
-  local pytest=(bin/python -m pytest -q -p no:cacheprovider "--confcutdir=$root/tests/package" -c /dev/null)
-  need_packages "${build_packages[@]}" python3-dev "${arm_tools[@]}"
-  rm -rf "$fresh" "$root/dist"
-  make_venv "$fresh"
-  step "building the wheel" "$fresh/bin/pip" wheel --no-deps -w "$root/dist" -C "build-dir=$build/wheel" "$root"
-  wheel=$(echo "$root"/dist/*.whl)
-  step "installing it" "$fresh/bin/pip" install "${wheel}[search]" pytest pygame-ce
-  (cd "$fresh" && "${pytest[@]}" "$root/tests/package")
-  if [[ ${TROUPE_TORCH:-} != none ]]; then
-    step "installing the extra for PyTorch" "$fresh/bin/pip" install "${wheel}[torch]"
-    (cd "$fresh" && "${pytest[@]}" "$root/tests/package/test_torch.py")
-  fi
-  du -h "$wheel"
 }
 
 # Reports go to files, so that one from a node that a test expects to die is not missed.

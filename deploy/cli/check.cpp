@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "core/config/recording.hpp"
 #include "core/envs/trial.hpp"
 #include "core/kernels/vector_math.hpp"
 #include "core/offline/loading.hpp"
@@ -38,7 +39,9 @@ int check(const Arguments& arguments) {
   if (!trial.failure.empty()) throw Error(trial.failure);
 
   // As comments, so that the output is itself a config.
-  std::string text = config.to_toml() + "\n";
+  std::string text = config.to_toml();
+  if (config.recording) text.resize(text.size() - config.recording->to_toml().size());
+  text += "\n";
   const auto note = [&](std::string line) {
     std::ranges::replace_if(line, [](unsigned char c) { return c < 0x20; }, ' ');
     text += "# " + line + "\n";

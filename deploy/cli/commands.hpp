@@ -40,6 +40,8 @@ struct Arguments {
   bool in_local_cluster = false;  ///< Whether `troupe cluster` has started this node.
   bool own_config = false;        ///< Whether the process that started this one has written or screened it.
   int parent = 0;
+  std::string events;
+  bool episode_events = false;
 
   struct {
     std::vector<std::string> vary, search;

@@ -1,12 +1,16 @@
 #include "deploy/cli/configs.hpp"
 
 #include "core/checkpoint/trust.hpp"
+#include "core/config/plugins.hpp"
+#include "core/config/recording.hpp"
 #include "core/envs/adapter.hpp"
 #include "core/options/document.hpp"
 #include "core/run/resuming.hpp"
 #include "core/run/run_folder.hpp"
 #include "deploy/cli/console.hpp"
 #include "deploy/cli/folders.hpp"
+#include "deploy/cli/training.hpp"
+#include "net/cluster/node.hpp"
 
 namespace troupe::cli {
 namespace {
@@ -27,7 +31,33 @@ fs::path run_of(const fs::path& config) {
   return {};
 }
 
+/// A node other than the coordinator's takes an algorithm from Python as its record, and needs no source.
+void fetch_record(Document& document, const fs::path& file, const Arguments& arguments) {
+  load_plugins(document);
+  if (arguments.name.empty() || !Recording::is_lacking_in(document)) return;
+  const auto config = cluster_settings(file, arguments.overrides);
+  if (config->nodes[arguments.name].has(Role::coordinator)) return;
+  const net::Secret secret = require_secret(*config, existing_folder(arguments));
+  const std::vector<std::string> record = net::ask_record(*config, arguments.name, secret, print_log);
+  if (record.empty())
+    fail<UsageError>("the configs differ: algorithm.name is a class here, and not on the coordinator's node");
+  for (const std::string& assignment : record) document.set(assignment, "the coordinator's record");
+}
+
 }  // namespace
+
+std::unique_ptr<Config> cluster_settings(const fs::path& file, std::span<const std::string> overrides) {
+  auto document = Document::load(file);
+  for (const std::string& assignment : overrides) document->set(assignment);
+  for (const std::string& key : document->keys()) {
+    if (key != "nodes" && !key.starts_with("cluster.")) document->erase(key.substr(0, key.find('.')));
+  }
+  document->set("algorithm.name=ppo");
+  document->set(fmt::format("env.id={}", EnvAdapter::host));
+  auto config = Config::from(std::move(document));
+  config->spread();
+  return config;
+}
 
 std::unique_ptr<Config> load_config(const Arguments& arguments) {
   if (arguments.path.empty() && (!arguments.resume || arguments.out.empty()))
@@ -45,15 +75,17 @@ std::unique_ptr<Config> load_config(const Arguments& arguments) {
   }
   for (const std::string& assignment : arguments.overrides) document->set(assignment);
   if (trust) trust->screen(*document, Trust::Need::training, print_log);
+  fetch_record(*document, file, arguments);
   if (arguments.trust && !arguments.out.empty()) code_folders.push_back(fs::absolute(arguments.out));
   const bool goes_on = trust && arguments.resume;
   if (const auto saved =
           goes_on ? CheckpointStore(existing_folder(arguments)).newest_whole(Load::settings).checkpoint
                   : std::nullopt)
     drop_spent_budgets(*document, saved->tally);
-  std::unique_ptr<Config> config =
-      Config::from(std::move(document), arguments.path.empty() ? Config::Unused::dropped_unless_overridden
-                                                               : Config::Unused::refused);
+  std::unique_ptr<Config> config = Config::from(
+      std::move(document),
+      arguments.path.empty() ? Config::Unused::dropped_unless_overridden : Config::Unused::refused,
+      run.empty() ? Config::Whose::users : Config::Whose::saved);
   config->trusts_runs = arguments.trust;
   config->nodes_are_local = arguments.in_local_cluster;
   config->code_folders = std::move(code_folders);

@@ -11,6 +11,7 @@
 
 #include "core/algorithm/algorithm.hpp"
 #include "core/support/text.hpp"
+#include "deploy/cli/events.hpp"
 #include "deploy/cli/rotating_log.hpp"
 
 namespace troupe::cli {
@@ -92,16 +93,23 @@ void print_result(std::string_view text) {
 }
 
 void print_error(std::string_view text) {
+  if (has_events()) return send_text("error", text);
   print_line("troupe: ", text, true);
 }
 
 void print_log(Severity severity, const std::string& text) {
+  if (has_events()) return send_text(severity == Severity::warning ? "warning" : "log", text);
   print_line(severity == Severity::warning ? "warning: " : "", text);
 }
 
 ProgressDisplay::ProgressDisplay(const Config& config) : config_(config), live_(is_live_terminal()) {}
 
+void ProgressDisplay::announce(const std::string& text) {
+  if (!has_events()) log(Severity::info, text);
+}
+
 void ProgressDisplay::show(const Report& report) {
+  if (has_events()) return;
   const std::scoped_lock lock(mutex_);
   if (std::isfinite(report["evaluation_return"])) evaluated_ = report["evaluation_return"];
   if (first_ && since_shown_.seconds() < (live_ ? 0.05 : 2.0)) return;
@@ -122,6 +130,7 @@ void ProgressDisplay::log(Severity severity, const std::string& text) {
 }
 
 void ProgressDisplay::finish(const Report& report) {
+  if (has_events()) return;
   const std::scoped_lock lock(mutex_);
   if (live_) write_to_terminal(clear_line);
   line_.clear();

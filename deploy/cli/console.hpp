@@ -39,6 +39,8 @@ class ProgressDisplay {
 
   void show(const Report& report);
   void log(Severity severity, const std::string& text);
+  /// For news of the run's start or end, which a caller that follows events has anyway.
+  void announce(const std::string& text);
   /// Shows the last report, and leaves it on the screen.
   void finish(const Report& report);
 

@@ -12,6 +12,7 @@
 #include "core/support/text.hpp"
 #include "deploy/cli/commands.hpp"
 #include "deploy/cli/console.hpp"
+#include "deploy/cli/events.hpp"
 
 namespace troupe {
 namespace {
@@ -161,6 +162,7 @@ class CommandLine {
       fail<UsageError>("{}; see `troupe {}--help`", error.what(), name.starts_with('-') ? "" : name + " ");
     }
     if (!chosen_) fail<UsageError>("no command was given; see `troupe --help`");
+    if (!arguments_.events.empty()) cli::start_events(arguments_.events, arguments_.episode_events);
     if (arguments_.parent != 0) end_with(arguments_.parent);
     for (std::string* path : {&arguments_.path, &arguments_.out, &arguments_.video, &arguments_.log})
       *path = local_path(*path).string();
@@ -237,6 +239,8 @@ class CommandLine {
         ->group("");
     command.add_option("--parent", arguments_.parent, "Stop, as on SIGTERM, when this process ends")
         ->group("");
+    command.add_option("--events", arguments_.events, "Write to this file in place of the log")->group("");
+    command.add_flag("--episode-events", arguments_.episode_events, "Also each episode")->group("");
     return command;
   }
 

@@ -10,6 +10,7 @@
 #include "deploy/cli/node_process.hpp"
 #include "deploy/cli/signal_watcher.hpp"
 #include "deploy/cli/teacher.hpp"
+#include "deploy/cli/trackers.hpp"
 
 namespace troupe::cli {
 namespace {
@@ -36,7 +37,9 @@ std::optional<int> serve(const std::shared_ptr<const RunSpec>& spec, Arguments& 
   net::Node node(spec, arguments.name, secret, options);
   const Heartbeat heartbeat([&] { return node.responsive(); });
   const bool coordinates = spec->config().nodes[arguments.name].has(Role::coordinator);
-  if (coordinates) announce(*spec, options);
+  if (coordinates) announce(*spec, options.folder, display);
+  std::optional<Trackers> trackers;
+  if (coordinates) trackers.emplace(node.steering().spec()->config(), options.folder, display);
   const SignalWatcher watcher(signals, [&] {
     display.log(Severity::info, coordinates ? "saving a checkpoint and stopping" : "leaving");
     node.interrupt();
@@ -49,6 +52,7 @@ std::optional<int> serve(const std::shared_ptr<const RunSpec>& spec, Arguments& 
   }
   if (outcome.needs_new_process && watcher.exit_status() == 0) return std::nullopt;
   if (outcome.result) {
+    if (trackers) trackers->finish(*outcome.result);
     conclude(*outcome.result, arguments.out, display);
     print_result(outcome.result->to_json() + "\n");
   }

@@ -1,7 +1,5 @@
 #include <nlohmann/json.hpp>
 
-#include "core/envs/adapter.hpp"
-#include "core/options/document.hpp"
 #include "core/support/text.hpp"
 #include "deploy/cli/folders.hpp"
 #include "deploy/cli/training.hpp"
@@ -78,16 +76,7 @@ std::string describe(const json& status) {
 int status(const Arguments& arguments) {
   const fs::path given = arguments.path;
   const bool is_run = fs::is_directory(given);
-  auto document = Document::load(is_run ? given / "config.toml" : given);
-  for (const std::string& assignment : arguments.overrides) document->set(assignment);
-  // Only the cluster is asked about, so no plug-in is needed to read the rest.
-  for (const std::string& key : document->keys()) {
-    if (key != "nodes" && !key.starts_with("cluster.")) document->erase(key.substr(0, key.find('.')));
-  }
-  document->set("algorithm.name=ppo");
-  document->set(fmt::format("env.id={}", EnvAdapter::host));
-  const auto config = Config::from(std::move(document));
-  config->spread();
+  const auto config = cluster_settings(is_run ? given / "config.toml" : given, arguments.overrides);
   const net::Secret secret = require_secret(*config, is_run ? given : latest_folder(given));
   const NodeEntry& head = config->nodes.head();
   std::string answer;

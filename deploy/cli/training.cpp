@@ -3,8 +3,10 @@
 #include <unistd.h>
 
 #include "core/envs/adapter.hpp"
+#include "deploy/cli/events.hpp"
 #include "deploy/cli/folders.hpp"
 #include "deploy/cli/signal_watcher.hpp"
+#include "deploy/cli/trackers.hpp"
 
 namespace troupe::cli {
 namespace {
@@ -29,32 +31,33 @@ void ignore_write_signals() {
 
 Trainer::Options options_for(const fs::path& folder, bool resume, ProgressDisplay& display) {
   const auto show = [&display](const Report& report) { display.show(report); };
-  return {.folder = folder,
-          .start = resume ? Start::resume : Start::fresh,
-          .log = [&display](Severity severity, const std::string& text) { display.log(severity, text); },
-          .on_report = show,
-          .on_headline = show};
+  Trainer::Options options{
+      .folder = folder,
+      .start = resume ? Start::resume : Start::fresh,
+      .log = [&display](Severity severity, const std::string& text) { display.log(severity, text); },
+      .on_report = show,
+      .on_headline = show};
+  if (has_events()) report_as_events(options);
+  return options;
 }
 
-void announce(const RunSpec& spec, const Trainer::Options& options) {
+void announce(const RunSpec& spec, const fs::path& folder, ProgressDisplay& display) {
   const Config& config = spec.config();
   const auto& stop = config.stop;
   const bool endless = !stop.episode_return && !stop.env_steps && !stop.updates && !stop.seconds &&
                        !stop.evaluation_return && !stop.no_improvement;
-  options.log(Severity::info,
-              fmt::format("training {} on {} ({} backend) in {}{}", config.algorithm_name,
-                          config.env.adapter == EnvAdapter::none ? "its data set" : config.env.id,
-                          config.model.backend, options.folder.string(),
-                          endless ? "; no [stop] rule, so Ctrl-C ends it" : ""));
+  display.announce(fmt::format("training {} on {} ({} backend) in {}{}", config.algorithm_name,
+                               config.env.adapter == EnvAdapter::none ? "its data set" : config.env.id,
+                               config.model.backend, folder.string(),
+                               endless ? "; no [stop] rule, so Ctrl-C ends it" : ""));
   if (const std::string why = spec.why_libtorch(); !why.empty())
-    options.log(Severity::info, "the model runs on libtorch, because of " + why);
+    display.log(Severity::info, "the model runs on libtorch, because of " + why);
 }
 
 void conclude(const Result& result, const fs::path& folder, ProgressDisplay& display) {
   display.finish(result.metrics);
   if (!result.error.empty()) throw Error(result.error);
-  print_log(Severity::info,
-            fmt::format("stopped by {}; the run is in {}", result.stopped_by, folder.string()));
+  display.announce(fmt::format("stopped by {}; the run is in {}", result.stopped_by, folder.string()));
 }
 
 void print_outcome(const RunSpec& spec, const Result& result, const fs::path& folder) {
@@ -88,14 +91,15 @@ void print_outcome(const RunSpec& spec, const Result& result, const fs::path& fo
 Finish watch_training(const std::shared_ptr<const RunSpec>& spec, const fs::path& folder, bool resume) {
   const HeldSignals signals;
   ProgressDisplay display(spec->config());
-  const Trainer::Options options = options_for(folder, resume, display);
-  Trainer trainer(spec, options);
-  announce(*spec, options);
+  Trainer trainer(spec, options_for(folder, resume, display));
+  announce(*spec, folder, display);
+  Trackers trackers(trainer.spec()->config(), folder, display);
   const SignalWatcher watcher(signals, [&] {
-    display.log(Severity::info, "saving a checkpoint and stopping; Ctrl-C again stops at once");
+    display.announce("saving a checkpoint and stopping; Ctrl-C again stops at once");
     trainer.interrupt();
   });
   const Result& result = trainer.wait();
+  trackers.finish(result);
   conclude(result, folder, display);
   return {watcher.exit_status(), result, trainer.spec()};
 }

@@ -15,7 +15,7 @@ void ignore_write_signals();
 
 /// For a run whose progress goes to `display`.
 Trainer::Options options_for(const fs::path& folder, bool resume, ProgressDisplay& display);
-void announce(const RunSpec& spec, const Trainer::Options& options);
+void announce(const RunSpec& spec, const fs::path& folder, ProgressDisplay& display);
 /// Shows how the run ended. Throws its error.
 void conclude(const Result& result, const fs::path& folder, ProgressDisplay& display);
 

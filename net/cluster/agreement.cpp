@@ -6,6 +6,7 @@
 
 #include <fmt/format.h>
 
+#include "core/config/recording.hpp"
 #include "core/run/changes.hpp"
 #include "core/run/inheritance.hpp"
 
@@ -80,10 +81,14 @@ SharedSettings shared_settings(const RunSpec& spec) {
   return settings;
 }
 
-/// A line for each: its key, a space and its text. The key of a change has `!` before it.
+/// A line for each: its key, a space and its text. The key of a change has `!` before it, and the overrides
+/// that give an algorithm's record have `=` in a key's place.
 std::string derived_settings(const RunSpec& spec) {
   const Config& config = spec.config();
   std::string lines = fmt::format("config_version {}\n", config.version);
+  for (const std::string& part :
+       config.recording ? config.recording->overrides() : std::vector<std::string>())
+    lines += "= " + part + "\n";
   for (const Option& option : config.options()) {
     const bool is_open =
         !config.given(option.key) || (config.was_kept(option.key) && !names_code(option.key));
@@ -98,6 +103,15 @@ std::string derived_settings(const RunSpec& spec) {
   return lines;
 }
 
+std::vector<std::string> record_among(const std::string& settings) {
+  std::vector<std::string> overrides;
+  std::istringstream lines(settings);
+  for (std::string line; std::getline(lines, line);) {
+    if (line.starts_with("= record.")) overrides.push_back(line.substr(2));
+  }
+  return overrides;
+}
+
 std::shared_ptr<const RunSpec> with_derived(const std::shared_ptr<const RunSpec>& spec,
                                             const std::string& settings) {
   std::vector<Setting> derived;
@@ -106,7 +120,10 @@ std::shared_ptr<const RunSpec> with_derived(const std::shared_ptr<const RunSpec>
   for (std::string key, text; std::getline(lines, key, ' ') && std::getline(lines, text);)
     key.starts_with('!') ? changes.push_back(fmt::format("{}={}", key.substr(1), text))
                          : derived.push_back({key, text});
-  const auto adopted = adopt(spec, std::move(derived));
+  const std::vector<std::string> record = record_among(settings);
+  const bool is_news = spec->config().recording && record != spec->config().recording->overrides();
+  const auto adopted =
+      adopt(is_news ? RunSpec::revise(spec, spec->config().copy(record)) : spec, std::move(derived));
   return changes.empty() ? adopted : with_changes(adopted, changes);
 }
 

@@ -16,6 +16,8 @@ SharedSettings shared_settings(const RunSpec& spec);
 /// Those of them that the coordinator's user did not give or has changed since, and the version of the
 /// defaults, for `with_derived`.
 std::string derived_settings(const RunSpec& spec);
+/// The overrides among them that give the record of an algorithm from Python.
+std::vector<std::string> record_among(const std::string& settings);
 
 /// The spec with the coordinator's derived settings, wherever this node's user gave none, and with its
 /// changes.

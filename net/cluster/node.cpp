@@ -321,6 +321,29 @@ bool Node::responsive() const {
   return sessions_->responsive();
 }
 
+std::vector<std::string> ask_record(const Config& config, const std::string& name, const Secret& secret,
+                                    const Log& log) {
+  Switchboard switchboard(secret, config.cluster.tls, config.cluster.encrypt, config.cluster.timeout_seconds,
+                          {});
+  const NodeEntry& head = config.nodes.head();
+  const Address address = head.address.value();
+  std::string said;
+  for (const Stopwatch waited;; std::this_thread::sleep_for(std::chrono::milliseconds(200))) {
+    try {
+      return record_among(switchboard.call(address, {"settings", name, head.name, {}}).answer);
+    } catch (const Refusal& refusal) {
+      fail<Refusal>("cannot join {} at {}: {}", head.name, address.text(), refusal.what());
+    } catch (const Error& error) {
+      const std::string problem =
+          fmt::format("waiting for {} at {}: {}", head.name, address.text(), error.what());
+      if (waited.seconds() > config.cluster.patience_seconds)
+        fail<OutOfPatience>("gave up on joining the run after {} s: {}", config.cluster.patience_seconds,
+                            problem);
+      if (std::exchange(said, problem) != problem) log(Severity::info, problem);
+    }
+  }
+}
+
 std::string ask_status(const Config& config, const NodeEntry& node, const Secret& secret) {
   Switchboard switchboard(secret, config.cluster.tls, config.cluster.encrypt, config.cluster.timeout_seconds,
                           {});

@@ -56,5 +56,8 @@ class Node {
 
 /// What a node says of the run, as JSON; only the coordinator's knows the other nodes. Throws `Error`.
 std::string ask_status(const Config& config, const NodeEntry& node, const Secret& secret);
+/// Waits for the coordinator, and returns the overrides that give its algorithm's record, if it has one.
+std::vector<std::string> ask_record(const Config& config, const std::string& name, const Secret& secret,
+                                    const Log& log);
 
 }  // namespace troupe::net

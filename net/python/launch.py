@@ -1,7 +1,7 @@
 """The program that Troupe gives to `python -c`. It is sent the package's modules, and runs the bridge."""
 
+import gc
 import importlib
-import importlib.abc
 import importlib.machinery
 import json
 import os
@@ -16,7 +16,9 @@ from typing import Any
 PACKAGE = "_troupe"
 
 
-class Carried(importlib.abc.MetaPathFinder, importlib.abc.Loader):
+class Carried:
+    """A finder and a loader."""
+
     def __init__(self, sources: "dict[str, str]") -> None:
         self.sources = {f"{PACKAGE}.{name}": text for name, text in sources.items()}
         self.packages = {name.rpartition(".")[0] for name in self.sources} - {""}
@@ -25,6 +27,9 @@ class Carried(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
         known = name in self.sources
         return importlib.machinery.ModuleSpec(name, self, is_package=name in self.packages) if known else None
+
+    def create_module(self, spec: Any) -> None:
+        return None
 
     def exec_module(self, module: types.ModuleType) -> None:
         exec(compile(self.sources[module.__name__], module.__name__, "exec"), module.__dict__)
@@ -47,6 +52,8 @@ if __name__ == "__main__":
     # A scheduler may warn every process of a job. Troupe ends this one once it has saved.
     for number in (signal.SIGUSR1, signal.SIGUSR2, signal.SIGXCPU):
         signal.signal(number, lambda *_: None)
+    # Imports leave little garbage, and looking for it takes a quarter of their time.
+    gc.set_threshold(200_000)
     start_sweeper()
     connection = socket.socket(fileno=3)
     connection.set_inheritable(False)

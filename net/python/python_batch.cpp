@@ -74,8 +74,10 @@ const EnvSpec& PythonBatch::spec() {
     if (name.starts_with("info/")) spec.notes.info_metrics.push_back(name.substr(name.find('/') + 1));
   }
   record_bytes_ = 4;
+  info_bytes_ = said.at("info_columns").get<size_t>() * sizeof(float);
   for (const AgentSpec& agent : spec.agents)
-    record_bytes_ += sizeof(Head) + padded(agent.observation.bytes()) + padded(agent.mask_size());
+    record_bytes_ +=
+        sizeof(Head) + padded(agent.observation.bytes()) + padded(agent.mask_size()) + info_bytes_;
   record_bytes_ += spec.state_size * sizeof(float);
   records_.map(2 * settings_.count * record_bytes_);
   return spec_.emplace(std::move(spec));
@@ -247,6 +249,12 @@ void PythonBatch::unpack(size_t copy, std::span<Agent> agents) const {
         std::memcpy(agent.mask.data(), at + padded(observation.size()), agent.mask.size());
     }
     at += padded(observation.size()) + padded(agent.mask.size());
+    for (size_t k = 0; k < std::min(agent.info.size(), info_bytes_ / sizeof(float)); ++k) {
+      float number = 0;
+      std::memcpy(&number, at + k * sizeof number, sizeof number);
+      agent.info[k] += number;
+    }
+    at += info_bytes_;
   }
 }
 

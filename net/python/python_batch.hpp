@@ -70,6 +70,7 @@ class PythonBatch {
   std::optional<EnvSpec> spec_;  ///< It is waited for only when needed, so that processes start side by side.
   std::vector<std::string> metric_names_;
   size_t record_bytes_ = 4;
+  size_t info_bytes_ = 0;  ///< At the end of each agent's part.
   std::vector<Copy> copies_;
   std::vector<uint32_t> orders_{0};  ///< After the length of any notes.
   std::vector<std::tuple<size_t, std::string, double>> to_set_;

@@ -181,12 +181,18 @@ class PythonAdapter final : public EnvAdapter {
         }};
   }
 
+  std::shared_ptr<Batches> several_processes(size_t count, size_t each, bool for_trial) const {
+    shelf_->put(nullptr, "", 0);
+    auto all = std::make_shared<Batches>();
+    for (size_t first = 0; first < count; first += each)
+      start(*all, std::min(each, count - first), for_trial);
+    return all;
+  }
+
   EnvMaker in_processes(size_t count, bool for_trial) const {
     const auto each = static_cast<size_t>(config->env.per_process.value_or(count));
-    const auto all = count <= each ? one_process(count, for_trial) : std::make_shared<Batches>();
-    if (count > each) shelf_->put(nullptr, "", 0);
-    for (size_t first = 0; count > each && first < count; first += each)
-      start(*all, std::min(each, count - first), for_trial);
+    const auto all =
+        count <= each ? one_process(count, for_trial) : several_processes(count, each, for_trial);
     return [all, each, made = std::make_shared<size_t>(0)] {
       const size_t index = (*made)++;
       return std::make_unique<PythonEnv>(all, index / each, index % each);
@@ -195,25 +201,27 @@ class PythonAdapter final : public EnvAdapter {
 
   std::string task(size_t count, bool for_trial) const {
     const auto& env = config->env;
-    const nlohmann::json settings{{"task", "step"},
-                                  {"count", count},
-                                  {"id", env.callable.empty() ? env.id.substr(env.id.find(':') + 1) : ""},
-                                  {"envpool", env.callable.empty() && env.id.starts_with(envpool_prefix)},
-                                  {"factory", env.callable},
-                                  {"pickle", pickled_environment.source(*config).string()},
-                                  {"python_path", env.python_path},
-                                  {"time_limit", env.time_limit.value_or(0)},
-                                  {"state", config->algorithm && config->algorithm->has_central_critic()},
-                                  {"version", config->version},
-                                  {"trial", for_trial},
-                                  {"may_try", env.trial},
-                                  {"watches", config->watches_for_sharing()},
-                                  {"masks", masks_},
-                                  {"autoreset", autoreset_},
-                                  {"drop", drop_},
-                                  {"max_agents", most_agents_},
-                                  {"max_entities", most_entities_},
-                                  {"info_metrics", info_metrics_}};
+    const nlohmann::json settings{
+        {"task", "step"},
+        {"count", count},
+        {"id", env.callable.empty() ? env.id.substr(env.id.find(':') + 1) : ""},
+        {"envpool", env.callable.empty() && env.id.starts_with(envpool_prefix)},
+        {"factory", env.callable},
+        {"pickle", pickled_environment.source(*config).string()},
+        {"python_path", env.python_path},
+        {"time_limit", env.time_limit.value_or(0)},
+        {"state", config->algorithm && config->algorithm->has_central_critic()},
+        {"version", config->version},
+        {"trial", for_trial},
+        {"may_try", env.trial},
+        {"watches", config->watches_for_sharing()},
+        {"masks", masks_},
+        {"autoreset", autoreset_},
+        {"drop", drop_},
+        {"max_agents", most_agents_},
+        {"max_entities", most_entities_},
+        {"info_columns", config->algorithm ? config->algorithm->info_columns() : std::vector<std::string>()},
+        {"info_metrics", info_metrics_}};
     // These go in as text, since they may have infinities.
     return fmt::format(R"({{"args":{},"wrappers":{},"atari":{},"scheduled":{},{})", args_.json,
                        wrappers_.json, atari_.json, env.schedule.json, task_text(settings).substr(1));

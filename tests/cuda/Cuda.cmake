@@ -39,9 +39,11 @@ set_property(TEST cuda/conformance cuda/count APPEND PROPERTY ENVIRONMENT "TROUP
 set_tests_properties(cuda/count PROPERTIES DEPENDS cuda/conformance)
 # Without the system's cache of libraries, NVRTC is found as it is in NVIDIA's wheels.
 find_program(loader ld.so)
-foreach(architecture 80 90)
+set(architectures 80 90)
+set(one_in_so_many 10 2)
+foreach(architecture one_in IN ZIP_LISTS architectures one_in_so_many)
   add_test(NAME cuda/sm_${architecture} COMMAND $<$<BOOL:${loader}>:${loader}$<SEMICOLON>--inhibit-cache>
-    $<TARGET_FILE:compile_kernels> "${stand_in_kernels}" ${architecture} COMMAND_EXPAND_LISTS)
+    $<TARGET_FILE:compile_kernels> "${stand_in_kernels}" ${architecture} ${one_in} COMMAND_EXPAND_LISTS)
   set_tests_properties(cuda/sm_${architecture} PROPERTIES FIXTURES_REQUIRED kernels COST 500 TIMEOUT 3600)
 endforeach()
 

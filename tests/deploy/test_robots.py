@@ -10,6 +10,8 @@ import numpy as np
 import onnxruntime
 import pytest
 
+pytestmark = pytest.mark.usefixtures("one_core")
+
 # It reads the sensors' numbers, and writes the motors'.
 MAIN = """
 #include <stdio.h>

@@ -8,6 +8,8 @@ import gymnasium as gym
 import pytest
 from scenarios import SCENARIOS
 
+pytestmark = pytest.mark.usefixtures("one_core")
+
 LEARNING = [
     *(
         f"cartpole_{name}"

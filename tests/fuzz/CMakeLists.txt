@@ -6,7 +6,7 @@ list(TRANSFORM parsers PREPEND "${PROJECT_SOURCE_DIR}/")
 add_library(fuzzed_parsers OBJECT ${parsers})
 # clang-tidy has them from those libraries.
 set_target_properties(fuzzed_parsers PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
-add_library(fuzz_targets OBJECT target.cpp files.cpp messages.cpp)
+add_library(fuzz_targets OBJECT target.cpp algorithms.cpp files.cpp messages.cpp)
 target_compile_definitions(fuzz_targets PRIVATE TROUPE_SOURCE="${PROJECT_SOURCE_DIR}")
 
 troupe_program(fuzz_seeds seeds.cpp)
@@ -21,12 +21,14 @@ foreach(library fuzzed_parsers fuzz_targets)
   target_compile_options(${library} PRIVATE $<$<CONFIG:Release>:-O0>)
 endforeach()
 foreach(program fuzz_seeds troupe_fuzz)
-  target_link_libraries(${program} PRIVATE fuzzed_parsers fuzz_targets "$<LINK_LIBRARY:WHOLE_ARCHIVE,troupe_core>" caf::core)
+  target_link_libraries(${program} PRIVATE fuzzed_parsers fuzz_targets troupe_algorithms troupe_core caf::core)
+  target_link_options(${program} PRIVATE
+    "LINKER:--whole-archive,$<TARGET_FILE:troupe_algorithms>,$<TARGET_FILE:troupe_core>,--no-whole-archive")
 endforeach()
 
 if(CMAKE_BUILD_TYPE STREQUAL "Fuzz")
   target_link_options(troupe_fuzz PRIVATE -fsanitize=fuzzer)
   # CAF's headers bind references to null, and its templates take minutes to optimise with sanitizers.
   set_source_files_properties(messages.cpp PROPERTIES COMPILE_OPTIONS "-fno-sanitize=null;-O0")
-  set_source_files_properties(files.cpp PROPERTIES COMPILE_OPTIONS -O0)
+  set_source_files_properties(algorithms.cpp files.cpp PROPERTIES COMPILE_OPTIONS -O0)
 endif()

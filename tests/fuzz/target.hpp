@@ -23,6 +23,7 @@ struct Target {
 
 using Targets = std::map<std::string, Target>;
 
+Targets algorithm_targets();
 Targets file_targets();
 Targets message_targets();
 Targets all_targets();

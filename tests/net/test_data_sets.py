@@ -18,6 +18,8 @@ from gymnasium import spaces
 from safetensors.numpy import save_file
 from troupe.data.tables import read_table
 
+pytestmark = pytest.mark.usefixtures("one_core")
+
 OBS = np.arange(21, dtype=np.float32).reshape(7, 3) / 50
 # Episodes of 3 steps (terminal), 2 (time-out) and 1 (the file ends).
 TABLE = {

@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+pytestmark = pytest.mark.usefixtures("one_core")
+
 CUE = {"env__factory": '"groups:Cue"'}
 
 

@@ -48,6 +48,8 @@ def test_a_module_learns_where_it_is_not_frozen_and_acts_as_in_pytorch(troupe, l
     weights, x = weights_of(layered), [0.1, -0.5, 0.05, 0.3]
     script = f"""
 import json, gymnasium, numpy, torch, torch_modules
+
+pytestmark = pytest.mark.usefixtures("one_core")
 torch.manual_seed(1)
 module = torch_modules.Layered(gymnasium.spaces.Box(0, 1, (4,)))
 saved = {{name: torch.tensor(value) for name, value in json.loads(input()).items()}}

@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+pytestmark = pytest.mark.usefixtures("one_core")
+
 
 def goals(make_config, name, factory="Reach", **settings):
     return make_config(

@@ -6,6 +6,8 @@ import numpy as np
 import onnxruntime
 import pytest
 
+pytestmark = pytest.mark.usefixtures("one_core")
+
 WAGER = {"env__factory": '"groups:Wager"'}
 
 

@@ -8,6 +8,8 @@ import onnxruntime
 import pytest
 from entities import Heaviest
 
+pytestmark = pytest.mark.usefixtures("one_core")
+
 THINGS = {"env__factory": '"entities:Heaviest"', "env__max_entities": 6}
 
 

@@ -11,6 +11,8 @@ import pyarrow.parquet
 import pytest
 from safetensors.numpy import load_file
 
+pytestmark = pytest.mark.usefixtures("one_core")
+
 SIGNS = np.eye(3, dtype=np.float32)
 
 
@@ -154,9 +156,10 @@ def test_a_mask_holds_in_each_of_its_forms(train, make_config, form):
     ],
 )
 def test_a_mask_from_a_method_holds(troupe, train, make_config, env):
-    config = make_config("dqn", **env, stop__env_steps=300, workers__max_restarts=0)
+    config = make_config("dqn", **env, stop__env_steps=1000, algorithm__epsilon=1, workers__max_restarts=0)
     assert "with masks" in troupe("check", config).stdout
-    assert train(config)["episode_return"] > 4
+    # A random answer is right in half the steps if the mask holds, and in a third if not.
+    assert train(config)["episode_return"] == pytest.approx(5, abs=0.7)
 
 
 def test_other_bounds_for_an_action_are_refused(troupe, train, make_config, tmp_path):

@@ -8,6 +8,8 @@ import onnxruntime
 import pytest
 from pitfalls import Boiler, Grid
 
+pytestmark = pytest.mark.usefixtures("one_core")
+
 
 @pytest.mark.parametrize(
     "args", [{"scale": 1e-7, "bounds": [0, 1e-7]}, {"scale": [1e-9, 1, 1e6], "offset": [1e-6, -300, 1e9]}]

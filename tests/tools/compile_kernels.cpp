@@ -1,8 +1,9 @@
 // Compiles with NVRTC each kernel that the stand-in has run, and reads the compiler's report.
 //
-//     compile_kernels FOLDER ARCHITECTURE
+//     compile_kernels FOLDER ARCHITECTURE ONE_IN
 //
-// It fails at a warning, or a kernel that spills registers to memory. The folder remembers what has passed.
+// It fails at a warning, or a kernel that spills registers to memory. It takes one in so many, unless
+// TROUPE_ALL_SHAPES is set. TROUPE_KERNEL_CACHE, or else the folder, remembers what has passed.
 
 #include <filesystem>
 #include <fstream>
@@ -66,14 +67,18 @@ struct Summary {
   }
 };
 
-int compile_all(const fs::path& folder, int architecture) {
+int compile_all(const fs::path& folder, int architecture, size_t one_in) {
   Checksum headers;
   for (const auto& [name, text] : cuda::kernel_headers()) headers.add(text);
-  const fs::path list = folder / fmt::format("sm_{}-{}.txt", architecture, headers.hex());
+  const char* cache = std::getenv("TROUPE_KERNEL_CACHE");
+  const fs::path list =
+      fs::path(cache ? cache : folder) / fmt::format("sm_{}-{}.txt", architecture, headers.hex());
   std::ifstream earlier(list);
   const std::set<std::string> passed{std::istream_iterator<std::string>(earlier), {}};
   auto kernels = kernels_in(folder);
   if (kernels.empty()) fail("{} has no kernels; run the stand-in's tests first", folder.string());
+  if (!std::getenv("TROUPE_ALL_SHAPES"))
+    std::erase_if(kernels, [&](const auto& one) { return std::hash<std::string>()(one.first) % one_in > 0; });
   const size_t skipped =
       std::erase_if(kernels, [&](const auto& kernel) { return passed.contains(kernel.first); });
 
@@ -96,8 +101,8 @@ int compile_all(const fs::path& folder, int architecture) {
 
 int main(int count, char** words) {
   try {
-    if (count != 3) fail("usage: compile_kernels FOLDER ARCHITECTURE");
-    return compile_all(words[1], std::stoi(words[2]));
+    if (count != 4) fail("usage: compile_kernels FOLDER ARCHITECTURE ONE_IN");
+    return compile_all(words[1], std::stoi(words[2]), std::stoul(words[3]));
   } catch (const std::exception& error) {
     std::fprintf(stderr, "%s\n", error.what());
     return 1;

@@ -44,6 +44,8 @@ class Trainer {
 #endif
     /// The most threads that may compute; 0 for those that `workers.count` and `learners.threads` ask for.
     size_t threads = 0;
+    /// As `on_report` is, for each training episode, with the env steps of the run by then. It may be empty.
+    std::function<void(const Episode&, int64_t env_steps)> on_episode = {};
   };
 
   /// Starts training. Throws `UsageError` if it lacks memory, threads, a device or its data, or cannot use

@@ -59,6 +59,7 @@ class Gaussian final : public Distribution {
   Value entropy() const override;
   /// The sample that this standard normal noise makes.
   Sample with_noise(const Value& z) const;
+  Value log_std() const { return log_std_; }
 
  private:
   Value mean_;
@@ -79,6 +80,7 @@ class SquashedGaussian final : public Distribution {
   /// Throws: it has no closed form. Minus a sample's log-probability estimates it.
   Value entropy() const override;
   Sample with_noise(const Value& z) const;
+  const Gaussian& inner() const { return inner_; }
 
  private:
   Gaussian inner_;
@@ -91,6 +93,7 @@ class ProductDistribution final : public Distribution {
   void add(Part part) {
     parts_.push_back(std::make_shared<Part>(std::move(part)));
   }
+  const std::vector<std::shared_ptr<const Distribution>>& parts() const { return parts_; }
 
   size_t size() const override;
   Sample sample(Graph& g) const override;

@@ -12,20 +12,23 @@ find_path(protozero_INCLUDE_DIR protozero/pbf_writer.hpp)
 troupe_require(protozero_INCLUDE_DIR protozero libprotozero-dev)
 
 set(TORCH_ROOT "$ENV{TORCH_ROOT}" CACHE PATH "A folder of libtorch 2.11 or later, with include/ and lib/ in it; empty to do without")
-if(SKBUILD)
-  # A wheel is for the PyTorch that pip gave its build, if it gave any.
+if(SKBUILD AND NOT TROUPE_TORCH_PACKAGE)
+  set(TORCH_ROOT "")
+elseif(SKBUILD AND NOT TORCH_ROOT)
+  # The one that pip gave this build.
   execute_process(COMMAND "${Python_EXECUTABLE}" -c
-    "import importlib.metadata as m; print(m.distribution('torch').locate_file('torch'), m.version('torch').partition('+')[0], sep=';')"
-    OUTPUT_VARIABLE pytorch OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
-  list(POP_FRONT pytorch folder pytorch_version)
-  set(TORCH_ROOT "${folder}")
+    "import importlib.metadata as m; print(m.distribution('torch').locate_file('torch'))"
+    OUTPUT_VARIABLE TORCH_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
 endif()
 if(TORCH_ROOT)
   troupe_find_torch()
 endif()
 
 set(NVIDIA_ROOT "$ENV{NVIDIA_ROOT}" CACHE PATH "CUDA 13 and cuDNN 9, as a toolkit or the folder nvidia/ of their wheels; empty to do without")
-if(SKBUILD AND NOT "$ENV{TROUPE_CUDA}" STREQUAL none)
+if(SKBUILD)
+  set(NVIDIA_ROOT "$ENV{NVIDIA_ROOT}")
+endif()
+if(SKBUILD AND NOT NVIDIA_ROOT AND "$ENV{TROUPE_CUDA}" STREQUAL pypi)
   execute_process(COMMAND "${Python_EXECUTABLE}" -c
     "import importlib.metadata as m; print(m.distribution('nvidia-cuda-crt').locate_file('nvidia'))"
     OUTPUT_VARIABLE NVIDIA_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)

@@ -25,7 +25,7 @@ install(CODE "
   troupe_install_headers([[${PROJECT_SOURCE_DIR}]] \"\${headers}\")")
 install(DIRECTORY examples deploy/python deploy/operations/nodes deploy/operations/prometheus deploy/operations/slurm
   deploy/operations/systemd DESTINATION ${CMAKE_INSTALL_DATADIR}/troupe
-  PATTERN __pycache__ EXCLUDE PATTERN native.cpp EXCLUDE)
+  PATTERN __pycache__ EXCLUDE PATTERN native EXCLUDE)
 install(DIRECTORY docs DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/troupe)
 install(FILES README.md DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/troupe)
 

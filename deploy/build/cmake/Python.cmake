@@ -5,7 +5,9 @@ execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(troupe_python NB_SUPPRESS_WARNINGS NOMINSIZE deploy/python/native.cpp)
+# One module serves every version of Python, through the package nanobind-backend.
+nanobind_add_module(troupe_python NB_SUPPRESS_WARNINGS NOMINSIZE BACKEND_MODULE nanobind_backend
+  deploy/python/native/module.cpp deploy/python/native/saved_policy.cpp)
 troupe_options(troupe_python)
 target_link_libraries(troupe_python PRIVATE troupe_inference troupe_algorithms troupe_core)
 target_link_options(troupe_python PRIVATE
@@ -21,13 +23,8 @@ install(RUNTIME_DEPENDENCY_SET linked
   PRE_EXCLUDE_REGEXES ${troupe_runtimes}
   LIBRARY DESTINATION ${package}/lib COMPONENT python EXCLUDE_FROM_ALL)
 
-if(SKBUILD AND TORCH_ROOT)
+if(SKBUILD)
   set_target_properties(troupe PROPERTIES INSTALL_RPATH "$ORIGIN/../lib")
-  set_target_properties(troupe_torch PROPERTIES INSTALL_RPATH "$ORIGIN;$ORIGIN/../../../torch/lib")
-  add_dependencies(troupe troupe_torch)
-  file(WRITE "${PROJECT_BINARY_DIR}/torch-version.txt" "${pytorch_version}")
-  install(TARGETS troupe_torch LIBRARY DESTINATION ${package}/lib COMPONENT python EXCLUDE_FROM_ALL)
-  install(FILES "${PROJECT_BINARY_DIR}/torch-version.txt" DESTINATION ${package}/lib COMPONENT python EXCLUDE_FROM_ALL)
 endif()
 
 if(SKBUILD AND NVIDIA_ROOT)

@@ -3,6 +3,7 @@
 This module imports only the standard library, so that it can say which package is missing.
 """
 
+import gc
 import json
 import re
 import shlex
@@ -16,6 +17,8 @@ from typing import Any
 from . import framing, paths
 from .errors import Misfit
 
+# New objects between two collections. net/python/launch.py allows more while the process starts.
+USUAL_GARBAGE = 2000
 PACKAGES = {
     "PIL": "pillow",
     "Box2D": "gymnasium[box2d]",
@@ -32,6 +35,7 @@ PACKAGES = {
     "minari": "minari[hdf5]",
     "minatar": "minatar",
     "minigrid": "minigrid",
+    "mlflow": "mlflow",
     "msgpack": "msgpack",
     "mujoco": "gymnasium[mujoco]",
     "numpy": "numpy",
@@ -40,6 +44,7 @@ PACKAGES = {
     "pyarrow": "pyarrow",
     "pygame": "pygame-ce",
     "torch": "torch",
+    "wandb": "wandb",
 }
 
 
@@ -96,6 +101,15 @@ def main(connection: socket.socket) -> None:
             from .encoders.encoders import send_encoder
 
             send_encoder(connection, task)
+            gc.freeze()
+        elif task["task"] == "algorithm":
+            from .authoring.hosting import serve_class
+
+            serve_class(connection, task["callable"])
+        elif task["task"] == "track":
+            from .trackers import track
+
+            track(connection, task)
         elif task["task"] == "video":
             from .envs.video import write_video
 
@@ -107,7 +121,9 @@ def main(connection: socket.socket) -> None:
         else:
             from .envs.stepping import Batch
 
+            gc.freeze()
             batch = Batch(task)
+            gc.set_threshold(USUAL_GARBAGE)
             while batch:
                 batch = batch.serve(connection)
     except BaseException as error:

@@ -1,10 +1,14 @@
 """Where the bridge imports from. It imports only the standard library."""
 
+import functools
+import importlib
 import json
 import os
 import sys
 from collections.abc import Mapping
 from typing import Any
+
+from .errors import Misfit
 
 # `troupe.train` and its kin say in this where their own process imports from.
 CALLER = "TROUPE_CALLER"
@@ -39,6 +43,15 @@ def callers_folders() -> list[str]:
         if not {"site-packages", "dist-packages"} & set(folder.split(os.sep))
         and not folder.startswith(os.path.join(caller["base"], sys.platlibdir, "python"))
     ]
+
+
+def named(name: str) -> Any:
+    module, _, attributes = name.partition(":")
+    loaded = importlib.import_module(module)
+    try:
+        return functools.reduce(getattr, attributes.split("."), loaded)
+    except AttributeError:
+        raise Misfit(f"the module {module} has no {attributes!r}") from None
 
 
 def set_up(task: Mapping[str, Any]) -> None:

@@ -63,14 +63,18 @@ bool succeeds(std::vector<std::string> words, const fs::path& log) {
   return status == 0;
 }
 
-/// The folder keeps each library for later processes, and the source beside it for the real compiler.
+/// One folder keeps each library for later processes and builds, and another the source for the real
+/// compiler.
 bool compile(_nvrtcProgram& program) {
-  const std::string command = variable("TROUPE_STAND_IN_COMPILER", "c++ -O1");
+  const std::string command = variable("TROUPE_STAND_IN_COMPILER", "c++ -Og");
   troupe::Checksum sum;
   sum.add(command).add(program.source);
   for (const auto& [name, text] : program.headers) sum.add(text);
-  const fs::path stem =
-      fs::absolute(variable("TROUPE_STAND_IN_KERNELS", TROUPE_STAND_IN_KERNELS)) / sum.hex();
+  const fs::path sources = variable("TROUPE_STAND_IN_KERNELS", TROUPE_STAND_IN_KERNELS);
+  fs::create_directories(sources);
+  if (const fs::path file = sources / (sum.hex() + ".cu"); !fs::exists(file))
+    std::ofstream(file) << program.source;
+  const fs::path stem = fs::absolute(variable("TROUPE_KERNEL_CACHE", sources)) / sum.hex();
   program.library = stem.string() + ".so";
   if (fs::exists(program.library)) return true;
 
@@ -85,10 +89,8 @@ bool compile(_nvrtcProgram& program) {
                              folder / "kernels.so", folder / "kernels.cpp"});
   const bool is_compiled = succeeds(std::move(words), folder / "log");
   program.log = (std::ostringstream() << command << ": " << std::ifstream(folder / "log").rdbuf()).str();
-  if (is_compiled) {
-    fs::rename(folder / "kernels.cpp", stem.string() + ".cu");
-    fs::rename(folder / "kernels.so", program.library);
-  }
+  is_compiled ? fs::rename(folder / "kernels.so", program.library)
+              : static_cast<void>(fs::remove(sources / (sum.hex() + ".cu")));
   fs::remove_all(folder);
   return is_compiled;
 }

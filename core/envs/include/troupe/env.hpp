@@ -56,6 +56,7 @@ struct EnvSpec {
   size_t state_size = 0;          ///< The floats that `observe_state` writes.
   double frames_per_second = 30;  ///< Of a video, which has a frame for each step.
   size_t action_repeat = 1;       ///< The caller takes this many steps with each action. The run sets it.
+  std::vector<std::string> info_columns = {};  ///< What `Agent::info` is to have. The run sets it.
 };
 
 /// Pairs of goals, each flat, for hindsight replay. They are values of the `achieved_goal` and `desired_goal`
@@ -96,6 +97,8 @@ struct Agent {
   /// With `truncated`: the simulator has reset without showing what the step led to, and `observation` is
   /// still the one before.
   bool lost_last_observation = false;
+  /// A number for each of `EnvSpec::info_columns`. They are zero when a step begins, and it adds to them.
+  std::span<float> info = {};
 
   /// A discrete action.
   size_t choice(size_t index = 0) const { return static_cast<size_t>(action[index]); }

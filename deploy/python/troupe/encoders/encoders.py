@@ -13,8 +13,8 @@ import numpy as np
 import torch
 
 from .. import framing, pickled
-from ..envs.making import named
 from ..errors import Misfit
+from ..paths import named
 from .encoder_inputs import Inputs
 from .importing import exported, fill
 from .probing import in_training

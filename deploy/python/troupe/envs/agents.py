@@ -47,6 +47,18 @@ def has_mask(info: Any) -> bool:
     return isinstance(info, Mapping) and MASK in info
 
 
+def number_in(info: Any, name: str) -> float | None:
+    """Under a key, which has dots if it is nested."""
+    value = info
+    for key in [name] if isinstance(info, Mapping) and name in info else name.split("."):
+        value = value.get(key) if isinstance(value, Mapping) else None
+    return None if value is None else float(as_numbers(value, (), f"info[{name!r}]").item())
+
+
+def lacking(name: str) -> Misfit:
+    return Misfit(f"a step's info has no {name!r}, which the algorithm learns from; give it in every step")
+
+
 class Tally:
     """A sum and a count for each of the numbers in `info` that are to be metrics."""
 
@@ -69,11 +81,8 @@ class Tally:
     @staticmethod
     def take(info: Any, names: Sequence[str], totals: Row) -> None:
         for total, name in zip(totals, names, strict=False):
-            value = info
-            for key in [name] if isinstance(info, Mapping) and name in info else name.split("."):
-                value = value.get(key) if isinstance(value, Mapping) else None
-            if value is not None:
-                total += as_numbers(value, (), f"info[{name!r}]").item(), 1
+            if (number := number_in(info, name)) is not None:
+                total += number, 1
 
 
 def without(space: spaces.Space[Any], dropped: Sequence[str]) -> tuple[spaces.Space[Any], set[str]]:
@@ -110,6 +119,7 @@ class Agent:
     ) -> None:
         self.key, self.kind = key, kind
         self.is_current = settings["version"] > 2
+        self.info_columns: Sequence[str] = settings.get("info_columns", ())
         whose = "" if key is None else f"{key}'s "
         self.action = action_codec(actions, whose + "action")
         observations, self.dropped = without(observations, settings["drop"])
@@ -156,9 +166,12 @@ class Agent:
         return picked if self.only_part is None else {self.only_part: picked}
 
     def record_bytes(self) -> int:
-        """Three floats, then the observation and the mask, each padded to a multiple of 4 bytes."""
+        """Three floats, then the observation and the mask, each padded to a multiple of 4 bytes, and a float
+        for each of the `info_columns`."""
         observation = self.observation.size * np.dtype(self.observation.dtype).itemsize
-        return 12 + sum(-(-size // 4) * 4 for size in (observation, self.mask_size))
+        return 12 + sum(
+            -(-size // 4) * 4 for size in (observation, self.mask_size, 4 * len(self.info_columns))
+        )
 
 
 class Slot:
@@ -170,17 +183,27 @@ class Slot:
         self.observation = memory[12:].view(agent.observation.dtype)[: agent.observation.size]
         self.mask = memory[12 + -(-self.observation.nbytes // 4) * 4 :][: agent.mask_size]
         self.write = agent.observation.write if not agent.mask_size else None
-        codec = agent.observation
-        flat = isinstance(codec, BoxCodec) and codec.flat_shape and self.write and not tally.names
+        self.info = memory[len(memory) - 4 * len(agent.info_columns) :].view(np.float32)
+        codec, wants_info = agent.observation, tally.names or agent.info_columns
+        flat = isinstance(codec, BoxCodec) and codec.flat_shape and self.write and not wants_info
         self.plain = self.observation if flat else None
+
+    def take_info(self, info: Any, has_stepped: bool) -> None:
+        """Only an agent that has just acted must have been given them."""
+        for place, name in enumerate(self.agent.info_columns):
+            if (number := number_in(info, name)) is None and has_stepped:
+                raise lacking(name)
+            self.info[place] = number or 0
 
     def pay(self, status: int, reward: Any = 0.0) -> None:
         if type(reward) is not float:
             reward = one_reward(reward)
         head: Any = self.head
         head[0], head[1], head[2] = reward, status, 0
+        if self.agent.info_columns:
+            self.info[:] = 0
 
-    def show(self, status: int, reward: Any, observation: Any, info: Any) -> None:
+    def show(self, status: int, reward: Any, observation: Any, info: Any, has_stepped: bool = False) -> None:
         if type(reward) is not float:
             reward = float(reward) if isinstance(reward, np.floating | int) else one_reward(reward)
         if self.agent.must_lack_mask and status == ACTING and type(info) is dict and MASK in info:
@@ -189,6 +212,8 @@ class Slot:
         head[0], head[1], head[2] = reward, status, 1
         if self.tally.names:
             self.tally.add(info)
+        if self.agent.info_columns:
+            self.take_info(info, has_stepped)
         if status > WAITING:
             self.tally.end(info)
         if self.write:

@@ -117,5 +117,7 @@ class SingleGame(Game):
             head[0], head[1], head[2] = reward, status, 1
             to[...] = observation
         else:
-            slot.show(status, reward, observation, info if status == TERMINATED else self.with_mask(info))
+            slot.show(
+                status, reward, observation, info if status == TERMINATED else self.with_mask(info), True
+            )
         return status != ACTING

@@ -12,6 +12,7 @@ from gymnasium.vector import VectorEnv
 
 from .. import pickled
 from ..errors import Misfit
+from ..paths import named
 from .atari import preprocessed
 from .batches import map_leaves
 from .dm import from_dm
@@ -22,15 +23,6 @@ if gymnasium.__version__.startswith("0."):
 
 # Those that importing registers, by how their ids start.
 REGISTERED_BY = {"MiniGrid-": "minigrid", "BabyAI-": "minigrid", "highway-": "highway_env"}
-
-
-def named(name: str) -> Any:
-    module, _, attributes = name.partition(":")
-    loaded = importlib.import_module(module)
-    try:
-        return functools.reduce(getattr, attributes.split("."), loaded)
-    except AttributeError:
-        raise Misfit(f"the module {module} has no {attributes!r}") from None
 
 
 def from_registry(name: str, arguments: Mapping[str, Any], atari: bool) -> Any:

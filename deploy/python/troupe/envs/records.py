@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from ..errors import Misfit
-from .agents import Agent, has_mask
-from .batches import array_of, is_by_copy, map_leaves
-from .spaces import MASK, Row
+from .agents import Agent, has_mask, lacking
+from .batches import array_of, info_column, is_by_copy, map_leaves
+from .spaces import MASK, Row, as_numbers
 
 
 class Records:
@@ -21,6 +21,7 @@ class Records:
         self.heads, self.bodies = memory[:, :16].view(np.float32), memory[:, 16:]
         self.observations = memory[:, 16 : 16 + size].view(codec.dtype)
         self.masks = memory[:, 16 + -(-size // 4) * 4 :][:, : agent.mask_size]
+        self.info = memory[:, memory.shape[1] - 4 * len(agent.info_columns) :].view(np.float32)
 
     def write_heads(self, heads: Row) -> None:
         """As one item each, which NumPy copies several times as fast as rows of four."""
@@ -46,6 +47,12 @@ class Records:
             self.observations[rows] = own
         if self.agent.mask_size:
             self.write_masks(observations, infos, rows)
+
+    def write_info(self, infos: Any, rows: Row) -> None:
+        for place, name in enumerate(self.agent.info_columns if len(rows) else ()):
+            if len(values := info_column(infos, name, rows)) < len(rows):
+                raise lacking(name)
+            self.info[rows, place] = as_numbers(values, (len(rows),), f"info[{name!r}]")
 
     def seen(self, observation: Any) -> Any:
         part = self.agent.only_part

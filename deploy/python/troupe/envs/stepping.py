@@ -216,6 +216,7 @@ class Batch:
         return {
             "agents": [agent.describe() for agent in self.agents],
             "metrics": self.tally.metrics,
+            "info_columns": len(self.settings["info_columns"]),
             "steps_together": bool(self.vectors),
             **remarks_on(self.envs[0], self.settings),
             "batched_copies": self.vectors[0].size if self.vectors else 1,

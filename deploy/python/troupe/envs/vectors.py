@@ -69,7 +69,9 @@ class Vector:
         for layer in layers(env):
             if isinstance(layer, StableBaselines):
                 layer.keys = [
-                    key for name in settings["info_metrics"] for key in {name, name.partition(".")[0]}
+                    key
+                    for name in [*settings["info_metrics"], *settings["info_columns"]]
+                    for key in {name, name.partition(".")[0]}
                 ]
 
     def discover(self) -> list[Agent]:
@@ -213,6 +215,10 @@ class Vector:
         ended = (self.live & self.done).nonzero()[0]
         last_infos = infos if self.mode == "NextStep" else infos.get("final_info", infos)
         self.logs.add_ends(last_infos, infos, ended)
+        if self.agent.info_columns:
+            self.latest.info[:] = 0
+            self.latest.write_info(infos, (self.live & ~self.done).nonzero()[0])
+            self.latest.write_info(last_infos, ended)
         if self.settings["time_limit"]:
             self.steps += self.live
             self.late[:] = self.steps == self.settings["time_limit"]

@@ -120,6 +120,7 @@ class ParallelGame(ZooGame):
         observations, infos = unpacked(self.env.reset(seed=seed), 2, "reset")
         self.clear_places()
         self.playing: set[Any] = set()
+        self.acting = frozenset[Any]()
         self.report(slots, observations, {}, {}, {}, infos)
 
     def step(self, actions: Sequence[Row], slots: Sequence[Slot]) -> bool:
@@ -150,7 +151,9 @@ class ParallelGame(ZooGame):
                 continue
             self.playing.add(key) if status == ACTING else self.playing.discard(key)
             if key in observations:
-                slot.show(status, rewards.get(key, 0.0), observations[key], infos.get(key))
+                slot.show(
+                    status, rewards.get(key, 0.0), observations[key], infos.get(key), key in self.acting
+                )
                 acting |= {key} if status == ACTING else set()
             else:
                 slot.pay(WAITING if status == ACTING else status, rewards.get(key, 0.0))
@@ -193,10 +196,12 @@ class TurnGame(ZooGame):
         self.env.reset(seed=seed)
         self.clear_places()
         self.paid: dict[Any, Any] = {}
+        self.moved: set[Any] = set()
         self.advance(slots)
 
     def step(self, actions: Sequence[Row], slots: Sequence[Slot]) -> bool:
         place = self.places[self.env.agent_selection]
+        self.moved.add(self.env.agent_selection)
         self.env.step(slots[place].agent.action.read(actions[place]))
         return self.advance(slots)
 
@@ -218,7 +223,10 @@ class TurnGame(ZooGame):
                 )
             if shown and key in sums:
                 reward = reward - (env._cumulative_rewards[key] - sums[key])
-            slots[self.places[key]].show(status, reward - self.paid.pop(key, 0), observation, info)
+            slots[self.places[key]].show(
+                status, reward - self.paid.pop(key, 0), observation, info, key in self.moved
+            )
+            self.moved.discard(key)
             shown.add(key)
             if status != ACTING:
                 env.step(None)

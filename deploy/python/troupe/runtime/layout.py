@@ -185,6 +185,13 @@ def size_of(space: Space) -> int:
     return sum(map(size_of, space["parts"])) if "parts" in space else math.prod(shape_of(space))
 
 
+def continuous_places(space: Space) -> list[bool]:
+    """For each number of an action."""
+    if "parts" in space:
+        return [flag for part in space["parts"] for flag in continuous_places(part)]
+    return [space["kind"] == "box"] * size_of(space)
+
+
 def action_of(space: Space, numbers: Row) -> Any:
     """From one row, or from a batch of them."""
     if "parts" not in space:

@@ -18,24 +18,25 @@ from typing import Any
 
 import cloudpickle
 import gymnasium
+import tomllib
 from tqdm.auto import tqdm
 
 from .. import pickled
+from ..authoring.algorithm import Algorithm
 from ..sweeps.trials import as_overrides, as_toml, write_whole
 from . import _native
-from .command import call
+from .author import author_of, name_of
+from .command import Listener, call
 
 Environment = str | Callable[..., Any]
 Report = dict[str, Any]
+Callback = Callable[[Report], object]
+Method = str | type[Algorithm]
 FilePath = str | os.PathLike[str]
 # Their environments can be made by id in another process.
 REGISTERING = ("ale_py.", "minigrid.", "highway_env.", "minatar.")
 # Below these steps, reports come often enough to draw a curve.
 SHORT_RUN = 500_000
-# The lines of the program's log that the bar and the result make needless. The rest are shown.
-OWN_NEWS = (
-    r".* \| [\d,]+ steps \||training \S+ on |stopped by |saving a checkpoint |resuming from |troupe: |    "
-)
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,16 @@ class Run:
     folder: Path
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "folder", Path(self.folder))
+        object.__setattr__(self, "folder", Path(self.folder).expanduser())
+
+    def __fspath__(self) -> str:
+        return os.fspath(self.folder)
+
+    @property
+    def config(self) -> dict[str, Any]:
+        """Every setting, as the run resolved it."""
+        tables = tomllib.loads((self.folder / "config.toml").read_text())
+        return {key: table for key, table in tables.items() if key not in ("derived", "record")}
 
     @property
     def result(self) -> Report:
@@ -136,10 +146,11 @@ def differs_from_kept(folder: Path, name: str, code: bytes) -> bool:
 
 
 def settings_and_code(
-    env: Environment | None, algorithm: str | None, steps: int | None, settings: Mapping[str, Any] | None
+    env: Environment | None, algorithm: Method | None, steps: int | None, settings: Mapping[str, Any] | None
 ) -> tuple[dict[str, Any], dict[str, bytes]]:
     """Callables are pickled, under the names of `pickled.KEYS`."""
-    given: dict[str, Any] = {"algorithm.name": algorithm, "stop.env_steps": steps}
+    name = algorithm if algorithm is None or isinstance(algorithm, str) else name_of(algorithm)
+    given: dict[str, Any] = {"algorithm.name": name, "stop.env_steps": steps}
     env, code = None if env is None else name_or_callable(env), {}
     if isinstance(env, str):
         given |= {"env.id": env, "env.factory": ""}
@@ -188,58 +199,60 @@ def prepared(
             raise
 
 
-class Follower:
-    """Passes each new line of a run's metrics to the bar and the callback."""
+class Printer(Listener):
+    def show(self, text: str) -> None:
+        print(text)
 
-    def __init__(self, file: Path, bar: Any, callback: Callable[[Report], object] | None) -> None:
-        self.file, self.bar, self.callback = file, bar, callback
-        self.read_to: int | None = None
-        self.resumed_at = -1
-        self.going = True
 
-    def on_log(self, line: str) -> None:
-        if not re.match(OWN_NEWS, line):
-            self.bar.write(line, file=sys.stderr)
-        if found := re.fullmatch(r"resuming from .* at ([\d,]+) env steps", line):
-            self.resumed_at = int(found[1].replace(",", ""))
-        if re.match(r"training \S+ on .* backend\) in ", line) and self.file.exists():
-            self.read_to = self.read_to or 0
+class Follower(Listener):
+    """Passes a run's progress to the bar and the callbacks. A teacher's run may come before it."""
 
-    def __call__(self) -> bool:
-        if self.read_to is None:
-            return True
-        with self.file.open("rb") as lines:
-            lines.seek(self.read_to)
-            while (line := lines.readline()).endswith(b"\n"):
-                self.read_to += len(line)
-                report = json.loads(line)
-                self.bar.set_postfix({"return": report["episode_return"]}, refresh=False)
-                self.bar.update(min(report["env_steps"], self.bar.total or report["env_steps"]) - self.bar.n)
-                is_wanted = self.going and report["env_steps"] > self.resumed_at
-                if is_wanted and self.callback and (verdict := self.callback(report)) is not None:
-                    self.going = bool(verdict)
-        return self.going
+    def __init__(self, folder: Path, bar: Any, callbacks: Mapping[str, Callback | None]) -> None:
+        self.folder, self.bar, self.callbacks = folder, bar, callbacks
+        self.wants_episodes = callbacks["episode"] is not None
+        self.has_begun = False
+
+    def show(self, text: str) -> None:
+        self.bar.write(text, file=sys.stderr)
+
+    def on_event(self, kind: str, content: Any) -> None:
+        if kind == "run":
+            self.has_begun = Path(content).resolve() == self.folder.resolve()
+        if kind == "run" or not self.has_begun:
+            return
+        if kind != "episode":
+            self.bar.set_postfix({"return": content["episode_return"]}, refresh=False)
+            self.bar.update(min(content["env_steps"], self.bar.total or content["env_steps"]) - self.bar.n)
+        if (
+            self.going
+            and (callback := self.callbacks.get(kind))
+            and (verdict := callback(content)) is not None
+        ):
+            self.going = bool(verdict)
 
 
 def train(
     env: Environment | None = None,
-    algorithm: str | None = None,
+    algorithm: Method | None = None,
     *,
     steps: int | None = None,
     config: FilePath | None = None,
     settings: Mapping[str, Any] | None = None,
     out: FilePath | None = None,
     resume: bool = False,
-    callback: Callable[[Report], object] | None = None,
+    callback: Callback | None = None,
+    on_episode: Callback | None = None,
     progress: bool = True,
     trust: bool = False,
 ) -> Run:
-    """Trains a policy and returns its run. Without an `algorithm`, "auto" chooses one.
+    """Trains a policy and returns its run. `algorithm` is a name, or a class that derives from
+    `troupe.Algorithm`; without one, "auto" chooses.
 
     `env` is an id, or a callable that makes a Gymnasium or PettingZoo environment. `settings` are options by
     their dotted keys, and go over any `config` file; None takes one away, and `model.torch` may be a
     callable.
-    `callback` gets each report, and stops the run by returning False.
+    `callback` gets each report, and `on_episode` each training episode's `episode_return`, `episode_length`
+    and `env_steps`. Either stops the run by returning False.
 
     With `resume`, the run in `out` goes on with all that is not given anew. If it names code, and you did not
     start it, it needs `trust` once.
@@ -249,8 +262,9 @@ def train(
     """
     if resume and out is None:
         raise TypeError("resume needs out, the folder of the run")
+    algorithm = in_this_process(algorithm)
     chosen, code = settings_and_code(env, algorithm, steps, settings)
-    folder = folder_for(out, algorithm or "run")
+    folder = folder_for(out, re.split(r"[:.]", chosen.get("algorithm.name") or "run")[-1])
     holds_run = (folder / "metrics.jsonl").exists()
     if holds_run and not resume:
         raise ValueError(f"{folder} already holds a run; pass resume=True to go on with it, or another out")
@@ -261,24 +275,23 @@ def train(
     flags = [flag for flag, wanted in {"--resume": resume, "--trust": trust}.items() if wanted]
     goes_on = holds_run and (folder / "config.toml").exists()
     with tqdm(total=steps, unit="step", unit_scale=True, disable=not progress) as bar:
-        follower = Follower(folder / "metrics.jsonl", bar, callback)
-        with prepared(chosen, code, config, folder, goes_on) as words:
+        follower = Follower(folder, bar, {"report": callback, "episode": on_episode})
+        with prepared(chosen, code, config, folder, goes_on) as words, author_of(algorithm) as author:
             try:
-                call("train", *words, *flags, watch=follower, shown=follower.on_log)
+                call("train", *words, *flags, listener=follower, author=author)
             except KeyboardInterrupt as interrupt:
-                if follower.read_to is not None:
+                if follower.has_begun:
                     interrupt.add_note(f"To go on: troupe.train(out={os.fspath(folder)!r}, resume=True)")
                 raise
         run = Run(folder)
         if not follower.going and (result := run.result)["stopped_by"] == "signal":
             write_whole(folder / "result.json", json.dumps(result | {"stopped_by": "callback"}) + "\n")
-        follower()
     return run
 
 
 def sweep(
     env: Environment | None = None,
-    algorithm: str | None = None,
+    algorithm: Method | None = None,
     *,
     steps: int | None = None,
     config: FilePath | None = None,
@@ -300,6 +313,7 @@ def sweep(
     options = [f"--vary={key}={as_toml(list(values))}" for key, values in (vary or {}).items()]
     options += [f"--search={key}={text}" for key, text in (search or {}).items()]
     options += [f"--seeds={seeds}", *([f"--trials={trials}"] if trials else [])]
+    algorithm = in_this_process(algorithm)
     chosen, code = settings_and_code(env, algorithm, steps, settings)
     folder = folder_for(out, "sweep")
     has_begun = (folder / "sweep.json").exists()
@@ -308,5 +322,5 @@ def sweep(
             f"{folder} holds a sweep of a callable that may differ; choose another out, or if it is the "
             "same, pass resume=True"
         )
-    with prepared(chosen, code, config, folder) as words:
-        return list(json.loads(call("sweep", *words, *options, shown=print) or "[]"))
+    with prepared(chosen, code, config, folder) as words, author_of(algorithm) as author:
+        return list(json.loads(call("sweep", *words, *options, listener=Printer(), author=author) or "[]"))

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "core/learner/graph_algorithm.hpp"
+
+namespace troupe::recorded {
+
+/// The base of `troupe.Algorithm`: the usual options and an actor-critic model, with no loss. It learns from
+/// `trajectories`, `replay` or `data`. Null for any other word.
+std::unique_ptr<GraphAlgorithm> blank_algorithm(std::string_view learns_from);
+
+}  // namespace troupe::recorded

@@ -1,0 +1,1 @@
+"""Algorithms that are written in Python. `troupe.graph` and `troupe.algorithms` have the public names."""
