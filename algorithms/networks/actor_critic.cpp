@@ -44,6 +44,10 @@ ModelSpec ActorCriticOptions::model(const Config& config, const AgentSpec& agent
 ProductDistribution action_distribution(Graph& g, const std::optional<Value>& observation) {
   const Space& action = g.agent().action;
   const Value outputs = outputs_of(g, "policy", observation);
+  if (outputs.width() < distribution_outputs(action)) {
+    fail("the network \"policy\" has {} outputs, and the action {} needs {}", outputs.width(),
+         action.describe(), distribution_outputs(action));
+  }
   ProductDistribution distribution;
   const std::optional<Value> mask = g.mask();
   const std::span<const size_t> choices = action.choices();

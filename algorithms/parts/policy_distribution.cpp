@@ -29,8 +29,7 @@ ProductDistribution policy_distribution(Graph& g) {
   return distribution;
 }
 
-void explain_distribution(Graph& g) {
-  const ProductDistribution whole = policy_distribution(g);
+void explain_distribution(Graph& g, const ProductDistribution& whole) {
   std::map<std::string, std::vector<Value>> columns;
   const auto add = [&](const std::string& prefix, const Gaussian& part) {
     columns[prefix + "mean"].push_back(part.mode());

@@ -16,11 +16,18 @@ class Blank : public GraphAlgorithm {
   }
   void loss(Graph& /*g*/) const override {}
 
+  ModelSpec model_without_critic(const Config& config, const AgentSpec& agent) const {
+    ActorCriticOptions alone = networks_;
+    alone.has_value = false;
+    return alone.model(config, agent);
+  }
+
  protected:
   void declare_common(Options& o) {
     o.add("algorithm.gamma", &replay_.gamma, "The discount factor.").within(0, 1);
     optimiser_.declare(o);
     networks_.critic.declare(o);
+    declare_squash(o, networks_.squash);
   }
 
   ActorCriticOptions networks_{.initial_log_std = -0.5};
@@ -112,6 +119,16 @@ class FromSteps final : public Blank {
 };
 
 }  // namespace
+
+bool is_blank(const GraphAlgorithm& base) {
+  return dynamic_cast<const Blank*>(&base) != nullptr;
+}
+
+ModelSpec base_model(const GraphAlgorithm& base, const Config& config, const AgentSpec& agent,
+                     bool omits_critic) {
+  return omits_critic ? dynamic_cast<const Blank&>(base).model_without_critic(config, agent)
+                      : base.model(config, agent);
+}
 
 std::unique_ptr<GraphAlgorithm> blank_algorithm(std::string_view learns_from) {
   if (learns_from == "trajectories") return std::make_unique<FromTrajectories>();

@@ -1,5 +1,6 @@
 // The members of `Graph`, distributions and returns, and the methods of the class's base that take a graph.
 
+#include "algorithms/networks/q_network.hpp"
 #include "algorithms/parts/policy_distribution.hpp"
 #include "algorithms/recorded/performance.hpp"
 
@@ -14,6 +15,8 @@ At weights_at(const Call& c, size_t i) {
   const auto at = static_cast<At>(c.choice(i, names));
   if (at == At::target && c.performance.method != "loss" && c.performance.method != "prepare")
     fail("only prepare and loss have target networks");
+  if (at == At::target && !c.stage().has_targets)
+    fail("no parameter group keeps target networks; in training, give add_group a target_tau");
   return at;
 }
 
@@ -73,7 +76,6 @@ void define_column(const Call& c) {
 
 void add_inputs(Operations& all) {
   for (const auto& [name, member] : {std::pair{"observation", &Graph::observation},
-                                     {"next_observation", &Graph::next_observation},
                                      {"action", &Graph::action},
                                      {"is_step", &Graph::is_step},
                                      {"step_weight", &Graph::step_weight}})
@@ -88,6 +90,11 @@ void add_inputs(Operations& all) {
     all[name] = [own = member](const Call& c) {
       return c.give((c.graph().*own)(c.value(0), weights_at(c, 1)));
     };
+  all["next_observation"] = [](const Call& c) {
+    if (c.stage().columns && !c.stage().columns->contains(column::discount))
+      fail("only a loss under replay has next_observation; in prepare, take next_row of what you need");
+    return c.give(c.graph().next_observation());
+  };
   all["constant"] = [](const Call& c) { return c.give(c.graph().constant(c.row(0))); };
   all["column"] = [](const Call& c) { return c.give(checked_column(c)); };
   all["network"] = [](const Call& c) {
@@ -119,10 +126,21 @@ void add_inputs(Operations& all) {
 
 void add_results(Operations& all) {
   all["define"] = [](const Call& c) { return define_column(c), json(); };
-  all["minimise"] = [](const Call& c) { return c.graph().minimise(c.value(0)), json(); };
+  all["minimise"] = [](const Call& c) {
+    const Value loss = c.value(0);
+    c.graph().minimise(loss);
+    if (!loss.record()[loss.id()].differentiable)
+      fail("this term has no gradient: columns, targets and what passes stop_gradient are only numbers");
+    return json();
+  };
   all["report"] = [](const Call& c) {
-    return c.graph().report(name_at(c, 0), c.is<Value>(1) ? c.value(1) : c.graph().constant(c.number(1))),
-           json();
+    constexpr std::array taken{"seconds",       "env_steps",      "updates",
+                               "episodes",      "episode_return", "episode_length",
+                               "gradient_norm", "learning_rate",  "evaluation_return"};
+    const std::string name = name_at(c, 0);
+    if (std::ranges::count(taken, name) > 0)
+      fail("the metric {} is Troupe's own; choose another name", in_quotes(name));
+    return c.graph().report(name, c.is<Value>(1) ? c.value(1) : c.graph().constant(c.number(1))), json();
   };
   all["prioritise"] = [](const Call& c) { return c.graph().prioritise(c.value(0)), json(); };
 }
@@ -158,6 +176,7 @@ void add_distributions(Operations& all) {
     const size_t noise = c.graph().constant(0).record().noise.size();
     const auto [action, log_prob] = distribution_at(c, 0).sample(c.graph());
     c.performance.spend(action.record().noise.size() - noise);
+    c.performance.sampled[action.id()] = &c.as<AnyDistribution>(0, "");
     return c.give(action, log_prob);
   };
   all["mode"] = [](const Call& c) { return c.give(distribution_at(c, 0).mode()); };
@@ -216,7 +235,20 @@ void add_base(Operations& all) {
       return (c.stage().base.*own)(graph_in(c, method)), json();
     };
   }
-  all["base.act"] = [=](const Call& c) { return c.give(c.stage().base.act(graph_in(c, "act"), c.flag(0))); };
+  all["base.act"] = [=](const Call& c) {
+    const Value action = c.stage().base.act(graph_in(c, "act"), c.flag(0));
+    c.performance.sampled[action.id()] = nullptr;
+    return c.give(action);
+  };
+  all["q_values"] = [=](const Call& c) {
+    Graph& g = graph_in(c);
+    if (g.model().greedy.network != "q") fail("only DQN and its kin have a Q value for each choice built in");
+    Options options;
+    QNetwork network{.dueling = false};
+    network.declare(options);
+    copy_settings(c.stage().config, options);
+    return c.give(network.q_values(g, c.has(0) ? c.value(0) : g.observation(), weights_at(c, 1)));
+  };
   all["action_distribution"] = [=](const Call& c) {
     return c.give(AnyDistribution(c.has(0) ? action_distribution(graph_in(c), c.value(0))
                                            : policy_distribution(graph_in(c))));

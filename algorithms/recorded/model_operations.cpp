@@ -1,5 +1,6 @@
 // Models, networks, layers and parameter groups.
 
+#include "algorithms/recorded/blank.hpp"
 #include "algorithms/recorded/performance.hpp"
 
 namespace troupe::recorded {
@@ -7,14 +8,6 @@ namespace {
 
 /// What is charged for making or copying a network.
 constexpr size_t one_network = 100'000;
-
-/// The base has declared such options, if it can follow them.
-template <class T>
-T setting(const Config& config, const char* key) {
-  const Option* option = config.options().find(key);
-  T* const* field = option ? std::get_if<T*>(&option->field) : nullptr;
-  return field ? **field : T();
-}
 
 const AgentSpec& agent_of_model(const Call& c) {
   if (!c.stage().agent || c.performance.is_in_layer()) fail("only the method model can make a model");
@@ -68,13 +61,17 @@ void add_network(const Call& c) {
 
 void add_models(Operations& all) {
   all["base.model"] = [](const Call& c) {
-    return c.give(std::make_shared<ModelSpec>(c.stage().base.model(c.stage().config, agent_of_model(c))));
+    const Stage& stage = c.stage();
+    return c.give(std::make_shared<ModelSpec>(
+        base_model(stage.base, stage.config, agent_of_model(c), stage.omits_critic)));
   };
   all["start_model"] = [](const Call& c) {
-    const Config& config = c.stage().config;
-    const Recurrence recurrence{setting<size_t>(config, "model.lstm"), setting<size_t>(config, "model.gru")};
-    const AgentSpec& agent = agent_of_model(c);
-    return c.give(std::make_shared<ModelSpec>(start_model(config, agent, recurrence)));
+    Options options;
+    Recurrence recurrence;
+    size_t sequence_length = 0;
+    recurrence.declare(options, sequence_length);
+    copy_settings(c.stage().config, options);
+    return c.give(std::make_shared<ModelSpec>(start_model(c.stage().config, agent_of_model(c), recurrence)));
   };
   all["ModelSpec.add"] = [](const Call& c) { return add_network(c), json(); };
   all["ModelSpec.add_tensor"] = [](const Call& c) {
@@ -93,10 +90,10 @@ void add_models(Operations& all) {
   };
   all["ModelSpec.add_critic"] = [=](const Call& c) {
     const Config& config = c.stage().config;
-    const CriticOptions critic{
-        setting<std::optional<std::vector<size_t>>>(config, "model.critic_hidden"),
-        setting<bool>(config, "model.critic_encoder"),
-        setting<std::optional<std::vector<std::string>>>(config, "model.critic_inputs")};
+    Options options;
+    CriticOptions critic;
+    critic.declare(options);
+    copy_settings(config, options);
     return critic.add_critic(model_at(c), config, head_at(c), c.count(3), c.count(2, 1)), json();
   };
   all["ModelSpec.features"] = [](const Call& c) {

@@ -37,6 +37,14 @@ struct SettingReader {
 
 }  // namespace
 
+void copy_settings(const Config& config, const Options& into) {
+  for (const Option& option : into) {
+    const Option* given = config.options().find(option.key);
+    if (!given || given->field.index() != option.field.index()) continue;
+    std::visit([&]<class T>(T* field) { *field = *std::get<T*>(given->field); }, option.field);
+  }
+}
+
 void add_option_operations(Operations& all) {
   // In a list, which is empty if there is no such setting.
   all["option"] = [](const Call& c) {

@@ -41,7 +41,12 @@ struct Stage {
   // In a rehearsal, so that a wrong name is refused where it is written.
   const std::map<std::string, size_t>* columns = nullptr;
   const ModelSpec* model = nullptr;
+  bool has_targets = true;
+  bool omits_critic = false;  ///< From a blank base's model.
 };
+
+/// Gives a set of the base's options the values that they have in the config, where it has them.
+void copy_settings(const Config& config, const Options& into);
 
 class Call;
 using Operation = std::function<json(const Call&)>;
@@ -73,6 +78,8 @@ class Performance {
 
   const Stage& stage;
   const std::string method;
+  /// By an action's node: the distribution that it is a sample of, or null if the base has chosen it.
+  std::map<graph::Id, const AnyDistribution*> sampled;
 
  private:
   /// Until a function returns. Gives that reply.

@@ -1,5 +1,7 @@
 // An algorithm from Python: its base, but for the methods that the class has of its own.
 
+#include "algorithms/parts/policy_distribution.hpp"
+#include "algorithms/recorded/blank.hpp"
 #include "algorithms/recorded/declaration.hpp"
 
 namespace troupe::recorded {
@@ -8,7 +10,7 @@ namespace {
 using graph::Record;
 using Columns = std::map<std::string, size_t>;
 
-class Recorded final : public GraphAlgorithm {
+class Recorded final : public GraphAlgorithm, public HasOwnDistribution {
  public:
   explicit Recorded(const Config& config) : config_(config), own_(config), base_(*own_.base) {}
 
@@ -46,18 +48,30 @@ class Recorded final : public GraphAlgorithm {
     return plan;
   }
 
-  ModelSpec model(const Config& config, const AgentSpec& agent) const override {
-    ModelSpec model;
-    if (own_.overrides("model")) {
-      const Stage stage{.config = config, .base = base_, .agent = &agent};
-      Performance performance(stage, "model");
-      performance.run(json::array({performance.give(&agent)}),
-                      [&](const Call& c) { model = *c.as<std::shared_ptr<ModelSpec>>(0, "a model"); });
-    } else {
-      model = base_.model(config, agent);
-    }
-    if (own_.overrides("act") || model.acting_size() == 0) model.end_acting_part();
-    return model;
+  /// A critic that nothing trains would pass for a trained one.
+  ModelSpec model(const Config& /*config*/, const AgentSpec& agent) const override {
+    const ModelSpec whole = model_for(agent, false);
+    return is_blank(base_) && whole.find_network("critic") && !uses_critic(whole, agent)
+               ? model_for(agent, true)
+               : whole;
+  }
+
+  ProductDistribution distribution(Graph& g) const override {
+    if (!own_.overrides("act")) return policy_distribution(g);
+    const Stage stage{.config = config_, .base = base_, .graph = &g};
+    Performance performance(stage, "act");
+    std::optional<Value> action;
+    performance.run(json::array({performance.give(&g), true}), [&](const Call& c) { action = c.value(0); });
+    action.value().record().outputs.clear();
+    action.value().record().defined.clear();
+    const auto source = performance.sampled.find(action.value().id());
+    if (source == performance.sampled.end())
+      fail("the policy has no distribution of actions, since its act returns no sample of one as it is");
+    if (!source->second) return policy_distribution(g);
+    if (const auto* product = std::get_if<ProductDistribution>(source->second)) return *product;
+    ProductDistribution own;
+    std::visit([&](const auto& part) { own.add(part); }, *source->second);
+    return own;
   }
 
   Training training() const override { return training_for(nullptr); }
@@ -92,6 +106,32 @@ class Recorded final : public GraphAlgorithm {
   }
 
  private:
+  ModelSpec model_for(const AgentSpec& agent, bool omits_critic) const {
+    ModelSpec model;
+    if (own_.overrides("model")) {
+      const Stage stage{.config = config_, .base = base_, .agent = &agent, .omits_critic = omits_critic};
+      Performance performance(stage, "model");
+      performance.run(json::array({performance.give(&agent)}),
+                      [&](const Call& c) { model = *c.as<std::shared_ptr<ModelSpec>>(0, "a model"); });
+    } else {
+      model = base_model(base_, config_, agent, omits_critic);
+    }
+    if (own_.overrides("act") || model.acting_size() == 0) model.end_acting_part();
+    return model;
+  }
+
+  bool uses_critic(const ModelSpec& model, const AgentSpec& agent) const {
+    Record preparing(Record::Phase::preparing), learning(Record::Phase::loss);
+    Graph first(preparing, model, agent), second(learning, model, agent);
+    prepare(first);
+    loss(second);
+    const auto calls_it = [&](const graph::Node& node) {
+      return node.op == graph::Op::network && model.networks()[node.index].name == "critic";
+    };
+    return std::ranges::any_of(preparing.nodes(), calls_it) ||
+           std::ranges::any_of(learning.nodes(), calls_it);
+  }
+
   void set_own_defaults(Defaults& d) const {
     for (const auto& [key, text] : own_.defaults) {
       const Option* option = config_.options().find(key);
@@ -135,9 +175,10 @@ class Recorded final : public GraphAlgorithm {
   }
 
   void perform(const char* method, void (GraphAlgorithm::*of_base)(Graph&) const, Graph& g,
-               const Columns* columns = nullptr) const {
+               const Columns* columns = nullptr, bool has_targets = true) const {
     if (!own_.overrides(method)) return (base_.*of_base)(g);
-    const Stage stage{.config = config_, .base = base_, .graph = &g, .columns = columns};
+    const Stage stage{
+        .config = config_, .base = base_, .graph = &g, .columns = columns, .has_targets = has_targets};
     Performance performance(stage, method);
     performance.run(json::array({performance.give(&g)}), [](const Call& c) {
       if (c.has(0)) fail("it must return nothing; a loss goes to g.minimise, and a column to g.define");
@@ -165,10 +206,12 @@ class Recorded final : public GraphAlgorithm {
     Columns columns = columns_of_batch(policy.agent, training, recorded);
     // Nothing says how wide those are.
     const bool knows_all = !training.add_columns && training.standardised.empty();
+    const bool has_targets = std::ranges::any_of(
+        training.groups, [](const ParameterGroup& group) { return group.targets.has_value(); });
     const auto rehearsed = [&](const char* method, auto of_base, Record::Phase phase) {
       Record record(phase);
       Graph g(record, policy.model, policy.agent);
-      perform(method, of_base, g, knows_all ? &columns : nullptr);
+      perform(method, of_base, g, knows_all ? &columns : nullptr, has_targets);
       return record;
     };
     rehearsed("close", &GraphAlgorithm::close, Record::Phase::acting);
@@ -177,8 +220,10 @@ class Recorded final : public GraphAlgorithm {
     if (training.replay && !prepared.empty())
       fail("prepare needs trajectories, and replay gives single steps");
     for (const auto& [name, width] : prepared) columns[name] = width;
-    if (!rehearsed("loss", &GraphAlgorithm::loss, Record::Phase::loss).loss)
-      fail("its loss never calls g.minimise");
+    const Record learning = rehearsed("loss", &GraphAlgorithm::loss, Record::Phase::loss);
+    if (!learning.loss) fail("its loss never calls g.minimise");
+    if (training.replay && replay_.prioritized() && !learning.errors)
+      fail("prioritised replay needs a loss that calls g.prioritise");
   }
 
   Columns columns_of_batch(const AgentSpec& agent, const Training& training, const Columns& recorded) const {

@@ -210,7 +210,16 @@ void Config::read(std::unique_ptr<Document> document, Unused unused) {
     document_->erase(option.key);
     if (option.key != "env.id") assign(option.key, defaults_.at(option.key));
   }
+  // A class that is recorded anew may have lost some options.
+  const auto is_lost = [&](const std::string& key) {
+    return recording && unused != Unused::refused && key.starts_with("algorithm.") && !option_for(key) &&
+           !document_->overridden(key);
+  };
+  for (const std::string& key : document_->keys()) {
+    if (is_lost(key)) document_->erase(key);
+  }
   for (const std::string& key : document_->cleared()) {
+    if (is_lost(key)) continue;
     const auto within = [&](const Option& option) { return option.key.starts_with(key + "."); };
     if (!option_for(key) && key != nodes_key && !key.starts_with("policies") &&
         std::ranges::none_of(options_, within))

@@ -62,7 +62,12 @@ std::shared_ptr<Recording> Recording::take_from(Document& document, bool may_imp
   const std::string name = class_named_in(document);
   const bool is_named_anew = document.overridden(name_key) && !document.overridden(methods_key);
   if (is_named_anew) document.erase("record");
-  if (name.empty()) return nullptr;
+  if (const std::string given = document.value(name_key); name.empty()) {
+    if (given.find('.') == std::string::npos || Registry<Algorithm>::find(given.substr(1, given.size() - 2)))
+      return nullptr;
+    fail<UsageError>("{}: there is no algorithm {:.100}; for a class in Python, write module:Class",
+                     document.origin(name_key), given);
+  }
   auto recording = std::make_shared<Recording>();
   ClassSource& source = recording->source_ = {name};
 

@@ -143,6 +143,22 @@ class GraphPolicy final : public Policy {
     if (!decisions.next_states.empty()) outputs[count++] = decisions.next_states.data();
     acting(!decisions.masks.empty())
         .run(decisions, decisions.rows, clock(), rank_, std::span(outputs).first(count));
+    if (!acting_.is_given_actions) check_choices(decisions);
+  }
+
+  /// The environment would be given another than is learnt from.
+  void check_choices(const Decisions& decisions) const {
+    const std::span<const size_t> choices = spec().agent.action.choices();
+    for (size_t i = 0, flags = 0; i < choices.size(); flags += choices[i++]) {
+      for (size_t row = 0; choices[i] > 0 && row < decisions.rows; ++row) {
+        const float chosen = decisions.actions[row * choices.size() + i];
+        if (chosen < 0 || chosen >= static_cast<float>(choices[i]) || chosen > std::floor(chosen))
+          fail("act gave {}, where the choices are the whole numbers from 0 to {}", chosen, choices[i] - 1);
+        const uint8_t* mask = decisions.mask(row);
+        if (mask && !std::isnan(chosen) && mask[flags + static_cast<size_t>(chosen)] == 0)
+          fail("act gave the choice {}, which the mask forbids", chosen);
+      }
+    }
   }
 
   Batch explain_inputs(const float* /*inputs*/, Decisions& decisions) override {

@@ -276,7 +276,8 @@ void OptimisingLearner::restore(const Batch& state) {
   rng_ = Rng::from_state(state.view<uint64_t>("rng"));
   write(Buffer::first_moment, state, "first_moment");
   write(Buffer::second_moment, state, "second_moment");
-  if (has_targets()) {
+  // An algorithm that has gained target networks starts them from the weights.
+  if (has_targets() && state.find("targets")) {
     write(Buffer::targets, state, "targets");
     targets_moved_at_ = saved_count(state, "targets_moved_at");
   }

@@ -156,7 +156,7 @@ std::string Option::expectation() const {
   if (is_path) return holds<std::string>(field) ? "a path" : "a path or a list of paths";
   if (holds<std::string>(field)) return choices.empty() ? "a string" : "one of " + quoted_list(choices);
   if (holds<std::vector<std::string>, std::optional<std::vector<std::string>>>(field))
-    return "a string or a list of strings";
+    return choices.empty() ? "a string or a list of strings" : "some of " + quoted_list(choices);
   if (holds<int64_t, size_t, std::optional<int64_t>>(field)) return "a whole number" + bounds(*this);
   if (holds<Count, std::optional<Count>>(field)) return "a whole number" + bounds(*this) + ", or \"auto\"";
   const std::string list = length > 0 ? fmt::format("a list of {} ", length) : "a list of ";

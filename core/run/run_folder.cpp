@@ -4,6 +4,7 @@
 #include "core/checkpoint/saved_run.hpp"
 #include "core/checkpoint/trust.hpp"
 #include "core/config/pickles.hpp"
+#include "core/config/recording.hpp"
 #include "core/data/trajectory.hpp"
 #include "core/options/document.hpp"
 #include "core/replay/saved_shard.hpp"
@@ -70,6 +71,9 @@ void prepare_to_resume(const RunSpec& spec, Checkpoint& checkpoint, const fs::pa
   const auto saved = saved_config(checkpoint, folder, spec.config());
   if (!have_same_task(spec.config(), *saved)) forget_scores(checkpoint.tally);
   check_settings(spec.config(), *saved, folder, log);
+  if (spec.config().recording && saved->recording && !(*spec.config().recording == *saved->recording))
+    log(Severity::warning,
+        fmt::format("{} is recorded otherwise than in the checkpoint", saved->algorithm_name));
   for (size_t p = 0; p < spec.policies.size(); ++p) {
     const auto entry = std::ranges::find(saved->policies, spec.policies[p].name, &Config::PolicyEntry::name);
     const auto own = entry == saved->policies.end()

@@ -27,6 +27,7 @@ class Tuned(troupe.algorithms.PPO):
             g.report("twice", 2 * self.weight + self.gamma)
         g.report("ramp", self.ramp)
         g.report("terms", sum(1.0 for _ in range(self.terms)))
+        g.report({2: "two"}.get(self.terms, f"not_{self.terms % 2}"), 1)
         g.report(self.kind, np.float32(2) * g.constant([1, 2])[1:] * np.array([3.0]))
 
 

@@ -116,6 +116,8 @@ def test_options_are_inputs_of_the_record_unless_python_has_asked():
         [1.99, 1, 2, 12]
     )
 
+    assert "two" in run.result
+
     changes = {"algorithm.weight": 3, "algorithm.gamma": 0.5, "algorithm.ramp": [[0, 7], [10**9, 7]]}
     troupe.train(out="run", resume=True, steps=4000, settings=changes)
     assert [run.result["twice"], run.result["ramp"]] == pytest.approx([6.5, 7])
@@ -126,7 +128,63 @@ def test_options_are_inputs_of_the_record_unless_python_has_asked():
     with pytest.raises(ValueError, match="from 0 to 10"):
         troupe.train(out="run", resume=True, steps=6000, settings={"algorithm.weight": 11})
     troupe.train(None, Tuned, out="run", resume=True, steps=6000, settings={"algorithm.terms": 3})
-    assert run.result["terms"] == 3
+    assert run.result["terms"] == 3 and "not_1" in run.result
+
+
+def test_an_edited_class_may_lose_an_option_and_gain_target_networks(capsys):
+    class Edited(troupe.algorithms.PPO):
+        weight = troupe.Option(1.0)
+
+    troupe.train("CartPole-v1", Edited, out="run", **BRIEFLY)
+
+    class Edited(troupe.algorithms.PPO):
+        def training(self):
+            training = super().training()
+            training.add_group("slow", ["critic"], target_tau=1e-9)
+            return training
+
+        def loss(self, g):
+            super().loss(g)
+            g.report("earlier", g.network("critic", g.critic_features(g.observation()), tg.At.target))
+
+    run = troupe.train(None, Edited, out="run", resume=True, steps=3000)
+    assert run.result["earlier"] > 0.1 and "weight" not in run.config["algorithm"]
+    assert "recorded otherwise" in capsys.readouterr().err
+
+
+def test_a_policy_tells_only_what_was_trained_and_what_it_samples_from():
+    class Sharp(troupe.Algorithm):
+        def act(self, g, explore):
+            logits = g.network("policy", g.features(g.observation()))
+            return tg.Categorical(logits + g.constant([0, 3])).sample(g).action
+
+        def loss(self, g):
+            g.minimise(self.action_distribution(g).entropy())
+
+    policy = troupe.load(troupe.train("CartPole-v1", Sharp, steps=1))
+    assert policy.distribution(np.zeros(4)).probabilities == pytest.approx([0.047, 0.953], abs=0.02)
+    with pytest.raises(ValueError, match="no critic"):
+        policy.value(np.zeros(4))
+
+
+def test_a_term_on_dqns_own_q_values():
+    class Watching(troupe.algorithms.DQN):
+        def loss(self, g):
+            super().loss(g)
+            g.report("own_q", tg.gather(self.q_values(g), g.action()))
+
+    result = troupe.train("CartPole-v1", Watching, **BRIEFLY).result
+    assert result["own_q"] * result["reward_unit"] == pytest.approx(result["q_mean"], rel=1e-3)
+
+
+@pytest.mark.parametrize("action", [2, -1, 0.5])
+def test_a_choice_that_is_none_is_refused(action):
+    class Stray(troupe.algorithms.DQN):
+        def act(self, g, explore):
+            return g.constant(action)
+
+    with pytest.raises(troupe.TrainingError, match="whole numbers from 0 to 1"):
+        troupe.train("CartPole-v1", Stray, **BRIEFLY)
 
 
 def test_each_policy_is_recorded_with_its_own_settings():
@@ -191,6 +249,11 @@ MISTAKES = {
     "can only be scaled": lambda self, g: tg.exp(tg.mean(g.action())),
     "minimise needs a value of the graph, and was given None": lambda self, g: g.minimise(None),
     "means nothing in a later call": lambda self, g: g.minimise(kept[-1]),
+    "has no gradient": lambda self, g: g.minimise(g.column("log_prob")),
+    "only a loss under replay": lambda self, g: g.next_observation(),
+    "no parameter group keeps target": lambda self, g: g.parameter("policy.0.bias", tg.At.target),
+    "is Troupe's own": lambda self, g: g.report("updates", 1),
+    "did you mean minimise": lambda self, g: g.minimize(g.action()),
     "from 1 to 4194304": lambda self, g: g.normal(10**12),
 }
 

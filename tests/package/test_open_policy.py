@@ -1,7 +1,9 @@
 """What a policy and a run tell beside actions."""
 
+import json
 import pickle
 import shutil
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -68,6 +70,9 @@ def test_q_values_and_what_an_export_can_tell(command):
         assert policy.q_values(SIGNS) == pytest.approx(SIGNS, abs=0.15)
         assert policy.value(SIGNS[0], action_masks=[False, True, True]) == pytest.approx(0, abs=0.15)
         assert pickle.loads(pickle.dumps(policy)).predict(SIGNS)[0].tolist() == [0, 1, 2]
+    troupe.load(run).save("saved")
+    played = command("eval", "saved", "--episodes", 1, f"--set=env.python_path={Path(__file__).parent}")
+    assert json.loads(played.stdout)["episode_return"] == 5
     with pytest.raises(ValueError, match="no distribution"):
         troupe.load(run).log_prob(SIGNS[0], 0)
 

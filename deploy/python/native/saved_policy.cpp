@@ -3,8 +3,11 @@
 #include "algorithms/parts/policy_distribution.hpp"
 #include "core/algorithm/acting_alone.hpp"
 #include "core/checkpoint/checkpoint.hpp"
+#include "core/checkpoint/trust.hpp"
+#include "core/config/pickles.hpp"
 #include "core/learner/graph_algorithm.hpp"
 #include "core/learner/graph_policy.hpp"
+#include "core/options/document.hpp"
 #include "core/spec/torch_encoder.hpp"
 
 namespace troupe {
@@ -16,8 +19,10 @@ constexpr const char *greedy = "greedy", *exploring = "exploring";
 Acting asking(const std::string& question, const GraphAlgorithm& algorithm) {
   const auto act = [question, &algorithm](Graph& g, bool /*explore*/) {
     if (question == "explain") algorithm.explain(g);
-    if (question == "distribution") explain_distribution(g);
-    if (question == "log_prob") g.define("log_prob", policy_distribution(g).log_prob(g.action()));
+    const auto* own = dynamic_cast<const HasOwnDistribution*>(&algorithm);
+    const auto distribution = [&] { return own ? own->distribution(g) : policy_distribution(g); };
+    if (question == "distribution") explain_distribution(g, distribution());
+    if (question == "log_prob") g.define("log_prob", distribution().log_prob(g.action()));
     return g.constant(std::vector<float>(g.agent().action.size()));
   };
   return {.act = act, .explain = {}, .log = {}, .is_given_actions = true};
@@ -37,7 +42,8 @@ SavedPolicy::SavedPolicy(const fs::path& path, const std::string& name, bool tru
 AgentSpec SavedPolicy::agent(bool whole) const {
   AgentSpec own = run_.spec->env.agents[spec().agents[0]];
   const std::optional<KeyView>& view = spec().model.policy_view;
-  own.observation = view && !whole ? view->space : spec().agent.observation;
+  own.observation =
+      view && !(whole && spec().model.has_critic_inputs()) ? view->space : spec().agent.observation;
   return own;
 }
 
@@ -46,14 +52,15 @@ SavedPolicy::Asked& SavedPolicy::asked_for(const std::string& question) {
   if (own.policy) return own;
   const Batch& whole = run_.weights.policies[index_];
   const ActingAlone alone(spec(), whole);
-  own.spec = question == "explain" ? spec() : alone.spec;
+  const bool takes_all = question == "explain" && spec().model.has_critic_inputs();
+  own.spec = takes_all ? spec() : alone.spec;
   own.layout.emplace(own.spec.agent.observation);
   const Algorithm& algorithm = run_.spec->algorithm(index_);
   std::unique_ptr<Policy> made =
       question == greedy || question == exploring
           ? algorithm.make_policy({own.spec, question == exploring})
           : make_graph_policy({own.spec}, asking(question, dynamic_cast<const GraphAlgorithm&>(algorithm)));
-  made->load(question == "explain" ? whole : alone.weights, run_.weights.clock);
+  made->load(takes_all ? whole : alone.weights, run_.weights.clock);
   own.policy = std::move(made);
   return own;
 }
@@ -139,6 +146,12 @@ void SavedPolicy::save(const fs::path& folder) const {
   checkpoint.learner.clock = run_.weights.clock;
   create_folder(folder);
   write_checkpoint(folder, std::move(checkpoint));
+  if (run_.spec->config().code_folders.empty()) return;
+  for (const Pickle& pickle : pickles) {
+    if (const fs::path source = pickle.source(run_.spec->config()); !source.empty())
+      fs::copy_file(source, pickle.in(folder));
+  }
+  Trust(folder, Document(run_.config, "config.toml", {})).grant({});
 }
 
 }  // namespace troupe

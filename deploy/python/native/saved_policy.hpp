@@ -18,12 +18,12 @@ class SavedPolicy {
 
   const SavedRun& run() const { return run_; }
   const PolicySpec& spec() const { return run_.spec->policies[index_]; }
-  /// With the keys that the policy sees, or with the `whole` observation.
+  /// With the keys that the policy sees, or the `whole` observation if its critic sees others.
   AgentSpec agent(bool whole) const;
 
   void act(const Request& request, size_t rows, bool explore);
   /// Columns with a row for each observation, in the model's units. The `question` is `explain`, which takes
-  /// the whole observation; `distribution`; or `log_prob`, of the actions in the request's results.
+  /// the `whole` agent's observation; `distribution`; or `log_prob`, of the actions in the request's results.
   Batch answer(const std::string& question, const Request& request, size_t rows);
   /// The reward that its values count as 1. Throws if that was not saved.
   double reward_unit() const;

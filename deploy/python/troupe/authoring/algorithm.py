@@ -6,13 +6,13 @@ from typing import Any, ClassVar
 from . import options
 from .dialog import call, perform, running
 from .distributions import Distribution
-from .inputs import Agent, Graph
+from .inputs import Agent, At, Graph
 from .models import ModelSpec, Training
 from .values import Value
 
 METHODS = ("model", "training", "act", "explain", "close", "prepare", "loss")
 # The built-in methods use their own, so one that took their place would be passed over.
-HELPERS = ("action_distribution", "state_value")
+HELPERS = ("action_distribution", "state_value", "q_values")
 NOT_OFFERED = {
     "declare": "declare options as attributes, with troupe.Option",
     "suit": "give `defaults`",
@@ -29,7 +29,8 @@ class Algorithm:
     learns_from: ClassVar[str] = "trajectories"
     """Or "replay", or "data" for `offline.path`. A built-in algorithm has its own."""
     defaults: ClassVar[Mapping[str, Any]] = {}
-    """For settings of the algorithm, the model or replay, by their dotted keys."""
+    """For settings of the algorithm, the model or replay, by their dotted keys. They add to those of its
+    bases, and None takes one of those away."""
     info_columns: ClassVar[Sequence[str]] = ()
     """Keys of the environment's `info`, which come with each step as the columns "info/KEY"."""
     replay_columns: ClassVar[Sequence[str]] = ()
@@ -37,7 +38,8 @@ class Algorithm:
     _built_in: ClassVar[str] = ""
 
     def __init_subclass__(cls) -> None:
-        for name, advice in {**NOT_OFFERED, **dict.fromkeys(HELPERS, "give yours another name")}.items():
+        passed_over = dict.fromkeys(HELPERS if cls._built_in else HELPERS[:1], "give yours another name")
+        for name, advice in (NOT_OFFERED | passed_over).items():
             if name in vars(cls):
                 raise TypeError(f"Troupe would never call {cls.__name__}.{name}; {advice}")
         if cls._built_in and "learns_from" in vars(cls):
@@ -96,6 +98,10 @@ class Algorithm:
         """That of the network "critic"."""
         return call("state_value", observation)
 
+    def q_values(self, g: Graph, observation: Value | None = None, at: At = At.current) -> Value:
+        """Of each choice, under DQN and its kin, whose network "q" may give only a part of them."""
+        return call("q_values", observation, at)
+
     @classmethod
     def _declaration(cls) -> list[Any]:
         """algorithms/recorded/declaration.cpp reads it."""
@@ -104,6 +110,7 @@ class Algorithm:
         for base in reversed(cls.__mro__[:-1]):
             attributes |= vars(base)
             defaults |= vars(base).get("defaults", {})
+        defaults = {key: value for key, value in defaults.items() if value is not None}
         if not cls._built_in and cls.learns_from not in ("trajectories", "replay", "data"):
             raise ValueError(
                 f'learns_from must be "trajectories", "replay" or "data", not {cls.learns_from!r}'

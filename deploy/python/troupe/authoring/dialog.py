@@ -6,13 +6,14 @@ Troupe prompts with {"run": METHOD, "with": ARGUMENTS}. The method replies with 
 there: it comes as {KIND: NUMBER}, and is named as {"#": NUMBER}.
 """
 
+import difflib
 import json
 import math
 import numbers
 import socket
 from collections.abc import Callable
 from contextvars import ContextVar
-from typing import Any, ClassVar, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import numpy as np
 
@@ -38,6 +39,21 @@ class Handle:
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {self._dialog.method}>"
+
+    def __deepcopy__(self, _: object) -> "Handle":
+        return self
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            own = [one for one in dir(type(self)) if not one.startswith("_")]
+            near = "".join(f"; did you mean {one}?" for one in difflib.get_close_matches(name, own, 1))
+            hint = (
+                "; operations on a value are functions of troupe.graph"
+                if type(self).__name__ == "Value"
+                else ""
+            )
+            raise AttributeError(f"a {type(self).__name__} has no {name!r}{near or hint}")
 
     def _become(self, made: "Handle") -> None:
         self._dialog, self._number = made._dialog, made._number

@@ -90,8 +90,10 @@ class Value(Handle):
     def __ne__(self, other: Any) -> "Value":  # type: ignore[override]
         return 1 - self.__eq__(other)
 
-    def __getitem__(self, index: int | slice) -> "Value":
+    def __getitem__(self, index: Any) -> "Value":
         """Of the last axis. One index leaves a width of 1."""
+        if isinstance(index, tuple):
+            raise GraphError("a value is one row, with no axis for the batch; write x[i] in place of x[:, i]")
         picked = range(self.shape()[-1])[index]
         picked = range(picked, picked + 1) if isinstance(picked, int) else picked
         if picked.step != 1:
@@ -123,7 +125,27 @@ class Number(Handle):
 
     __slots__ = ()
     __array_priority__ = 100
-    __hash__ = Handle.__hash__
+
+    def _plain(self) -> Any:
+        return call("Number.get", self)
+
+    def __hash__(self) -> int:
+        return hash(self._plain())
+
+    def __str__(self) -> str:
+        return str(self._plain())
+
+    def __format__(self, form: str) -> str:
+        return format(self._plain(), form)
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return round(self._plain(), digits)
+
+    def __mod__(self, other: Any) -> Any:
+        return self - self // other * other
+
+    def __rmod__(self, other: Any) -> Any:
+        return other - other // self * self
 
     def _before(self, operation: str, other: Any) -> Any:
         return self._combined(operation, other, self, other)
@@ -202,20 +224,19 @@ class Number(Handle):
         return call("Number.is_true", self)
 
     def __float__(self) -> float:
-        number: float = call("Number.get", self)
-        return float(number)
+        return float(self._plain())
 
     def __int__(self) -> int:
         return int(float(self))
 
     def __index__(self) -> int:
-        number: Any = call("Number.get", self)
+        number = self._plain()
         if not isinstance(number, int):
             raise TypeError(f"{number} is no whole number")
         return number
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
-        return np.array(call("Number.get", self), dtype)
+        return np.array(self._plain(), dtype)
 
 
 class Schedule(Handle):

@@ -43,14 +43,23 @@ def torch_variables() -> dict[str, str]:
         return {"TROUPE_WITHOUT_TORCH": f"Python's PyTorch is {found}; run: pip install torch=={needed}"}
     return {
         "TROUPE_TORCH_MODULE": str(Path(backend.origin).with_name("libtroupe_torch.so")),
-        "TROUPE_LIBTORCH": str(Path(torch.origin).with_name("lib") / "libtorch.so"),
+        "TROUPE_LIBTORCH": str(Path(torch.origin).with_name("lib").joinpath("libtorch.so").resolve()),
     }
+
+
+def program_variables() -> dict[str, str]:
+    """conda's libtorch needs the newer C++ library beside it, and a process has only one."""
+    variables = torch_variables()
+    newer = Path(variables.get("TROUPE_LIBTORCH", "/")).parent / "libstdc++.so.6"
+    if newer.exists() and not re.search("[ :]", str(newer)):
+        variables["LD_PRELOAD"] = f"{os.environ.get('LD_PRELOAD', '')} {newer}".strip()
+    return variables
 
 
 def main() -> None:
     """The command. Environments run in this interpreter, unless TROUPE_PYTHON names another."""
     os.environ.setdefault("TROUPE_PYTHON", sys.executable)
-    os.environ.update(torch_variables())
+    os.environ.update(program_variables())
     # Python ignores these, and a program inherits that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
@@ -108,7 +117,7 @@ def call(*words: object, listener: Listener | None = None, author: Author | None
 
     variables = {
         **os.environ,
-        **torch_variables(),
+        **program_variables(),
         "TROUPE_PYTHON": sys.executable,
         "TROUPE_AUTHOR": author.address if author else "",
         paths.CALLER: paths.describe_caller(),

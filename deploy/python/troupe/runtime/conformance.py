@@ -12,7 +12,7 @@ import numpy as np
 
 from ..authoring.algorithm import Algorithm
 from .command import call, torch_variables
-from .policy import load
+from .policy import Policy, load
 from .training import Environment, Run, train
 
 UPDATES = 4
@@ -30,6 +30,9 @@ class Trial:
         self.settings = {"stop.updates": UPDATES, "learners.threads": 1, **settings}
         self.first = self.train()
         self.saved = self.first.config
+        # Those of several policies are before their metrics' names.
+        found = {name.partition("/")[0] for name in self.first.result if name.endswith("/episode_return")}
+        self.names = sorted(found - {"evaluation", "log"}) or [""]
 
     def new_folder(self) -> Path:
         self.count += 1
@@ -44,10 +47,17 @@ class Trial:
         longer = {"stop.updates": 2 * int(self.first.result["updates"])}
         return train(None, algorithm, settings=longer, out=folder, resume=True, progress=False, trust=True)
 
+    def policies(self, run: Run) -> list[Policy]:
+        return [load(run, name) for name in self.names]
+
     def weights_of(self, run: Run) -> Any:
-        names = self.saved.get("policies") or [""]
         return np.concatenate(
-            [one.ravel() for name in names for one in load(run.folder, name).parameters().values()]
+            [one.ravel() for own in self.policies(run) for one in own.parameters().values()]
+        )
+
+    def has_batch_norm(self) -> bool:
+        return any(
+            name.endswith("running_var") for one in self.policies(self.first) for name in one.parameters()
         )
 
     def is_near_first(self, **more: Any) -> bool:
@@ -62,7 +72,7 @@ def same_bits(one: Run, other: Run) -> bool:
 
 
 def export_acts_alike(trial: Trial) -> bool:
-    name = next(iter(trial.saved.get("policies") or [""]))
+    name = trial.names[0]
     file = trial.folder / "policy.safetensors"
     call("export", trial.first.folder, "-o", file, *([f"--policy={name}"] if name else []))
     own, exported = load(trial.first.folder, name), load(file)
@@ -101,7 +111,7 @@ def check_algorithm(
                 lambda: same_bits(trial.resumed(None), trial.resumed(algorithm)),
             ),
             "three learners make one learner's updates": (
-                unsteady,
+                unsteady or ("batch norm takes one learner" if trial.has_batch_norm() else ""),
                 lambda: trial.is_near_first(**{"learners.count": 3}),
             ),
             "libtorch's autograd makes the same updates": (
@@ -117,7 +127,4 @@ def check_algorithm(
 
 
 def outcome_of(obstacle: str, holds: Callable[[], bool]) -> str:
-    try:
-        return f"left out: {obstacle}" if obstacle else "passed" if holds() else "failed"
-    except ValueError as refusal:
-        return f"left out: {refusal}"
+    return f"left out: {obstacle}" if obstacle else "passed" if holds() else "failed"

@@ -33,5 +33,6 @@ def gymnasium_space(space: Space) -> spaces.Space[Any]:
         return spaces.MultiBinary(space["n"])
     low, high = bound(space, "low", -np.inf), bound(space, "high", np.inf)
     is_whole = space.get("whole") is True and np.isfinite([low, high]).all()
-    dtype: Any = np.int64 if is_whole else np.float32
+    is_bytes = is_whole and (low == 0).all() and (high == 255).all()
+    dtype: Any = np.uint8 if is_bytes else np.int64 if is_whole else np.float32
     return spaces.Box(low.astype(dtype), high.astype(dtype), dtype=dtype)

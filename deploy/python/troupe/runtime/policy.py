@@ -72,7 +72,7 @@ class Policy:
 
     @property
     def observation_space(self) -> gymnasium.Space[Any]:
-        """Of one step, with only the keys that the policy sees. An image has its channels first."""
+        """Of one step, with only the keys that the policy sees. A lone image has its channels first."""
         return gymnasium_space(self._observer.space)
 
     @property
