@@ -146,8 +146,8 @@ void add_results(Operations& all) {
 }
 
 const Distribution& distribution_at(const Call& c, size_t i) {
-  const Distribution& own = std::visit([](const Distribution& one) -> const Distribution& { return one; },
-                                       c.as<AnyDistribution>(i, "a distribution"));
+  const Distribution& own =
+      *std::visit([](const Distribution& one) { return &one; }, c.as<AnyDistribution>(i, "a distribution"));
   const auto* product = dynamic_cast<const ProductDistribution*>(&own);
   c.performance.spend(500 * (product ? product->parts().size() : 1));
   return own;

@@ -126,7 +126,8 @@ const Object& Performance::object(const json& name) const {
 }
 
 void Performance::spend(size_t numbers) {
-  if ((spent_ += numbers) > most_numbers)
+  spent_ += numbers;
+  if (spent_ > most_numbers)
     fail("a method may make at most {} numbers for each row", with_commas(most_numbers));
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
 #include "core/algorithm/algorithm.hpp"
@@ -150,8 +151,8 @@ std::optional<std::string> Recording::Dialog::reply_to(const std::string& prompt
   if (alike_.empty() && !turn_to_class()) return std::nullopt;
   std::string reply = alike_.empty() ? ask(plain) : recording_.transcripts_[alike_[0]][place + 1];
   std::erase_if(alike_, differs_at(place + 1, reply));
-  if ((bytes_ += plain.size() + reply.size()) > most_bytes)
-    fail("its record would be larger than the limit of {}", byte_size(most_bytes));
+  bytes_ += plain.size() + reply.size();
+  if (bytes_ > most_bytes) fail("its record would be larger than the limit of {}", byte_size(most_bytes));
   so_far_.insert(so_far_.end(), {plain, reply});
   return reply;
 }

@@ -6,7 +6,7 @@ execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 
 # One module serves every version of Python, through the package nanobind-backend.
-nanobind_add_module(troupe_python NB_SUPPRESS_WARNINGS NOMINSIZE BACKEND_MODULE nanobind_backend
+nanobind_add_module(troupe_python NB_SUPPRESS_WARNINGS NOMINSIZE BACKEND_MODULE nanobind_backend BACKEND_PYPI nanobind_backend
   deploy/python/native/module.cpp deploy/python/native/saved_policy.cpp)
 troupe_options(troupe_python)
 target_link_libraries(troupe_python PRIVATE troupe_inference troupe_algorithms troupe_core)
