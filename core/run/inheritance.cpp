@@ -261,8 +261,13 @@ Spec inherit(const Spec& spec, const fs::path& resumed, const Log& log, TrialRun
     }
   }
   Spec own = from_origins(from_teacher(spec, log), log);
-  if (log && !own->why_chosen.empty())
-    log(Severity::info, fmt::format("auto chose {}, {}", own->config().algorithm_name, own->why_chosen));
+  if (log && !own->why_chosen.empty()) {
+    // A spec may pass here again, so the one that goes on has no reason left to give.
+    auto explained = std::const_pointer_cast<RunSpec>(RunSpec::revise(own, own->config().copy()));
+    log(Severity::info, fmt::format("auto chose {}, {}", own->config().algorithm_name,
+                                    std::exchange(explained->why_chosen, {})));
+    own = std::move(explained);
+  }
   if (trial == TrialRun::now) own = after_trial(own, log);
   return resumed.empty() ? own : with_recorded_changes(own, resumed, log);
 }

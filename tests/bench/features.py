@@ -268,6 +268,22 @@ def large_ids(programs: Path, repeats: int) -> Iterator[Row]:
         yield what, f"{ratio:.2f}x", verdict("2x", ratio <= 2)
 
 
+def python_algorithm(programs: Path, repeats: int) -> Iterator[Row]:
+    def steps_a_second(name: str, **more: str) -> float:
+        settings = {"config_version": 3, "env.id": "Pendulum-v1", "stop.env_steps": 500_000}
+        return rate([train_with(programs, settings | {"algorithm.name": name} | more, 1)])
+
+    examples = {"env.python_path": str(ROOT / "examples/python")}
+    ratio = median(
+        steps_a_second("ppo") / steps_a_second("gentle_ppo:Gentle", **examples) for _ in range(repeats)
+    )
+    yield (
+        "The training time of `examples/python/gentle_ppo.py`, against PPO's",
+        f"{ratio:.2f}x",
+        verdict("1.1x", ratio <= NOISE),
+    )
+
+
 def atari(programs: Path, _repeats: int) -> Iterator[Row]:
     steps = rate(
         [train(programs, ROOT / "examples/qbert_a3c.toml", ["stop.env_steps=40_000", "config_version=1"], 2)]
@@ -286,6 +302,7 @@ FEATURES = {
         replay_memory,
         tenfold,
         large_ids,
+        python_algorithm,
         atari,
     )
 }

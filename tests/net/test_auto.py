@@ -16,7 +16,7 @@ def test_a_log_is_cloned_unless_it_has_rewards(troupe, make_config, train, tmp_p
     config = make_config(
         "auto", offline__path='"log.csv"', env__action='{ kind = "discrete", n = 2 }', stop__updates=5
     )
-    assert f"auto chose {name}, for a data set" in troupe("train", config, "--out=run").stderr
+    assert troupe("train", config, "--out=run").stderr.count(f"auto chose {name}, for a data set") == 1
     assert chosen(troupe, "run/config.toml") == name
 
 
