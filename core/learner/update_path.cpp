@@ -6,6 +6,7 @@
 #include "core/data/trajectory.hpp"
 #include "core/kernels/vector_math.hpp"
 #include "core/learner/first_update.hpp"
+#include "core/learner/graph_algorithm.hpp"
 #include "core/support/thread_pool.hpp"
 
 namespace troupe {
@@ -24,6 +25,13 @@ Batch policy_weights(Array parameters, const Batch& filter, const Array* reward_
   weights.add_section("filter", filter);
   if (reward_unit) weights.add(unit_name, *reward_unit);
   return weights;
+}
+
+/// A run from before version 3 gives values in the spread of its returns, and goes on so when it is resumed.
+bool gives_scaled_values(const RunSpec& spec, size_t policy) {
+  if (spec.config().version >= 3) return false;
+  const auto* on_graph = dynamic_cast<const GraphAlgorithm*>(&spec.algorithm(policy));
+  return on_graph && on_graph->training().reward_scaling;
 }
 
 /// Of a large model, a publication looks at this many of the last weights: one that has diverged is not
@@ -418,10 +426,12 @@ Weights UpdatePath::weights() {
 Weights UpdatePath::whole_weights() const {
   Weights weights{.version = version_, .clock = clock_, .policies = {}};
   for (const Trainee& trainee : trainees_) trainee.learner->before_parameters(trainee.spec.model.size());
-  for (const Trainee& trainee : trainees_) {
+  for (size_t p = 0; p < trainees_.size(); ++p) {
+    const Trainee& trainee = trainees_[p];
     Batch& own = weights.policies.emplace_back(policy_weights(
         finite_parameters(*trainee.learner, trainee.spec, trainee.spec.model.size()), trainee.filter));
-    if (const auto unit = trainee.learner->reward_unit()) own.add(unit_name, Array::scalar(*unit));
+    if (const auto unit = trainee.learner->reward_unit(); unit && !gives_scaled_values(spec_, p))
+      own.add(unit_name, Array::scalar(*unit));
   }
   return weights;
 }

@@ -34,7 +34,8 @@ def test_act_applies_the_saved_filter_network_and_scaling(troupe, trained):
         assert reply["action"] == pytest.approx(
             2 * np.clip(forward(weights, "policy", x, np.tanh), -1, 1), abs=1e-4
         )
-        assert reply["value"] == pytest.approx(forward(weights, "critic", x, np.tanh)[0], abs=1e-4)
+        scaled = reply["value"] / weights["agent/reward_unit"].item()
+        assert scaled == pytest.approx(forward(weights, "critic", x, np.tanh)[0], abs=1e-4)
 
 
 def test_act_gives_q_and_obeys_a_mask(troupe, trained):
@@ -57,7 +58,7 @@ def test_act_carries_recurrent_state(troupe, tmp_path):
         tmp_path, *({"obs": obs.tolist(), "state": s} for s in [state.tolist(), None, [0] * 64])
     )
     assert reply["state"] == pytest.approx([*hidden, *cell], abs=1e-5)
-    assert reply["value"] == pytest.approx(
+    assert reply["value"] / weights["agent/reward_unit"].item() == pytest.approx(
         (weights["critic.0.weight"] @ hidden + weights["critic.0.bias"])[0], abs=1e-5
     )
     assert fresh == zeros != reply

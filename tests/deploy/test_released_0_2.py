@@ -144,7 +144,8 @@ def test_a_new_run_that_starts_from_one_acts_as_it_did(troupe, stored, tmp_path,
         load_file(max(folder.glob("checkpoints/*")) / "weights.safetensors")
         for folder in [tmp_path / "run", stored / name]
     )
-    assert now.keys() == then.keys()
+    is_ppo = settings_of(stored / name / "config.toml")["algorithm.name"] == "ppo"
+    assert now.keys() == then.keys() | ({"agent/reward_unit"} if is_ppo else set())
     for key in [key for key in now if "/model/" in key]:
         assert now[key] == pytest.approx(then[key]), key
     assert not settings_of(tmp_path / "run/config.toml").keys() & {"env.action_scale", "model.pixel_high"}

@@ -12,6 +12,8 @@ import pytest
 from networks import NETWORKS, train_network
 from safetensors.numpy import load_file
 
+pytestmark = pytest.mark.usefixtures("one_core")
+
 PYTHON = os.environ.get("PYTORCH_PYTHON", "python3")
 MODULES = Path(__file__).parent / "python"
 
@@ -48,8 +50,6 @@ def test_a_module_learns_where_it_is_not_frozen_and_acts_as_in_pytorch(troupe, l
     weights, x = weights_of(layered), [0.1, -0.5, 0.05, 0.3]
     script = f"""
 import json, gymnasium, numpy, torch, torch_modules
-
-pytestmark = pytest.mark.usefixtures("one_core")
 torch.manual_seed(1)
 module = torch_modules.Layered(gymnasium.spaces.Box(0, 1, (4,)))
 saved = {{name: torch.tensor(value) for name, value in json.loads(input()).items()}}
@@ -68,7 +68,7 @@ print(json.dumps([changed, module(torch.tensor([{x}]))[0].tolist()]))
             + weights[f"critic.{i}.bias"]
         )
     answer = json.loads(troupe("act", layered, "--trust", input=json.dumps({"obs": x})).stdout)
-    assert answer["value"] == pytest.approx(features[0], rel=1e-4, abs=1e-5)
+    assert answer["value"] / weights["reward_unit"].item() == pytest.approx(features[0], rel=1e-4, abs=1e-5)
 
 
 def test_a_run_holds_no_code_and_gives_its_encoder_only_to_the_same_module(troupe, layered, tmp_path):
@@ -213,7 +213,7 @@ def test_each_part_of_an_observation_reaches_forward_in_its_own_shape(troupe, tm
     weights = weights_of(tmp_path / "run")
     expected = weights["critic.0.weight"] @ features + weights["critic.0.bias"]
     answer = json.loads(troupe("act", tmp_path / "run", "--trust", input=request).stdout)
-    assert answer["value"] == pytest.approx(expected[0], abs=1e-5)
+    assert answer["value"] / weights["reward_unit"].item() == pytest.approx(expected[0], abs=1e-5)
 
 
 def test_an_image_encoder_trains_beside_a_target_network(troupe, tmp_path):
