@@ -14,7 +14,7 @@ import cloudpickle
 import gymnasium as gym
 import pytest
 import troupe
-from troupe.runtime.command import PROGRAM, call
+from troupe.runtime.command import PROGRAM, Listener, call
 
 
 def test_the_tutorial_runs():
@@ -175,8 +175,9 @@ def test_a_line_that_is_logged_in_pieces_is_shown_whole(monkeypatch):
     )
     program.chmod(0o755)
     monkeypatch.setattr("troupe.runtime.command.PROGRAM", program)
-    lines = []
-    call(shown=lambda line: (lines.append(line), Path("seen").touch()))
+    lines, listener = [], Listener()
+    listener.show = lambda line: (lines.append(line), Path("seen").touch())
+    call(listener=listener)
     assert lines == ["first", "second", "last"]
 
 

@@ -80,6 +80,12 @@ class Lines:
                 self.read_to += len(line)
                 yield line[:-1]
 
+    def unfinished(self) -> bytes:
+        """What follows the lines that have been read."""
+        with self.file.open("rb") as lines:
+            lines.seek(self.read_to)
+            return lines.read()
+
 
 class Listener:
     """What follows the program. deploy/cli/events.hpp lists the events."""
@@ -150,6 +156,8 @@ def call(*words: object, listener: Listener | None = None, author: Author | None
             stopped_here = process.poll() is None
             stop(process)
         catch_up()
+        if last := printed.unfinished():
+            listener.show(last.decode(errors="replace"))
         status = process.returncode
         if status == 0 or (stopped_here and status in (SIGNALLED + signal.SIGTERM, -signal.SIGTERM)):
             return result.read_text() or None
