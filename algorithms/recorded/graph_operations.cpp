@@ -20,17 +20,6 @@ At weights_at(const Call& c, size_t i) {
   return at;
 }
 
-/// It is a key in a batch and in a report.
-std::string name_at(const Call& c, size_t i) {
-  std::string name = c.text(i);
-  const auto is_plain = [](unsigned char x) {
-    return x >= 128 || std::isalnum(x) || x == '_' || x == '/' || x == '-';
-  };
-  if (name.empty() || name.size() > 100 || !std::ranges::all_of(name, is_plain))
-    fail("the name {} must have up to 100 letters, digits, _, - and /", in_quotes(name.substr(0, 100)));
-  return name;
-}
-
 Value checked_column(const Call& c) {
   const std::string name = c.text(0);
   const Value value = c.graph().column(name, c.count(1, 1));
@@ -68,7 +57,7 @@ void define_column(const Call& c) {
                              column::next_mask,
                              column::next_observation,
                              "extras"};
-  const std::string name = name_at(c, 0);
+  const std::string name = c.key(0);
   if (std::ranges::count(taken, name) > 0 || name.starts_with(column::info_prefix))
     fail("the column {} is Troupe's own; choose another name", in_quotes(name));
   c.graph().define(name, c.value(1));
@@ -137,7 +126,7 @@ void add_results(Operations& all) {
     constexpr std::array taken{"seconds",       "env_steps",      "updates",
                                "episodes",      "episode_return", "episode_length",
                                "gradient_norm", "learning_rate",  "evaluation_return"};
-    const std::string name = name_at(c, 0);
+    const std::string name = c.key(0);
     if (std::ranges::count(taken, name) > 0)
       fail("the metric {} is Troupe's own; choose another name", in_quotes(name));
     return c.graph().report(name, c.is<Value>(1) ? c.value(1) : c.graph().constant(c.number(1))), json();

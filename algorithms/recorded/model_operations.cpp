@@ -33,17 +33,6 @@ Initial initial_at(const Call& c, size_t i) {
   return initial;
 }
 
-/// It names tensors in a checkpoint.
-std::string part_at(const Call& c, size_t i) {
-  std::string name = c.text(i);
-  const auto is_plain = [](unsigned char x) {
-    return x >= 128 || std::isalnum(x) || x == '_' || x == '.' || x == '-';
-  };
-  if (name.empty() || name.size() > 100 || !std::ranges::all_of(name, is_plain))
-    fail("the name {} must have up to 100 letters, digits, _, - and dots", in_quotes(name.substr(0, 100)));
-  return name;
-}
-
 void add_network(const Call& c) {
   ModelSpec& model = model_at(c);
   const NetworkSpec& network = network_at(c, 1);
@@ -76,12 +65,12 @@ void add_models(Operations& all) {
   all["ModelSpec.add"] = [](const Call& c) { return add_network(c), json(); };
   all["ModelSpec.add_tensor"] = [](const Call& c) {
     c.performance.spend(model_at(c).tensors().size());
-    return model_at(c).add_tensor(part_at(c, 1), c.shape(2), initial_at(c, 3)), json();
+    return model_at(c).add_tensor(c.part(1), c.shape(2), initial_at(c, 3)), json();
   };
   const auto head_at = [](const Call& c) {
     c.performance.spend(one_network);
     if (c.text(1) == TrunkSpec::name) fail("a head cannot be called \"trunk\"");
-    return part_at(c, 1);
+    return c.part(1);
   };
   all["ModelSpec.add_head"] = [=](const Call& c) {
     add_head(model_at(c), c.stage().config, head_at(c), c.count(2, 1),
@@ -104,7 +93,7 @@ void add_models(Operations& all) {
 
 void add_networks(Operations& all) {
   all["NetworkSpec"] = [](const Call& c) {
-    return c.give(std::make_shared<NetworkSpec>(part_at(c, 0), c.count(1, 1)));
+    return c.give(std::make_shared<NetworkSpec>(c.part(0), c.count(1, 1)));
   };
   all["NetworkSpec.linear"] = [](const Call& c) {
     return network_at(c).linear(c.count(1, 1), static_cast<float>(c.number(2, 0, 1e6))), json();
@@ -119,9 +108,8 @@ void add_networks(Operations& all) {
     return network_at(c).activate(static_cast<Activation>(c.choice(1, activation_names))), json();
   };
   all["NetworkSpec.add"] = [](const Call& c) {
-    network_at(c).add(part_at(c, 1), [&](const Scope& s, const Value& x) {
-      return c.performance.run_layer(c.count(2), s, x);
-    });
+    network_at(c).add(
+        c.part(1), [&](const Scope& s, const Value& x) { return c.performance.run_layer(c.count(2), s, x); });
     return json();
   };
 }
@@ -132,12 +120,12 @@ const Scope& scope_at(const Call& c) {
 }
 
 void add_layers(Operations& all) {
-  all["Scope./"] = [](const Call& c) { return c.give(scope_at(c) / part_at(c, 1)); };
+  all["Scope./"] = [](const Call& c) { return c.give(scope_at(c) / c.part(1)); };
   all["Scope.parameter"] = [](const Call& c) {
-    return c.give(scope_at(c).parameter(part_at(c, 1), c.shape(2), initial_at(c, 3)));
+    return c.give(scope_at(c).parameter(c.part(1), c.shape(2), initial_at(c, 3)));
   };
   all["Scope.buffer"] = [](const Call& c) {
-    return c.give(scope_at(c).buffer(part_at(c, 1), c.shape(2), initial_at(c, 3)));
+    return c.give(scope_at(c).buffer(c.part(1), c.shape(2), initial_at(c, 3)));
   };
   all["Scope.assign"] = [](const Call& c) { return scope_at(c).assign(c.value(1), c.value(2)), json(); };
   all["Scope.training"] = [](const Call& c) { return json(scope_at(c).training()); };
@@ -183,7 +171,7 @@ void add_group(const Call& c) {
   Training& training = *c.as<std::shared_ptr<Training>>(0, "a training");
   c.performance.spend(one_network);
   ParameterGroup group = training.groups.at(0);
-  group.name = part_at(c, 1);
+  group.name = c.part(1);
   group.parts = c.texts(2);
   if (group.parts.empty()) fail("a group must name some networks or tensors");
   if (c.stage().model) check_parts(*c.stage().model, group.parts);

@@ -32,6 +32,16 @@ class Refused : public UsageError {
   using UsageError::UsageError;
 };
 
+std::string plain_name(std::string name, unsigned char separator, std::string_view called) {
+  const auto is_plain = [&](unsigned char x) {
+    return x >= 128 || std::isalnum(x) || x == '_' || x == separator || x == '-';
+  };
+  if (name.empty() || name.size() > 100 || !std::ranges::all_of(name, is_plain))
+    fail("the name {} must have up to 100 letters, digits, _, - and {}", in_quotes(name.substr(0, 100)),
+         called);
+  return name;
+}
+
 }  // namespace
 
 Performance::Performance(const Stage& stage, std::string method)
@@ -199,6 +209,14 @@ bool Call::flag(size_t i) const {
 std::string Call::text(size_t i) const {
   if (!(*this)[i].is_string()) refuse(i, "a string");
   return (*this)[i];
+}
+
+std::string Call::key(size_t i) const {
+  return plain_name(text(i), '/', "/");
+}
+
+std::string Call::part(size_t i) const {
+  return plain_name(text(i), '.', "dots");
 }
 
 std::vector<std::string> Call::texts(size_t i) const {

@@ -126,6 +126,10 @@ class Call {
   int axis(size_t i) const { return static_cast<int>(whole(i, -8, 7)); }
   bool flag(size_t i) const;
   std::string text(size_t i) const;
+  /// A name in a batch and in a report.
+  std::string key(size_t i) const;
+  /// A name for tensors in a checkpoint.
+  std::string part(size_t i) const;
   std::vector<std::string> texts(size_t i) const;
   /// Its place among these.
   size_t choice(size_t i, std::span<const std::string_view> names) const;
