@@ -14,7 +14,7 @@ FROM debian:12-slim
 RUN apt-get update \
     && apt-get install -y --no-install-recommends \
         libcaf-core0.17 libcaf-io0.17 libfmt9 libhwy1 libssl3 libtomlplusplus3 libxxhash0 \
-        ca-certificates python3 python3-venv tini \
+        ca-certificates python3 python3-venv rclone tini \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 10001 --user-group --create-home troupe \
     && install -d -o troupe -g troupe /runs

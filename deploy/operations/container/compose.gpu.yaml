@@ -15,5 +15,4 @@ services:
 
   worker:
     <<: *gpu
-    # The entry point passes these on.
-    command: [--set=workers.inference=central, --set=workers.device=cuda]
+    command: [join, "head:7101", --trust, --set=workers.inference=central, --set=workers.device=cuda]

@@ -8,9 +8,6 @@ x-node: &node
       TROUPE_PIP_PACKAGES: ${TROUPE_PIP_PACKAGES:-}
   environment:
     TROUPE_SECRET: ${TROUPE_SECRET:?make one with openssl rand -hex 32}
-  configs:
-    - source: cluster
-      target: /etc/troupe/cluster.toml
   init: true
   cap_drop: [ALL]
   # Every node exits with 0 when the run is over, and must then stay down.
@@ -24,6 +21,9 @@ services:
   head:
     <<: *node
     command: [node, /etc/troupe/cluster.toml, --name=head, --out=/runs/run, --resume]
+    configs:
+      - source: cluster
+        target: /etc/troupe/cluster.toml
     volumes:
       - runs:/runs
     ports:
@@ -33,9 +33,8 @@ services:
 
   worker:
     <<: *node
-    # Each replica needs a name of its own.
-    entrypoint: [sh, -c, 'exec troupe node /etc/troupe/cluster.toml --name="worker-$$(hostname)" "$$@"', sh]
-    command: []
+    # The code that the head's config names is in the same image.
+    command: [join, "head:7101", --trust]
     deploy:
       replicas: 2
 
