@@ -236,8 +236,8 @@ def test_slurm_restarts_a_worker_requeues_at_the_limit_and_stops_when_cancelled(
     slurm.await_job(job, "PENDING", restarts=1)
     saved = json.loads((run / "result.json").read_text())
     assert saved["stopped_by"] == "signal"
-    # Slurm would hold it back for two minutes.
-    slurm("scontrol", "update", f"JobId={job}", "TimeLimit=60", "StartTime=now")
+    # Slurm would hold it back for two minutes, and fails a job that starts in the second of its requeue.
+    slurm("scontrol", "update", f"JobId={job}", "TimeLimit=60", "StartTime=now+5")
     slurm.await_job(job, "RUNNING", restarts=1)
     reported = (run / "metrics.jsonl").stat().st_size
     until(lambda: (run / "metrics.jsonl").stat().st_size > reported)
