@@ -47,7 +47,7 @@ troupe_unite(troupe_core data "core/(support|data)/")
 troupe_unite(troupe_core model "core/(model|graph)/")
 troupe_unite(troupe_core networks "core/backends/cpu/networks/")
 troupe_unite(troupe_core settings "core/(options|config|run|spec)/" ${seldom})
-troupe_unite(troupe_core files "core/(checkpoint|export|offline|reporting)/" ${seldom})
+troupe_unite(troupe_core files "core/(checkpoint|mirror|export|offline|reporting)/" ${seldom})
 troupe_unite(troupe_core backends "core/backends/")
 troupe_unite(troupe_core learner "core/learner/")
 troupe_unite(troupe_core flow "core/(algorithm|replay|rollout|envs)/[^/]*$")
@@ -105,7 +105,7 @@ target_link_libraries(troupe_runtime INTERFACE troupe_net troupe_actors troupe_a
 target_link_options(troupe_runtime INTERFACE
   "LINKER:--whole-archive,$<TARGET_FILE:troupe_net>,$<TARGET_FILE:troupe_actors>,$<TARGET_FILE:troupe_algorithms>,$<TARGET_FILE:troupe_core>,--no-whole-archive")
 
-troupe_library(deploy EXCLUDE "(build|inference|python)/.*|cli/entry.cpp")
+troupe_library(deploy EXCLUDE "(build|inference|python|training)/.*|cli/entry.cpp")
 target_link_libraries(troupe_deploy PUBLIC troupe_runtime PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
 troupe_unite(troupe_deploy all deploy/)
 target_compile_options(troupe_deploy PRIVATE $<$<CONFIG:Release>:-O1>)

@@ -1,7 +1,7 @@
 # The example programs. On their own they build against an installed Troupe:
 #   cmake -S examples -B /tmp/examples -DCMAKE_PREFIX_PATH=PREFIX && cmake --build /tmp/examples
 cmake_minimum_required(VERSION 3.25)
-project(TroupeExamples LANGUAGES CXX)
+project(TroupeExamples LANGUAGES C CXX)
 
 if(NOT TARGET Troupe::troupe)
   find_package(Troupe 0.1 REQUIRED)
@@ -12,6 +12,9 @@ target_link_libraries(cartpole_simulator PRIVATE Troupe::client)
 
 add_executable(service embedding/service.cpp)
 target_link_libraries(service PRIVATE Troupe::troupe Troupe::c)
+
+add_executable(train_from_c embedding/train_from_c.c)
+target_link_libraries(train_from_c PRIVATE Troupe::c_training m)
 
 add_executable(by_hand embedding/by_hand.cpp)
 target_link_libraries(by_hand PRIVATE Troupe::troupe)

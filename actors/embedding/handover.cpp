@@ -89,7 +89,8 @@ void Handover::give(Fragment fragment, const std::string& signature, bool may_wa
   if (queue_.size() <= settings.capacity || joins_the_last() || keeps_all()) return;
   const auto loser = settings.when_full == "drop_newest" ? queue_.end() - 1 : queue_.begin();
   overflowed_steps_ += loser->env_steps;
-  if (!paused_) dropped_.metrics.sum("env_steps_dropped_full", static_cast<double>(loser->env_steps));
+  if (!paused_ && workers_ > 0)
+    dropped_.metrics.sum("env_steps_dropped_full", static_cast<double>(loser->env_steps));
   drop(*loser);
   queue_.erase(loser);
 }

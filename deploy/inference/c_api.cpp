@@ -4,6 +4,8 @@
 #include <troupe/inference.h>
 #include <troupe/inference.hpp>
 
+#include "deploy/inference/c_calls.hpp"
+
 // NOLINTBEGIN(readability-identifier-naming): C's own names.
 struct troupe_server {
   troupe::inference::Server server;
@@ -17,23 +19,7 @@ struct troupe_caller {
 
 namespace {
 
-thread_local std::string last_error;
-
-template <class Result, class Call>
-Result guarded(Result failure, const Call& call) noexcept {
-  try {
-    return call();
-  } catch (const std::exception& error) {
-    last_error = error.what();
-    return failure;
-  }
-}
-
-template <class T>
-T* required(T* pointer, const char* name) {
-  if (!pointer) throw std::invalid_argument(std::string(name) + " is NULL");
-  return pointer;
-}
+using namespace troupe::c_api;
 
 template <class T>
 std::span<T> rows_of(T* first, size_t rows, size_t width) {

@@ -119,6 +119,12 @@ def test_the_service_learns_while_it_ticks(examples, tmp_path):
     assert drone["return"] > -4 and rover["return"] > -4
 
 
+def test_a_c_program_trains_two_kinds_of_entity(examples, tmp_path):
+    before, after = map(json.loads, run(examples / "train_from_c", tmp_path / "run").splitlines())
+    assert before["heater"] < -30 and after["heater"] > -15
+    assert before["lift"] < -30 and after["lift"] > -10
+
+
 def test_a_fleet_of_services_learns_through_kills(examples, tmp_path):
     returns, _ = rehearse(examples / "service", tmp_path)
     assert returns["drone"] > -4 and returns["rover"] > -4

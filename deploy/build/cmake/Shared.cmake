@@ -1,4 +1,4 @@
-# The shared libraries: libtroupe_c.so, which is the C API, and libtroupe.so, which is all that has no CAF, fmt or
+# The shared libraries: libtroupe_c.so, which serves policies to C, and libtroupe.so, which is all that has no CAF, fmt or
 # Boost in its interface. Each finds what it links in troupe/, beside itself.
 
 set(private_folder "${PROJECT_BINARY_DIR}/lib/troupe")
@@ -40,10 +40,12 @@ troupe_shared_library(troupe_c troupe_c "troupe_*" deploy/inference/c_api.cpp)
 target_link_libraries(troupe_c PRIVATE troupe_inference)
 
 # Only what is in the namespace `troupe`: its functions, virtual tables and type information.
-troupe_shared_library(troupe_shared troupe "troupe_* _ZN6troupe* _ZNK6troupe* _ZT?N6troupe*" deploy/inference/c_api.cpp)
+troupe_shared_library(troupe_shared troupe "troupe_* _ZN6troupe* _ZNK6troupe* _ZT?N6troupe*" deploy/inference/c_api.cpp
+  deploy/training/c_api.cpp)
 target_link_libraries(troupe_shared PRIVATE troupe_runtime troupe_client troupe_inference)
 target_link_options(troupe_shared PRIVATE "LINKER:--whole-archive,$<TARGET_FILE:troupe_client>,$<TARGET_FILE:troupe_inference>,--no-whole-archive")
 
 troupe_public(c troupe_c)
+troupe_public(c_training troupe_shared)
 troupe_public(shared troupe_shared)
 target_compile_definitions(troupe_public_shared INTERFACE TROUPE_SHARED)
