@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <deque>
-#include <map>
 
 #include <troupe/actors.hpp>
 
@@ -14,14 +13,14 @@ class LearningActor {
  public:
   using Handle = HaltableLearner;
 
-  LearningActor(Handle::pointer self, Workplace place, size_t rank, int64_t generation)
+  LearningActor(Handle::pointer self, Workplace place, size_t rank, int64_t generation, std::string device)
       : self_(self),
         place_(std::move(place)),
         spec_(*place_.spec),
-        listed_rank_(rank),
+        device_(std::move(device)),
         first_generation_(generation),
         pool_(std::make_shared<ThreadPool>(place_.cores().learner_threads)) {
-    build({rank, spec_.config().total_learners()}, generation);
+    build({rank, std::max(spec_.config().total_learners(), rank + 1)}, generation);
   }
 
   Handle::behavior_type make_behavior() {
@@ -29,7 +28,7 @@ class LearningActor {
         [this](const Ping& ping) { return answer_ping(ping, vitals()); },
         [this](const Join& join) { start(join); },
         [this](const Draw& draw) { take(draw); },
-        [this](const GradientShare& share) { take(share); },
+        [this](const GradientPart& part) { take(part); },
         [this](const Audience& audience) { broadcaster_->set_audience(audience), work(); },
         [this](const WeightsTaken& taken) { broadcaster_->on_taken(taken), work(); },
         [this](Tick) { broadcaster_->on_tick(), work(); },
@@ -64,14 +63,13 @@ class LearningActor {
     rank_ = part.rank;
     broadcaster_.reset();
     path_.reset();
-    path_ = std::make_unique<UpdatePath>(spec_, part, generation, UpdatePath::Site::learner, "", listed_rank_,
-                                         pool_);
+    path_ = std::make_unique<UpdatePath>(spec_, part, generation, UpdatePath::Site::learner, device_, pool_);
     broadcaster_ = std::make_unique<Broadcaster>(self_, place_, [this] { return path_->publish(); });
   }
 
   void start(const Join& join) {
     if (join.generation > first_generation_) {
-      if (leads()) unreported_ = take_metrics();
+      unreported_ = leads() ? take_metrics() : Metrics();
       const auto own = std::ranges::find(join.learners, self_->address(), &LearnerActor::address);
       build({static_cast<size_t>(own - join.learners.begin()), join.learners.size()}, join.generation);
     }
@@ -79,6 +77,9 @@ class LearningActor {
     generation_ = join.generation;
     learners_ = join.learners;
     shards_ = join.shards;
+    exchange_.emplace(
+        Partition{rank_, learners_.size()}, generation_,
+        [this](size_t to, const GradientPart& part) { post(self_, place_.courier, learners_[to], part); });
     if (!join.state.weights.empty()) path_->restore(join.state);
     path_->load(join.first_weights);
     if (first) first_update_ = path_->clock().updates;
@@ -92,7 +93,7 @@ class LearningActor {
     generation_ = generation;
     if (std::exchange(phase_, Phase::between_draws) != Phase::between_draws) path_->finish();
     draws_.clear();
-    shares_.clear();
+    exchange_.reset();
     weights_wanted_ = 0;
     in_round_ = false;
     post(self_, place_.courier, place_.coordinator, Halted{generation, path_->state()});
@@ -106,9 +107,8 @@ class LearningActor {
     work();
   }
 
-  void take(const GradientShare& share) {
-    if (share.generation != generation_) return;
-    shares_[share.update][share.rank] = share.share;
+  void take(const GradientPart& part) {
+    if (exchange_) exchange_->take(part);
     work();
   }
 
@@ -162,20 +162,15 @@ class LearningActor {
       apply();
       return true;
     }
-    const GradientShare own{path_->clock().updates, rank_, path_->take_gradients(), generation_};
-    send_to_others(own);
-    shares_[own.update][rank_] = own.share;
+    exchange_.value().begin(path_->clock().updates, path_->take_gradients());
     phase_ = Phase::exchanging;
     return true;
   }
 
   bool combine() {
-    const auto shares = shares_.find(path_->clock().updates);
-    if (shares->second.size() < learners_.size()) return false;
-    std::vector<Share> by_rank;
-    for (auto& [rank, share] : shares->second) by_rank.push_back(std::move(share));
-    shares_.erase(shares);
-    path_->set_gradients(by_rank);
+    const std::optional<Share> total = exchange_.value().finish(unreported_);
+    if (!total) return false;
+    path_->set_gradients(*total);
     apply();
     phase_ = Phase::between_updates;
     return true;
@@ -214,7 +209,7 @@ class LearningActor {
   Handle::pointer self_;
   Workplace place_;
   const RunSpec& spec_;
-  size_t listed_rank_;
+  std::string device_;
   int64_t first_generation_;
   std::shared_ptr<ThreadPool> pool_;
   size_t rank_ = 0;  ///< Among the learners that are there.
@@ -225,9 +220,8 @@ class LearningActor {
   std::vector<LearnerActor> learners_;
   std::vector<ReplayActor> shards_;
 
-  std::deque<Draw> draws_;  ///< The shards bound it: each has at most two under way.
-  /// By update, then rank. No learner is more than one update ahead of another.
-  std::map<int64_t, std::map<size_t, Share>> shares_;
+  std::deque<Draw> draws_;            ///< The shards bound it: each has at most two under way.
+  std::optional<Exchange> exchange_;  ///< From a generation's `Join` until the next `Halt`.
   Phase phase_ = Phase::between_draws;
   int64_t first_update_ = 0;
   double lag_ = NAN;
@@ -239,9 +233,10 @@ class LearningActor {
 
 }  // namespace
 
-LearnerActor spawn_learner(caf::actor_system& system, const Workplace& place, size_t rank,
-                           int64_t generation) {
-  return spawn_actor<LearningActor>(system, Placement::own_thread, place, rank, generation);
+LearnerActor spawn_learner(caf::actor_system& system, const Workplace& place, size_t rank, int64_t generation,
+                           const std::string& device) {
+  return spawn_actor<LearningActor>(system, Placement::own_thread, place, rank, generation,
+                                    device.empty() ? place.spec->device(rank) : device);
 }
 
 }  // namespace troupe

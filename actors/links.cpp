@@ -7,6 +7,7 @@ namespace troupe {
 void Links::want(const Dial& order) {
   for (size_t i = 0; i < order.nodes.size(); ++i) {
     wanted_[order.nodes[i]] = i < order.sessions.size() ? order.sessions[i] : "";
+    addresses_[order.nodes[i]] = i < order.addresses.size() ? order.addresses[i] : "";
     pursue(order.nodes[i]);
   }
 }
@@ -51,7 +52,8 @@ bool Links::complete() const {
 
 void Links::pursue(const std::string& node) {
   const std::string& session = wanted_.at(node);
-  if (!links_.contains(session) && dialling_.try_emplace(node, session).second) dial_(node);
+  if (!links_.contains(session) && dialling_.try_emplace(node, session).second)
+    dial_(node, addresses_.at(node));
 }
 
 }  // namespace troupe

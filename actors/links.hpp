@@ -12,7 +12,9 @@ namespace troupe {
 /// need not be the one that was wanted, and no session may be dialled twice.
 class Links {
  public:
-  Links(std::function<void(const std::string& node)> dial, std::function<void(const LinkLost&)> on_failure)
+  using Call = std::function<void(const std::string& node, const std::string& address)>;
+
+  Links(Call dial, std::function<void(const LinkLost&)> on_failure)
       : dial_(std::move(dial)), on_failure_(std::move(on_failure)) {}
 
   void want(const Dial& order);
@@ -35,10 +37,11 @@ class Links {
 
   void pursue(const std::string& node);
 
-  std::function<void(const std::string&)> dial_;
+  Call dial_;
   std::function<void(const LinkLost&)> on_failure_;
-  std::map<std::string, Link> links_;          ///< By session.
-  std::map<std::string, std::string> wanted_;  ///< By node.
+  std::map<std::string, Link> links_;             ///< By session.
+  std::map<std::string, std::string> wanted_;     ///< By node.
+  std::map<std::string, std::string> addresses_;  ///< By node.
   std::map<std::string, std::string>
       dialling_;  ///< By node, the session that was wanted when its call began.
 };

@@ -21,16 +21,12 @@ class NodeManager {
  public:
   using Handle = NodeManagerActor;
 
-  NodeManager(Handle::pointer self, const std::shared_ptr<const RunSpec>& spec, std::string name,
+  NodeManager(Handle::pointer self, const std::shared_ptr<const RunSpec>& spec, NodeEntry node,
               CourierActor courier, NodeManagerHooks hooks)
       : self_(self),
-        name_(std::move(name)),
+        node_(std::move(node)),
         hooks_(std::move(hooks)),
-        place_{spec,
-               std::move(courier),
-               {},
-               hooks_.on_update,
-               plan_cores(*spec, spec->config().nodes[name_], hooks_.threads)},
+        place_{spec, std::move(courier), {}, hooks_.on_update, plan_cores(*spec, node_, hooks_.threads)},
         links_(hooks_.dial, [this](const LinkLost& lost) { self_->send(place_.coordinator, lost); }),
         relay_(spawn_weights_relay(self->system(), place_.spec->config().env.adapter == EnvAdapter::host)),
         supervisor_(
@@ -75,7 +71,7 @@ class NodeManager {
 
   Greeting answer(const Greet& greet) {
     self_->send(place_.courier, Meet{greet.courier});
-    return {name_, place_.courier, place_.coordinator};
+    return {node_.name, place_.courier, place_.coordinator};
   }
 
   void on_greeting(const Greeting& greeting) {
@@ -86,7 +82,11 @@ class NodeManager {
     } else if (greeting.coordinator) {
       place_.coordinator = greeting.coordinator;
       self_->monitor(place_.coordinator);
-      self_->send(place_.coordinator, Enlist{name_, self_, relay_});
+      const NodePlan own = place_.spec->on(node_);
+      const bool learns = node_.has(Role::learner);
+      self_->send(place_.coordinator,
+                  Enlist{node_.name, self_, relay_, learns && node_.address ? node_.address->text() : "",
+                         learns ? own.learners : own.workers});
     } else {
       part({Farewell::Then::rejoin, "the coordinator has stopped"});
     }
@@ -112,14 +112,16 @@ class NodeManager {
     const auto watch = [&](const SupervisedActor& actor, double timeout_seconds) {
       supervisor_.watch(id, starting_[id] = actor, job.name(), timeout_seconds);
     };
-    if (job.role == Role::learner)
-      return watch(spawn_learner(system, place_, job.index, job.generation), config.learners.timeout_seconds);
+    const NodePlan own = place_.spec->on(node_);
+    if (job.role == Role::learner) {
+      return watch(spawn_learner(system, place_, job.index, job.generation, own.learner_device(job.on_node)),
+                   config.learners.timeout_seconds);
+    }
     if (job.role == Role::replay)
       return watch(spawn_replay_buffer(system, place_, job.index), config.learners.timeout_seconds);
     if (job.role == Role::evaluator)
       return watch(spawn_evaluation_worker(system, place_, job.index, job.episodes),
                    config.workers.timeout_seconds);
-    const NodePlan own = place_.spec->on(config.nodes[name_]);
     if (own.central_inference && !inference_) {
       inference_ = spawn_inference(system, place_.spec, own.worker_device, place_.cores().inference_threads);
       supervisor_.watch(inference_job, inference_, inference_actor_name, config.workers.timeout_seconds);
@@ -199,7 +201,7 @@ class NodeManager {
   }
 
   Handle::pointer self_;
-  std::string name_;
+  NodeEntry node_;
   NodeManagerHooks hooks_;
   Workplace place_;
   Links links_;
@@ -225,9 +227,9 @@ std::string Job::name() const {
 }
 
 NodeManagerActor spawn_node_manager(caf::actor_system& system, const std::shared_ptr<const RunSpec>& spec,
-                                    const std::string& name, const CourierActor& courier,
+                                    const NodeEntry& node, const CourierActor& courier,
                                     const NodeManagerHooks& hooks) {
-  return spawn_actor<NodeManager>(system, Placement::shared, spec, name, courier, hooks);
+  return spawn_actor<NodeManager>(system, Placement::shared, spec, node, courier, hooks);
 }
 
 }  // namespace troupe

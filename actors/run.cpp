@@ -62,7 +62,7 @@ Run::Run(caf::actor_system& system, const std::shared_ptr<const RunSpec>& given,
                                     [spec, adapter] { return adapter ? adapter->end_run() : Metrics(); },
                                     hooks.on_copied, options.on_episode});
   manager_ =
-      spawn_node_manager(system, spec, node.name, courier,
+      spawn_node_manager(system, spec, node, courier,
                          {options.log,
                           {},
                           [stragglers](const Parting& parting) { stragglers->set(parting.stragglers); },

@@ -2,6 +2,8 @@
 
 #include "actors/coordinator/best_keeper.hpp"
 #include "actors/coordinator/membership.hpp"
+#include "actors/coordinator/mirror_keeper.hpp"
+#include "actors/coordinator/node_returns.hpp"
 #include "actors/coordinator/progress.hpp"
 #include "actors/coordinator/stragglers.hpp"
 #include "actors/coordinator/waking_clock.hpp"
@@ -48,13 +50,18 @@ class Coordinator {
         samplers_(membership_.samplers()),
         evaluators_(membership_.evaluators()),
         stragglers_(samplers_, tally_, config_.nodes.clustered(), hooks_.log),
+        // Under replay, each worker may explore at a rate of its own.
+        node_returns_(samplers_, place_.spec->plan.replay ? Log() : hooks_.log),
         clock_(self->clock()),
         folder_path_(folder_->path()),
         safe_until_(tally_.seconds),
         saved_at_(tally_.seconds),
         saved_at_steps_(tally_.env_steps),
         evaluated_at_(tally_.env_steps),
-        held_(provisions.held) {}
+        held_(provisions.held) {
+    if (const MirrorSettings settings(config_); !settings.place.empty())
+      mirror_.emplace(self, folder_->folder(), settings, tally_.seconds, hooks_.log);
+  }
 
   Handle::behavior_type make_behavior() {
     self_->set_down_handler([this](const caf::down_msg& down) { membership_.on_down(down), move_on(); });
@@ -77,6 +84,7 @@ class Coordinator {
         [this](const ShardSaved& saved) { on_shard_saved(saved); },
         [this](const LearnerSaved& saved) { on_learner_saved(saved); },
         [this](const CheckpointWritten& written) { on_written(written); },
+        [this](const Mirrored& outcome) { mirror_.value().on_mirrored(outcome), move_on(); },
         [this](const Weights& weights) { on_weights(weights); },
         [this](const Evaluated& share) { on_evaluated(share); },
         [this](const Subscribe& request) { membership_.on_subscribe(request.subscriber); },
@@ -97,7 +105,7 @@ class Coordinator {
     draining,    ///< Gathering the last checkpoint. Training time still counts.
     writing,     ///< Writing it.
     evaluating,  ///< The last evaluation.
-    closing,     ///< Waiting for the nodes to go.
+    closing,     ///< Waiting for the nodes to go, and then for the mirror.
   };
 
   // Training.
@@ -137,6 +145,7 @@ class Coordinator {
     progress_.add(receipt);
     if (!receipt.episodes.empty()) {
       best_.on_episodes(receipt);
+      if (config_.nodes.clustered()) node_returns_.on_receipt(receipt);
       for (const Episode& episode : receipt.episodes) {
         if (hooks_.on_episode) guarded([&] { hooks_.on_episode(episode, progress_.tally.env_steps); });
       }
@@ -152,7 +161,7 @@ class Coordinator {
 
   void on_tick() {
     // A long gap means that this thread was held up, which is no other node's fault.
-    membership_.on_tick(std::min(seconds_since(last_tick_), 1.0));
+    membership_.on_tick(std::min(seconds_since(last_tick_), 1.0), held_);
     if (keep_going()) {
       attend();
       guarded([&] { hooks_.on_headline(progress_.headline()); });
@@ -186,9 +195,13 @@ class Coordinator {
   }
 
   void show_status() {
-    RunStatus status{phase_ > Phase::training ? "" : membership_.awaited(phase_ == Phase::training),
+    RunStatus status{phase_ > Phase::training || (held_ && phase_ == Phase::training)
+                         ? ""
+                         : membership_.awaited(phase_ == Phase::training),
                      progress_.latest(), membership_.status(), saving_, report_error_};
     status.checkpoint.age = tally_.seconds - safe_until_;
+    if (mirror_) status.mirror = mirror_->status(tally_.seconds);
+    node_returns_.fill(status.nodes);
     if (status.state.empty())
       status.state = phase_ == Phase::starting   ? "starting"
                      : phase_ == Phase::training ? (held_ ? "paused" : "training")
@@ -258,6 +271,7 @@ class Coordinator {
     const Report report = progress_.report(samplers_.ledger(), [this](Report& draft) {
       folder_->restarts.report(draft);
       stragglers_.report(draft);
+      node_returns_.report(draft);
       for (const auto& callbacks : callbacks_) guarded([&] { callbacks->on_train_result(draft); });
     });
     advice_.on_report(report);
@@ -333,6 +347,7 @@ class Coordinator {
     } else {
       saving_ = {};
       safe_until_ = cut_at_;
+      if (mirror_ && phase_ != Phase::writing) mirror_->copy({safe_until_});
     }
     if (phase_ != Phase::writing) return move_on();
     if (!evaluators_ || interrupted_ || ending_.roll_back || !result_.error.empty()) return close();
@@ -444,14 +459,22 @@ class Coordinator {
     // After a signal the other nodes stay, since the coordinator may only be moving.
     membership_.disband(ending_.roll_back ? Farewell{Farewell::Then::rejoin, "the run is being rolled back"}
                         : !result_.error.empty()
-                            ? Farewell{Farewell::Then::finish, "the run failed: " + result_.error}
+                            ? Farewell{Farewell::Then::fail, "the run failed: " + result_.error}
                         : interrupted_ ? Farewell{Farewell::Then::rejoin, "the coordinator was stopped"}
                                        : Farewell{Farewell::Then::finish, "the run is over"});
   }
 
   void end() {
     ending_.roll_back = ending_.roll_back && !interrupted_ && result_.error.empty();
-    if (!ending_.roll_back) write_result();
+    if (!ending_.roll_back && !std::exchange(has_result_, true)) {
+      write_result();
+      if (mirror_) mirror_->copy({safe_until_, /*is_last=*/true});
+    }
+    if (has_result_ && mirror_) {
+      const std::optional<std::string> error = mirror_->last_word(interrupted_);
+      if (!error) return;
+      if (!error->empty()) record_error(*error), save_result();
+    }
     folder_.reset();
     hooks_.on_end(ending_);
     self_->quit();
@@ -471,6 +494,10 @@ class Coordinator {
     best_.report(result_.metrics);
     folder_->restarts.report(result_.metrics);
     if (result_.stopped_by.empty()) result_.stopped_by = "signal";
+    save_result();
+  }
+
+  void save_result() {
     const auto settle = [this] { result_.stopped_by = result_.error.empty() ? result_.stopped_by : "error"; };
     settle();
     guarded([&] { folder_->write(result_); });
@@ -487,7 +514,7 @@ class Coordinator {
   void count_time() {
     if (!counted_until_ || phase_ > Phase::draining) return;
     const double seconds = seconds_since(*counted_until_);
-    if (!held_) tally_.seconds += seconds;
+    if (!held_ && (phase_ != Phase::training || !membership_.stranded())) tally_.seconds += seconds;
   }
 
   Handle::pointer self_;
@@ -507,6 +534,8 @@ class Coordinator {
   SamplingGroup& samplers_;
   std::optional<EvaluationGroup>& evaluators_;
   Stragglers stragglers_;
+  NodeReturns node_returns_;
+  std::optional<MirrorKeeper> mirror_;
   WakingClock clock_;
   fs::path folder_path_;
 
@@ -535,6 +564,7 @@ class Coordinator {
   int weights_wanted_ = 0;
   bool polling_ = false;
   bool interrupted_ = false;
+  bool has_result_ = false;
 };
 
 }  // namespace

@@ -27,8 +27,10 @@ LearningGroup::LearningGroup(const JobContext& context, Provisions provisions, H
     seats_.push_back({Role::replay, index, spec.shard_node(index)});
     seats_.back().saved = share_of_saved(spec, restored.replay, index);
   }
-  for (size_t rank = 0; rank < spec.config().total_learners(); ++rank)
-    seats_.push_back({Role::learner, rank, spec.learner_node(rank)});
+  for (const NodeEntry& node : spec.config().nodes.listed()) {
+    for (size_t i = 0; i < spec.on(node).learners; ++i)
+      seats_.push_back({Role::learner, seats_.size() - spec.plan.shards(), node.name, i});
+  }
 }
 
 void LearningGroup::spawn() {
@@ -37,6 +39,11 @@ void LearningGroup::spawn() {
 
 void LearningGroup::follow_roster() {
   if (!started_) return;
+  for (const Member& member : context_.roster.members()) {
+    if (!member.listed && member.entry.has(Role::learner) && context_.roster.reached(member) &&
+        !employs(member.entry.name))
+      seat_unlisted(member);
+  }
   for (Seat& seat : seats_) {
     if (seat.node == seat.home || seat.recalling) continue;
     const Member* home = context_.roster.find(seat.home);
@@ -47,10 +54,12 @@ void LearningGroup::follow_roster() {
 }
 
 bool LearningGroup::can_spare(const std::string& node) const {
-  return started_ && context_.tally.env_steps > 0 && node != context_.spec->config().nodes.head().name &&
-         std::ranges::any_of(seats_, [&](const Seat& seat) {
-           return seat.role == Role::learner && seat.member && seat.node != node;
-         });
+  const Nodes& nodes = context_.spec->config().nodes;
+  const bool has_successor = std::ranges::any_of(seats_, [&](const Seat& seat) {
+    return seat.role == Role::learner && seat.member && seat.node != node;
+  });
+  if (!nodes.lists(node)) return has_successor || !employs(node);
+  return started_ && context_.tally.env_steps > 0 && node != nodes.head().name && has_successor;
 }
 
 bool LearningGroup::employs(const std::string& node) const {
@@ -61,6 +70,7 @@ void LearningGroup::lose(const std::string& node) {
   if (!employs(node)) return;
   for (Seat& seat : seats_) {
     if (seat.node == node) vacate(seat);
+    if (seat.home == node && !context_.spec->config().nodes.lists(node)) seat.home.clear();
   }
   regroup();
   // A queue holds next to nothing, so any learner's node can take it in the meantime.
@@ -112,6 +122,16 @@ std::optional<Batch> LearningGroup::stand_in(size_t shard) const {
   return state;
 }
 
+void LearningGroup::seat_unlisted(const Member& node) {
+  for (size_t i = 0; i < context_.spec->on(node.entry).learners; ++i) {
+    const auto free = std::ranges::find(seats_, "", &Seat::home);
+    Seat& seat =
+        free != seats_.end() ? *free : seats_.emplace_back(Seat{Role::learner, seats_.back().index + 1, ""});
+    seat.home = node.entry.name;
+    seat.on_node = i;
+  }
+}
+
 void LearningGroup::spawn(Seat& seat, const std::string& node) {
   const auto on_spawned = [this, &seat](const SupervisedActor& actor) {
     seat.actor = actor;
@@ -122,7 +142,7 @@ void LearningGroup::spawn(Seat& seat, const std::string& node) {
   };
   seat.node = node;
   seat.job = context_.jobs.spawn(*context_.roster.find(node),
-                                 {seat.role, seat.index, context_.tally.generation, 0, 0, {}},
+                                 {seat.role, seat.index, context_.tally.generation, 0, 0, {}, seat.on_node},
                                  {on_spawned, handlers_.on_failure});
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <deque>
+
 #include "actors/coordinator/job_context.hpp"
 
 namespace troupe {
@@ -27,9 +29,10 @@ class LearningGroup {
 
   /// Needs every essential node to be linked.
   void spawn();
-  /// Gives the nodes that have come back their actors, once every node has reached them.
+  /// Gives the nodes that have come back, and unlisted learner nodes, their actors, once every node has
+  /// reached them.
   void follow_roster();
-  /// Whether a learner elsewhere has the state, and there is work to lose.
+  /// Whether a learner elsewhere has the state, and there is work to lose. No run waits for an unlisted node.
   bool can_spare(const std::string& node) const;
   bool employs(const std::string& node) const;
   /// For one that it can spare.
@@ -55,7 +58,8 @@ class LearningGroup {
   struct Seat {
     Role role;
     size_t index;
-    std::string home;       ///< The node that the config gives it.
+    std::string home;       ///< The node that the config gives it, or an unlisted one while that is there.
+    size_t on_node = 0;     ///< A learner's number there.
     std::string node = {};  ///< Empty while it is vacant.
     int64_t job = 0;
     SupervisedActor actor = {};
@@ -64,6 +68,7 @@ class LearningGroup {
     std::vector<Batch> saved = {};  ///< For a shard to start from.
   };
 
+  void seat_unlisted(const Member& node);
   void spawn(Seat& seat, const std::string& node);
   void vacate(Seat& seat);
   void regroup();
@@ -75,7 +80,7 @@ class LearningGroup {
 
   const JobContext& context_;
   Handlers handlers_;
-  std::vector<Seat> seats_;                 ///< The shards by their numbers, and then the learners.
+  std::deque<Seat> seats_;  ///< The shards by their numbers, and then the learners. None is ever removed.
   std::vector<ReplayActor> joined_shards_;  ///< Those that the learners were last told of.
   Stage stage_ = Stage::hiring;
   size_t awaited_ = 0;

@@ -127,7 +127,7 @@ void Membership::on_down(const caf::down_msg& down) {
   if (member) disbanding_ ? roster_.remove(*member, {}) : lose(*member, why);
 }
 
-void Membership::on_tick(double seconds) {
+void Membership::on_tick(double seconds, bool paused) {
   seconds_ += seconds;
   jobs_.on_tick(seconds);
   if (newcomers_) start_jobs_on_nodes();
@@ -140,15 +140,13 @@ void Membership::on_tick(double seconds) {
     newcomers_ = true;
   }
 
-  const bool lacks_shard = learning_.ready() && !learning_.shard_for(0);
-  deserted_seconds_ =
-      has_learners_ && (samplers_.deserted() || lacks_shard) ? deserted_seconds_ + seconds : 0;
+  deserted_seconds_ = stranded() && !paused ? deserted_seconds_ + seconds : 0;
   const double patience = config_.cluster.patience_seconds;
   if (!has_hubs_ && seconds_ > patience)
     return troubles_.on_fatal(fmt::format("gave up after {} s of {}", patience, awaited(false)));
   if (deserted_seconds_ > patience)
     return troubles_.on_spent(
-        fmt::format("there has been no {} node for {} s", lacks_shard ? "replay" : "worker", patience));
+        fmt::format("there has been no {} node for {} s", lacks_shard() ? "replay" : "worker", patience));
 
   // A silent link is cut much sooner. This is for a host that is stuck behind a link that is alive.
   const double timeout = std::max(config_.learners.timeout_seconds, config_.cluster.timeout_seconds);
@@ -165,9 +163,8 @@ bool Membership::ready_to_train() const {
 }
 
 std::string Membership::awaited(bool training) const {
-  const bool lacks_shard = learning_.ready() && !learning_.shard_for(0);
-  const std::vector<std::string> missing = roster_.missing(!has_hubs_ || lacks_shard);
-  if (!missing.empty() && (!training || samplers_.deserted() || lacks_shard))
+  const std::vector<std::string> missing = roster_.missing(!has_hubs_ || lacks_shard());
+  if (!missing.empty() && (!training || samplers_.deserted() || lacks_shard()))
     return fmt::format("waiting for {}", fmt::join(missing, ", "));
   return has_learners_ && samplers_.deserted() ? "waiting for a worker node" : "";
 }
@@ -223,10 +220,10 @@ int Membership::importance(const Member& member) const {
   return is_needed || learning_.employs(member.entry.name) ? 2 : 0;
 }
 
-void Membership::lose(const Member& member, const std::string& why) {
+void Membership::lose(const Member& member, const std::string& why, Farewell::Then then) {
   const bool rolls_back = member.entry.is_essential() && !learning_.can_spare(member.entry.name);
   const Restart restart{rolls_back ? "rollback" : "node_lost", member.entry.name, "", why};
-  const Farewell farewell{Farewell::Then::rejoin, why};
+  const Farewell farewell{then, why};
   if (rolls_back) {
     roster_.remove(member, farewell);
     return troubles_.on_hub_lost(restart);
@@ -291,6 +288,11 @@ void Membership::on_regrouped() {
 }
 
 void Membership::on_learning_failure(const Failure& failure) {
+  // If the fault is the run's and not that machine's, the listed learners meet it too.
+  if (!failure.hung && !config_.nodes.lists(failure.node) && learning_.can_spare(failure.node)) {
+    return lose(*roster_.find(failure.node), fmt::format("{} failed: {}", failure.actor, failure.text),
+                Farewell::Then::fail);
+  }
   if (!failure.hung || !config_.nodes.clustered())
     return troubles_.on_fatal(fmt::format("{} failed: {}", name_of(failure), failure.text));
   if (!learning_.can_spare(failure.node))

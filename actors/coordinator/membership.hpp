@@ -41,11 +41,14 @@ class Membership {
   void on_spawned(const Spawned& spawned) { jobs_.on_spawned(spawned); }
   void on_failed(const JobFailed& failed) { jobs_.on_failed(failed); }
   void on_down(const caf::down_msg& down);
-  void on_tick(double seconds);
+  /// A run that is `paused` misses no workers.
+  void on_tick(double seconds, bool paused);
 
   /// Whether every essential node has come, so that there will be a learner to save.
   bool has_essential_nodes() const { return has_hubs_; }
   bool ready_to_train() const;
+  /// Whether nothing can be learnt until a node with workers or a shard comes.
+  bool stranded() const { return has_learners_ && (samplers_.deserted() || lacks_shard()); }
   /// Who is being waited for; nothing if nobody is.
   std::string awaited(bool training) const;
   std::vector<NodeStatus> status() const;
@@ -62,12 +65,13 @@ class Membership {
   std::optional<EvaluationGroup>& evaluators() { return evaluators_; }
 
  private:
+  bool lacks_shard() const { return learning_.ready() && !learning_.shard_for(0); }
   Member* sender();
   void follow_links();
   void start_jobs_on_nodes();
   /// What it would cost the run to send a node away, as a rank.
   int importance(const Member& member) const;
-  void lose(const Member& member, const std::string& why);
+  void lose(const Member& member, const std::string& why, Farewell::Then then = Farewell::Then::rejoin);
   size_t drop(const Member& member, const Farewell& farewell, const std::string& drop_reason);
   bool may_restart(const Failure& failure);
   bool can_set_aside(const Failure& failure) const;

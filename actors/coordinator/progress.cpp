@@ -3,6 +3,7 @@
 #include <cmath>
 #include <utility>
 
+#include "core/reporting/status.hpp"
 #include "core/rollout/evaluator.hpp"
 
 namespace troupe {
@@ -120,6 +121,8 @@ Report Progress::report(const CreditLedger& ledger, const std::function<void(Rep
   if (amend) amend(report);
 
   for (const auto& [name, value] : report.values()) {
+    // Nodes come and go, and their names would pile up.
+    if (name.starts_with(node_return_prefix)) continue;
     if (std::isfinite(value) || std::isnan(latest_[name])) latest_.set(name, value);
   }
   for (const auto& [name, value] : tally.latest) {

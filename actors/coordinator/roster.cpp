@@ -5,6 +5,17 @@
 #include "core/support/text.hpp"
 
 namespace troupe {
+namespace {
+
+NodeEntry unlisted_entry(const Enlist& request) {
+  NodeEntry entry = Nodes::unlisted(request.node, Address::parse(request.address));
+  if (request.count == 0) return entry;
+  if (entry.has(Role::learner)) entry.own.learners = request.count;
+  if (entry.has(Role::worker)) entry.own.workers = Count{request.count, /*is_auto=*/false};
+  return entry;
+}
+
+}  // namespace
 
 void Roster::enlist(const Enlist& request) {
   if (!request.host || !request.relay) return;
@@ -13,12 +24,12 @@ void Roster::enlist(const Enlist& request) {
                                                                                   in_quotes(request.node))});
   }
   Member& member = members_.emplace_back();
-  member.entry = nodes_[request.node];
+  member.listed = nodes_.lists(request.node);
+  member.entry = member.listed ? nodes_[request.node] : unlisted_entry(request);
   member.serial = next_serial_++;
   member.host = request.host;
   member.session = session_of(request.host.address());
   member.relay = request.relay;
-  member.listed = nodes_.lists(request.node);
   by_name_[request.node] = by_host_[request.host.address()] = &member;
   self_->monitor(request.host);
   closed_ ? self_->send(request.host, *closed_) : start_dialling();
@@ -111,6 +122,7 @@ void Roster::send_to_dial(Member& caller, const std::vector<const Member*>& call
   for (const Member* member : called) {
     dial.nodes.push_back(member->entry.name);
     dial.sessions.push_back(member->session);
+    dial.addresses.push_back(member->entry.address.value().text());
     caller.unreached.insert(member->session);
   }
   caller.dialling = true;

@@ -18,8 +18,9 @@ void SamplingGroup::follow_roster(Audience others) {
   for (const Member* node : context_.roster.linked_with(Role::worker)) {
     others.relays[node->serial] = node->relay;
     if (staffed.contains(node->entry.name)) continue;
-    const size_t first = first_index(node->entry.name);
-    for (size_t index = first; index < first + context_.spec->on(node->entry).workers; ++index) {
+    const size_t count = context_.spec->on(node->entry).workers;
+    const size_t first = first_index(node->entry.name, count);
+    for (size_t index = first; index < first + count; ++index) {
       workers_[index].node = node->entry.name;
       workers_[index].relay = node->relay;
       slots_.try_emplace(index, Slot{Backoff(context_.spec->config().workers.backoff_seconds)});
@@ -94,14 +95,15 @@ void SamplingGroup::stop(Audience others) {
   if (started_) context_.self->send(learning_.learner(), std::move(others));
 }
 
-size_t SamplingGroup::first_index(const std::string& node) const {
+size_t SamplingGroup::first_index(const std::string& node, size_t count) const {
   const Config& config = context_.spec->config();
   size_t first = 0;
   for (const NodeEntry& listed : config.nodes.listed()) {
     if (listed.name == node) return first;
     first += context_.spec->on(listed).workers;
   }
-  while (workers_.contains(first)) first += config.workers.count;
+  for (auto next = workers_.lower_bound(first); next != workers_.end() && next->first < first + count; ++next)
+    first = next->first + 1;
   return first;
 }
 

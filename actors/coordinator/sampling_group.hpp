@@ -59,7 +59,7 @@ class SamplingGroup {
     int64_t lives = 0;
   };
 
-  size_t first_index(const std::string& node) const;
+  size_t first_index(const std::string& node, size_t count) const;
   void spawn(size_t index, double delay_seconds);
   void retire(size_t index, const std::string& drop_reason);
   void take_credit(size_t index, const std::string& drop_reason);

@@ -4,6 +4,7 @@
 #include "core/checkpoint/saved_run.hpp"
 #include "core/envs/adapter.hpp"
 #include "core/export/exporting.hpp"
+#include "core/mirror/restoring.hpp"
 #include "core/run/changes.hpp"
 #include "core/run/first_weights.hpp"
 #include "core/run/inheritance.hpp"
@@ -22,6 +23,16 @@ auto duration_of(double seconds) {
 std::string new_place() {
   static std::atomic<int64_t> count = 0;
   return fmt::format("node {}", ++count);
+}
+
+std::shared_ptr<const RunSpec> with_what_is_saved(const std::shared_ptr<const RunSpec>& given,
+                                                  const Trainer::Options& options) {
+  const bool resumes = options.start == Start::resume;
+  consult_mirror(MirrorSettings(given->config()), options.folder, resumes, options.log);
+  auto spec = inherit(given, resumes ? options.folder : fs::path(), options.log);
+  if (given->config().checkpoint.mirror.empty())
+    consult_mirror(MirrorSettings(spec->config()), options.folder, resumes, options.log);
+  return spec;
 }
 
 }  // namespace
@@ -50,15 +61,14 @@ Steering::Steering(const std::shared_ptr<const RunSpec>& given, const NodeEntry&
       coordinates_(node.has(Role::coordinator)),
       has_workers_(node.has(Role::worker)),
       place_(coordinates_ ? Handover::place_of(options_.folder) : new_place()),
-      specs_{coordinates_ ? inherit(given, options_.start == Start::resume ? options_.folder : fs::path(),
-                                    options_.log)
-                          : given} {
+      specs_{coordinates_ ? with_what_is_saved(given, options_) : given} {
   running_ = specs_.back();
   held_ = coordinates_ && options_.start == Start::resume && RunFolder::holds_run(options_.folder) &&
           fs::exists(options_.folder / pause_file);
   if (held_) {
     options_.log(Severity::warning,
-                 fmt::format("the run is paused, as it was; call resume(), or remove {} and start it again",
+                 fmt::format("the run is paused, as it was; call resume(), {}or remove {} and start it again",
+                             given->config().nodes.clustered() ? "use `troupe control RUN resume`, " : "",
                              (options_.folder / pause_file).string()));
   }
   if (given->config().env.adapter == EnvAdapter::host) handover_ = Handover::at(place_);

@@ -29,7 +29,7 @@ template <class Visit>
 void for_each_message_type(Visit visit) {
   detail::visit_protocols<CoordinatorActor, NodeManagerActor, CourierActor, WorkerActor, GradientActor,
                           RelayActor, Redirectable, RegroupableReplay, HaltableLearner, EvaluatorActor,
-                          WriterActor, SubscriptionActor>(visit);
+                          WriterActor, MirrorActor, SubscriptionActor>(visit);
 }
 
 }  // namespace troupe

@@ -12,7 +12,10 @@ struct Enlist {
   std::string node;
   NodeManagerActor host;
   RelayActor relay;
-  auto fields() { return std::tie(node, host, relay); }
+  /// These count only for a node that is not listed. With an address it has learners, and otherwise workers.
+  std::string address = {};
+  size_t count = 0;  ///< 0 for as many as the config says.
+  auto fields() { return std::tie(node, host, relay, address, count); }
 };
 
 /// The sessions that the sender's node has dialled and still has links to.
@@ -115,7 +118,7 @@ using CoordinatorActor =
                      Takes<LimitReached>, Takes<ShardSaved>, Takes<LearnerSaved>, Takes<CheckpointWritten>,
                      Takes<Weights>, Takes<Evaluated>, Takes<Subscribe>, Takes<SaveNow>, Takes<Interrupt>,
                      Takes<Reopen>, Takes<Hold>, Takes<Tick>, Takes<LinkLost>, Takes<Drained>, Takes<Halted>,
-                     Takes<Recalled>, Takes<CopyWeights>>;
+                     Takes<Recalled>, Takes<CopyWeights>, Takes<Mirrored>>;
 
 /// The answer to `Greet`.
 struct Greeting {

@@ -17,10 +17,11 @@ struct Job {
   int64_t restarts = 0;  ///< A worker's earlier lives.
   size_t episodes = 0;   ///< The most that an evaluation worker is given at once.
   ReplayActor shard;     ///< Where a worker sends its fragments.
+  size_t on_node = 0;    ///< A learner's number among its node's.
 
   /// Such as `worker 3`.
   std::string name() const;
-  auto fields() { return std::tie(role, index, generation, restarts, episodes, shard); }
+  auto fields() { return std::tie(role, index, generation, restarts, episodes, shard, on_node); }
 };
 
 /// Start a job, and send `Spawned` when it is ready or `JobFailed` whenever it dies or hangs.
@@ -39,7 +40,8 @@ struct Dismiss {
 struct Dial {
   std::vector<std::string> nodes;
   std::vector<std::string> sessions = {};  ///< Which of each node's is meant: see `session_of`.
-  auto fields() { return std::tie(nodes, sessions); }
+  std::vector<std::string> addresses = {};
+  auto fields() { return std::tie(nodes, sessions, addresses); }
 };
 
 /// This node could not open a link.
@@ -57,7 +59,11 @@ inline std::string session_of(const caf::actor_addr& manager) {
 
 /// Dismiss every job and quit.
 struct Farewell {
-  enum class Then : uint8_t { finish, rejoin };
+  enum class Then : uint8_t {
+    finish,
+    rejoin,
+    fail,  ///< The run has failed, or this node's part in it. Its supervisor may start it again.
+  };
   Then then = Then::finish;
   std::string reason;
   auto fields() { return std::tie(then, reason); }

@@ -8,15 +8,6 @@ namespace troupe {
 
 struct Join;
 
-/// One learner's part of the gradients of an update, for every other learner.
-struct GradientShare {
-  int64_t update = 0;
-  size_t rank = 0;
-  Share share;
-  int64_t generation = 0;
-  auto fields() { return std::tie(update, rank, share, generation); }
-};
-
 struct Poll {};
 
 /// The clock, and what has been logged since the last of these.
@@ -66,7 +57,7 @@ struct Audience {
 
 /// Only the first learner deals with shards, relays and the coordinator. It passes each draw
 /// on to the others, so that all see them in one order.
-using LearnerActor = SupervisedActor::extend<Takes<Join>, Takes<Draw>, Takes<GradientShare>, Takes<Audience>,
+using LearnerActor = SupervisedActor::extend<Takes<Join>, Takes<Draw>, Takes<GradientPart>, Takes<Audience>,
                                              Takes<WeightsTaken>, Takes<Tick>, Takes<Continue>,
                                              Answers<Poll, LearnerReport>, Takes<Save>, Takes<WantWeights>>;
 
@@ -79,7 +70,7 @@ struct Join {
   std::vector<ReplayActor> shards;  ///< Null where one is missing.
   LearnerState state;
   std::vector<Batch> first_weights;  ///< They go over the state's: see `UpdatePath::load`.
-  int64_t generation = 0;            ///< It takes only draws and shares that have this one.
+  int64_t generation = 0;            ///< It takes only draws and gradients that have this one.
   auto fields() { return std::tie(learners, shards, state, first_weights, generation); }
 };
 

@@ -2,6 +2,7 @@
 
 #include "actors/protocols/supervised.hpp"
 #include "core/checkpoint/checkpoint.hpp"
+#include "core/mirror/mirror.hpp"
 
 namespace troupe {
 
@@ -20,5 +21,8 @@ struct Recalled {
 };
 
 using WriterActor = caf::typed_actor<Answers<Checkpoint, CheckpointWritten>, Answers<Recall, Recalled>>;
+
+/// It sends the coordinator `Mirrored` after each try.
+using MirrorActor = caf::typed_actor<Takes<CopyRun>, Takes<Tick>>;
 
 }  // namespace troupe

@@ -14,8 +14,6 @@ namespace {
 
 using nlohmann::json;
 
-constexpr const char* manifest_name = "manifest.json";
-constexpr size_t manifest_limit = 1'000'000;
 constexpr size_t config_limit = 16'000'000;
 constexpr size_t json_limit = 1'000'000'000;
 

@@ -10,6 +10,9 @@
 
 namespace troupe {
 
+constexpr const char* manifest_name = "manifest.json";
+constexpr size_t manifest_limit = 1'000'000;
+
 /// One consistent cut of a run.
 struct Checkpoint {
   /// The newest. Only a checkpoint with a large replay table needs it, and the others are of format 1.

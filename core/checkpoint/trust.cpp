@@ -21,8 +21,10 @@
 namespace troupe {
 namespace {
 
-constexpr std::array python_keys{"env.python",   "env.python_path", "env.factory",     "env.id",
-                                 "env.wrappers", "model.torch",     "offline.teacher", "report.trackers"};
+/// A mirror is among them, since rclone's connection strings can name a command.
+constexpr std::array python_keys{"env.python",      "env.python_path", "env.factory",
+                                 "env.id",          "env.wrappers",    "model.torch",
+                                 "offline.teacher", "report.trackers", "checkpoint.mirror"};
 
 /// Unlike a `Checksum`, it cannot be matched on purpose.
 std::string digest_of(std::string_view bytes) {
@@ -92,6 +94,18 @@ fs::path state_folder() {
 }
 
 }  // namespace
+
+std::vector<std::string> foreign_code(const Document& config) {
+  std::vector<std::string> keys;
+  if (names_code(config, "plugins") && !config.overridden("plugins")) keys.emplace_back("plugins");
+  for (const char* key : python_keys) {
+    if (names_code(config, key) && !config.overridden(key)) keys.emplace_back(key);
+  }
+  for (const auto& [key, value] : code_of_evaluation(config)) {
+    if (!config.overridden(key) || config.value(key) != value) keys.push_back(key);
+  }
+  return keys;
+}
 
 Trust::Trust(const fs::path& place, const Document& saved, const Batch& encoders)
     : folder_(run_around(place)) {
@@ -173,9 +187,10 @@ std::vector<std::string> Trust::screen_python(Document& config, Need need, const
 
   std::vector<std::string> foreign;
   for (const std::string key : python_keys) {
-    const bool is_needed = key == "offline.teacher"
-                               ? need != Need::playing && !names_code(config, "offline.path")
-                               : key != "env.python_path" && key != "report.trackers";
+    const bool is_needed =
+        key == "offline.teacher"
+            ? need != Need::playing && !names_code(config, "offline.path")
+            : key != "env.python_path" && key != "report.trackers" && key != "checkpoint.mirror";
     if (is_needed && is_foreign(key)) foreign.push_back(key);
   }
   for (const auto& [key, value] : code_of_evaluation(config)) {
@@ -183,7 +198,7 @@ std::vector<std::string> Trust::screen_python(Document& config, Need need, const
   }
   if (!foreign.empty()) return foreign;
   leave_out("env.python_path");
-  if (need != Need::playing) leave_out("report.trackers");
+  if (need != Need::playing) leave_out("report.trackers"), leave_out("checkpoint.mirror");
   return {};
 }
 

@@ -10,6 +10,9 @@ namespace troupe {
 
 class Document;
 
+/// The keys that name code or where it is found, and that no override gave.
+std::vector<std::string> foreign_code(const Document& config);
+
 /// Whether the code that a run's folder names may run. It may if this user has started the run or vouched for
 /// it, as their state directory records: for that folder, and for that very code.
 class Trust {

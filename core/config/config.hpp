@@ -248,6 +248,7 @@ class Config {
     double every_seconds = 60;
     size_t keep = 3;
     std::optional<int64_t> every_env_steps;
+    std::string mirror;
   } checkpoint;
 
   struct {

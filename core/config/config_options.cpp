@@ -226,6 +226,9 @@ void Config::declare_options() {
       .at_least(1);
   o.add("checkpoint.keep", &checkpoint.keep, "How many of the newest checkpoints stay on the disk.")
       .at_least(1);
+  o.add("checkpoint.mirror", &checkpoint.mirror,
+        "Where rclone keeps a copy of the run, such as `remote:bucket/run`. A resume on an empty disk starts "
+        "from it.");
 
   o.add("report.every_env_steps", &report.every_env_steps, "The most env steps between two reports.")
       .at_least(1);

@@ -210,7 +210,11 @@ bool Nodes::lists(std::string_view name) const {
 
 NodeEntry Nodes::operator[](std::string_view name) const {
   const auto found = std::ranges::find(entries_, name, &NodeEntry::name);
-  return found != entries_.end() ? *found : NodeEntry{std::string(name), {Role::worker}, {}, {}};
+  return found != entries_.end() ? *found : unlisted(name);
+}
+
+NodeEntry Nodes::unlisted(std::string_view name, const std::optional<Address>& address) {
+  return {std::string(name), {address ? Role::learner : Role::worker}, address, address};
 }
 
 }  // namespace troupe

@@ -76,6 +76,8 @@ class Nodes {
   bool lists(std::string_view name) const;
   /// A node that is not listed is a worker node.
   NodeEntry operator[](std::string_view name) const;
+  /// With an address for the others to dial, it is a learner node instead.
+  static NodeEntry unlisted(std::string_view name, const std::optional<Address>& address = {});
 
  private:
   std::vector<NodeEntry> entries_;

@@ -58,8 +58,9 @@ struct Episode {
   double total_return = 0;
   int64_t length = 0;
   int64_t ended_at = 0;  ///< The step of its fragment at which it ended.
+  size_t worker = 0;     ///< Known from the shard's receipt on.
 
-  auto fields() { return std::tie(total_return, length, ended_at); }
+  auto fields() { return std::tie(total_return, length, ended_at, worker); }
 };
 
 /// What a policy's normalisers count of steps that the learner is not sent whole.

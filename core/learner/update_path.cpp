@@ -128,11 +128,12 @@ void UpdatePath::Trainee::follow_normaliser() {
 }
 
 UpdatePath::UpdatePath(const RunSpec& spec, Partition shard, int64_t generation, Site site,
-                       const std::string& worker_device, std::optional<size_t> listed_rank,
-                       const std::shared_ptr<ThreadPool>& pool)
+                       const std::string& device, const std::shared_ptr<ThreadPool>& pool)
     : spec_(spec),
       shard_(shard),
-      device_(site == Site::learner ? spec.device(listed_rank.value_or(shard.rank)) : worker_device),
+      device_(!device.empty()         ? device
+              : site == Site::learner ? spec.device(shard.rank)
+                                      : "cpu"),
       on_learner_(site == Site::learner),
       given_gradients_(spec.plan.worker_gradients && site == Site::learner),
       callbacks_(given_gradients_ ? CallbackList() : spec.make_callbacks()),
@@ -249,11 +250,11 @@ size_t UpdatePath::prepare(size_t policy) {
 }
 
 /// Not before the first update, which the CPU must be able to make, and which shows how much memory is left.
-/// Callbacks are shown each update's observations.
+/// Callbacks are shown each update's observations, and so are any other learners.
 bool UpdatePath::keeps_frames(size_t policy) {
   Trainee& trainee = trainees_[policy];
   const Array* room = policy < draw_.frames.size() ? draw_.frames[policy].find("room") : nullptr;
-  if (!room || trainee.minibatches == 0 || !callbacks_.empty()) return false;
+  if (!room || trainee.minibatches == 0 || !callbacks_.empty() || shard_.count > 1) return false;
   const auto sizes = room->view<uint64_t>();
   if (sizes.size() != 2 || !trainee.learner->keep_frames(sizes[0], sizes[1])) return false;
   trainee.metrics.max("replay_device_bytes", static_cast<double>(sizes[0] * sizes[1]));
@@ -312,20 +313,10 @@ Share UpdatePath::take_gradients() {
   return share;
 }
 
-void UpdatePath::set_gradients(std::span<const Share> shares) {
-  for (const Share& share : shares) called_back_.merge(share.metrics);
+void UpdatePath::set_gradients(const Share& total) {
+  called_back_.merge(total.metrics);
   for (size_t p = 0; p < trainees_.size(); ++p) {
-    if (!takes_part(trainees_[p])) continue;
-    Batch total;
-    for (const auto& [name, first] : shares.front().gradients.at(p).columns()) {
-      const std::span<float> sum = total.add(name, Array::of(first.view<float>())).edit<float>();
-      for (const Share& share : shares.subspan(1)) {
-        const auto term = share.gradients.at(p).view<float>(name);
-        if (term.size() != sum.size()) fail("two learners disagree on the size of {}", in_quotes(name));
-        kernels::blend(sum, 1, term, 1);
-      }
-    }
-    trainees_[p].learner->set_gradients(total);
+    if (takes_part(trainees_[p])) trainees_[p].learner->set_gradients(total.gradients.at(p));
   }
   metrics_.sum("seconds_exchange", lap());
 }

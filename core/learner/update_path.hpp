@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/data/normaliser.hpp"
+#include "core/learner/exchange.hpp"
 #include "core/learner/league.hpp"
 #include "core/spec/run_spec.hpp"
 #include "core/support/stopwatch.hpp"
@@ -26,29 +27,20 @@ Weights unpack_weights(const RunSpec& spec, const LearnerState& saved);
 /// The reverse.
 Batch pack_weights(const RunSpec& spec, const Weights& whole);
 
-/// One learner's part of an update.
-struct Share {
-  std::vector<Batch> gradients;  ///< One for each policy, empty where it has no part in the update.
-  Metrics metrics;               ///< What callbacks logged about its rows.
-
-  auto fields() { return std::tie(gradients, metrics); }
-};
-
 /// The one way in which weights change, for every algorithm, backend and number of learners. It
 /// holds a `Learner` and an observation filter for each policy, and the clock.
 ///
 ///     begin(draw);  while (pending()) { gradients(); apply(); }  finish();
 class UpdatePath {
  public:
-  /// On a worker it has the `worker_device`, and only `differentiate`s. The learner's draws
+  /// On a worker it only `differentiate`s. The learner's draws
   /// then hold gradients, which its `gradients()` takes over in place of computing them.
   enum class Site : uint8_t { learner, worker };
 
-  /// While some learners are missing, `listed_rank` says whose device it has. Without a pool it has one
-  /// thread.
+  /// Without a device, a learner has the one that the config gives its rank, and a worker the CPU. Without a
+  /// pool it has one thread.
   UpdatePath(const RunSpec& spec, Partition shard, int64_t generation, Site site = Site::learner,
-             const std::string& worker_device = "cpu", std::optional<size_t> listed_rank = std::nullopt,
-             const std::shared_ptr<ThreadPool>& pool = nullptr);
+             const std::string& device = "", const std::shared_ptr<ThreadPool>& pool = nullptr);
 
   /// Takes the weights and filter of each policy whose batch is not empty, as a fresh start.
   void load(std::span<const Batch> policies);
@@ -63,8 +55,8 @@ class UpdatePath {
 
   void gradients();
   Share take_gradients();
-  /// Replaces the gradients with the sum of every learner's, taken in the order given.
-  void set_gradients(std::span<const Share> shares);
+  /// Replaces the gradients with the sum of every learner's.
+  void set_gradients(const Share& total);
   void apply();
 
   /// Only now do the draw's observations join the filters, so that its updates saw the inputs that

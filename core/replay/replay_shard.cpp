@@ -279,7 +279,8 @@ void ReplayShard::insert(const Fragment& fragment, Receipt& receipt) {
   if (spec_.league) games_.push_back(fragment.games);
   receipt.credits.push_back(fragment.credit);
   receipt.env_steps += fragment.env_steps;
-  receipt.episodes.insert(receipt.episodes.end(), fragment.episodes.begin(), fragment.episodes.end());
+  for (const Episode& episode : fragment.episodes)
+    receipt.episodes.emplace_back(episode).worker = fragment.credit.worker;
   receipt.metrics.merge(fragment.metrics);
 }
 

@@ -9,8 +9,11 @@ namespace troupe {
 std::string RunStatus::to_json() const {
   using Json = nlohmann::ordered_json;
   Json all{{"state", state}, {"metrics", Json::parse(metrics.to_json())}, {"nodes", Json::array()}};
-  all["checkpoint"] = {
-      {"age", checkpoint.age}, {"failures", checkpoint.failures}, {"error", checkpoint.error}};
+  const auto of = [](const CheckpointStatus& saving) {
+    return Json{{"age", saving.age}, {"failures", saving.failures}, {"error", saving.error}};
+  };
+  all["checkpoint"] = of(checkpoint);
+  if (mirror) all["mirror"] = of(*mirror);
   if (!report_error.empty()) all["report_error"] = report_error;
   for (const NodeStatus& node : nodes) {
     Json actors = Json::array();
@@ -26,6 +29,7 @@ std::string RunStatus::to_json() const {
                             {"roles", node.roles},
                             {"state", node.state},
                             {"restarts", node.restarts},
+                            {"episode_return", node.episode_return},
                             {"memory", node.usage.memory},
                             {"threads", node.usage.threads},
                             {"descriptors", node.usage.descriptors},

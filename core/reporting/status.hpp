@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cmath>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -35,8 +36,13 @@ struct NodeStatus {
   int64_t restarts = 0;
   ProcessUsage usage;
   std::vector<ActorStatus> actors;
+  double episode_return = NAN;
 };
 
+/// Before a node's name, in a report.
+constexpr const char* node_return_prefix = "node_return/";
+
+/// Of the run's folder, or of its mirror.
 struct CheckpointStatus {
   double age = NAN;      ///< The seconds of training that no checkpoint has.
   int64_t failures = 0;  ///< Since the last good one.
@@ -50,6 +56,7 @@ struct RunStatus {
   std::vector<NodeStatus> nodes;
   CheckpointStatus checkpoint = {};
   std::string report_error = {};  ///< Why reports are waiting to be written, if they are.
+  std::optional<CheckpointStatus> mirror = {};
 
   std::string to_json() const;
 };

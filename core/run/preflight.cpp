@@ -2,6 +2,7 @@
 
 #include "core/checkpoint/teacher.hpp"
 #include "core/envs/adapter.hpp"
+#include "core/mirror/layout.hpp"
 #include "core/replay/hindsight.hpp"
 #include "core/run/core_plan.hpp"
 #include "core/run/evaluation_spec.hpp"
@@ -53,6 +54,51 @@ void warn_of_few_rounds(const RunSpec& spec, const Log& log) {
           "or algorithm.fragment_steps towards a round of {}",
           with_commas(static_cast<int64_t>(envs)), plan.fragment_steps, with_commas(round), rounds,
           with_commas(static_cast<int64_t>(plan.round.steps))));
+}
+
+/// Of an update by some learners, at best: the forward and backward passes on a core or a GPU, and an
+/// exchange over a local network of 10 Gbit/s.
+struct UpdateCost {
+  UpdateCost(const RunSpec& spec, size_t rows, size_t learners) {
+    constexpr double bytes_per_second = 1.25e9, hop_seconds = 1e-4;
+    const double products_per_second = spec.device(0) == "cpu" ? 25e9 : 5e12;
+    const auto count = static_cast<double>(learners);
+    double products = 0, bytes = 0;
+    for (const PolicySpec& policy : spec.policies) {
+      if (policy.frozen) continue;
+      bytes += static_cast<double>(sizeof(float) * policy.model.size());
+      for (const NetworkSpec& network : policy.model.networks())
+        products += static_cast<double>(3 * rows * network.products());
+    }
+    work = products / products_per_second / count;
+    exchange = 2 * (count - 1) / count * bytes / bytes_per_second + std::min(count - 1, 2.0) * hop_seconds;
+  }
+
+  double seconds() const { return work + exchange; }
+
+  double work, exchange;
+};
+
+void warn_of_small_shares(const RunSpec& spec, size_t learners, const Log& log) {
+  const auto stated = spec.config().text_of("algorithm.minibatch_size");
+  const char* key = stated ? "algorithm.minibatch_size" : spec.plan.replay ? "algorithm.batch_size" : nullptr;
+  const size_t round = spec.config().total_workers() * spec.config().workers.envs * spec.plan.fragment_steps;
+  const size_t drawn = spec.plan.replay        ? spec.plan.replay->batch_size
+                       : spec.plan.synchronous ? round
+                                               : static_cast<size_t>(spec.plan.batch_steps);
+  const size_t rows = stated ? std::min<size_t>(drawn, std::stoull(*stated)) : drawn;
+  size_t best = 1;
+  for (size_t count = 2; count <= learners; ++count) {
+    if (UpdateCost(spec, rows, count).seconds() < UpdateCost(spec, rows, best).seconds()) best = count;
+  }
+  if (best == learners) return;
+  const UpdateCost cost(spec, rows, learners);
+  log(Severity::warning,
+      fmt::format(
+          "a minibatch of {} steps is too small for {} learners to pay: each has about {:.2g} ms of work "
+          "in an update, and then waits {:.2g} ms for the others, even at 10 Gbit/s; use {}{}",
+          with_commas(static_cast<int64_t>(rows)), learners, 1e3 * cost.work, 1e3 * cost.exchange,
+          best == 1 ? "one" : std::to_string(best), key ? fmt::format(", or raise {}", key) : ""));
 }
 
 void check_goals(const RunSpec& spec) {
@@ -133,17 +179,21 @@ void warn_of_environment(const RunSpec& spec, const Log& log) {
 void check_run(const RunSpec& spec, const Log& log) {
   if (log) warn_of_environment(spec, log);
   if (log) warn_of_few_rounds(spec, log);
+  if (log) warn_of_small_shares(spec, spec.config().total_learners(), log);
   for (const PolicySpec& policy : spec.policies) {
     if (const std::string inputs = describe_inputs(policy); log && !inputs.empty())
       log(Severity::info, inputs);
   }
   check_goals(spec);
+  static_cast<void>(MirrorSettings(spec.config()));
   evaluation_spec(spec);
   check_worker_count(spec, log);
 }
 
 void check_machine(const RunSpec& spec, const NodeEntry& node, const Log& log) {
   if (node.has(Role::coordinator)) check_run(spec, log);
+  if (log && node.has(Role::learner) && !spec.config().nodes.lists(node.name))
+    warn_of_small_shares(spec, spec.config().total_learners() + spec.on(node).learners, log);
   spec.check_devices(node);
   if (spec.on(node).learners > 0) check_teachers(spec, log);
   const auto* adapter = dynamic_cast<const EnvAdapter*>(spec.config().env.factory.get());

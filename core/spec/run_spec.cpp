@@ -313,6 +313,22 @@ void RunSpec::choose_backend() {
   }
 }
 
+std::string RunSpec::why_one_learner() const {
+  if (plan.worker_gradients)
+    return fmt::format("the workers of {} compute its gradients, so it has one learner",
+                       config_->algorithm_name);
+  for (const PolicySpec& policy : policies) {
+    if (std::ranges::none_of(policy.model.networks(), &NetworkSpec::mixes_rows)) continue;
+    return fmt::format(
+        "batch normalisation needs the whole minibatch, and each of several learners has a part; use "
+        "one learner, or {}",
+        config_->model.torch.empty() && config_->model.custom.empty()
+            ? "model.layer_norm = true"
+            : "a group or layer norm, or call .eval() on the batch norms");
+  }
+  return "";
+}
+
 void RunSpec::check_plan() const {
   const Config& config = *config_;
   for (const std::string& name : config.callbacks) {
@@ -320,22 +336,8 @@ void RunSpec::check_plan() const {
     config.refuse("callbacks", "no callbacks are registered as {}; this program has [{}]", in_quotes(name),
                   quoted_list(Registry<Callbacks>::names()));
   }
-  if (plan.worker_gradients && config.total_learners() > 1) {
-    config.refuse("learners.count", "the workers of {} compute its gradients, so it has one learner",
-                  config.algorithm_name);
-  }
-  for (const PolicySpec& policy : policies) {
-    if (config.total_learners() == 1 ||
-        std::ranges::none_of(policy.model.networks(), &NetworkSpec::mixes_rows))
-      continue;
-    config.refuse(
-        "learners.count",
-        "batch normalisation needs the whole minibatch, and each of several learners has a part; use "
-        "one learner, or {}",
-        config.model.torch.empty() && config.model.custom.empty()
-            ? "model.layer_norm = true"
-            : "a group or layer norm, or call .eval() on the batch norms");
-  }
+  if (const std::string why = why_one_learner(); !why.empty() && config.total_learners() > 1)
+    config.refuse("learners.count", "{}", why);
   if (plan.offline && policies.size() > 1) {
     config.refuse("algorithm.name", "{} trains one policy, and there are {}; share one under [policies]",
                   config.algorithm_name, policies.size());

@@ -60,6 +60,8 @@ class RunSpec {
   CallbackList make_callbacks() const;
   /// What of its models only libtorch can run, or nothing.
   std::string why_libtorch() const;
+  /// Why several learners cannot share its minibatches, or nothing.
+  std::string why_one_learner() const;
 
   /// The run or checkpoint that a policy's first weights come from, and the key that says so; or two empty
   /// strings.

@@ -35,13 +35,17 @@ std::vector<std::string> environment_with(const std::map<std::string, std::strin
   return all;
 }
 
-/// Runs between `fork` and `exec`, where nothing may allocate or take a lock. The last descriptor is
-/// for saying why `exec` failed.
+/// Runs between `vfork` and `exec`, in the parent's memory, where nothing may allocate or take a lock. The
+/// last descriptor is for saying why `exec` failed.
 [[noreturn]] void become(const char* program, char** arguments, char** environment,
                          std::vector<int>& descriptors, pid_t parent) {
   ::setpgid(0, 0);
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (::getppid() != parent) ::_exit(127);
+  for (int number = 1; number < NSIG; ++number) {
+    struct sigaction action{};
+    if (::sigaction(number, nullptr, &action) == 0 && action.sa_handler != SIG_IGN) ::signal(number, SIG_DFL);
+  }
   sigset_t none;
   sigemptyset(&none);
   ::sigprocmask(SIG_SETMASK, &none, nullptr);
@@ -54,6 +58,22 @@ std::vector<std::string> environment_with(const std::map<std::string, std::strin
   const int reason = errno;
   ::send(descriptors.back(), &reason, sizeof reason, 0);
   ::_exit(127);
+}
+
+/// `fork` would hold up every thread while it copies the page tables of a replay buffer, and `posix_spawn`
+/// cannot tie the child's life to this thread's.
+[[gnu::noinline]] pid_t start_child(const char* program, char** arguments, char** environment,
+                                    std::vector<int>& descriptors) {
+  sigset_t all, before;
+  sigfillset(&all);
+  ::pthread_sigmask(SIG_SETMASK, &all, &before);
+  const pid_t parent = ::getpid();
+  // NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork)
+  const pid_t child = ::vfork();
+  if (child == 0) become(program, arguments, environment, descriptors, parent);
+  // NOLINTEND(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork)
+  ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  return child;
 }
 
 }  // namespace
@@ -82,9 +102,7 @@ Process::Process(const Launch& launch) {
   descriptors.insert(descriptors.end(), launch.descriptors.begin(), launch.descriptors.end());
   descriptors.push_back(childs_end.get());
 
-  const pid_t parent = ::getpid();
-  id_ = ::fork();
-  if (id_ == 0) become(launch.program.c_str(), arguments.data(), environment.data(), descriptors, parent);
+  id_ = start_child(launch.program.c_str(), arguments.data(), environment.data(), descriptors);
   int reason = id_ < 0 ? errno : 0;
   childs_end = {};
   while (id_ > 0 && ::recv(verdict.get(), &reason, sizeof reason, MSG_WAITALL) < 0 && errno == EINTR)

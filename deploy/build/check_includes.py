@@ -36,6 +36,7 @@ CORE_ORDER = (
     "replay",
     "rollout",
     "checkpoint",
+    "mirror",
     "export",
     "offline",
     "run",

@@ -308,3 +308,15 @@ need_promtool() {
   promtool=$cache/promtool/promtool
   locked "$cache" install_once "$cache/promtool" 1 install_promtool
 }
+
+install_operators_tools() {
+  need_space "$cache" 600 "Helm and SeaweedFS"
+  step "installing Helm and SeaweedFS from conda-forge in $1" \
+    "$(find_conda)" create -y -q -p "$1" --override-channels -c conda-forge kubernetes-helm=4 seaweedfs=4
+}
+
+# Sets operators_tools, a folder of programs. Debian has neither, so without conda their tests are skipped.
+need_operators_tools() {
+  operators_tools=$cache/operators-tools/bin
+  if find_conda >/dev/null; then locked "$cache" install_once "$cache/operators-tools" 1 install_operators_tools; fi
+}

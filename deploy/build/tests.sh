@@ -10,11 +10,12 @@ run_tests() {
   build_targets troupe tests
   need_python_tools
   locked "$build" build_python_module
-  need_packages git iproute2 openssl clang-14 libx11-dev "${arm_tools[@]}"
+  need_packages git iproute2 openssl rclone clang-14 libx11-dev "${arm_tools[@]}"
   need_promtool
+  need_operators_tools
   need_pytorch
   TROUPE_KERNEL_CACHE=$cache/kernels ctest --test-dir "$build" --output-on-failure --no-tests=error -j 2 || status=$?
-  TROUPE_BIN=$build/bin PROMTOOL=$promtool PYTORCH_PYTHON=$pytorch/bin/python "$python_tools/bin/python" -m pytest -q -n 2 --dist worksteal \
+  PATH=$PATH:$operators_tools TROUPE_BIN=$build/bin PROMTOOL=$promtool PYTORCH_PYTHON=$pytorch/bin/python "$python_tools/bin/python" -m pytest -q -n 2 --dist worksteal \
     -c "$root/pyproject.toml" "$root/tests" "$@" || status=$?
   return "$status"
 }

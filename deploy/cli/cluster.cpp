@@ -122,10 +122,11 @@ class OwnSecret {
 
 }  // namespace
 
-int cluster(const Arguments& arguments) {
+int cluster(const Arguments& given) {
   ignore_write_signals();
   // If it were ignored, no node's exit status could be read.
   std::signal(SIGCHLD, SIG_DFL);
+  const Arguments arguments = after_mirror(given);
   auto spec = resolve(arguments, Layout::nodes);
   const ChosenFolder folder(arguments);
   if (!arguments.resume) RunFolder::require_unused(folder.path());

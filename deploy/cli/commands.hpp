@@ -20,6 +20,9 @@ struct Arguments {
   bool resume = false;
   std::string name;
   std::string log;
+  std::string coordinator;    ///< The address that `troupe join` was given.
+  std::string learner, bind;  ///< Where an unlisted learner node is dialled, and where it listens.
+  std::vector<std::string> order;
   bool json = false;
   size_t episodes = 100;
   std::optional<int64_t> seed;
@@ -56,6 +59,8 @@ struct Arguments {
 int train(const Arguments& arguments);
 int sweep(const Arguments& arguments);
 int node(const Arguments& arguments);
+int join(const Arguments& arguments);
+int control(const Arguments& arguments);
 int cluster(const Arguments& arguments);
 int status(const Arguments& arguments);
 int eval(const Arguments& arguments);

@@ -4,13 +4,14 @@
 #include "core/config/plugins.hpp"
 #include "core/config/recording.hpp"
 #include "core/envs/adapter.hpp"
+#include "core/mirror/restoring.hpp"
 #include "core/options/document.hpp"
 #include "core/run/resuming.hpp"
 #include "core/run/run_folder.hpp"
 #include "deploy/cli/console.hpp"
 #include "deploy/cli/folders.hpp"
 #include "deploy/cli/training.hpp"
-#include "net/cluster/node.hpp"
+#include "net/cluster/questions.hpp"
 
 namespace troupe::cli {
 namespace {
@@ -38,25 +39,78 @@ void fetch_record(Document& document, const fs::path& file, const Arguments& arg
   const auto config = cluster_settings(file, arguments.overrides);
   if (config->nodes[arguments.name].has(Role::coordinator)) return;
   const net::Secret secret = require_secret(*config, existing_folder(arguments));
-  const std::vector<std::string> record = net::ask_record(*config, arguments.name, secret, print_log);
+  const std::vector<std::string> record = net::Questions(*config, secret).record(arguments.name, print_log);
   if (record.empty())
     fail<UsageError>("the configs differ: algorithm.name is a class here, and not on the coordinator's node");
   for (const std::string& assignment : record) document.set(assignment, "the coordinator's record");
 }
 
-}  // namespace
-
-std::unique_ptr<Config> cluster_settings(const fs::path& file, std::span<const std::string> overrides) {
-  auto document = Document::load(file);
+/// So that no code is needed to read the rest.
+std::unique_ptr<Config> only_for_operating(std::unique_ptr<Document> document,
+                                           std::span<const std::string> overrides) {
   for (const std::string& assignment : overrides) document->set(assignment);
   for (const std::string& key : document->keys()) {
-    if (key != "nodes" && !key.starts_with("cluster.")) document->erase(key.substr(0, key.find('.')));
+    if (key != "nodes" && !key.starts_with("cluster.") && !key.starts_with("checkpoint."))
+      document->erase(key.substr(0, key.find('.')));
   }
   document->set("algorithm.name=ppo");
   document->set(fmt::format("env.id={}", EnvAdapter::host));
-  auto config = Config::from(std::move(document));
+  return Config::from(std::move(document));
+}
+
+}  // namespace
+
+Address address_in(const std::string& text, const std::string& what) {
+  if (const auto address = Address::parse(text)) return *address;
+  fail<UsageError>("{} must be HOST:PORT, such as 10.0.0.1:7001, not {}", what,
+                   in_quotes(text.substr(0, 100)));
+}
+
+std::unique_ptr<Config> cluster_settings(const fs::path& file, std::span<const std::string> overrides) {
+  auto config = only_for_operating(Document::load(file), overrides);
   config->spread();
   return config;
+}
+
+std::unique_ptr<Config> cluster_settings(const Address& coordinator, std::span<const std::string> overrides) {
+  const std::string text = fmt::format(
+      "[[nodes]]\nname = 'head'\nroles = ['coordinator', 'learner']\naddress = '{}'", coordinator.text());
+  std::vector<std::string> own(overrides.begin(), overrides.end());
+  std::erase_if(own, [](const std::string& assignment) { return !assignment.starts_with("cluster."); });
+  auto config = only_for_operating(std::make_unique<Document>(text, "config", own), {});
+  config->spread();
+  return config;
+}
+
+LiveCluster live_cluster(const Arguments& arguments) {
+  const fs::path given = arguments.path;
+  const auto address = fs::exists(given) ? std::nullopt : Address::parse(arguments.path);
+  const bool is_run = fs::is_directory(given);
+  auto config = address ? cluster_settings(*address, arguments.overrides)
+                        : cluster_settings(is_run ? given / config_name : given, arguments.overrides);
+  net::Secret secret = require_secret(*config, address ? fs::path() : is_run ? given : latest_folder(given));
+  return {std::move(config), std::move(secret)};
+}
+
+Arguments after_mirror(Arguments arguments) {
+  if (!arguments.resume || (arguments.path.empty() && arguments.out.empty())) return arguments;
+  if (const fs::path folder = existing_folder(arguments); !folder.empty() && !lacks_checkpoints(folder))
+    return arguments;
+  // A run's own config names its mirror only with the user's trust, which `load_config` sees to.
+  const bool is_users = !arguments.path.empty() && (arguments.own_config || run_of(arguments.path).empty());
+  auto document = is_users ? Document::load(arguments.path)
+                           : std::make_unique<Document>("", "config", std::span<const std::string>());
+  for (const std::string& assignment : arguments.overrides) document->set(assignment);
+  if (document->value("checkpoint.mirror").empty()) return arguments;
+  const auto config = only_for_operating(std::move(document), {});
+  if (!arguments.name.empty() && config->lists_nodes()) {
+    config->spread();
+    if (!config->nodes[arguments.name].has(Role::coordinator)) return arguments;
+  }
+  const ChosenFolder folder(arguments);
+  consult_mirror(MirrorSettings(*config), folder.path(), /*resumes=*/true, print_log);
+  if (fs::exists(folder.path()) && !fs::is_empty(folder.path())) arguments.out = folder.path().string();
+  return arguments;
 }
 
 std::unique_ptr<Config> load_config(const Arguments& arguments) {
@@ -97,7 +151,7 @@ std::shared_ptr<const RunSpec> resolve(const Arguments& arguments, Layout layout
   // A cluster that is resumed may leave its nodes to the checkpoint.
   if (layout == Layout::nodes && (config->lists_nodes() || !arguments.name.empty())) config->spread();
   const auto has = [&](Role role) {
-    return arguments.name.empty() || config->nodes[arguments.name].has(role);
+    return arguments.name.empty() || (arguments.learner.empty() && config->nodes[arguments.name].has(role));
   };
   if (config->env.adapter == EnvAdapter::host && has(Role::worker)) {
     config->refuse(

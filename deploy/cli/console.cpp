@@ -114,6 +114,8 @@ void ProgressDisplay::show(const Report& report) {
   if (std::isfinite(report["evaluation_return"])) evaluated_ = report["evaluation_return"];
   if (first_ && since_shown_.seconds() < (live_ ? 0.05 : 2.0)) return;
   const double seconds = report["seconds"];
+  // The run is paused, or has no workers.
+  if (first_ && seconds == recent_.back().first) return;
   if (!first_ || seconds < recent_.back().first) first_ = report, recent_.clear();
   if (recent_.empty() || seconds > recent_.back().first) recent_.emplace_back(seconds, report["env_steps"]);
   while (recent_.size() > 1 && recent_[1].first <= seconds - rate_seconds) recent_.pop_front();

@@ -52,14 +52,39 @@ class CommandLine {
         ->required()
         ->type_name("NAME");
     add_folder_options(node);
-    node.add_option("--log", arguments_.log, "Log to this file, and rotate it")->type_name("FILE");
+    add_node_options(node);
     node.footer(
         "Example:  TROUPE_SECRET=... troupe node cluster.toml --name head --out runs/big --resume\n"
         "Nodes start in any order. Only the coordinator's writes to the run folder.");
 
-    CLI::App& status =
-        add_with_path(add("status", "Show the nodes and actors of a live cluster", cli::status), "CLUSTER",
-                      "Its config, or its run folder");
+    CLI::App& join =
+        add("join", "Join a cluster as one more node, with the coordinator's settings", cli::join);
+    join.add_option("HOST:PORT", arguments_.coordinator, "The address of the coordinator's node")
+        ->required()
+        ->type_name("");
+    join.add_option("--name", arguments_.name, "What the node is called (default: HOSTNAME-PID)")
+        ->type_name("NAME");
+    add_overrides(join);
+    join.get_option("--trust")->description(
+        "Run the code that the coordinator's settings name. None is sent");
+    add_node_options(join);
+    join.footer(
+        "Example:  TROUPE_SECRET=... troupe join head.example.com:7001 --set workers.count=8\n"
+        "Give settings that name code, and cluster.tls, with --set.");
+
+    const std::string live_cluster = "Its config, its run folder, or its coordinator's HOST:PORT";
+    CLI::App& control = add_with_path(
+        add("control", "Pause, resume or save a live cluster, or change a setting", cli::control), "CLUSTER",
+        live_cluster);
+    control.add_option("ORDER", arguments_.order, "pause, resume, checkpoint, or set KEY=VALUE...")
+        ->required()
+        ->type_name("");
+    control.footer(
+        "Example:  troupe control runs/big set algorithm.learning_rate=1e-4\n"
+        "It returns once the order has been carried out.");
+
+    CLI::App& status = add_with_path(
+        add("status", "Show the nodes and actors of a live cluster", cli::status), "CLUSTER", live_cluster);
     status.add_flag("--json", arguments_.json, "Print JSON in place of a table");
     status.footer("Example:  troupe status runs/big");
 
@@ -252,6 +277,17 @@ class CommandLine {
   CLI::App& add_with_run(const std::string& name, const std::string& summary, Command command) {
     return add_with_path(add(name, summary, command), "RUN",
                          "A run folder (its newest whole checkpoint), or one checkpoint");
+  }
+
+  void add_node_options(CLI::App& command) {
+    command
+        .add_option("--learner", arguments_.learner,
+                    "Bring learners in place of workers; the other nodes dial this")
+        ->type_name("HOST:PORT");
+    command.add_option("--bind", arguments_.bind, "Where they listen, if that is not their address")
+        ->type_name("HOST:PORT")
+        ->needs("--learner");
+    command.add_option("--log", arguments_.log, "Log to this file, and rotate it")->type_name("FILE");
   }
 
   void add_folder_options(CLI::App& command) {

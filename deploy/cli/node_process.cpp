@@ -23,16 +23,20 @@ constexpr size_t longest_line = 1 << 14;
 }  // namespace
 
 std::vector<std::string> node_command(const Arguments& arguments) {
-  std::vector<std::string> words{program_invocation_name, "node", "--name=" + arguments.name};
+  std::vector<std::string> words{program_invocation_name, arguments.coordinator.empty() ? "node" : "join",
+                                 "--name=" + arguments.name};
   for (const std::string& assignment : arguments.overrides) words.push_back("--set=" + assignment);
   if (!arguments.out.empty()) words.push_back("--out=" + arguments.out);
   if (!arguments.log.empty()) words.push_back("--log=" + arguments.log);
-  if (arguments.resume) words.emplace_back("--resume");
+  if (!arguments.learner.empty()) words.push_back("--learner=" + arguments.learner);
+  if (!arguments.bind.empty()) words.push_back("--bind=" + arguments.bind);
+  if (arguments.resume && arguments.coordinator.empty()) words.emplace_back("--resume");
   if (arguments.trust) words.emplace_back("--trust");
   if (arguments.in_local_cluster) words.emplace_back("--in-local-cluster");
   if (arguments.own_config) words.emplace_back("--own-config");
   for (const std::string& folder : arguments.code_folders) words.push_back("--code=" + folder);
-  words.push_back(fs::absolute(arguments.path).string());
+  words.push_back(arguments.coordinator.empty() ? fs::absolute(arguments.path).string()
+                                                : arguments.coordinator);
   return words;
 }
 

@@ -13,7 +13,7 @@ namespace troupe::cli {
 /// It stays the same program even if its file is replaced.
 constexpr const char* this_program = "/proc/self/exe";
 
-/// The words of the `troupe node` command with these arguments.
+/// The words of the `troupe node` or `troupe join` command with these arguments.
 std::vector<std::string> node_command(const Arguments& arguments);
 
 /// One node under `troupe cluster`, through all its lives: the process, its log and its pid file.

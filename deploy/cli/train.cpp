@@ -6,8 +6,9 @@
 
 namespace troupe::cli {
 
-int train(const Arguments& arguments) {
+int train(const Arguments& given) {
   ignore_write_signals();
+  const Arguments arguments = after_mirror(given);
   auto spec = resolve(arguments, Layout::one_process);
   const ChosenFolder folder(arguments);
   spec = inherit(spec, arguments.resume ? folder.path() : fs::path(), print_log);

@@ -6,7 +6,10 @@
 
 #include <fmt/format.h>
 
+#include "core/checkpoint/trust.hpp"
 #include "core/config/recording.hpp"
+#include "core/options/document.hpp"
+#include "core/options/toml_key.hpp"
 #include "core/run/changes.hpp"
 #include "core/run/inheritance.hpp"
 
@@ -23,8 +26,20 @@ bool lists(const SharedSettings& settings, const char* list, const std::string& 
   return found != settings.end() && found->second.find(" " + key + " ") != std::string::npos;
 }
 
-bool names_code(const std::string& key) {
-  return key == "env.wrappers" || key == "model.torch";
+bool brings_code(const Setting& setting) {
+  return !setting.text.empty() &&
+         !foreign_code(Document(fmt::format("{} = {}", toml_key(setting.key), setting.text),
+                                "the coordinator's settings", {}))
+              .empty();
+}
+
+/// Those that count even when they are empty.
+std::vector<std::string> tables_of(const Config& config) {
+  std::vector<std::string> tables;
+  if (config.evaluation.enabled) tables.emplace_back("evaluation");
+  if (config.league.enabled) tables.emplace_back("league");
+  for (const Config::PolicyEntry& policy : config.policies) tables.push_back("policies." + policy.name);
+  return tables;
 }
 
 bool is_shared(const Option& option, const RunSpec& spec) {
@@ -73,6 +88,7 @@ SharedSettings shared_settings(const RunSpec& spec) {
     if (node.own.learners)
       settings["the learners.count of " + node.name] = std::to_string(*node.own.learners);
   }
+  settings["the environment's time limit"] = std::to_string(spec.env.time_limit);
   for (const PolicySpec& policy : spec.policies) {
     settings["the shape of the policy " + policy.name] =
         fmt::format("{} to {} with {} parameters", policy.agent.observation.describe(),
@@ -81,18 +97,17 @@ SharedSettings shared_settings(const RunSpec& spec) {
   return settings;
 }
 
-/// A line for each: its key, a space and its text. The key of a change has `!` before it, and the overrides
-/// that give an algorithm's record have `=` in a key's place.
-std::string derived_settings(const RunSpec& spec) {
+/// A line for each: its key, a space and its text. The key of a change has `!` before it. The overrides
+/// that give an algorithm's record have `=` in a key's place, and the name of a table has `+`.
+std::string offered_settings(const RunSpec& spec) {
   const Config& config = spec.config();
   std::string lines = fmt::format("config_version {}\n", config.version);
   for (const std::string& part :
        config.recording ? config.recording->overrides() : std::vector<std::string>())
     lines += "= " + part + "\n";
+  for (const std::string& table : tables_of(config)) lines += "+ " + table + "\n";
   for (const Option& option : config.options()) {
-    const bool is_open =
-        !config.given(option.key) || (config.was_kept(option.key) && !names_code(option.key));
-    if (is_shared(option, spec) && is_open && !config.changed().contains(option.key))
+    if (is_shared(option, spec) && !config.changed().contains(option.key))
       lines += option.key + " " + option.text() + "\n";
   }
   for (const auto& [key, before] : config.changed()) {
@@ -112,19 +127,58 @@ std::vector<std::string> record_among(const std::string& settings) {
   return overrides;
 }
 
-std::shared_ptr<const RunSpec> with_derived(const std::shared_ptr<const RunSpec>& spec,
+std::shared_ptr<const RunSpec> with_offered(const std::shared_ptr<const RunSpec>& spec,
                                             const std::string& settings) {
-  std::vector<Setting> derived;
-  std::vector<std::string> changes;
+  const Config& own = spec->config();
+  const std::vector<std::string> own_tables = tables_of(own);
+  std::vector<Setting> offered;
+  std::vector<std::string> changes, new_tables, additions = record_among(settings);
+  if (!own.recording || additions == own.recording->overrides()) additions.clear();
   std::istringstream lines(settings);
-  for (std::string key, text; std::getline(lines, key, ' ') && std::getline(lines, text);)
-    key.starts_with('!') ? changes.push_back(fmt::format("{}={}", key.substr(1), text))
-                         : derived.push_back({key, text});
-  const std::vector<std::string> record = record_among(settings);
-  const bool is_news = spec->config().recording && record != spec->config().recording->overrides();
+  for (std::string key, text; std::getline(lines, key, ' ') && std::getline(lines, text);) {
+    if (key.starts_with('!')) changes.push_back(fmt::format("{}={}", key.substr(1), text));
+    if (key == "+" && text.find('=') == std::string::npos && std::ranges::count(own_tables, text) == 0)
+      new_tables.push_back(text);
+    if (!key.starts_with('!') && key != "+" && key != "=") offered.push_back({key, text});
+  }
+  std::erase_if(offered, brings_code);
+  for (const std::string& table : new_tables) {
+    additions.push_back(table + "={}");
+    // A table may be unsound without its settings.
+    for (const Setting& setting : offered) {
+      if (setting.key.starts_with(table + ".") && !setting.text.empty() && !own.given(setting.key))
+        additions.push_back(setting.key + "=" + setting.text);
+    }
+  }
   const auto adopted =
-      adopt(is_news ? RunSpec::revise(spec, spec->config().copy(record)) : spec, std::move(derived));
+      adopt(additions.empty() ? spec : RunSpec::revise(spec, own.copy(additions)), std::move(offered));
   return changes.empty() ? adopted : with_changes(adopted, changes);
+}
+
+std::string config_for_joining(const RunSpec& spec) {
+  constexpr std::array own_affairs{"checkpoint.", "report.",         "offline.teacher", "cluster.secret_file",
+                                   "cluster.tls", "cluster.encrypt", "cluster.http"};
+  const Config& config = spec.config();
+  Document document(config.to_toml(), "config", {});
+  std::string text;
+  for (const Option& option : config.options()) {
+    const bool names_the_kind = option.key == "algorithm.name" || option.key == "env.id";
+    // The rest is offered for each session. An older release may not know it.
+    if (!option.applies() || option.text().empty() ||
+        (!names_the_kind && (!config.given(option.key) || config.is_untouched(option.key))) ||
+        std::ranges::any_of(own_affairs, [&](const char* start) { return option.key.starts_with(start); }))
+      continue;
+    if (!option.key.starts_with("policies."))
+      text += fmt::format("{} = {}\n", toml_key(option.key), option.text());
+  }
+  for (const Config::PolicyEntry& policy : config.policies) {
+    for (const Option& option : config.options()) {
+      if (option.key.starts_with("policies." + policy.name + ".") && !document.value(option.key).empty())
+        text += fmt::format("{} = {}\n", toml_key(option.key), option.text());
+    }
+  }
+  text += document.print("nodes");
+  return config.recording ? text + config.recording->to_toml() : text;
 }
 
 std::string differences(const std::string& one, const SharedSettings& ones, const std::string& other,

@@ -8,7 +8,7 @@
 
 namespace troupe::net {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Hello, purpose, from, to, settings)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Hello, purpose, from, to, settings, words)
 NLOHMANN_JSON_SERIALIZE_ENUM(Reply::Verdict, {{Reply::Verdict::never, "never"},
                                               {Reply::Verdict::later, "later"},
                                               {Reply::Verdict::answer, "answer"},
@@ -115,7 +115,9 @@ class Switchboard::Lines {
       co_await channel->send(reply);
       if (reply.verdict == Reply::Verdict::link) operator_.take_link(hand_over(channel));
       if (reply.verdict == Reply::Verdict::never)
-        log_(Severity::warning, fmt::format("refused the node {}: {}", hello.from, reply.text));
+        log_(Severity::warning,
+             fmt::format("refused {}: {}", hello.from.empty() ? "a call" : "the node " + hello.from,
+                         reply.text));
     } catch (const Refusal& refusal) {
       note_stranger(caller, refusal.what());
     }

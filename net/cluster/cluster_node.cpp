@@ -25,15 +25,21 @@ std::shared_ptr<net::Node> make_node(const std::shared_ptr<const RunSpec>& given
   // An adapter checks itself against the nodes when it makes its environment.
   const auto spec = config->env.is_external() ? RunSpec::resolve(std::move(config))
                                               : RunSpec::revise(given, std::move(config));
-  return std::make_shared<net::Node>(spec, name, *secret, options);
+  return std::make_shared<net::Node>(spec, spec->config().nodes[name], *secret, options);
 }
 
-/// Unlike the command, it has no supervisor to start it again, so it outlasts hung threads and long absences.
+/// Unlike the command, it has no supervisor to start it again, so it outlasts hung threads, long absences and
+/// a run that fails.
 Result take_part(net::Node& node, const std::atomic<bool>& interrupted) {
   while (true) {
     try {
       const net::Node::Outcome outcome = node.run();
       if (outcome.result) return *outcome.result;
+      if (!outcome.failure.empty()) {
+        node.steering().log()(Severity::warning, outcome.failure + "; this node waits for it to be resumed");
+        std::this_thread::sleep_for(std::chrono::seconds(1));
+        continue;
+      }
       if (!outcome.needs_new_process) return {{}, interrupted ? "signal" : "coordinator", "", ""};
     } catch (const net::OutOfPatience&) {
       node.steering().log()(Severity::warning, "the cluster is still away; this node keeps trying");

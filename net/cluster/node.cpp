@@ -12,7 +12,9 @@
 #include "core/run/preflight.hpp"
 #include "core/support/backoff.hpp"
 #include "net/cluster/agreement.hpp"
+#include "net/cluster/control_desk.hpp"
 #include "net/cluster/linked_system.hpp"
+#include "net/cluster/same_envs.hpp"
 #include "net/cluster/switchboard.hpp"
 #include "net/http/status_board.hpp"
 
@@ -26,19 +28,22 @@ constexpr double most_call_seconds = 10;
 
 class Node::Sessions {
  public:
-  Sessions(const std::shared_ptr<const RunSpec>& spec, const std::string& name, const Secret& secret,
-           Trainer::Options options)
-      : steering_(std::make_shared<Steering>(spec, spec->config().nodes[name], std::move(options))),
+  Sessions(const std::shared_ptr<const RunSpec>& spec, const NodeEntry& node, const Secret& secret,
+           Trainer::Options options, const std::optional<Address>& head)
+      : steering_(std::make_shared<Steering>(spec, node, std::move(options))),
         own_(steering_->spec()),
         spec_(own_),
         config_(own_->config()),
-        node_(config_.nodes[name]),
+        node_(node),
+        head_address_(head.value_or(config_.nodes.head().address.value())),
         settings_(shared_settings(*spec_)),
         log_(steering_->log()),
         board_(config_.cluster.stall_seconds),
+        desk_(steering_, log_),
         switchboard_(secret, config_.cluster.tls, config_.cluster.encrypt, config_.cluster.timeout_seconds,
                      log_) {
     check_machine(*spec_, node_, log_);
+    if (node_.has(Role::coordinator)) env_sample_ = sample_for_nodes(*spec_);
     if (node_.bind) {
       switchboard_.listen(*node_.bind, {[this](const Hello& hello) { return decide(hello); },
                                         [this](int descriptor) { take_link(descriptor); }});
@@ -115,6 +120,7 @@ class Node::Sessions {
     on_tick();
     board_.post(status);
     if (status.state.starts_with("waiting")) say(status.state);
+    if (status.state == "training") said_.clear();
   }
 
   // The other nodes.
@@ -135,9 +141,9 @@ class Node::Sessions {
       int descriptor = -1;
       bool has_settings = false;
       try {
-        take_settings(head.name);
+        take_settings();
         has_settings = true;
-        descriptor = call(head.name).descriptor;
+        descriptor = call(head.name, head_address_).descriptor;
       } catch (const Refusal&) {
         // A setting may have been changed between the two calls.
         if (!has_settings || std::exchange(refused, settings_) == settings_) throw;
@@ -148,6 +154,8 @@ class Node::Sessions {
         continue;
       }
       const Parting parting = take_part(descriptor);
+      if (parting.farewell.then == Farewell::Then::fail && !interrupted_)
+        return {{}, false, parting.farewell.reason};
       say(problem = parting.farewell.reason);
       if (parting.farewell.then == Farewell::Then::finish || interrupted_) break;
       if (parting.stragglers) return {std::nullopt, true};
@@ -162,12 +170,16 @@ class Node::Sessions {
     caf::actor_system& system = session.linked().system();
     if (const auto* adapter = dynamic_cast<const EnvAdapter*>(spec_->config().env.factory.get()))
       adapter->begin_run(spec_, steering_->place(), /*fresh=*/false);
-    std::deque<std::string> to_dial;
+    using Wanted = std::pair<std::string, std::string>;
+    std::deque<Wanted> to_dial;
     std::optional<Parting> parting;
     const auto on_end = [&](const Parting& how) { tell([&] { parting = parting.value_or(how); }); };
     const NodeManagerActor host =
-        spawn_node_manager(system, spec_, node_.name, spawn_courier(system),
-                           {log_, [&](const std::string& name) { tell([&] { to_dial.push_back(name); }); },
+        spawn_node_manager(system, spec_, node_, spawn_courier(system),
+                           {log_,
+                            [&](const std::string& name, const std::string& address) {
+                              tell([&] { to_dial.emplace_back(name, address); });
+                            },
                             on_end, [this] { on_tick(); }});
     bool gone = false;
     host->attach_functor([&] { tell([&] { gone = true; }); });
@@ -183,14 +195,20 @@ class Node::Sessions {
     link(config_.nodes.head().name, [&] { return descriptor; });
     say("linked to " + config_.nodes.head().name);
     for (bool leaving = false;;) {
-      std::optional<std::string> name;
+      std::optional<Wanted> wanted;
       const bool over = await([&] { return gone || !to_dial.empty() || interrupted_ != leaving; },
                               [&] {
-                                if (!to_dial.empty()) name = to_dial.front(), to_dial.pop_front();
+                                if (!to_dial.empty()) wanted = to_dial.front(), to_dial.pop_front();
                                 return gone;
                               });
       if (over) break;
-      if (name) link(*name, [&] { return call(*name).descriptor; });
+      if (wanted) {
+        // This machine may know a listed node by an address of its own.
+        const std::string& name = wanted->first;
+        const auto address =
+            config_.nodes.lists(name) ? config_.nodes[name].address : Address::parse(wanted->second);
+        link(name, [&] { return call(name, address.value_or(Address())).descriptor; });
+      }
       if (interrupted_ && !std::exchange(leaving, true)) caf::anon_send(host, Leave{});
     }
     const Parting how = parting.value_or(Parting{{Farewell::Then::rejoin, "its host failed"}, false, true});
@@ -199,20 +217,37 @@ class Node::Sessions {
   }
 
   /// Anew for each session, since the coordinator may have been resumed with other ones.
-  void take_settings(const std::string& head) {
-    const std::string derived = call(head, "settings").answer;
+  void take_settings() {
+    const std::string& head = config_.nodes.head().name;
+    const std::string offered = call(head, head_address_, "settings").answer;
     try {
-      spec_ = with_derived(own_, derived);
+      spec_ = with_offered(own_, offered);
     } catch (const UsageError&) {
       spec_ = own_;  // The configs differ, and the coordinator will say how.
     }
     tell([this] { settings_ = shared_settings(*spec_); });
+    objections_.clear();
+    const std::string why = spec_->why_one_learner();
+    if (node_.has(Role::learner) && !config_.nodes.lists(node_.name) && !why.empty())
+      objections_.push_back(why);
+    if (node_.has(Role::worker) || node_.has(Role::evaluator)) compare_envs(head);
   }
 
-  Switchboard::Call call(const std::string& name, const char* purpose = "link") {
-    const Address address = config_.nodes[name].address.value();
+  void compare_envs(const std::string& head) {
+    const std::string sample = call(head, head_address_, "environment").answer;
+    if (sample == env_sample_) return;
+    const std::string difference = env_difference(*spec_, sample, head);
+    if (difference.empty()) return void(env_sample_ = sample);
+    objections_.push_back(
+        fmt::format("the environment on {} differs: {}; give both the same code, packages and data, or if "
+                    "they are meant to "
+                    "differ, set env.trial = false",
+                    node_.name, difference));
+  }
+
+  Switchboard::Call call(const std::string& name, const Address& address, const char* purpose = "link") {
     try {
-      return switchboard_.call(address, {purpose, node_.name, name, settings_});
+      return switchboard_.call(address, {purpose, node_.name, name, settings_, objections_});
     } catch (const Refusal& refusal) {
       fail<Refusal>("cannot join {} at {}: {}", name, address.text(), refusal.what());
     } catch (const Error& error) {
@@ -223,16 +258,27 @@ class Node::Sessions {
   // Callers, on the switchboard's thread.
 
   Reply decide(const Hello& hello) {
-    if (hello.to != node_.name)
-      return {Reply::Verdict::never,
-              fmt::format("the node at that address is {}, not {:.200}", node_.name, hello.to)};
+    if (hello.to.empty() ? !node_.has(Role::coordinator) : hello.to != node_.name) {
+      return {Reply::Verdict::never, fmt::format("the node at that address is {}, not {:.200}", node_.name,
+                                                 hello.to.empty() ? "the coordinator's" : hello.to)};
+    }
     if (hello.purpose == "status") return {Reply::Verdict::answer, board_.json()};
-    if (hello.purpose == "settings") return {Reply::Verdict::answer, derived_settings(*steering_->spec())};
+    if (hello.purpose != "link" && node_.has(Role::coordinator)) return answer_as_coordinator(hello);
     const std::scoped_lock lock(mutex_);
     const SharedSettings own = node_.has(Role::coordinator) ? shared_settings(*steering_->spec()) : settings_;
     if (const std::string text = differences(node_.name, own, hello.from, hello.settings); !text.empty())
       return {Reply::Verdict::never, "the configs differ: " + text};
+    if (!hello.words.empty()) return {Reply::Verdict::never, hello.words.front()};
     return open_.linked ? Reply{Reply::Verdict::link, ""} : Reply{Reply::Verdict::later, "it is not ready"};
+  }
+
+  Reply answer_as_coordinator(const Hello& hello) {
+    if (hello.purpose == "settings") return {Reply::Verdict::answer, offered_settings(*steering_->spec())};
+    if (hello.purpose == "config") return {Reply::Verdict::answer, config_for_joining(*steering_->spec())};
+    if (hello.purpose == "environment") return {Reply::Verdict::answer, env_sample_};
+    if (hello.purpose == "order") return desk_.take(hello.words);
+    if (hello.purpose == "outcome" && !hello.words.empty()) return desk_.outcome(hello.words.front());
+    return {Reply::Verdict::never, fmt::format("it takes no call for {:.100}", hello.purpose)};
   }
 
   void take_link(int descriptor) {
@@ -277,10 +323,13 @@ class Node::Sessions {
 
   std::shared_ptr<Steering> steering_;
   std::shared_ptr<const RunSpec> own_;
-  std::shared_ptr<const RunSpec> spec_;  ///< With the coordinator's derived settings.
+  std::shared_ptr<const RunSpec> spec_;  ///< With the coordinator's settings.
   const Config& config_;
   NodeEntry node_;
+  Address head_address_;
   SharedSettings settings_;
+  std::vector<std::string> objections_;  ///< To its own joining.
+  std::string env_sample_;  ///< The coordinator's; elsewhere, once this node's environment has matched it.
   Log log_;
   StatusBoard board_;
   std::string said_;
@@ -295,13 +344,14 @@ class Node::Sessions {
   } open_;
 
   // Last, since their threads use the rest.
+  ControlDesk desk_;
   Switchboard switchboard_;
   std::optional<HttpServer> http_;
 };
 
-Node::Node(const std::shared_ptr<const RunSpec>& spec, const std::string& name, const Secret& secret,
-           Trainer::Options options)
-    : sessions_(std::make_unique<Sessions>(spec, name, secret, std::move(options))) {}
+Node::Node(const std::shared_ptr<const RunSpec>& spec, const NodeEntry& node, const Secret& secret,
+           Trainer::Options options, const std::optional<Address>& head)
+    : sessions_(std::make_unique<Sessions>(spec, node, secret, std::move(options), head)) {}
 
 Node::~Node() = default;
 
@@ -319,35 +369,6 @@ void Node::interrupt() {
 
 bool Node::responsive() const {
   return sessions_->responsive();
-}
-
-std::vector<std::string> ask_record(const Config& config, const std::string& name, const Secret& secret,
-                                    const Log& log) {
-  Switchboard switchboard(secret, config.cluster.tls, config.cluster.encrypt, config.cluster.timeout_seconds,
-                          {});
-  const NodeEntry& head = config.nodes.head();
-  const Address address = head.address.value();
-  std::string said;
-  for (const Stopwatch waited;; std::this_thread::sleep_for(std::chrono::milliseconds(200))) {
-    try {
-      return record_among(switchboard.call(address, {"settings", name, head.name, {}}).answer);
-    } catch (const Refusal& refusal) {
-      fail<Refusal>("cannot join {} at {}: {}", head.name, address.text(), refusal.what());
-    } catch (const Error& error) {
-      const std::string problem =
-          fmt::format("waiting for {} at {}: {}", head.name, address.text(), error.what());
-      if (waited.seconds() > config.cluster.patience_seconds)
-        fail<OutOfPatience>("gave up on joining the run after {} s: {}", config.cluster.patience_seconds,
-                            problem);
-      if (std::exchange(said, problem) != problem) log(Severity::info, problem);
-    }
-  }
-}
-
-std::string ask_status(const Config& config, const NodeEntry& node, const Secret& secret) {
-  Switchboard switchboard(secret, config.cluster.tls, config.cluster.encrypt, config.cluster.timeout_seconds,
-                          {});
-  return switchboard.call(node.address.value(), {"status", "", node.name, {}}).answer;
 }
 
 }  // namespace troupe::net

@@ -4,19 +4,13 @@
 
 #include <troupe/trainer.hpp>
 
-#include "net/secret.hpp"
+#include "net/cluster/questions.hpp"
 
 namespace troupe {
 class Steering;
 }
 
 namespace troupe::net {
-
-/// A node has not reached the coordinator within `cluster.patience_seconds`.
-class OutOfPatience : public Error {
- public:
-  using Error::Error;
-};
 
 /// One process of a cluster. It works in *sessions*, each with an actor system and links of its own.
 /// When it loses the coordinator or is sent away, it ends the session and begins another: on the
@@ -27,12 +21,13 @@ class Node {
     std::optional<Result> result;  ///< On the coordinator's node, once the run has ended.
     /// A hung thread has been left behind and the run is not over: start the node again in a new process.
     bool needs_new_process = false;
+    std::string failure = {};  ///< On another node: why the run has failed, or this node's part in it.
   };
 
-  /// Opens the node's ports. Only the coordinator's node uses more of `options` than the log. Throws
-  /// `UsageError`.
-  Node(const std::shared_ptr<const RunSpec>& spec, const std::string& name, const Secret& secret,
-       Trainer::Options options);
+  /// Opens the node's ports. Only the coordinator's node uses more of `options` than the log. `head` is in
+  /// place of the coordinator's address in the config. Throws `UsageError`.
+  Node(const std::shared_ptr<const RunSpec>& spec, const NodeEntry& node, const Secret& secret,
+       Trainer::Options options, const std::optional<Address>& head = {});
   ~Node();
 
   Steering& steering() const;
@@ -53,11 +48,5 @@ class Node {
   class Sessions;
   std::unique_ptr<Sessions> sessions_;
 };
-
-/// What a node says of the run, as JSON; only the coordinator's knows the other nodes. Throws `Error`.
-std::string ask_status(const Config& config, const NodeEntry& node, const Secret& secret);
-/// Waits for the coordinator, and returns the overrides that give its algorithm's record, if it has one.
-std::vector<std::string> ask_record(const Config& config, const std::string& name, const Secret& secret,
-                                    const Log& log);
 
 }  // namespace troupe::net

@@ -3,6 +3,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <vector>
 
 #include "core/config/nodes.hpp"
 #include "core/support/log.hpp"
@@ -11,7 +12,7 @@
 namespace troupe::net {
 
 /// Raise it with any change to the handshake or to a message.
-constexpr uint32_t protocol_version = 5;
+constexpr uint32_t protocol_version = 6;
 
 /// The other side will not have this node as it is, or the other way round.
 class Refusal : public UsageError {
@@ -21,10 +22,14 @@ class Refusal : public UsageError {
 
 /// What a caller says once it has proved itself.
 struct Hello {
-  std::string purpose;  ///< `link`, `status` or `settings`.
+  /// `link` or `status`; and to the coordinator's node, `settings`, `config`, `environment`, `order` or
+  /// `outcome`.
+  std::string purpose;
   std::string from;
-  std::string to;
-  std::map<std::string, std::string> settings;
+  std::string to;  ///< Empty for the coordinator's node, whatever it is called.
+  std::map<std::string, std::string> settings = {};
+  /// An order or its ticket. For a link: why the caller cannot take part, if it knows of a reason.
+  std::vector<std::string> words = {};
 };
 
 struct Reply {

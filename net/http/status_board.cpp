@@ -54,6 +54,8 @@ void add_node(Exposition& out, const NodeStatus& node) {
           static_cast<double>(node.restarts));
   if (node.state == "missing") return;
   out.add("node_memory_bytes", "Resident memory.", of_node, node.usage.memory);
+  out.add("node_episode_return", "The mean of its part of the latest episodes.", of_node,
+          node.episode_return);
   out.add("node_threads", "Threads.", of_node, static_cast<double>(node.usage.threads));
   out.add("node_descriptors", "Open descriptors.", of_node, static_cast<double>(node.usage.descriptors));
   for (const ActorStatus& actor : node.actors) {
@@ -77,6 +79,11 @@ std::string prometheus_text(const RunStatus& status, bool healthy) {
           status.checkpoint.age);
   out.add("checkpoint_failures", "Checkpoints that have failed since the last good one.", "",
           static_cast<double>(status.checkpoint.failures));
+  if (const auto& mirror = status.mirror) {
+    out.add("mirror_age_seconds", "The training time that the mirror lacks.", "", mirror->age);
+    out.add("mirror_failures", "Copies that have failed since the last good one.", "",
+            static_cast<double>(mirror->failures));
+  }
   // Gauges, since a rollback takes them part of the way back.
   out.add("env_steps", "Env steps so far.", "", metrics["env_steps"]);
   out.add("updates", "Updates so far.", "", metrics["updates"]);

@@ -6,6 +6,7 @@ from pathlib import Path
 from cores import print_cores
 from features import FEATURES, print_features
 from hosts import enter_own_network
+from learners import print_learners
 from networks import NETWORKS, print_networks
 from runs import chosen, parser
 from scale import print_scale
@@ -14,7 +15,7 @@ from workloads import WORKLOADS, Method, print_workloads
 
 
 def main() -> int:
-    known = [*WORKLOADS, "updates", *NETWORKS, "cores", "threads", *FEATURES, "scale"]
+    known = [*WORKLOADS, "updates", *NETWORKS, "cores", "threads", *FEATURES, "scale", "learners"]
     arguments = parser(__doc__, known)
     arguments.add_argument("--repeats", type=int, default=5, help="runs for each median, on seeds from 1")
     arguments.add_argument(
@@ -26,7 +27,7 @@ def main() -> int:
     )
     given = arguments.parse_args()
     names = chosen(given.names, known)
-    if "slow_link" in names:
+    if "slow_link" in names or "learners" in names:
         enter_own_network()
 
     sound = True
@@ -44,6 +45,8 @@ def main() -> int:
         print_features(given.bin, features, given.repeats)
     if "scale" in names:
         print_scale(given.bin)
+    if "learners" in names:
+        print_learners(given.bin)
     return 0 if sound else 1
 
 

@@ -70,7 +70,7 @@ std::vector<Draw> sample_draws(const RunSpec& spec) {
 
 struct Contestant {
   Contestant(const RunSpec& spec, const std::shared_ptr<ThreadPool>& pool)
-      : path(spec, {}, 0, UpdatePath::Site::learner, "", {}, pool) {}
+      : path(spec, {}, 0, UpdatePath::Site::learner, "", pool) {}
 
   double update(const std::vector<Draw>& draws) {
     if (!path.pending()) path.begin(draws[draws_taken++ % draws.size()]);

@@ -101,9 +101,27 @@ class Cluster:
     def launch(
         self, label: str, words: Sequence[object], prefix: Sequence[str] = (), **variables: str
     ) -> None:
-        command = [*prefix, str(self.program), *map(str, words), str(self.config), "--out", str(self.run)]
+        self.spawn(label, [*prefix, self.program, *words, self.config, "--out", self.run], variables)
+
+    def join(self, name: str, *words: object, cwd: Path | None = None, **variables: str) -> None:
+        prefix = self.hosts.prefix(name) if self.hosts else []
+        command = [*prefix, self.program, "join", self.addresses["head"], "--name", name, *words]
+        self.spawn(name, command, variables, cwd)
+
+    def ask(self, *words: object, **variables: str) -> "subprocess.CompletedProcess[str]":
+        """Runs a command to its end, with the secret."""
+        command = [str(self.program), *map(str, words)]
+        return subprocess.run(
+            command, env=self.environment | variables, capture_output=True, text=True, timeout=120
+        )
+
+    def spawn(
+        self, label: str, command: Sequence[object], variables: dict[str, str], cwd: Path | None = None
+    ) -> None:
         with (self.folder / f"{label}.log").open("ab") as log:
-            process = subprocess.Popen(command, stdout=log, stderr=log, env=self.environment | variables)
+            process = subprocess.Popen(
+                list(map(str, command)), stdout=log, stderr=log, env=self.environment | variables, cwd=cwd
+            )
         self.processes[label] = process
         self.started.append(process)
 

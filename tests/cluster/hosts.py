@@ -29,13 +29,16 @@ class Hosts:
             raise RuntimeError("call enter_own_network first")
         self.numbers = {name: number for number, name in enumerate(names, 1)}
         run("mount -t tmpfs none /run")
-        run("ip link add hub up type bridge")
+        # The links of any earlier hosts, which are in the same group as these will be.
+        subprocess.run(["ip", "link", "delete", "group", "1"], check=False, capture_output=True)
+        run("ip link add hub group 1 up type bridge")
         run(f"ip address add {SUBNET}.254/24 dev hub")
         for name, number in self.numbers.items():
             run(f"ip netns add {name}")
-            run(f"ip link add port{number} master hub up type veth peer name eth0 netns {name}")
+            run(f"ip link add port{number} group 1 master hub up type veth peer name eth0 netns {name}")
             run(f"ip -n {name} address add {self.address(name)}/24 dev eth0")
             run(f"ip -n {name} link set eth0 up")
+            run(f"ip -n {name} link set lo up")
 
     def address(self, name: str) -> str:
         return f"{SUBNET}.{self.numbers[name]}"

@@ -19,7 +19,7 @@ def connect(address):
     return socket.create_connection((host, int(port)), timeout=60)
 
 
-def opening(version=5):
+def opening(version=6):
     return b"TROUPE\r\n" + struct.pack(">II", version, 0) + bytes(32)
 
 
@@ -60,7 +60,7 @@ def test_another_protocol_version_is_named_on_both_sides(make_cluster):
 
         thread = threading.Thread(target=answer)
         thread.start()
-        assert "it speaks protocol version 7 and this node speaks 5" in refusal(cluster)
+        assert "it speaks protocol version 7 and this node speaks 6" in refusal(cluster)
         thread.join()
     cluster.start("head")
     cluster.wait("it listens", lambda: cluster.get("/healthz")[0])

@@ -51,7 +51,8 @@ def test_status_shows_each_node_and_actor(troupe, running):
 
     table = troupe("status", running.run).stdout
     assert re.search(
-        r"rate +lag +queue +restarts +memory\nhead +0 +[\d.]+ MB  up: coordinator, learner, replay", table
+        r"rate +lag +queue +restarts +memory +return\nhead +0 +[\d.]+ MB +up: coordinator, learner, replay",
+        table,
     )
     assert re.search(r"\n  learner 0 +[\d,]+ updates/s +[\d,]+ +\d+ +0 +[\d.]+ kB\n", table)
     assert re.search(

@@ -11,7 +11,9 @@ import pytest
 ROOT = Path(__file__).parent.parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 # A synopsis, or what needs another process, a GPU or a second run.
-NOT_AS_IT_STANDS = r"\b(CONFIG|RUN|NAME)\b|cluster\.toml| status |runs/old|TROUPE_(TORCH|CUDA)=|&$"
+NOT_AS_IT_STANDS = (
+    r"\b(CONFIG|RUN|NAME)\b|cluster\.toml| (status|join|control) |remote:|runs/old|TROUPE_(TORCH|CUDA)=|&$"
+)
 
 
 def blocks(page, language):

@@ -116,7 +116,7 @@ TEST_CASE("the gradient's norm is the same after an exchange") {
   UpdatePath exchanging(*spec, {}, 0);
   exchanging.begin(draw);
   exchanging.gradients();
-  exchanging.set_gradients(std::array{exchanging.take_gradients()});
+  exchanging.set_gradients(exchanging.take_gradients());
   exchanging.apply();
   check_same_metrics(exchanging.take_metrics(), alone.path.take_metrics(), 1e-5);
 }

@@ -40,7 +40,7 @@ TEST_CASE("several policies and several learners wait no more") {
       const size_t before = host_waits();
       loop.path.begin(draw);
       loop.path.gradients();
-      if (exchanges) loop.path.set_gradients(std::array{loop.path.take_gradients()});
+      if (exchanges) loop.path.set_gradients(loop.path.take_gradients());
       loop.path.apply();
       CHECK(host_waits() - before == 1);
       loop.path.publish();

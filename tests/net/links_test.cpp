@@ -96,7 +96,7 @@ TEST_CASE("nodes must agree on what they compute, and on nothing that is one mac
     return RunSpec::resolve(std::move(config));
   };
   const auto differences = [&](const Settings& more) {
-    const Spec head = spec({}), other = net::with_derived(spec(more), net::derived_settings(*head));
+    const Spec head = spec({}), other = net::with_offered(spec(more), net::offered_settings(*head));
     return net::differences("a", net::shared_settings(*head), "b", net::shared_settings(*other));
   };
   CHECK(differences({"learners.device=cuda", "learners.threads=4", "stop.env_steps=5", "cluster.tls=x",
@@ -108,8 +108,15 @@ TEST_CASE("nodes must agree on what they compute, and on nothing that is one mac
             "worker] on b");
 
   const Spec head = with_changes(spec({"algorithm.gamma=0.9"}), Settings{"algorithm.gamma=0.5"});
-  CHECK(net::shared_settings(*net::with_derived(spec({"algorithm.gamma=0.9"}), net::derived_settings(*head)))
+  CHECK(net::shared_settings(*net::with_offered(spec({"algorithm.gamma=0.9"}), net::offered_settings(*head)))
             .at("algorithm.gamma") == "0.5");
+
+  const Spec particular =
+      spec({"algorithm.gamma=0.9", "seed=7", "model.hidden=[8]", "env.time_limit=50", "evaluation.episodes=3",
+            "policies.only.agents=['*']", "policies.only.algorithm.learning_rate=0.01"});
+  const Spec plain = net::with_offered(spec({}), net::offered_settings(*particular));
+  CHECK(net::differences("a", net::shared_settings(*particular), "b", net::shared_settings(*plain)) == "");
+  CHECK(plain->config(0).text_of("algorithm.learning_rate") == "0.01");
 
   // A release that lacks an option works with one that leaves it alone.
   const auto beside_an_older = [&](const Settings& more) {

@@ -8,6 +8,8 @@
 #include <troupe/env.hpp>
 
 #include "core/data/safetensors.hpp"
+#include "core/mirror/restoring.hpp"
+#include "tests/simulation/mirror_watch.hpp"
 #include "tests/simulation/network.hpp"
 #include "tests/simulation/rules.hpp"
 #include "tests/simulation/schedule.hpp"
@@ -65,6 +67,7 @@ class Cluster {
         folder_(folder / "run"),
         network_(timeline_, schedule_.latency, Schedule::timeout_seconds),
         rules_(*spec_, folder_),
+        mirror_(timeline_, folder / "scratch"),
         hooks_{[this](Session& session, const Message& message) { return delay(session, message); },
                [this](Session& session, caf::actor_id actor, const Message& message) {
                  before(session, actor, message);
@@ -90,7 +93,11 @@ class Cluster {
     for (calm += timeline_.seconds(); !finished_ && timeline_.seconds() <= calm;) timeline_.step();
 
     rules_.watch_anew();
-    run_until([this] { return pays_ ? "" : rules_.unseen(sound_workers()); });
+    run_until([this] {
+      return pays_ ? ""
+                   : rules_.unseen(sound_workers(),
+                                   spec_->config().total_learners() + schedule_.unlisted_learners.size());
+    });
     pays_ = true;
     run_until([this] { return finished_ ? "" : "the run does not finish"; });
     run_until([this] {
@@ -99,6 +106,9 @@ class Cluster {
     });
     rules_.open_checkpoint();
     require(fs::exists(folder_ / "result.json"), "there is no result");
+    require(!schedule_.has_mirror ||
+                (mirror_.sealed_steps() == rules_.saved_steps() && mirror_.has("result.json")),
+            "the mirror lacks the end of the run");
     summary_.steps = timeline_.steps();
     summary_.fingerprint = timeline_.fingerprint();
     return summary_;
@@ -142,10 +152,14 @@ class Cluster {
       require(timeline_.seconds() < deadline, "{} s without a fault, and {}", patience_seconds, lacking());
   }
 
+  NodeEntry entry_of(const std::string& name) const {
+    return schedule_.unlisted_learners.contains(name) ? Nodes::unlisted(name, Address{name, 7001})
+                                                      : spec_->config().nodes[name];
+  }
+
   size_t sound_workers() const {
     size_t workers = 0;
-    for (const auto& [name, node] : nodes_)
-      workers += node.broken ? 0 : spec_->on(spec_->config().nodes[name]).workers;
+    for (const auto& [name, node] : nodes_) workers += node.broken ? 0 : spec_->on(entry_of(name)).workers;
     return spec_->plan.samples() ? workers : 0;
   }
 
@@ -199,13 +213,21 @@ class Cluster {
 
   void lead(Node& node, Session& session) {
     session.attempt = session.number;
+    consult_mirror(MirrorSettings(spec_->config()), folder_, /*resumes=*/true, log_of(node));
+    if (std::exchange(wiped_, false)) rules_.on_restored(mirror_.sealed_steps());
     rules_.on_attempt(session);
     Trainer::Options options{folder_, Start::resume, log_of(node)};
     options.on_report = [this, &session](const Report& report) { rules_.on_report(session, report); };
     Run::Hooks hooks;
     hooks.on_end = [this, &node, &session] { session.after(0, [this, &node] { on_run_ended(node); }); };
     hooks.on_update = watcher_of(session);
-    session.manager = node.run.emplace(session.system(), spec_, options, hooks).manager();
+    hooks.on_saved = [this](int64_t serial, const std::string&) {
+      rules_.set_paused(pauses_ > 0 && serial == saves_asked_);
+    };
+    session.manager =
+        node.run.emplace(session.system(), spec_, options, hooks, Provisions{{}, {}, {}, pauses_ > 0})
+            .manager();
+    if (pauses_ > 0) rules_.set_paused(true);
   }
 
   void on_run_ended(Node& head) {
@@ -220,7 +242,8 @@ class Cluster {
   }
 
   void follow(Node& node, Session& session) {
-    const auto dial = [this, &node, &session](const std::string& name) {
+    const auto dial = [this, &node, &session](const std::string& name, const std::string& address) {
+      require(address == entry_of(name).address.value().text(), "{} is to be dialled at {}", name, address);
       session.after(3 * network_.latency(), [this, &node, name] { call(node, name); });
     };
     const auto on_end = [this, &node, &session](const Parting& parting) {
@@ -228,8 +251,9 @@ class Cluster {
                     [this, &node, why = parting.farewell.reason] { on_parted(node, why); });
     };
     session.attempt = nodes_.at("head").session->attempt;
-    session.manager = spawn_node_manager(session.system(), spec_, node.name, spawn_courier(session.system()),
-                                         {log_of(node), dial, on_end, {}, watcher_of(session)});
+    session.manager =
+        spawn_node_manager(session.system(), spec_, entry_of(node.name), spawn_courier(session.system()),
+                           {log_of(node), dial, on_end, {}, watcher_of(session)});
     call(node, "head");
   }
 
@@ -310,7 +334,37 @@ class Cluster {
       case Kind::disk_errors:
         disk_fails_until_ = end;
         return;
+      case Kind::wipe:
+        node.down_until = end;
+        stop(node, true);
+        wiped_ = true;
+        fs::remove_all(folder_);
+        return;
+      case Kind::outage:
+        return mirror_.fail_for(fault.seconds);
+      case Kind::pause:
+        return pause(fault.seconds);
+      case Kind::change:
+        return order(Reopen{});
     }
+  }
+
+  /// As `Steering` would.
+  template <class Order>
+  void order(Order message) {
+    if (Node& head = nodes_.at("head"); head.session)
+      head.session->act([&] { caf::anon_send(head.run.value().coordinator(), message); });
+  }
+
+  void pause(double seconds) {
+    ++pauses_;
+    order(Hold{true});
+    order(SaveNow{++saves_asked_});
+    timeline_.after(seconds, [this] {
+      if (--pauses_ > 0) return;
+      rules_.set_paused(false);
+      order(Hold{false});
+    });
   }
 
   static void leave(Node& node) {
@@ -333,6 +387,7 @@ class Cluster {
   fs::path folder_;
   Network network_;
   Rules rules_;
+  MirrorWatch mirror_;
   Session::Hooks hooks_;
   std::map<std::string, Node> nodes_;
   std::deque<Session> sessions_;
@@ -341,6 +396,9 @@ class Cluster {
   Node* acting_ = nullptr;
   Timeline::Time::duration stopwatch_lead_{};
   double disk_fails_until_ = 0;
+  int64_t pauses_ = 0;
+  int64_t saves_asked_ = 0;
+  bool wiped_ = false;
   bool saving_ = false;
   bool pays_ = false;  ///< Whether episodes reach the run's goal.
   bool finished_ = false;

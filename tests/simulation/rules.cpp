@@ -64,6 +64,7 @@ void Rules::on_receipt(const Session& session, const Receipt& receipt) {
   if (receipt.drop_reason.empty()) attempt.accepted += std::ssize(receipt.credits);
   attempt.env_steps += receipt.env_steps;
   has_trained_ |= receipt.env_steps > 0;
+  require(!paused_ || receipt.env_steps == 0, "steps are counted while the run is paused");
 }
 
 void Rules::on_weights(const Session& session, caf::actor_id actor, const Weights& weights) {
@@ -124,15 +125,21 @@ void Rules::open_checkpoint() {
   saved_steps_ = search.checkpoint->tally.env_steps;
 }
 
+void Rules::on_restored(std::optional<int64_t> steps) {
+  saved_steps_ = steps;
+  open_checkpoint();
+  require(saved_steps_ == steps, "the run does not go on from the mirror's checkpoint");
+}
+
 void Rules::watch_anew() {
   ++watch_;
   seen_ = {};
 }
 
-std::string Rules::unseen(size_t workers) const {
+std::string Rules::unseen(size_t workers, size_t learners) const {
   if (seen_.workers.size() < workers)
     return fmt::format("only {} of {} workers have all their credit", seen_.workers.size(), workers);
-  if (seen_.learners.size() < spec_.config().total_learners()) return "a learner makes no updates";
+  if (seen_.learners.size() < learners) return "a learner makes no updates";
   if (seen_.shards.size() < spec_.plan.shards()) return "a shard makes no draws";
   if (!seen_.checkpoint) return "no checkpoint is saved";
   return seen_.evaluation ? "" : "no evaluation ends";

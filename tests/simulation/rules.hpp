@@ -19,12 +19,18 @@ class Rules {
   /// As a coordinator that died now would find it.
   void open_checkpoint();
 
+  /// The disk has been wiped, and then filled from a mirror whose newest checkpoint had these steps.
+  void on_restored(std::optional<int64_t> steps);
+  std::optional<int64_t> saved_steps() const { return saved_steps_; }
+  /// From when a pause has its checkpoint.
+  void set_paused(bool paused) { paused_ = paused; }
+
   bool has_trained() const { return has_trained_; }
   /// Forgets who has been seen at work.
   void watch_anew();
   /// What has not been seen since then: workers that have all their credit, every learner and shard at work,
   /// a checkpoint and an evaluation. Nothing if all have.
-  std::string unseen(size_t workers) const;
+  std::string unseen(size_t workers, size_t learners) const;
 
  private:
   using Actor = std::pair<uint32_t, caf::actor_id>;
@@ -58,6 +64,7 @@ class Rules {
   std::map<uint32_t, int64_t> updates_;                        ///< By the learner's session.
   std::optional<int64_t> saved_steps_;
   bool has_trained_ = false;
+  bool paused_ = false;
 
   int64_t watch_ = 0;
   struct Seen {

@@ -39,7 +39,8 @@ workers.timeout_seconds = 2
 workers.backoff_seconds = 0.2
 workers.max_restarts = 12
 learners = { threads = 1, timeout_seconds = 3 }
-checkpoint = { every_seconds = 1.5, keep = 1 }
+checkpoint.every_seconds = 1.5
+checkpoint.keep = 1
 report.every_seconds = 0.7
 cluster = { timeout_seconds = 1, gather_seconds = 0.5, max_restarts = 1000 }
 )";
@@ -58,10 +59,10 @@ double any_length(Rng& rng) {
 }  // namespace
 
 std::string Fault::text() const {
-  constexpr std::array names{"leaves",         "is killed",         "loses power",
-                             "is frozen",      "is cut off",        "is parted from",
-                             "has slow links", "has an actor hang", "has a worker throw",
-                             "breaks",         "has disk errors"};
+  constexpr std::array names{
+      "leaves",          "is killed",      "loses power",       "is frozen",          "is cut off",
+      "is parted from",  "has slow links", "has an actor hang", "has a worker throw", "breaks",
+      "has disk errors", "loses its disk", "loses its mirror",  "is paused",          "is reopened"};
   return fmt::format("{}{}{} for {:.2f} s", names.at(static_cast<size_t>(kind)), other.empty() ? "" : " ",
                      other, seconds);
 }
@@ -96,6 +97,8 @@ Schedule::Schedule(Rng& rng)
                 ? "workers.count = 2\nworkers.envs = 1\nstop = { episode_return = 1, window = 1 }\n"
                 : "stop.evaluation_return = 1\n";
   config += fmt::format("evaluation = {{ episodes = 2, every_env_steps = {} }}\n", method.samples ? 200 : 60);
+  has_mirror = rng.uniform() < 0.35;
+  if (has_mirror) config += "checkpoint.mirror = 'store:run'\n";
   for (size_t i = 0; i < nodes.size(); ++i) {
     std::set<std::string>& own = roles[nodes[i]];
     if (own.empty()) own.insert(plain);
@@ -103,15 +106,20 @@ Schedule::Schedule(Rng& rng)
                           7001 + i, fmt::join(own, "', '"));
   }
   if (method.samples && rng.uniform() < 0.3) nodes.emplace_back("guest");
+  for (const char* name : {"helper-1", "helper-2"}) {
+    if (method.most_learners > 1 && rng.uniform() < 0.25) unlisted_learners.insert(nodes.emplace_back(name));
+  }
 
   std::vector<std::string> victims = nodes;
   std::vector<Kind> kinds{Kind::kill, Kind::power_cut};
   if (gentle) {
     std::erase_if(victims, [&](const std::string& node) { return node == "head" || node == spared; });
   } else {
-    kinds.insert(kinds.end(),
-                 {Kind::kill, Kind::freeze, Kind::cut_off, Kind::separate, Kind::separate, Kind::delay,
-                  Kind::hang, Kind::throw_once, Kind::break_envs, Kind::disk_errors, Kind::leave});
+    kinds.insert(kinds.end(), {Kind::kill, Kind::freeze, Kind::cut_off, Kind::separate, Kind::separate,
+                               Kind::delay, Kind::hang, Kind::throw_once, Kind::break_envs, Kind::disk_errors,
+                               Kind::leave, Kind::pause, Kind::change});
+    if (has_mirror)
+      kinds.insert(kinds.end(), {Kind::wipe, Kind::wipe, Kind::wipe, Kind::outage, Kind::outage});
   }
   const size_t count = 3 + rng.below(5);
   const size_t leaving = rng.below(count);
@@ -121,7 +129,7 @@ Schedule::Schedule(Rng& rng)
                 any_length(rng)};
     if (i == (leaving + 1) % count && fault.kind == Kind::leave) fault.kind = Kind::kill;
     if (fault.kind == Kind::separate) fault.other = any_of(rng, nodes);
-    if (fault.kind == Kind::disk_errors) fault.node = "head";
+    if (fault.kind >= Kind::disk_errors) fault.node = "head";
     if (fault.kind == Kind::break_envs || (gentle && fault.kind == Kind::leave)) fault.node = "plain";
     faults.push_back(fault);
     // The next often strikes while the cluster deals with this one's start, timeout or end.

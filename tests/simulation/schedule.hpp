@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -14,12 +15,16 @@ struct Fault {
     power_cut,  ///< Its links fall silent.
     freeze,
     cut_off,
-    separate,    ///< From one other node.
-    delay,       ///< Its links are slow.
-    hang,        ///< One of its actors.
-    throw_once,  ///< One of its environments.
-    break_envs,  ///< All of them, for good.
-    disk_errors,
+    separate,     ///< From one other node.
+    delay,        ///< Its links are slow.
+    hang,         ///< One of its actors.
+    throw_once,   ///< One of its environments.
+    break_envs,   ///< All of them, for good.
+    disk_errors,  ///< From here on they strike the coordinator's node.
+    wipe,         ///< It is killed, and comes back with an empty disk.
+    outage,       ///< Of the mirror.
+    pause,        ///< By an operator.
+    change,       ///< Likewise.
   };
 
   Kind kind;
@@ -38,7 +43,9 @@ struct Schedule {
   explicit Schedule(Rng& rng);
 
   std::string config;
-  std::vector<std::string> nodes;  ///< The coordinator's first.
+  std::vector<std::string> nodes;           ///< The coordinator's first.
+  std::set<std::string> unlisted_learners;  ///< Among them.
+  bool has_mirror = false;
   std::vector<Fault> faults;
   /// Faults begin after the first steps, and spare the coordinator and one learner. So no node that
   /// they spare may restart.

@@ -57,13 +57,13 @@ void compare_update(const RunSpec& spec, UpdatePath& lone, std::deque<UpdatePath
   const Worst worst = difference(spec, shares, expected);
   CAPTURE(worst.name);
   CHECK(worst.distance < tolerance);
-  lone.set_gradients(std::span(&expected, 1));
+  lone.set_gradients(expected);
   lone.apply();
   const Metrics metrics = lone.take_metrics();
   for (UpdatePath& other : others) {
-    other.set_gradients(shares);
+    other.set_gradients(sum_of(shares));
     const Share summed = other.take_gradients();
-    other.set_gradients(std::span(&summed, 1));
+    other.set_gradients(summed);
     other.apply();
     for (size_t p = 0; p < expected.gradients.size(); ++p) {
       if (expected.gradients[p].empty()) continue;

@@ -92,7 +92,7 @@ Spec make_default_spec(const Script& script, const Settings& settings) {
 Loop::Loop(Spec given, const std::function<Batch()>& data_set, const std::shared_ptr<ThreadPool>& pool)
     : spec(std::move(given)),
       shard(*spec, 0),
-      path(*spec, {}, 0, UpdatePath::Site::learner, "", {}, pool),
+      path(*spec, {}, 0, UpdatePath::Site::learner, "", pool),
       weights(path.publish()) {
   if (spec->plan.data_set()) shard.hold(data_set());
   for (size_t i = 0; i < spec->config().workers.count; ++i)

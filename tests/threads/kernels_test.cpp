@@ -22,7 +22,7 @@ std::shared_ptr<ThreadPool> eager_pool(size_t threads) {
 
 /// The weights after two updates.
 Floats trained(const RunSpec& spec, size_t threads) {
-  UpdatePath path(spec, {}, 0, UpdatePath::Site::learner, "", {}, eager_pool(threads));
+  UpdatePath path(spec, {}, 0, UpdatePath::Site::learner, "", eager_pool(threads));
   SamplerTeam team(spec, {},
                    threads % 2 == 1 ? WorkerThreads{.samplers = std::min<size_t>(threads, 3)}
                                     : WorkerThreads{.acting = threads});

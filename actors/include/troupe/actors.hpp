@@ -36,9 +36,10 @@ GradientActor spawn_gradient_worker(caf::actor_system& system, const Workplace& 
 /// One `ReplayShard`: fragments in, draws to the learner, receipts to the coordinator.
 ReplayActor spawn_replay_buffer(caf::actor_system& system, const Workplace& place, size_t index);
 
-/// One `UpdatePath`, with its device. It does nothing until it is sent `Join`.
-LearnerActor spawn_learner(caf::actor_system& system, const Workplace& place, size_t rank,
-                           int64_t generation);
+/// One `UpdatePath`, on the device that the config gives its rank unless another is named. It does nothing
+/// until it is sent `Join`.
+LearnerActor spawn_learner(caf::actor_system& system, const Workplace& place, size_t rank, int64_t generation,
+                           const std::string& device = "");
 
 /// Plays the episodes that it is given, up to `most_episodes` at a time, and reports them.
 EvaluatorActor spawn_evaluation_worker(caf::actor_system& system, const Workplace& place, size_t index,
@@ -68,7 +69,7 @@ struct Parting {
 struct NodeManagerHooks {
   Log log;
   /// Open a link to a node, and send `Dialled`, or `Unreached` if that fails. One process never needs it.
-  std::function<void(const std::string& node)> dial;
+  std::function<void(const std::string& node, const std::string& address)> dial;
   std::function<void(const Parting&)> on_end;
   /// Ten times a second, unless the scheduler is stuck. It may be empty.
   std::function<void()> on_tick;
@@ -80,7 +81,7 @@ struct NodeManagerHooks {
 /// of a coordinator, in a `Greeting`. It ends when that is lost, and reports any other link that it loses.
 /// The courier ends with it.
 NodeManagerActor spawn_node_manager(caf::actor_system& system, const std::shared_ptr<const RunSpec>& spec,
-                                    const std::string& name, const CourierActor& courier,
+                                    const NodeEntry& node, const CourierActor& courier,
                                     const NodeManagerHooks& hooks);
 
 /// Each may be empty: see `CoordinatorHooks`.

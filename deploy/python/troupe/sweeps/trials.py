@@ -113,13 +113,21 @@ class Runner:
         name = hashlib.sha256(os.fsencode(as_toml(dict(sorted(settings.items()))))).hexdigest()[:10]
         return self.out / name / f"seed-{seed}"
 
+    def own_mirror(self, settings: Settings, folder: Path) -> Settings:
+        """Runs cannot share a place, so each has its folder's name within the sweep's."""
+        place = from_toml(self.resolved(settings))["checkpoint"].get("mirror")
+        if not place:
+            return {}
+        start = place if place.endswith((":", "/")) else place + "/"
+        return {"checkpoint.mirror": start + folder.relative_to(self.out).as_posix()}
+
     def score(self, settings: Settings, seed: int) -> float | None:
         """None if the run failed, and then its log says why."""
         folder = self.folder(settings, seed)
         kept, log_file = folder / "evaluation.json", folder / "log.txt"
         if not kept.exists():
             folder.mkdir(parents=True, exist_ok=True)
-            overrides = as_overrides({**settings, "seed": seed})
+            overrides = as_overrides({**settings, "seed": seed, **self.own_mirror(settings, folder)})
             with log_file.open("a") as log:
                 done = self.troupe(
                     "train", *self.common, *self.code, *overrides, "--out", folder, "--resume", log=log
