@@ -5,6 +5,7 @@
 #include "actors/coordinator/mirror_keeper.hpp"
 #include "actors/coordinator/node_returns.hpp"
 #include "actors/coordinator/progress.hpp"
+#include "actors/coordinator/save_schedule.hpp"
 #include "actors/coordinator/stragglers.hpp"
 #include "actors/coordinator/waking_clock.hpp"
 #include "core/run/advice.hpp"
@@ -13,8 +14,6 @@ namespace troupe {
 namespace {
 
 constexpr int ticks_per_status = 5;
-/// How long the last checkpoint waits for room on a full disk.
-constexpr double full_disk_seconds = 60;
 
 Tally next_generation(const std::optional<Checkpoint>& restored) {
   if (!restored) return {};
@@ -54,9 +53,7 @@ class Coordinator {
         node_returns_(samplers_, place_.spec->plan.replay ? Log() : hooks_.log),
         clock_(self->clock()),
         folder_path_(folder_->path()),
-        safe_until_(tally_.seconds),
-        saved_at_(tally_.seconds),
-        saved_at_steps_(tally_.env_steps),
+        saves_(config_, tally_),
         evaluated_at_(tally_.env_steps),
         held_(provisions.held) {
     if (const MirrorSettings settings(config_); !settings.place.empty())
@@ -88,7 +85,7 @@ class Coordinator {
         [this](const Weights& weights) { on_weights(weights); },
         [this](const Evaluated& share) { on_evaluated(share); },
         [this](const Subscribe& request) { membership_.on_subscribe(request.subscriber); },
-        [this](const SaveNow& request) { save_asked_ = request.serial; },
+        [this](const SaveNow& request) { saves_.ask(request.serial); },
         [this](const CopyWeights& request) { copy_asked_ = request.serial; },
         [this](Interrupt) { on_interrupt(); },
         [this](Reopen) { on_reopen(); },
@@ -120,7 +117,7 @@ class Coordinator {
     if (phase_ == Phase::stopping && !membership_.has_essential_nodes() && config_.nodes.clustered())
       return close();
     if (phase_ == Phase::stopping && learning_.ready() && !checkpointer_.saving() &&
-        clock_.now() >= redrain_at_)
+        saves_.may_take_last(clock_.now()))
       return drain();
     if (phase_ == Phase::draining && checkpointer_.writing()) phase_ = Phase::writing;
     best_keeper_.save(best_, phase_ == Phase::closing);
@@ -198,8 +195,7 @@ class Coordinator {
     RunStatus status{phase_ > Phase::training || (held_ && phase_ == Phase::training)
                          ? ""
                          : membership_.awaited(phase_ == Phase::training),
-                     progress_.latest(), membership_.status(), saving_, report_error_};
-    status.checkpoint.age = tally_.seconds - safe_until_;
+                     progress_.latest(), membership_.status(), saves_.status(), report_error_};
     if (mirror_) status.mirror = mirror_->status(tally_.seconds);
     node_returns_.fill(status.nodes);
     if (status.state.empty())
@@ -236,13 +232,8 @@ class Coordinator {
       copying_ = true;
       ask_for_weights();
     }
-    const int64_t every = config_.checkpoint.every_env_steps.value_or(INT64_MAX);
-    const bool save_due = save_asked_ > save_begun_ || (saving_.failures > 0 && clock_.now() >= resave_at_) ||
-                          tally_.seconds - saved_at_ >= config_.checkpoint.every_seconds ||
-                          tally_.env_steps / every > saved_at_steps_ / every;
-    if (save_due && !checkpointer_.saving()) {
-      save_begun_ = save_asked_;
-      saved_at_steps_ = tally_.env_steps;
+    if (saves_.is_due(clock_.now(), membership_.stranded()) && !checkpointer_.saving()) {
+      saves_.on_begun();
       best_keeper_.save(best_, true);
       checkpointer_.begin(Pause::Debt::paid);
     }
@@ -322,7 +313,7 @@ class Coordinator {
     count_time();
     tally_.updates = saved.state.clock.updates;
     progress_.add(saved.metrics);
-    cut_at_ = tally_.seconds;
+    saves_.on_cut();
     checkpointer_.complete(saved.state, tally_);
     if (phase_ == Phase::training && !held_) checkpointer_.resume_shards();
     if (phase_ != Phase::draining) return;
@@ -333,42 +324,25 @@ class Coordinator {
 
   void on_written(const CheckpointWritten& written) {
     checkpointer_.on_written();
-    saved_at_ = tally_.seconds;
-    if (phase_ == Phase::writing && waits_for_room(written.error)) return;
-    if (hooks_.on_saved) hooks_.on_saved(save_begun_, written.error);
+    saves_.on_written(written.error, clock_.now());
+    if (phase_ == Phase::writing && saves_.waits_for_room(written.error, clock_.now(), hooks_.log)) {
+      phase_ = Phase::stopping;
+      return counted_until_.reset();
+    }
+    if (hooks_.on_saved) hooks_.on_saved(saves_.answered(), written.error);
     if (!written.error.empty()) {
-      saving_ = {.failures = saving_.failures + 1, .error = written.error};
-      resave_at_ = clock_.now() + std::exp2(std::min<int64_t>(saving_.failures, 8));
       const std::string text =
           (folder_->folder()->deleted() ? "" : "no checkpoint was saved, and older ones are kept: ") +
           written.error;
       const bool was_the_last = !result_.weights_hash.empty() && (interrupted_ || !ending_.roll_back);
       was_the_last ? record_error(text) : hooks_.log(Severity::warning, text);
-    } else {
-      saving_ = {};
-      safe_until_ = cut_at_;
-      if (mirror_ && phase_ != Phase::writing) mirror_->copy({safe_until_});
+    } else if (mirror_ && phase_ != Phase::writing) {
+      mirror_->copy({saves_.safe_until()});
     }
     if (phase_ != Phase::writing) return move_on();
     if (!evaluators_ || interrupted_ || ending_.roll_back || !result_.error.empty()) return close();
     phase_ = Phase::evaluating;
     evaluate();
-  }
-
-  /// Has the last checkpoint taken again in a moment, if the disk was full and has not been for long.
-  bool waits_for_room(const std::string& error) {
-    if (!tells_of_no_space(error)) return false;
-    if (!full_since_) {
-      full_since_ = clock_.now();
-      hooks_.log(Severity::warning, fmt::format("waiting up to {} s for room for the last checkpoint: {}",
-                                                full_disk_seconds, error));
-    }
-    if (clock_.now() - *full_since_ >= full_disk_seconds) return false;
-    saving_ = {.failures = saving_.failures + 1, .error = error};
-    phase_ = Phase::stopping;
-    redrain_at_ = clock_.now() + 1;
-    counted_until_.reset();
-    return true;
   }
 
   // Failures.
@@ -468,7 +442,7 @@ class Coordinator {
     ending_.roll_back = ending_.roll_back && !interrupted_ && result_.error.empty();
     if (!ending_.roll_back && !std::exchange(has_result_, true)) {
       write_result();
-      if (mirror_) mirror_->copy({safe_until_, /*is_last=*/true});
+      if (mirror_) mirror_->copy({saves_.safe_until(), /*is_last=*/true});
     }
     if (has_result_ && mirror_) {
       const std::optional<std::string> error = mirror_->last_word(interrupted_);
@@ -538,26 +512,17 @@ class Coordinator {
   std::optional<MirrorKeeper> mirror_;
   WakingClock clock_;
   fs::path folder_path_;
+  SaveSchedule saves_;
 
   Phase phase_ = Phase::starting;
   Ending ending_;
   Result& result_ = ending_.result;
   double last_tick_ = 0;
   std::optional<double> counted_until_;
-  CheckpointStatus saving_;
   std::string report_error_;
-  double resave_at_ = 0;   ///< When a failed checkpoint is tried again,
-  double redrain_at_ = 0;  ///< and when the last one is.
-  std::optional<double> full_since_;
-  double cut_at_ = 0;
-  double safe_until_;  ///< The seconds of the last good checkpoint.
-  double saved_at_;
-  int64_t saved_at_steps_;
   int64_t evaluated_at_;
   bool held_;
   int64_t ticks_ = 0;
-  int64_t save_asked_ = 0;
-  int64_t save_begun_ = 0;
   int64_t copy_asked_ = 0;
   int64_t copy_begun_ = 0;
   bool copying_ = false;  ///< Whether the next weights are for the host.

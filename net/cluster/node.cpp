@@ -12,6 +12,7 @@
 #include "core/run/preflight.hpp"
 #include "core/support/backoff.hpp"
 #include "net/cluster/agreement.hpp"
+#include "net/cluster/applicant.hpp"
 #include "net/cluster/control_desk.hpp"
 #include "net/cluster/linked_system.hpp"
 #include "net/cluster/same_envs.hpp"
@@ -37,6 +38,7 @@ class Node::Sessions {
         node_(node),
         head_address_(head.value_or(config_.nodes.head().address.value())),
         settings_(shared_settings(*spec_)),
+        applicant_(own_, node),
         log_(steering_->log()),
         board_(config_.cluster.stall_seconds),
         desk_(steering_, log_),
@@ -216,38 +218,16 @@ class Node::Sessions {
     return how;
   }
 
-  /// Anew for each session, since the coordinator may have been resumed with other ones.
   void take_settings() {
-    const std::string& head = config_.nodes.head().name;
-    const std::string offered = call(head, head_address_, "settings").answer;
-    try {
-      spec_ = with_offered(own_, offered);
-    } catch (const UsageError&) {
-      spec_ = own_;  // The configs differ, and the coordinator will say how.
-    }
+    spec_ = applicant_.prepare([this](const char* purpose) {
+      return call(config_.nodes.head().name, head_address_, purpose).answer;
+    });
     tell([this] { settings_ = shared_settings(*spec_); });
-    objections_.clear();
-    const std::string why = spec_->why_one_learner();
-    if (node_.has(Role::learner) && !config_.nodes.lists(node_.name) && !why.empty())
-      objections_.push_back(why);
-    if (node_.has(Role::worker) || node_.has(Role::evaluator)) compare_envs(head);
-  }
-
-  void compare_envs(const std::string& head) {
-    const std::string sample = call(head, head_address_, "environment").answer;
-    if (sample == env_sample_) return;
-    const std::string difference = env_difference(*spec_, sample, head);
-    if (difference.empty()) return void(env_sample_ = sample);
-    objections_.push_back(
-        fmt::format("the environment on {} differs: {}; give both the same code, packages and data, or if "
-                    "they are meant to "
-                    "differ, set env.trial = false",
-                    node_.name, difference));
   }
 
   Switchboard::Call call(const std::string& name, const Address& address, const char* purpose = "link") {
     try {
-      return switchboard_.call(address, {purpose, node_.name, name, settings_, objections_});
+      return switchboard_.call(address, {purpose, node_.name, name, settings_, applicant_.objections()});
     } catch (const Refusal& refusal) {
       fail<Refusal>("cannot join {} at {}: {}", name, address.text(), refusal.what());
     } catch (const Error& error) {
@@ -328,8 +308,8 @@ class Node::Sessions {
   NodeEntry node_;
   Address head_address_;
   SharedSettings settings_;
-  std::vector<std::string> objections_;  ///< To its own joining.
-  std::string env_sample_;  ///< The coordinator's; elsewhere, once this node's environment has matched it.
+  Applicant applicant_;
+  std::string env_sample_;
   Log log_;
   StatusBoard board_;
   std::string said_;

@@ -187,6 +187,7 @@ def test_workers_fail_with_the_run_and_time_without_them_is_not_training(make_cl
             and cluster.sample('metric{name="seconds"}')
         ),
     )
+    cluster.wait("what it has is saved", lambda: cluster.saved_steps() == cluster.sample("env_steps"))
     assert cluster.ask("control", cluster.run, "checkpoint").returncode == 0
     assert (
         json.loads(max(cluster.run.glob("checkpoints/*/progress.json")).read_text())["tally"]["seconds"]

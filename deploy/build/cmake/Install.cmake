@@ -23,8 +23,8 @@ install(CODE "
   set(headers [[${CMAKE_INSTALL_INCLUDEDIR}]])
   cmake_path(ABSOLUTE_PATH headers BASE_DIRECTORY \"\${CMAKE_INSTALL_PREFIX}\")
   troupe_install_headers([[${PROJECT_SOURCE_DIR}]] \"\${headers}\")")
-install(DIRECTORY examples deploy/python deploy/operations/nodes deploy/operations/prometheus deploy/operations/slurm
-  deploy/operations/systemd DESTINATION ${CMAKE_INSTALL_DATADIR}/troupe
+install(DIRECTORY examples deploy/python deploy/operations/helm deploy/operations/nodes deploy/operations/prometheus
+  deploy/operations/slurm deploy/operations/systemd DESTINATION ${CMAKE_INSTALL_DATADIR}/troupe
   PATTERN __pycache__ EXCLUDE PATTERN native EXCLUDE)
 install(DIRECTORY docs DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/troupe)
 install(FILES README.md DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/troupe)
