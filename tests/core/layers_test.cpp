@@ -118,6 +118,26 @@ TEST_CASE("padded convolutions, pooling and skips") {
   }
 }
 
+TEST_CASE("convolutions of 3 x 3 with many channels, which go by tiles") {
+  for (uint64_t seed = 0; seed < shapes_tried(12); ++seed) {
+    GraphBench bench{Rng(seed)};
+    Rng& rng = bench.rng;
+    const Activation activation = seed % 2 == 0 ? Activation::tanh : Activation::relu;
+    bench.rows = seed == 0 ? 270 : between(rng, 1, activation == Activation::relu ? 2 : 9);
+    const Shape image{between(rng, 1, 4), between(rng, 10, 17), between(rng, 10, 17)};
+    add_observations(bench, vector_of(image[0] * image[1] * image[2]));
+    NetworkSpec trunk = NetworkSpec::on_image(TrunkSpec::name, image);
+    trunk.convolution(between(rng, 24, 40), 1, 1).activate(activation);
+    for (int layer = 0; layer < 2; ++layer) {
+      Window window{3, 1};
+      window.before = {rng.below(3), rng.below(3)};
+      window.after = {rng.below(3), rng.below(3)};
+      trunk.convolution(between(rng, 24, 40), window).activate(activation);
+    }
+    check_with_heads(bench, trunk);
+  }
+}
+
 /// Checks a layer on a linear layer's outputs, in a random shape of this many axes.
 void check_layer(size_t axes, const std::function<NetworkSpec::Layer(Rng&, const Shape&)>& make) {
   for (uint64_t seed = 0; seed < shapes_tried(10); ++seed) {

@@ -42,6 +42,8 @@ Place Lowering::image(Id id) {
 
 void Lowering::lower_convolution(Id id) {
   const Node& node = record_[id];
+  const auto tiled = by_winograd(node.window(), record_[node.inputs[0]].shape, node.shape);
+  if (tiled && is_tidy(image(node.inputs[0]), false)) return lower_winograd(id, *tiled);
   const Place from = image(node.inputs[0]), bias = tidy(node.inputs[2]), out = fresh(id);
   const Windows windows(from, storage_of(from).floats, storage_of(from).home == Home::pixels, node.window());
   const Shape shape = record_[node.inputs[1]].shape, by_term = windows.term_strides();
@@ -60,6 +62,8 @@ void Lowering::lower_convolution(Id id) {
 void Lowering::lower_convolution_to_weight(Id id) {
   const Node& node = record_[id];
   const Place above = tidy(node.inputs[0]), from = image(node.inputs[1]);
+  const auto tiled = by_winograd(node.window(), from.shape, above.shape);
+  if (tiled && is_tidy(from, false)) return lower_winograd_to_weight(id, *tiled);
   const Windows windows(from, storage_of(from).floats, storage_of(from).home == Home::pixels, node.window());
   const size_t channels = padded(above.width());
   const Place sums = fresh_sums({windows.terms(), channels});
@@ -80,6 +84,8 @@ void Lowering::lower_convolution_to_weight(Id id) {
 
 void Lowering::lower_convolution_to_input(Id id) {
   const Node& node = record_[id];
+  if (const auto tiled = by_winograd(node.window(), record_[node.inputs[0]].shape, node.shape, true))
+    return lower_winograd(id, *tiled);
   const Place above = tidy(node.inputs[0]), out = fresh(id);
   const Shape shape = record_[node.inputs[1]].shape;
   const Window window = node.window();

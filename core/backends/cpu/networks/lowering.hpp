@@ -3,6 +3,7 @@
 #include "core/backends/cpu/networks/network.hpp"
 #include "core/graph/gradient.hpp"
 #include "core/kernels/elementwise.hpp"
+#include "core/kernels/winograd.hpp"
 
 namespace troupe::fused {
 
@@ -121,6 +122,14 @@ class Lowering {
   void lower_convolution_to_weight(Id id);
   void lower_pool(Id id);
   void lower_pool_to_input(Id id);
+
+  // winograd.cpp
+  /// If that is the faster way from one image to the other. `turned`, it goes back through the window.
+  static std::optional<kernels::Winograd> by_winograd(const Window& window, const Shape& inputs,
+                                                      const Shape& outputs, bool turned = false);
+  /// A convolution, or the gradient at its inputs.
+  void lower_winograd(Id id, const kernels::Winograd& shape);
+  void lower_winograd_to_weight(Id id, const kernels::Winograd& shape);
 
   // cells.cpp
   void lower_cell(Id id);
