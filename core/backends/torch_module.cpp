@@ -12,10 +12,11 @@ namespace {
 constexpr const char* withheld = "TROUPE_WITHOUT_TORCH";
 
 const LoadedModule<TorchModule>& loaded() {
-  // The Python package names it, wherever PyTorch is installed.
-  if (const char* libtorch = std::getenv("TROUPE_LIBTORCH")) dlopen(libtorch, RTLD_LAZY | RTLD_GLOBAL);
-  static const LoadedModule<TorchModule> once("libtroupe_torch.so", "TROUPE_TORCH_MODULE",
-                                              "troupe_torch_module");
+  static const auto once = [] {
+    // The Python package names it, wherever PyTorch is installed.
+    if (const char* libtorch = std::getenv("TROUPE_LIBTORCH")) dlopen(libtorch, RTLD_LAZY | RTLD_GLOBAL);
+    return LoadedModule<TorchModule>("libtroupe_torch.so", "TROUPE_TORCH_MODULE", "troupe_torch_module");
+  }();
   return once;
 }
 

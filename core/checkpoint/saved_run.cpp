@@ -8,7 +8,7 @@
 #include "core/checkpoint/trust.hpp"
 #include "core/envs/adapter.hpp"
 #include "core/envs/spec_json.hpp"
-#include "core/learner/graph_algorithm.hpp"
+#include "core/learner/reward_scaler.hpp"
 #include "core/model/transfer.hpp"
 #include "core/options/document.hpp"
 #include "core/spec/torch_encoder.hpp"
@@ -137,9 +137,8 @@ Batch take_policy(const RunSpec& spec, size_t index, const std::string& path, co
     weights.add("parameters", Array::of(parameters));
     weights.add_section("filter", filter);
     // The spread of a return is no unit for single rewards.
-    const auto* on_graph = dynamic_cast<const GraphAlgorithm*>(&saved.spec->algorithm(found));
     const Array* unit = saved.weights.policies[found].find("reward_unit");
-    if (unit && (own.frozen || !on_graph || !on_graph->training().reward_scaling))
+    if (unit && (own.frozen || !scales_rewards_by_returns(saved.spec->algorithm(found))))
       weights.add("reward_unit", *unit);
     return weights;
   } catch (const Error& error) {

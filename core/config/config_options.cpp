@@ -50,7 +50,8 @@ void Config::declare_options() {
       .one_of({"attention", "pooling"});
   o.add("model.set_width", &model.set_width, "The features of each such entity.").fixed().within(1, 1024);
   o.add("model.largest_one_hot", &model.largest_one_hot,
-        "A discrete observation with more choices than this gets an embedding.")
+        "A discrete observation with more choices than this gets an embedding. A run that has over 1,024 "
+        "sets it to that.")
       .fixed()
       .within(1, 1 << 24);
   o.add("model.embedding", &model.embedding, "The numbers that an embedding has for each choice.")
@@ -271,7 +272,8 @@ void Config::declare_env_options() {
       .fixed()
       .condition_holds = [this] { return env.callable.empty() && env.adapter != EnvAdapter::none; };
   o.add("env.factory", &env.callable,
-        "`module:name`, a Python callable that returns a Gymnasium or PettingZoo environment.")
+        "`module:name`, a Python callable that returns a Gymnasium, PettingZoo or dm_env environment, or "
+        "a batched simulator.")
       .fixed();
   o.add("env.python", &env.python, "The interpreter. Without it, `TROUPE_PYTHON`, or else `python3`.")
       .as_program()

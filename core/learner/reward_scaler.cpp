@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "core/data/trajectory.hpp"
+#include "core/learner/graph_algorithm.hpp"
 #include "core/support/error.hpp"
 
 namespace troupe {
@@ -39,6 +40,11 @@ class Spread {
 };
 
 }  // namespace
+
+bool scales_rewards_by_returns(const Algorithm& algorithm) {
+  const auto* on_graph = dynamic_cast<const GraphAlgorithm*>(&algorithm);
+  return on_graph && on_graph->training().reward_scaling;
+}
 
 RewardScaler::RewardScaler(const Training& training)
     : gamma_(training.replay ? std::nullopt : training.reward_scaling),

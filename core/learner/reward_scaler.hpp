@@ -11,6 +11,11 @@
 
 namespace troupe {
 
+class Algorithm;
+
+/// Whether its `Training` has `reward_scaling`.
+bool scales_rewards_by_returns(const Algorithm& algorithm);
+
 /// Takes the environment's units out of the rewards that a learner is given, in the way that its `Training`
 /// asks for. Either way, outliers are clipped first.
 class RewardScaler {

@@ -6,7 +6,7 @@
 #include "core/data/trajectory.hpp"
 #include "core/kernels/vector_math.hpp"
 #include "core/learner/first_update.hpp"
-#include "core/learner/graph_algorithm.hpp"
+#include "core/learner/reward_scaler.hpp"
 #include "core/support/thread_pool.hpp"
 
 namespace troupe {
@@ -29,9 +29,7 @@ Batch policy_weights(Array parameters, const Batch& filter, const Array* reward_
 
 /// A run from before version 3 gives values in the spread of its returns, and goes on so when it is resumed.
 bool gives_scaled_values(const RunSpec& spec, size_t policy) {
-  if (spec.config().version >= 3) return false;
-  const auto* on_graph = dynamic_cast<const GraphAlgorithm*>(&spec.algorithm(policy));
-  return on_graph && on_graph->training().reward_scaling;
+  return spec.config().version < 3 && scales_rewards_by_returns(spec.algorithm(policy));
 }
 
 /// Of a large model, a publication looks at this many of the last weights: one that has diverged is not

@@ -86,7 +86,9 @@ std::string summaries() {
 std::string reference() {
   std::string text =
       "# Config reference\n\n"
-      "Every option, as printed by `troupe list --markdown`. [Configs](config.md) says how to write them.\n\n"
+      "Every option, as printed by `troupe list --markdown`. [Configs](config.md) says how to write them. "
+      "A run replaces some of these defaults with [ones that suit its task](defaults.md), which `troupe "
+      "check` shows.\n\n"
       "## Every run\n\n" +
       describe_options("", "", true) +
       "\n## Algorithms\n\nEach has the options under its name, and changes the defaults of any that are "

@@ -1,5 +1,5 @@
 // An algorithm in one file, `algorithm.name = "reinforce"`: the policy gradient with plain returns, less
-// their mean. It gets both executors, several learners, clusters, checkpoints and export for nothing.
+// their mean. It gets every backend, several learners, clusters, checkpoints and export for nothing.
 
 #include <troupe/algorithm.hpp>
 

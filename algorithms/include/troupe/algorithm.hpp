@@ -1,7 +1,7 @@
 #pragma once
 
-// Your own algorithm. Derive from `GraphAlgorithm`, and call `register_algorithm`. It then runs on both
-// executors, with several learners, clusters, checkpoints and export. docs/graph.md goes through one.
+// Your own algorithm. Derive from `GraphAlgorithm`, and call `register_algorithm`. It then runs on every
+// backend, with several learners, clusters, checkpoints and export. docs/graph.md goes through one.
 
 #include <troupe/distributions.hpp>
 #include <troupe/graph.hpp>

@@ -7,6 +7,7 @@
 #include "core/config/pickles.hpp"
 #include "core/learner/graph_algorithm.hpp"
 #include "core/learner/graph_policy.hpp"
+#include "core/learner/reward_scaler.hpp"
 #include "core/options/document.hpp"
 #include "core/spec/torch_encoder.hpp"
 
@@ -114,7 +115,7 @@ Batch SavedPolicy::answer(const std::string& question, const Request& request, s
 
 double SavedPolicy::reward_unit() const {
   if (const Array* unit = run_.weights.policies[index_].find("reward_unit")) return unit->value<double>();
-  if (dynamic_cast<const GraphAlgorithm&>(run_.spec->algorithm(index_)).training().reward_scaling) {
+  if (scales_rewards_by_returns(run_.spec->algorithm(index_))) {
     fail(
         "its values are of normalised rewards, whose scale was not saved with its weights; train with "
         "algorithm.normalize_rewards = false, or take the scaled value from `troupe act`");

@@ -248,7 +248,7 @@ def train(
     """Trains a policy and returns its run. `algorithm` is a name, or a class that derives from
     `troupe.Algorithm`; without one, "auto" chooses.
 
-    `env` is an id, or a callable that makes a Gymnasium or PettingZoo environment. `settings` are options by
+    `env` is an id, or a callable that makes an environment or a batched simulator. `settings` are options by
     their dotted keys, and go over any `config` file; None takes one away, and `model.torch` may be a
     callable.
     `callback` gets each report, and `on_episode` each training episode's `episode_return`, `episode_length`
