@@ -6,7 +6,7 @@
 
 namespace troupe::graph {
 
-/// What a node does. docs/export.md lists those that a file may hold.
+/// What a node does. Exported policies hold these by name.
 enum class Op : uint8_t {
   // The same for every row.
   constant,

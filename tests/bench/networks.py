@@ -22,10 +22,10 @@ class Network:
 
 
 NETWORKS = {
-    "nature": Network((4, 84, 84), 5, 16, 1.3),
-    "impala": Network((3, 64, 64), 16, 8, 1.3),
-    "residual": Network((48,), 12, 128, 1.1),
-    "attention": Network((32, 8), 6, 32, 1.4),
+    "nature": Network((4, 84, 84), 5, 16, 1.7),
+    "impala": Network((3, 64, 64), 16, 8, 1.8),
+    "residual": Network((48,), 12, 128, 1.3),
+    "attention": Network((32, 8), 6, 32, 2),
 }
 
 

@@ -83,7 +83,7 @@ WORKLOADS = {
         "tests/bench/ppo_breakout.toml",
         updates=64,
         splits_envs=True,
-        least_against_peer=(2.5, 4),
+        least_against_peer=(2.5, 4.6),
         update=(12.7, 1.35),
     ),
     # So early, greedy actions are no guide. An untrained policy that explores scores about -180.
@@ -93,6 +93,7 @@ WORKLOADS = {
         least_score=-100,
         actions="explore",
         splits_envs=True,
+        least_against_peer=(None, 8),
         most_bare_loops=1.1,
     ),
     "ppo_lstm": Workload("tests/bench/ppo_lstm.toml", updates=944, least_score=100, peer=False),

@@ -293,8 +293,14 @@ void run_data_set(Parts parts) {
 
 std::vector<Parts> policy_seeds() {
   std::vector<std::string> files{contents(stored / "policy.safetensors")};
-  for (const AgentSpec& agent : agents()) {
-    const auto spec = make_spec(agent);
+  std::vector<std::shared_ptr<const RunSpec>> specs;
+  for (const AgentSpec& agent : agents()) specs.push_back(make_spec(agent));
+  specs.push_back(make_spec(agents()[2], {"algorithm.name=xqc"}));
+  specs.push_back(make_spec(agents()[1], {"algorithm.name=ppo", "model.gru=2", "model.network=residual",
+                                          "model.largest_one_hot=2", "model.embedding=2"}));
+  specs.push_back(make_spec({"agent", Space::sequence(Space::box({0}, {1}), 3), Space::discrete(2)},
+                            {"algorithm.name=ppo", "model.set_width=4"}));
+  for (const auto& spec : specs) {
     export_policy(spec->algorithm(), spec->policies[0], zero_weights(*spec).policies[0])
         .write(scratch() / "policy");
     files.push_back(contents(scratch() / "policy"));

@@ -5,6 +5,7 @@ namespace troupe::fuzz {
 Targets all_targets() {
   Targets targets = file_targets();
   targets.merge(algorithm_targets());
+  targets.merge(machine_targets());
   targets.merge(message_targets());
   return targets;
 }

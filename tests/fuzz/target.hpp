@@ -25,6 +25,7 @@ using Targets = std::map<std::string, Target>;
 
 Targets algorithm_targets();
 Targets file_targets();
+Targets machine_targets();
 Targets message_targets();
 Targets all_targets();
 
