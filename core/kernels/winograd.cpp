@@ -123,9 +123,11 @@ HWY_INLINE void for_each_tile(const Winograd& shape, const Run run, const Visit&
   size_t left = run.first % across * tile;
   for (size_t i = 0; i < run.tiles; ++i) {
     visit(image, top, left, run.points + i * run.width);
-    if ((left += tile) < width) continue;
+    left += tile;
+    if (left < width) continue;
     left = 0;
-    if ((top += tile) < height) continue;
+    top += tile;
+    if (top < height) continue;
     top = 0;
     ++image;
   }

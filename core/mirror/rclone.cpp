@@ -1,5 +1,6 @@
 // A `Remote` that runs rclone for each request.
 
+#include <algorithm>
 #include <thread>
 
 #include <fmt/format.h>

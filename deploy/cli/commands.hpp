@@ -56,12 +56,12 @@ struct Arguments {
 };
 
 /// Each returns an exit status, or throws.
-int train(const Arguments& arguments);
+int train(const Arguments& given);
 int sweep(const Arguments& arguments);
-int node(const Arguments& arguments);
+int node(const Arguments& given);
 int join(const Arguments& arguments);
 int control(const Arguments& arguments);
-int cluster(const Arguments& arguments);
+int cluster(const Arguments& given);
 int status(const Arguments& arguments);
 int eval(const Arguments& arguments);
 int match(const Arguments& arguments);

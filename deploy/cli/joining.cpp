@@ -2,6 +2,7 @@
 
 #include <climits>
 
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include "core/checkpoint/trust.hpp"

@@ -83,7 +83,8 @@ def test_an_outage_shows_in_the_status_and_the_last_copy_waits_for_it(make_clust
     # In an outage, every call of this rclone fails.
     (tmp_path / "bin").mkdir()
     (tmp_path / "bin/rclone").write_text(
-        f'#!/bin/sh\ntest -e "$TROUPE_FAULTS/outage" && echo "no route to host" >&2 && exit 1\nexec {shutil.which("rclone")} "$@"'
+        '#!/bin/sh\ntest -e "$TROUPE_FAULTS/outage" && echo "no route to host" >&2 && exit 1\n'
+        f'exec {shutil.which("rclone")} "$@"'
     )
     (tmp_path / "bin/rclone").chmod(0o755)
     cluster.environment["PATH"] = f"{tmp_path / 'bin'}:{cluster.environment['PATH']}"

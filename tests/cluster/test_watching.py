@@ -69,7 +69,7 @@ def test_status_shows_each_node_and_actor(troupe, running):
         text=True,
     )
     assert done.returncode == 1
-    assert f"cannot ask head at {running.addresses['head']}: Connection refused" in done.stderr
+    assert f"the coordinator at {running.addresses['head']}: Connection refused" in done.stderr
 
 
 def test_promtool_accepts_the_metrics(running):

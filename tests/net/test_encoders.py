@@ -146,7 +146,8 @@ def test_the_benchmarks_networks_train_without_libtorch_and_agree_with_onnx_runt
 
 def test_batch_norm_and_dropout_train_and_then_act_by_running_statistics(troupe, tmp_path):
     config, run = config_in(tmp_path, 'id = "CartPole-v1"', "noisy"), tmp_path / "run"
-    troupe("train", config, "--out", run, model__hidden=[], stop__env_steps=30_000)
+    # With an encoder of its own, the policy collapses on a third of the seeds, as it does in PyTorch.
+    troupe("train", config, "--out", run, model__hidden=[], model__shared="true", stop__env_steps=30_000)
     assert json.loads(troupe("eval", run, "--episodes=5").stdout)["episode_return"] > 100
     weights, x = weights_of(run), np.float32([0.1, -0.5, 0.05, 0.3])
     assert np.abs(weights["encoder.1.running_var"] - 1).min() > 0.1
@@ -154,7 +155,7 @@ def test_batch_norm_and_dropout_train_and_then_act_by_running_statistics(troupe,
     hidden *= weights["encoder.1.weight"] / np.sqrt(weights["encoder.1.running_var"] + 1e-5)
     logits = (
         weights["policy.0.weight"] @ np.tanh(hidden + weights["encoder.1.bias"]) + weights["policy.0.bias"]
-    )
+    )[:2]
     assert troupe.act(run, {"obs": x.tolist()})[0]["probabilities"] == pytest.approx(
         np.exp(logits) / np.exp(logits).sum(), rel=1e-3
     )

@@ -65,7 +65,7 @@ def test_a_node_refuses_a_greeting_a_page_request_or_a_secret_past_its_limit(tro
 
     def greet(text, length=None):
         with client.connect(cluster.addresses["head"], 120) as connection:
-            connection.sendall(own := b"TROUPE\r\n" + struct.pack(">II", 5, 0) + bytes(32))
+            connection.sendall(own := b"TROUPE\r\n" + struct.pack(">II", 6, 0) + bytes(32))
             theirs = framing.receive_exactly(connection, len(own))
             connection.sendall(hmac.digest(SECRET.encode(), b"caller" + own + theirs, "sha256"))
             framing.receive_exactly(connection, 32)

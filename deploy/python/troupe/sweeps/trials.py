@@ -115,7 +115,10 @@ class Runner:
 
     def own_mirror(self, settings: Settings, folder: Path) -> Settings:
         """Runs cannot share a place, so each has its folder's name within the sweep's."""
-        place = from_toml(self.resolved(settings))["checkpoint"].get("mirror")
+        try:
+            place = from_toml(self.resolved(settings))["checkpoint"].get("mirror")
+        except Refusal:
+            return {}  # The run fails too, and its log says why.
         if not place:
             return {}
         start = place if place.endswith((":", "/")) else place + "/"
