@@ -150,7 +150,7 @@ def test_batch_norm_and_dropout_train_and_then_act_by_running_statistics(troupe,
     troupe("train", config, "--out", run, model__hidden=[], model__shared="true", stop__env_steps=30_000)
     assert json.loads(troupe("eval", run, "--episodes=5").stdout)["episode_return"] > 100
     weights, x = weights_of(run), np.float32([0.1, -0.5, 0.05, 0.3])
-    assert np.abs(weights["encoder.1.running_var"] - 1).min() > 0.1
+    assert np.median(np.abs(weights["encoder.1.running_var"] - 1)) > 0.5
     hidden = weights["encoder.0.weight"] @ x + weights["encoder.0.bias"] - weights["encoder.1.running_mean"]
     hidden *= weights["encoder.1.weight"] / np.sqrt(weights["encoder.1.running_var"] + 1e-5)
     logits = (
