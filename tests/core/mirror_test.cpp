@@ -68,6 +68,10 @@ TEST_CASE("wherever a copy is cut short, an empty disk gets the old checkpoint o
     m.store.may_step = [&] { return left-- > 0 || (fail("the power is cut"), false); };
     const bool has_finished = m.copy(*m.mirror("a")).error.empty();
     m.store.may_step = [] { return true; };
+    for (const auto& [path, file] : m.store.files) {
+      if (path.ends_with(manifest_name))
+        CHECK(m.store.files.contains(fs::path(path).replace_filename("weights.safetensors")));
+    }
     const int64_t restored = m.resume("b");
     seen.insert(has_finished ? -restored : restored);
     CHECK(CheckpointStore(m.disk("b") / best_folder_name)
