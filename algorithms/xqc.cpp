@@ -50,6 +50,8 @@ class Xqc final : public SoftActorCritic {
                                                          : "[256, 256, 256, 256]");
     // Under hindsight, the steps that follow were taken for another goal.
     if (!is_small && options_.replay.hindsight == 0 && !d.given("offline.path")) d.set("algorithm.n_step", 3);
+    // With pink noise it soon settles on a slow gait on HalfCheetah, and never leaves that.
+    if (is_small || options_.replay.hindsight > 0) d.set("algorithm.noise", "'pink'");
     // A row of unit length turns more slowly in a narrow layer, at the same rate.
     const double rate = is_small ? 3e-3 : 1e-3;
     d.set_anew("algorithm.learning_rate",

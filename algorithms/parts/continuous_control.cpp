@@ -24,7 +24,6 @@ void set_off_policy_defaults(Defaults& d, const ReplayPlan& replay, const Recurr
   set_reward_normalisation_defaults(d);
   if (d.since(3)) set_importance_weight_defaults(d, replay);
   d.divide_round({.envs = 1, .fragment_steps = 8, .shortest = 1});
-  d.set("algorithm.noise", "'pink'");
   if (d.given("offline.path")) {
     // There is something to learn from at once, and longer returns carry its rewards back sooner (Vecerik et
     // al. 2017).
@@ -42,6 +41,7 @@ void set_off_policy_defaults(Defaults& d, const ReplayPlan& replay, const Recurr
 
 void set_continuous_control_defaults(Defaults& d, const ReplayPlan& replay, const Recurrence& recurrence) {
   set_off_policy_defaults(d, replay, recurrence);
+  d.set("algorithm.noise", "'pink'");
   if (d.task.image_side > 0) {
     set_image_defaults(d);
   } else if (!d.task.is_small()) {

@@ -9,7 +9,7 @@ namespace troupe {
 /// Refuses any action but a Box with finite bounds. `also` names another kind that the algorithm takes.
 void require_bounded_box(const Config& config, const AgentSpec& agent, std::string_view also = "");
 
-/// All but the sizes of the networks and the minibatch.
+/// All but the noise, and the sizes of the networks and the minibatch.
 void set_off_policy_defaults(Defaults& defaults, const ReplayPlan& replay, const Recurrence& recurrence);
 /// Those too, for plain MLPs.
 void set_continuous_control_defaults(Defaults& defaults, const ReplayPlan& replay,

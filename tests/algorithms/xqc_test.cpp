@@ -59,6 +59,16 @@ TEST_CASE("while the policy rests, its loss is neither worked out nor logged") {
   }
 }
 
+TEST_CASE("XQC explores a small task with pink noise, and a large one with white") {
+  const auto colour = [](size_t observed) {
+    return make_default_spec(noise(observed, line), {"algorithm.name=xqc"})
+        ->config()
+        .text_of("algorithm.noise");
+  };
+  CHECK(colour(3) == "\"pink\"");
+  CHECK(colour(17) == "\"white\"");
+}
+
 TEST_CASE("XQC takes several learners only with layer norm") {
   const Settings two = xqc + Settings{"learners.count=2"};
   CHECK_HAS(error_of<UsageError>([&] { make_spec(noise(3, line), two); }), "or model.layer_norm = true");
