@@ -251,12 +251,12 @@ ROWS = {
     "demonstrations_settings_only": Row(
         "sac", CAR, 100 * K, None, settings=UNTIL_SOLVED | AS_WITH_DEMONSTRATIONS, score=steps_taken
     ),
-    "ppo_halfcheetah": Row("ppo", "gymnasium:HalfCheetah-v4", M, in_the_median(2000), "1,443"),
+    "ppo_halfcheetah": Row("ppo", "gymnasium:HalfCheetah-v4", M, in_the_median(2000), "5,819"),
     "ppo_halfcheetah_tuned": Row(
         "ppo", "gymnasium:HalfCheetah-v4", M, in_the_median(5000), "5,819", example="halfcheetah_ppo"
     ),
-    "ppo_hopper": Row("ppo", "gymnasium:Hopper-v4", M, in_the_median(2400), "2,383"),
-    "ppo_walker": Row("ppo", "gymnasium:Walker2d-v4", M, in_the_median(3000), "2,288"),
+    "ppo_hopper": Row("ppo", "gymnasium:Hopper-v4", M, in_the_median(2400), "2,410"),
+    "ppo_walker": Row("ppo", "gymnasium:Walker2d-v4", M, in_the_median(3000), "3,479"),
     "ppo_lunar": Row("ppo", "gymnasium:LunarLander-v3", M, in_the_median(240), "242"),
     "ppo_mountain_car": Row("ppo", "MountainCar-v0", M, in_the_median(-120), "-110"),
     **{
