@@ -70,20 +70,6 @@ CheckpointStore::Search find_checkpoint(const fs::path& path, Load load, const L
   return search;
 }
 
-/// For an environment whose sets have more or less room than they had.
-void fit_to_limits(const RunSpec& spec, const EnvSpec& saved, Weights& weights) {
-  for (size_t p = 0; p < spec.policies.size(); ++p) {
-    const AgentSpec& own = spec.policies[p].agent;
-    const auto earlier = std::ranges::find(saved.agents, own.name, &AgentSpec::name);
-    if (earlier == saved.agents.end()) continue;
-    const Batch filter =
-        filter_for_limits(weights.policies[p].section("filter"), earlier->observation, own.observation);
-    for (auto& [name, array] : weights.policies[p].columns()) {
-      if (name == "filter/mean" || name == "filter/squares") array = filter[name.substr(name.find('/') + 1)];
-    }
-  }
-}
-
 }  // namespace
 
 size_t SavedRun::env_count(const char* key) const {
@@ -163,9 +149,9 @@ size_t source_of(const RunSpec& spec, size_t policy, const RunSpec& saved) {
 
 SavedRun open_saved_run(const fs::path& path, std::span<const std::string> overrides, const Log& log,
                         SavedRun::Use use, bool trusted) {
-  const CheckpointStore::Search search =
+  CheckpointStore::Search search =
       find_checkpoint(path, use == SavedRun::Use::settings ? Load::settings : Load::weights, log);
-  const Checkpoint& saved = search.checkpoint.value();
+  Checkpoint& saved = search.checkpoint.value();
   const std::string name = (search.folder / "config.toml").string();
   const Document as_saved(saved.config, name, {});
   Trust trust(search.folder, as_saved, saved.encoders);
@@ -200,8 +186,8 @@ SavedRun open_saved_run(const fs::path& path, std::span<const std::string> overr
   if (use == SavedRun::Use::settings) return run;
   try {
     check_same_spaces(spec->env, saved.spaces);
+    fit_to_limits(*spec, saved);
     run.weights = unpack_weights(*spec, saved.learner);
-    if (!saved.spaces.empty()) fit_to_limits(*spec, env_spec_from_json(saved.spaces), run.weights);
   } catch (const Error& error) {
     fail<UsageError>("the weights in {} do not suit the config: {}", search.folder.string(), error.what());
   }

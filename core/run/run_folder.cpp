@@ -2,6 +2,7 @@
 
 #include "core/checkpoint/same_spaces.hpp"
 #include "core/checkpoint/saved_run.hpp"
+#include "core/checkpoint/set_limits.hpp"
 #include "core/checkpoint/trust.hpp"
 #include "core/config/pickles.hpp"
 #include "core/config/recording.hpp"
@@ -85,6 +86,7 @@ void prepare_to_resume(const RunSpec& spec, Checkpoint& checkpoint, const fs::pa
     check_same_columns(columns_of(spec.config()), columns_of(*saved));
     check_same_spaces(spec.env, checkpoint.spaces);
     unpack_weights(spec, checkpoint.learner);
+    fit_to_limits(spec, checkpoint);
     if (spec.league)
       League(spec).restore(checkpoint.learner.optimiser.section(spec.config().league.policy + "/league"));
     for (const Batch& shard : checkpoint.replay) check_saved_shard(spec, shard);
@@ -201,6 +203,7 @@ void RunFolder::find_best(const RunSpec& spec, const Log& log) {
   if (checkpoint_ &&
       BestPolicy::is_comparable(spec, *saved_config(*search.checkpoint, search.folder, spec.config()),
                                 search.checkpoint->tally)) {
+    fit_to_limits(spec, *search.checkpoint);
     best_ = std::move(search.checkpoint);
     return;
   }

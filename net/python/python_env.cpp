@@ -103,7 +103,6 @@ class PythonAdapter final : public EnvAdapter {
     options
         .add("env.max_entities", &most_entities_,
              "How many entities a Sequence may hold. Each place costs time, even if it is empty.")
-        .fixed()
         .within(1, Space::most_entities);
     options.add("env.info_metrics", &info_metrics_,
                 "Keys of `info`, with dots for nested ones. The mean of each is reported as `info/KEY`.");

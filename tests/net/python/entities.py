@@ -35,3 +35,38 @@ class Heaviest(gymnasium.Env):
     def step(self, action):
         reward = float(action == self.answer)
         return self.deal(), reward, True, False, {}
+
+
+class Crowd(gymnasium.Env):
+    """Two sets with numbers after each, and a picture. From `rush` steps on there are five cars."""
+
+    def __init__(self, rush=10**9):
+        point = spaces.Box(-50, 50, (2,))
+        self.observation_space = spaces.Dict(
+            a_cars=spaces.Sequence(point),
+            b_speed=spaces.Box(0, 1000),
+            c_camera=spaces.Box(0, 255, (1, 9, 9), np.uint8),
+            d_people=spaces.Sequence(point),
+            e_time=spaces.Box(0, 10),
+        )
+        self.action_space, self.rush, self.steps = spaces.Discrete(2), rush, 0
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.time = 0
+        return self.look(), {}
+
+    def look(self):
+        rng = self.np_random
+        cars = 5 if self.steps >= self.rush else rng.integers(4)
+        return {
+            "a_cars": tuple(rng.uniform(10, 50, (cars, 2)).astype(np.float32)),
+            "b_speed": rng.uniform(0, 1000, 1).astype(np.float32),
+            "c_camera": rng.integers(0, 256, (1, 9, 9), np.uint8),
+            "d_people": tuple(rng.uniform(-5, 0, (rng.integers(4), 2)).astype(np.float32)),
+            "e_time": np.array([self.time], np.float32),
+        }
+
+    def step(self, action):
+        self.time, self.steps = self.time + 1, self.steps + 1
+        return self.look(), float(action), False, self.time == 7, {}

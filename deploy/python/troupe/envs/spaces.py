@@ -358,8 +358,7 @@ class SequenceCodec(Codec):
         except (TypeError, ValueError):
             raise Misfit(f"{self.field} is {value!r:.80}, and its space is a Sequence") from None
         if count > self.limit:
-            remedy = "raise that, and to keep what a run has learnt, name it in model.from"
-            raise Misfit(f"{too_many(self.field, count, self.limit)}; {remedy}")
+            raise Misfit(f"{too_many(self.field, count, self.limit)}; raise that, and resume")
         row[0], places = count, row[1:].reshape(self.limit, -1)
         places[count:] = 0
         if isinstance(self.entity, BoxCodec) and count:
