@@ -32,6 +32,14 @@ fs::path run_of(const fs::path& config) {
   return {};
 }
 
+std::unique_ptr<Document> read_config(const fs::path& file) {
+  if (std::error_code unreadable; fs::is_directory(file, unreadable) && RunFolder::holds_run(file)) {
+    fail<UsageError>("{0} is a run, and not a config; to go on with it, give --out {0} --resume",
+                     file.string());
+  }
+  return Document::load(file);
+}
+
 /// A node other than the coordinator's takes an algorithm from Python as its record, and needs no source.
 void fetch_record(Document& document, const fs::path& file, const Arguments& arguments) {
   load_plugins(document);
@@ -43,6 +51,30 @@ void fetch_record(Document& document, const fs::path& file, const Arguments& arg
   if (record.empty())
     fail<UsageError>("the configs differ: algorithm.name is a class here, and not on the coordinator's node");
   for (const std::string& assignment : record) document.set(assignment, "the coordinator's record");
+}
+
+/// The first start may have named the algorithm or the environment with `--set`, and no config can be read
+/// without them.
+void recall_names(Document& document, const Arguments& arguments) {
+  std::vector<std::string> keys;
+  if (document.value("algorithm.name").empty()) keys.emplace_back("algorithm.name");
+  if (document.value("env.id").empty() && document.value("env.factory").empty())
+    keys.insert(keys.end(), {"env.id", "env.factory"});
+  const fs::path folder = existing_folder(arguments);
+  if (keys.empty() || folder.empty()) return;
+  const CheckpointStore::Search search = CheckpointStore(folder).newest_whole(Load::settings);
+  if (!search.checkpoint) return;
+  const std::string name = (search.folder / config_name).string();
+  Document saved(search.checkpoint->config, name, {});
+  Trust trust(folder, saved, search.checkpoint->encoders);
+  if (arguments.trust) trust.grant(print_log);
+  for (const std::string& key : saved.keys()) {
+    // A class is never imported on a run's word.
+    const bool is_class = key == "algorithm.name" && saved.value(key).find(':') != std::string::npos;
+    if (is_class || std::ranges::count(keys, key) == 0 || saved.value(key) == in_quotes("")) saved.erase(key);
+  }
+  trust.screen(saved, Trust::Need::resuming, print_log);
+  for (const std::string& key : saved.keys()) document.set(key + "=" + saved.value(key), name);
 }
 
 /// So that no code is needed to read the rest.
@@ -98,7 +130,7 @@ Arguments after_mirror(Arguments arguments) {
     return arguments;
   // A run's own config names its mirror only with the user's trust, which `load_config` sees to.
   const bool is_users = !arguments.path.empty() && (arguments.own_config || run_of(arguments.path).empty());
-  auto document = is_users ? Document::load(arguments.path)
+  auto document = is_users ? read_config(arguments.path)
                            : std::make_unique<Document>("", "config", std::span<const std::string>());
   for (const std::string& assignment : arguments.overrides) document->set(assignment);
   if (document->value("checkpoint.mirror").empty()) return arguments;
@@ -118,7 +150,7 @@ std::unique_ptr<Config> load_config(const Arguments& arguments) {
     fail<UsageError>("give a CONFIG, or --out with --resume; see `troupe train --help`");
   const fs::path file =
       arguments.path.empty() ? fs::path(arguments.out) / config_name : fs::path(arguments.path);
-  std::unique_ptr<Document> document = Document::load(file);
+  std::unique_ptr<Document> document = read_config(file);
   std::vector<fs::path> code_folders(arguments.code_folders.begin(), arguments.code_folders.end());
   std::optional<Trust> trust;
   const fs::path run = arguments.path.empty() ? fs::path(arguments.out) : run_of(file);
@@ -129,6 +161,7 @@ std::unique_ptr<Config> load_config(const Arguments& arguments) {
   }
   for (const std::string& assignment : arguments.overrides) document->set(assignment);
   if (trust) trust->screen(*document, Trust::Need::training, print_log);
+  if (arguments.resume && !trust) recall_names(*document, arguments);
   fetch_record(*document, file, arguments);
   if (arguments.trust && !arguments.out.empty()) code_folders.push_back(fs::absolute(arguments.out));
   const bool goes_on = trust && arguments.resume;

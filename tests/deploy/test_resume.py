@@ -38,6 +38,16 @@ def test_every_setting_is_kept_through_several_resumes(train):
     assert "keeping [evaluation], seed = 7" in log and "algorithm.gamma = 0.5" in log
 
 
+def test_an_environment_and_an_algorithm_that_only_the_first_command_named_are_kept(troupe, train, tmp_path):
+    (tmp_path / "bare.toml").write_text("seed = 3\n")
+    bare = (tmp_path / "bare.toml",)
+    train(bare, env__id="CartPole-v1", algorithm__name="a2c", stop__env_steps=1000)
+    result, config, _ = train(bare, stop__env_steps=2000)
+    assert (config["env"]["id"], config["algorithm"]["name"]) == ("CartPole-v1", "a2c")
+    assert result["env_steps"] >= 2000
+    assert "give --out run --resume" in troupe("train", "run", "--resume", cwd=tmp_path, status=2).stderr
+
+
 def test_what_is_given_changes_and_no_value_takes_a_setting_away(train):
     train(
         stop__env_steps=1000,

@@ -153,6 +153,16 @@ def test_a_resume_brings_no_code_that_ones_own_config_lacks(troupe, naming, make
     assert ran()
 
 
+@pytest.mark.parametrize("kind", ["factory", "id"])
+def test_a_resume_takes_its_environment_only_from_a_trusted_run(troupe, naming, make_config, ran, kind):
+    naming(kind)
+    resuming = ["train", make_config("ppo", env__python_path='["theirs"]'), "--resume", "--out"]
+    assert f"env.{kind}" in troupe(*resuming, "foreign", status=2).stderr
+    assert not ran()
+    troupe(*resuming, "own")
+    assert ran()
+
+
 def test_nothing_is_imported_from_a_run_that_is_the_current_folder(troupe, make_config, ran, tmp_path):
     troupe("train", make_config("ppo", env__id='"gymnasium:CartPole-v1"', stop__updates=1), "--out", "run")
     for module in ["json", "gymnasium"]:
