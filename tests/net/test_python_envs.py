@@ -174,6 +174,10 @@ def test_what_is_missing_is_named(troupe, make_config, tmp_path):
         env__id='"gymnasium:CartPole-v1"', env__python='"/no/python"'
     )
     assert "Did you mean: `CartPole`?" in refusal(env__id='"gymnasium:CartPol-v1"')
+    retired = refusal(env__id='"gymnasium:LunarLander-v2"')
+    assert "Please use `LunarLander-v3`" in retired and "Traceback" not in retired
+    unknown = refusal(env__id='"gymnasium:CartPole-v1"', env__args__mass=3)
+    assert "unexpected keyword argument 'mass'" in unknown and "Traceback" not in unknown
     assert 'write "gymnasium:Taxi-v3"' in refusal(env__id='"Taxi-v3"')
     assert "put its folder in env.python_path or PYTHONPATH" in refusal(env__factory='"nowhere:make"')
     assert "the module odd_envs has no 'Nothing'" in refusal(env__factory='"odd_envs:Nothing"')

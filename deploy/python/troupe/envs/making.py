@@ -3,6 +3,7 @@
 import functools
 import importlib
 import importlib.util
+import traceback
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -41,8 +42,19 @@ def from_registry(name: str, arguments: Mapping[str, Any], atari: bool) -> Any:
         ale.ALEInterface.setLoggerMode(ale.LoggerMode.Error)
     try:
         return gymnasium.make(name, **{"disable_env_checker": True, **arguments})
-    except gymnasium.error.UnregisteredEnv as error:
-        raise Misfit(str(error)) from None
+    except Exception as error:
+        if passed_through_other_code(error):
+            raise
+        raise Misfit(str(error)) from error
+
+
+def passed_through_other_code(error: BaseException | None) -> bool:
+    """What Gymnasium refuses by itself needs no traceback."""
+    if error is None:
+        return False
+    modules = {frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_tb(error.__traceback__)}
+    others = any(name.partition(".")[0] not in ("gymnasium", "importlib") for name in modules - {__name__})
+    return others or passed_through_other_code(error.__cause__)
 
 
 class EnvPool(VectorEnv[Any, Any, Any]):
