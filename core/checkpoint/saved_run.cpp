@@ -6,6 +6,7 @@
 #include "core/checkpoint/same_spaces.hpp"
 #include "core/checkpoint/set_limits.hpp"
 #include "core/checkpoint/trust.hpp"
+#include "core/data/observation_keys.hpp"
 #include "core/envs/adapter.hpp"
 #include "core/envs/spec_json.hpp"
 #include "core/learner/reward_scaler.hpp"
@@ -70,6 +71,19 @@ CheckpointStore::Search find_checkpoint(const fs::path& path, Load load, const L
   return search;
 }
 
+/// What is left of a saved observation in one that lacks some keys which only the critic saw, as a robot's
+/// does.
+std::optional<KeyView> without_lost_keys(const PolicySpec& saved, const Space& own) {
+  if (!saved.model.policy_view) return std::nullopt;
+  const auto all = keys_of(saved.agent.observation), left = keys_of(own);
+  const auto are_among = [](const std::vector<std::string>& some, const std::vector<std::string>& others) {
+    return std::ranges::all_of(some, [&](const auto& key) { return std::ranges::count(others, key) > 0; });
+  };
+  if (left == all || !are_among(left, all) || !are_among(keys_of(saved.model.policy_view->space), left))
+    return std::nullopt;
+  return KeyView(saved.agent.observation, only_keys(saved.agent.observation, left));
+}
+
 }  // namespace
 
 size_t SavedRun::env_count(const char* key) const {
@@ -87,8 +101,13 @@ Batch take_policy(const RunSpec& spec, size_t index, const std::string& path, co
                              ? source_of(spec, index, *saved.spec)
                              : saved.spec->policy_named(saved.spec->policies.size() > 1 ? own.name : "");
     const PolicySpec& theirs = saved.spec->policies[found];
-    const Batch filter = filter_for_limits(saved.weights.policies[found].section("filter"),
-                                           theirs.agent.observation, own.agent.observation);
+    AgentSpec earlier = theirs.agent;
+    Batch filter = saved.weights.policies[found].section("filter");
+    if (const auto left = without_lost_keys(theirs, own.agent.observation)) {
+      earlier.observation = left->space;
+      filter = left->own_filter(filter);
+    }
+    filter = filter_for_limits(filter, earlier.observation, own.agent.observation);
     if (!std::ranges::equal(theirs.agent.action.choices(), own.agent.action.choices()))
       fail("it acts in {}, and this run in {}", theirs.agent.action.describe(), own.agent.action.describe());
     if (const std::string& torch = saved.spec->config().model.torch;
@@ -103,10 +122,13 @@ Batch take_policy(const RunSpec& spec, size_t index, const std::string& path, co
       fail("it sees {}, and this run's policy {}; leave model.policy_inputs to follow it", keys(theirs),
            keys(own));
     Transfer transfer(theirs.model, own.model, own.agent.action,
-                      differ_in_limits(theirs.agent.observation, own.agent.observation));
-    check_same_meanings(own.agent, theirs.agent);
+                      differ_in_limits(earlier.observation, own.agent.observation));
+    check_same_meanings(own.agent, earlier);
+    if (!filter.empty() && filter["mean"].rows() != ObservationLayout(own.agent.observation).vector_size())
+      fail("its normaliser is for {}, and this run observes {}", earlier.observation.describe(),
+           own.agent.observation.describe());
     check_same_columns(columns_of(spec.config()), columns_of(saved.spec->config()));
-    check_same_scales(own.agent, theirs.agent);
+    check_same_scales(own.agent, earlier);
     if (!own.frozen && own.normalizes && filter.empty() && (!theirs.normalizes || theirs.frozen))
       fail("it was trained on raw observations; set model.normalize_observations = false");
 

@@ -5,6 +5,7 @@
 #include "core/checkpoint/checkpoint_store.hpp"
 #include "core/checkpoint/saved_run.hpp"
 #include "core/checkpoint/set_limits.hpp"
+#include "core/data/observation_keys.hpp"
 #include "core/model/transfer.hpp"
 #include "core/options/document.hpp"
 #include "core/run/changes.hpp"
@@ -43,6 +44,36 @@ void keep_all_keys(std::vector<Setting>& settings, const Config& own) {
     if (setting.key == "model.policy_inputs" && setting.text.empty() && own.model.policy_inputs)
       setting.text = "[]";
   }
+}
+
+/// A saved model's lists, without the keys that this run does not observe.
+void add_lists_of_keys(std::vector<Setting>& settings, const RunSpec& own, const RunSpec& origin,
+                       const Config& theirs, const std::string& whose) {
+  const auto observes = [](const RunSpec& spec, const std::string& key) {
+    return std::ranges::any_of(spec.policies,
+                               [&](const PolicySpec& one) { return has_key(one.agent.observation, key); });
+  };
+  const auto add = [&](const char* key, const std::vector<std::string>& names, const auto& values) {
+    std::vector<std::string> kept;
+    for (size_t i = 0; i < std::min(names.size(), values.size()); ++i) {
+      if (observes(own, names[i]) || !observes(origin, names[i]))
+        kept.push_back(fmt::format("{}", values[i]));
+    }
+    if (kept.size() < values.size())
+      settings.push_back({key, fmt::format("[{}]", fmt::join(kept, ", ")), whose});
+  };
+  const auto add_names = [&](const char* key, const std::vector<std::string>& names) {
+    std::vector<std::string> quoted(names.size());
+    std::ranges::transform(names, quoted.begin(), [](const std::string& name) { return in_quotes(name); });
+    add(key, names, quoted);
+  };
+  using Names = std::optional<std::vector<std::string>>;
+  if (const Option* inputs = theirs.options().find("model.critic_inputs"))
+    add_names("model.critic_inputs", std::get<Names*>(inputs->field)->value_or(Names::value_type()));
+  const auto images = theirs.model.images.value_or(Names::value_type());
+  add_names("model.images", images);
+  add("model.pixel_low", images, theirs.model.pixel_low);
+  add("model.pixel_high", images, theirs.model.pixel_high);
 }
 
 Spec from_teacher(const Spec& spec, const Log& log) try {
@@ -179,6 +210,7 @@ Spec from_origins(const Spec& spec, const Log& log) {
     if (spec->algorithm().has_central_critic()) free.emplace_back("model.shared");
     if (spec->policies[p].agent.action.continuous_size() == 0) free.emplace_back("model.squash");
     if (spec->policies[p].frozen) free.emplace_back("model.normalize_observations");
+    add_lists_of_keys(settings, *spec, *theirs, config, whose);
     add_model(settings, config, whose, free);
     if (spec->policies[p].agent.action.continuous_size() > 0)
       add_setting(settings, config, "env.action_scale", whose);

@@ -74,6 +74,35 @@ def test_the_settings_choose_the_keys(troupe, train, make_config, tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("first", "then", "extras"), [("ppo", "ppo", "true"), ("ppo", "sac", "false"), ("sac", "sac", "false")]
+)
+def test_a_policy_is_tuned_where_the_critics_keys_are_gone(troupe, train, make_config, first, then, extras):
+    settings = {"env__args__extras": extras} | ({"env__max_entities": 3} if extras == "true" else {})
+    steps = {"ppo": 4000, "sac": 1500}[first]
+    stated = {
+        "model__images": '["critic_map", "arm.camera"]',
+        "model__pixel_high": "[255, 200]",
+        "model__critic_inputs": '["critic_map", "critic_id", "state"]',
+    }
+    train(
+        make_config(first, **WAGER, **settings, **stated if extras == "true" else {}, stop__env_steps=steps)
+    )
+    robot = {"env__factory": '"groups:on_the_robot"', "model__from": '"run"', "stop__env_steps": 10}
+    troupe("train", make_config(then, **robot, **settings), "--out=tuned", algorithm__learning_rate=1e-9)
+    others = {"arm": {"camera": np.full((9, 9, 3), 90).tolist(), "tool": 3}, "things": [[0.5, -0.2]]}
+    requests = [{"obs": {"state": [x]} | (others if extras == "true" else {})} for x in (-0.9, 0, 0.9)]
+    before, after = ([one["action"][0] for one in troupe.act(run, *requests)] for run in ("run", "tuned"))
+    assert np.abs(before).max() > 0.01
+    assert after == pytest.approx(before, abs=0.1 * np.abs(before).max())
+
+
+def test_a_critics_key_of_another_size_is_refused_at_the_start(troupe, train, make_config):
+    train(make_config("ppo", **WAGER, stop__env_steps=100))
+    config = make_config("ppo", **WAGER, env__args__secrets=5, model__from='"run"')
+    assert "observes Dict(privileged_state: Box(5)" in troupe("check", config, status=2).stderr
+
+
+@pytest.mark.parametrize(
     ("settings", "message"),
     [
         ({"model__policy_inputs": '["State"]'}, 'has the keys ["privileged_state", "state"]'),

@@ -8,8 +8,8 @@ from gymnasium.spaces import Box, Dict, Discrete, Sequence
 class Wager(gym.Env):
     """One step. It pays for an action near `state`, and beside that whatever `privileged_state` says."""
 
-    def __init__(self, discrete=False, extras=False, bonus=0.0):
-        parts = [("privileged_state", Box(-1, 1, (2,))), ("state", Box(-1, 1, (1,)))]
+    def __init__(self, discrete=False, extras=False, bonus=0.0, secrets=2):
+        parts = [("privileged_state", Box(-1, 1, (secrets,))), ("state", Box(-1, 1, (1,)))]
         if extras:
             parts += [
                 ("arm", Dict([("camera", Box(0, 255, (9, 9, 3), np.uint8)), ("tool", Discrete(3, start=2))])),
@@ -32,6 +32,14 @@ class Wager(gym.Env):
         wanted = self.shown["state"][0]
         miss = float(action != (wanted > 0)) if np.ndim(action) == 0 else abs(action[0] - wanted)
         return self.shown, float(self.bonus + self.shown["privileged_state"][0] - miss), True, False, {}
+
+
+def on_the_robot(**arguments):
+    """Wager with nothing that is only for the critic."""
+    env = Wager(**arguments)
+    keys = [key for key in env.observation_space if not key.startswith(("privileged", "critic"))]
+    space = Dict([(key, env.observation_space[key]) for key in keys])
+    return gym.wrappers.TransformObservation(env, lambda seen: {key: seen[key] for key in keys}, space)
 
 
 class Cue(gym.Env):
