@@ -101,8 +101,7 @@ void fit_table(Batch& shard, const PolicySpec& policy, const Space& saved) {
   if (observations.bytes() != refit.before.bytes())
     fail("the replay table of {} does not have the saved spaces' observations", in_quotes(policy.name));
 
-  Array whole(own.stored_dtype(), {table["next"].rows(), own.stored_size()});
-  std::ranges::fill(whole.edit_bytes(), std::byte{0});
+  Array whole = Array::zeros(own.stored_dtype(), {table["next"].rows(), own.stored_size()});
   std::vector<std::byte> one(observations.bytes());
   for (size_t row = 0; row < whole.rows(); ++row) {
     observations.release_before(row);
@@ -112,8 +111,8 @@ void fit_table(Batch& shard, const PolicySpec& policy, const Space& saved) {
   table.add(column::observation, std::move(whole));
 
   Array& tails = std::ranges::find(table.columns(), "tails", &Column::name)->array;
-  Array fitted(DType::u8, {tails.rows(), tails.row_bytes() - refit.before.bytes() + refit.now.bytes()});
-  std::ranges::fill(fitted.edit_bytes(), std::byte{0});
+  Array fitted =
+      Array::zeros(DType::u8, {tails.rows(), tails.row_bytes() - refit.before.bytes() + refit.now.bytes()});
   for (size_t row = 0; row < tails.rows(); ++row)
     refit.copy({tails.row(row), tails.row_bytes()}, &fitted.edit_bytes()[row * fitted.row_bytes()]);
   tails = std::move(fitted);
