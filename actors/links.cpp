@@ -6,16 +6,14 @@ namespace troupe {
 
 void Links::want(const Dial& order) {
   for (size_t i = 0; i < order.nodes.size(); ++i) {
-    wanted_[order.nodes[i]] = i < order.sessions.size() ? order.sessions[i] : "";
-    addresses_[order.nodes[i]] = i < order.addresses.size() ? order.addresses[i] : "";
+    wanted_[order.nodes[i]] = order.sessions.at(i);
+    addresses_[order.nodes[i]] = order.addresses.at(i);
     pursue(order.nodes[i]);
   }
 }
 
 void Links::on_dialled(const std::string& node, const std::string& session) {
   links_[session] = {node};
-  if (const auto wanted = wanted_.find(node); wanted != wanted_.end() && wanted->second.empty())
-    wanted->second = session;
   on_unreached({node, node + " has started afresh"});
 }
 

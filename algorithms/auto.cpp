@@ -32,12 +32,16 @@ class Auto final : public Algorithm {
     const bool only_data =
         offline() && (config.env.adapter == EnvAdapter::none || !task.env_steps || data_.paths.empty());
     std::vector<AlgorithmChoice> ranked = only_data ? for_data(config) : for_play(task);
+    const auto for_the_task = ranked.front().settings;
     // Any of these may be the only one that has a setting which was given.
     for (const char* name : {"ppo", "sac", "dqn", "tqc", "td3", "xqc", "distill", "iql", "bc", "cql"}) {
       const bool may_play = !only_data || Registry<Algorithm>::find(name)->make()->offline();
       if (may_play && std::ranges::count(ranked, name, &AlgorithmChoice::name) == 0)
-        ranked.push_back({name, "which takes these settings"});
+        ranked.push_back({name, "which takes these settings", for_the_task});
     }
+    // Hindsight cannot be had with memory.
+    for (size_t i = 0, count = for_the_task.empty() ? 0 : ranked.size(); i < count; ++i)
+      ranked.push_back({ranked[i].name, "without hindsight"});
     return ranked;
   }
 

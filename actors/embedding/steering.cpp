@@ -250,14 +250,23 @@ Weights Steering::current_weights(double seconds) {
 }
 
 void Steering::reopen(const std::function<void()>& prepare, double seconds) {
+  const auto deadline = std::chrono::steady_clock::now() + duration_of(seconds);
   std::unique_lock lock(mutex_);
+  // The learner gives way to its next checkpoint, so it is first seen that one can be saved.
+  if (!result_ && latest_["env_steps"] > 0) {
+    const int64_t save = ++saves_asked_;
+    send(SaveNow{save});
+    changed_.wait_until(lock, deadline, [&] { return saves_done_ >= save || result_; });
+    if (saves_done_ >= save && !save_error_.empty())
+      fail("nothing was changed, since no checkpoint could be saved first: {}", save_error_);
+  }
   const int64_t serial = reopenings_asked_ + 1;
   if (!result_) {
     prepare();
     reopenings_asked_ = serial;
     send(Reopen{});
   }
-  if (!changed_.wait_for(lock, duration_of(seconds), [&] { return reopenings_done_ >= serial || result_; }))
+  if (!changed_.wait_until(lock, deadline, [&] { return reopenings_done_ >= serial || result_; }))
     fail("the run has not taken the change within {} s; it still will, unless it ends first", seconds);
   if (reopenings_done_ < serial)
     fail("the run is over{}", result_.value().error.empty() ? "" : ": " + result_.value().error);

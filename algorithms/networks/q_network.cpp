@@ -78,8 +78,8 @@ ModelSpec QNetwork::model(const Config& config, const AgentSpec& agent) const {
   if (!dueling || is_distributional()) return model;
   // A recurrent layer's outputs are bounded. Asked for large values by a linear layer, it saturates and
   // forgets its inputs.
-  recurrence.active() && !noisy ? CriticOptions{config.model.hidden}.add_critic(model, config, "value")
-                                : add("value", 1);
+  const CriticOptions layers{.hidden = config.model.hidden, .inputs = config.model.policy_inputs};
+  recurrence.active() && !noisy ? layers.add_critic(model, config, "value") : add("value", 1);
   return model;
 }
 

@@ -102,10 +102,11 @@ void set_q_learning_defaults(Defaults& d, const ReplayPlan& replay, const Recurr
   d.let_rate_fall(d.task.has_pictures() ? 2.5e-4 : 1e-3);
   const bool has_sequences_of_data = recurrence.active() && d.given("offline.path");
   if (has_sequences_of_data) recurrence.suit_data_set(d);
+  // The steps that follow were taken for another goal, so hindsight learns from one at a time.
+  if (replay.hindsight > 0 && !has_sequences_of_data && d.since(3)) d.set("algorithm.n_step", 1);
   if (d.task.image_side > 0) return set_image_defaults(d);
   // Layer norm keeps Q from running away where there are no data (Ball et al. 2023).
   d.set("model.layer_norm", true);
-  // The steps that follow were taken for another goal, so hindsight learns from one at a time.
   if (!has_sequences_of_data) d.set("algorithm.n_step", replay.hindsight > 0 ? 1 : 5);
   d.set("algorithm.gamma", replay.hindsight > 0 ? 0.95 : 0.995);
   d.set("algorithm.batch_size", 128);

@@ -28,7 +28,8 @@ void set_off_policy_defaults(Defaults& d, const ReplayPlan& replay, const Recurr
     // There is something to learn from at once, and longer returns carry its rewards back sooner (Vecerik et
     // al. 2017).
     d.set("algorithm.warmup_steps", 100);
-    recurrence.active() ? recurrence.suit_data_set(d) : d.set("algorithm.n_step", 3);
+    const bool has_other_goals = replay.hindsight > 0 && d.since(3);
+    recurrence.active() ? recurrence.suit_data_set(d) : d.set("algorithm.n_step", has_other_goals ? 1 : 3);
   } else if (d.since(3) && !d.task.pretrained) {
     // In their own unit even small costs of acting soon calm the policy, so a rare reward must be found
     // before.

@@ -5,6 +5,7 @@
 #include "algorithms/networks/actor_critic.hpp"
 #include "algorithms/parts/returns.hpp"
 #include "core/model/encoder.hpp"
+#include "core/support/rng.hpp"
 
 namespace troupe {
 namespace {
@@ -12,15 +13,22 @@ namespace {
 constexpr const char* inputs_name = "curiosity_inputs";
 constexpr size_t hidden_units = 128;
 constexpr size_t features = 32;
+constexpr size_t id_bits = 64;
 /// A larger image is averaged over square blocks, until no side is longer.
 constexpr size_t longest_side = 21;
 
-/// Averages blocks of an encoded observation's pixels, and leaves its other numbers as they are.
+/// Averages blocks of an encoded observation's pixels. An id that has an embedding becomes random bits, so
+/// that it is no more like its neighbours than like any other.
 struct Pooling {
   explicit Pooling(const Space& observation) : encoder(observation) {
     for (; width < encoder.vector_width(); ++width) places.push_back(width);
     if (observation.kind() == Space::Kind::image) add(observation.image_shape());
     for (const ImageLeaf& image : encoder.layout().images()) add(image.shape);
+    for (size_t number = 0, input = 0; number < encoder.choices().size();
+         input += encoder.inputs_of(number++)) {
+      if (encoder.choices()[number] > observation.largest_one_hot()) ids.push_back(input);
+    }
+    width += ids.size() * (id_bits - 1);
   }
 
   void add(const Shape& image) {
@@ -41,6 +49,13 @@ struct Pooling {
       encoder.encode(observations.row(row), 1, encoded.data());
       const std::span<float> to = pooled.edit<float>().subspan(row * width);
       for (size_t i = 0; i < encoded.size(); ++i) to[places[i]] += encoded[i];
+      // The first bit takes the id's place, and the others come last.
+      size_t next = width - ids.size() * (id_bits - 1);
+      for (const size_t input : ids) {
+        const uint64_t bits = Rng(static_cast<uint64_t>(encoded[input])).next();
+        for (size_t bit = 0; bit < id_bits; ++bit)
+          to[bit == 0 ? input : next++] = static_cast<float>(bits >> bit & 1);
+      }
     }
     return pooled;
   }
@@ -48,6 +63,7 @@ struct Pooling {
   Encoder encoder;
   size_t width = 0;
   std::vector<size_t> places;  ///< Where each encoded number goes.
+  std::vector<size_t> ids;
 };
 
 Value novelty(Graph& g) {
@@ -95,9 +111,13 @@ void Curiosity::add_networks(ModelSpec& model, const Config& config, const Agent
 
 void Curiosity::add_to(Training& training) const {
   if (!active()) return;
+  for (ParameterGroup& group : training.groups) {
+    if (group.name == "critic") group.parts.emplace_back("curiosity_critic");
+  }
   ParameterGroup& own = training.groups.emplace_back();
   own.name = "predictor";
-  own.parts = {"predictor"};
+  // The target has no gradient, and here no weight decay either.
+  own.parts = {"predictor", "random_target"};
   own.optimiser.learning_rate = learning_rate_;
   training.standardised.push_back({inputs_name, [](const Batch& trajectory, const Space& observation) {
                                      return Pooling(observation).of(trajectory[column::observation]);

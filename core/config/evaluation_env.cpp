@@ -28,12 +28,11 @@ std::unique_ptr<Config> Config::with_evaluation_env() const {
   const Document differences("env = " + evaluation.env.toml, where, {});
   auto document = std::make_unique<Document>(to_toml(), where, std::span<const std::string>());
   document->erase("evaluation.env");
-  // It is the training environment's own.
-  if (!given("env.time_limit")) document->erase("env.time_limit");
   if (!differences.value("env.id").empty() || !differences.value("env.factory").empty()) {
-    // Another environment has its own defaults.
+    // Another environment has its own defaults. A saved config gives those of the first too.
     for (const Option& option : options_) {
-      const bool is_kept = is_shared(option.key) || (given(option.key) && option.key != "env.factory");
+      const bool is_chosen = given(option.key) && !is_untouched(option.key);
+      const bool is_kept = is_shared(option.key) || (is_chosen && option.key != "env.factory");
       if (option.key == "env.id" || (option.key.starts_with("env.") && !is_kept)) document->erase(option.key);
     }
   }

@@ -56,6 +56,7 @@ class FrameStack final : public Env {
   void log(Metrics& metrics) override { inner_->log(metrics); }
   Array draw_frame() override { return inner_->draw_frame(); }
   void observe_state(std::span<float> numbers) override { inner_->observe_state(numbers); }
+  bool judge_goals(const GoalPairs& pairs) override { return inner_->judge_goals(pairs); }
 
  private:
   /// What the next frame does to a stack.
@@ -78,6 +79,7 @@ class FrameStack final : public Env {
       agent.reward = agents_[i].reward;
       agent.status = agents_[i].status;
       agent.lost_last_observation = agents_[i].lost_last_observation;
+      if (agent.lost_last_observation) continue;
       const std::byte* frame = newest_[i].bytes().data();
       std::byte* stack = agent.pixels.empty() ? std::as_writable_bytes(agent.observation).data()
                                               : std::as_writable_bytes(agent.pixels).data();

@@ -30,6 +30,12 @@ struct ActionScale {
 bool is_doubtful(const Space& action, size_t i);
 /// Half the width of the widest such bounds; 0 if there are none.
 double doubtful_reach(const EnvSpec& spec);
+/// Bounds this wide are no scale, unless the environment shows that they are.
+constexpr double limitless_reach = 1000;
+/// Actions in the thousands may break a simulation that was never meant to get them.
+inline std::optional<double> scale_to_try(const EnvSpec& spec, std::optional<double> given) {
+  return given || doubtful_reach(spec) < limitless_reach ? given : 1;
+}
 
 /// On the first of the environments, whose episodes must repeat.
 ActionScale probe_action_scale(VectorEnv& envs, uint64_t seed);

@@ -165,13 +165,7 @@ class Builder {
   }
 
   Name call(const NetworkSpec& network, const std::vector<Name>& inputs) {
-    if (network.custom) {
-      fail<UsageError>(
-          "the model {} is C++ code, which ONNX cannot hold; serve the run with a program that has that "
-          "code, "
-          "through a Driver or its act command",
-          in_quotes(network.custom->name));
-    }
+    if (network.custom) refuse_custom_model(network.custom->name);
     return once(fmt::format("call {} {}", network.name, fmt::join(inputs, " ")), [&] {
       return nodes_.write(
           network.record(), [&](const graph::Node& node, const std::vector<Name>& /*inputs*/) {

@@ -80,8 +80,8 @@ std::vector<const NetworkSpec*> networks_that_act(const ExportedPolicy& policy) 
 }  // namespace
 
 void refuse_custom_model(const std::string& name) {
-  fail(
-      "the model {} is C++ code, which the inference library cannot run; serve the run with a program that "
+  fail<UsageError>(
+      "the model {} is C++ code, which an exported file cannot hold; serve the run with a program that "
       "has that code, through a Driver or its act command",
       in_quotes(name));
 }

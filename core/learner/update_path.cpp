@@ -58,16 +58,15 @@ void log_steps(const DataPlan& plan, const Space& action, const Batch& data, Met
   }
   if (!plan.samples()) return;
   const auto actions = data.view<float>(column::action);
-  // A closing row's action is 0.
   const Array* kind = data.find(column::kind);
-  const auto steps =
-      kind ? static_cast<size_t>(std::ranges::count(kind->view<RowKind>(), RowKind::step)) : data.rows();
+  const auto kinds = kind ? kind->view<RowKind>() : std::span<const RowKind>();
+  const auto steps = kind ? static_cast<size_t>(std::ranges::count(kinds, RowKind::step)) : data.rows();
   size_t bounded = 0, at_bounds = 0;
   for (size_t i = 0; i < action.size(); ++i) {
     if (action.choices()[i] > 0 || !action.has_range(i)) continue;
     bounded += steps;
-    for (size_t at = i; at < actions.size(); at += action.size())
-      at_bounds += std::abs(actions[at]) > 0.99F ? 1 : 0;
+    for (size_t row = 0, at = i; at < actions.size(); ++row, at += action.size())
+      at_bounds += std::abs(actions[at]) > 0.99F && (kinds.empty() || kinds[row] == RowKind::step) ? 1 : 0;
   }
   if (const auto count = static_cast<double>(bounded); count > 0)
     metrics.mean("actions_at_bounds", static_cast<double>(at_bounds) / count, count);

@@ -147,7 +147,9 @@ DataSet to_data_set(const StepTable& table, const AgentSpec& agent, const Readin
   const bool flags_any_end = equal_ignoring_case(file_name(table, column::terminated).substr(0, 5), "\"done");
   DataSet data;
   const Array actions = model_actions(table, rows, agent.action, before.find(column::mask), reading, data);
-  const Array rewards = convert<float>(table, column::reward, rows, 1);
+  const Array rewards = reading.needs_outcomes || table.columns.find(column::reward)
+                            ? convert<float>(table, column::reward, rows, 1)
+                            : Array::zeros(DType::f32, {rows});
   const Array terminated = convert<uint8_t>(table, column::terminated, rows, 1);
   const bool has_truncations = table.columns.find(column::truncated) || table.names.empty();
   const Array truncated =

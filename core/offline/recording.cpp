@@ -8,6 +8,11 @@
 namespace troupe {
 namespace {
 
+int64_t decisions_until_limit(const EnvSpec& spec) {
+  const auto repeat = static_cast<int64_t>(spec.action_repeat);
+  return (spec.time_limit + repeat - 1) / repeat;
+}
+
 /// A student's environment, which is kept in step with its teacher's.
 class Shadow {
  public:
@@ -17,7 +22,7 @@ class Shadow {
         leader_(leader),
         player_(student, {.behaviour = Behaviour::random,
                           .clips_rewards = false,
-                          .most_steps = leader.envs().spec().time_limit}) {
+                          .most_steps = decisions_until_limit(leader.envs().spec())}) {
     const auto wrappers = [](const RunSpec& spec) {
       const Option* option = spec.config().options().find("env.wrappers");
       return option ? option->text() : "";

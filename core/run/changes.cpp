@@ -6,6 +6,7 @@
 
 #include "core/options/document.hpp"
 #include "core/rollout/served_sampler.hpp"
+#include "core/run/resuming.hpp"
 #include "core/support/json.hpp"
 
 namespace troupe {
@@ -61,6 +62,18 @@ std::unique_ptr<Config> with_named_policies(const RunSpec& spec, std::span<const
   return spec.config().copy(tables);
 }
 
+/// Whether it is a budget that the run has spent, and the config gives one of another kind.
+bool makes_way(const std::string& key, const std::string& value, const Config& config, const Tally& tally) {
+  if (!key.starts_with("stop.")) return false;
+  Document budgets(fmt::format("{} = {}", key, value), changes_file, {});
+  for (const Option& option : config.options()) {
+    if (option.key.starts_with("stop.") && !option.text().empty())
+      budgets.set(option.key + "=" + option.text());
+  }
+  drop_spent_budgets(budgets, tally);
+  return budgets.value(key).empty();
+}
+
 }  // namespace
 
 std::vector<std::string> for_every_policy(const RunSpec& spec, std::span<const std::string> settings) {
@@ -87,6 +100,8 @@ Spec with_changes(const Spec& spec, std::span<const std::string> settings) {
     const PolicySpec* owner = owner_of(*spec, key);
     const Option* option = config->options().find(key.substr(owner ? table_of(*owner).size() : 0));
     if (!option) option = config->options().find(key);
+    if (option && option->is_fixed)
+      fail<UsageError>("{} cannot change, since the run's saved state depends on it", in_quotes(key));
     if (option && !may_change(*option)) {
       fail<UsageError>(
           "{} cannot change while the run goes on; numbers and schedules can, under [algorithm], [replay], "
@@ -117,7 +132,7 @@ void record_changes(const fs::path& folder, const Config& before, const Config& 
   replace_file(folder / changes_file, lines);
 }
 
-Spec with_recorded_changes(const Spec& spec, const fs::path& folder, const Log& log) {
+Spec with_recorded_changes(const Spec& spec, const fs::path& folder, const Tally& tally, const Log& log) {
   std::map<std::string, nlohmann::json> last;
   std::ifstream in(folder / changes_file, std::ios::binary);
   for (size_t number = 1; const auto line = read_json_line(in); ++number) {
@@ -137,7 +152,9 @@ Spec with_recorded_changes(const Spec& spec, const fs::path& folder, const Log& 
     const std::optional<std::string> text = own.text_of(own_key);
     if (!text || config.changed().contains(key)) continue;
     const auto value = change["value"].get<std::string>();
-    if (own.given(own_key) && text != change["configured"].get<std::string>() && text != value) continue;
+    const bool is_users = own.given(own_key) || text->empty();
+    if (is_users && text != change["configured"].get<std::string>() && text != value) continue;
+    if (text->empty() && makes_way(key, value, config, tally)) continue;
     settings.push_back(fmt::format("{}={}", key, value));
     log(Severity::info, fmt::format("setting {} = {}, as in {}", key, value, changes_file));
   }

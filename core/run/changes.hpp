@@ -2,6 +2,7 @@
 
 // Settings that are changed while a run goes on. `changes.jsonl` in its folder has a line for each.
 
+#include "core/checkpoint/tally.hpp"
 #include "core/spec/run_spec.hpp"
 #include "core/support/log.hpp"
 
@@ -18,8 +19,10 @@ std::vector<std::string> for_every_policy(const RunSpec& spec, std::span<const s
 /// Of the changes that `after` has and `before` has not.
 void record_changes(const fs::path& folder, const Config& before, const Config& after, int64_t env_steps);
 
-/// With the folder's changes, except those of a setting that the user has since given another value.
+/// With the folder's changes, except those of a setting that the user has since removed or given another
+/// value, and a spent budget that makes way for another.
 std::shared_ptr<const RunSpec> with_recorded_changes(const std::shared_ptr<const RunSpec>& spec,
-                                                     const fs::path& folder, const Log& log);
+                                                     const fs::path& folder, const Tally& tally,
+                                                     const Log& log);
 
 }  // namespace troupe

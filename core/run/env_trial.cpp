@@ -12,8 +12,6 @@ namespace {
 
 using Spec = std::shared_ptr<const RunSpec>;
 
-/// Bounds this wide are no scale, unless the environment shows that they are.
-constexpr double limitless_reach = 1000;
 constexpr uint64_t most_attempts = 3;
 
 struct Remedy {
@@ -21,8 +19,7 @@ struct Remedy {
   const char* text;
 };
 constexpr Remedy own_processes{"env.per_process", "1"};
-constexpr std::array remedies{own_processes, Remedy{"env.masks", "\"info\""},
-                              Remedy{"env.autoreset", "\"same_step\""}};
+constexpr std::array remedies{own_processes, Remedy{"env.masks", "\"info\""}};
 
 struct Findings {
   Trial trial;
@@ -37,14 +34,13 @@ Findings investigate(const RunSpec& spec, uint64_t seed) {
   const bool side_by_side = config.env.per_process != 1 &&
                             config.workers.envs * (config.env.is_python() ? 1 : config.total_workers()) > 1;
   const size_t count = side_by_side ? 2 : 1;
-  std::optional<double> scale = config.given("env.action_scale") ? config.env.action_scale : std::nullopt;
+  const std::optional<double> given =
+      config.given("env.action_scale") ? config.env.action_scale : std::nullopt;
+  const std::optional<double> scale = scale_to_try(spec.env, given);
   Findings found;
   try {
     VectorEnv envs(spec.env_maker(count, /*for_trial=*/true), spec.env, count, config.env.id);
     envs.follow(spec.curriculum);
-    // Actions in the thousands may break a simulation that was never meant to get them.
-    const bool limitless = !scale && doubtful_reach(spec.env) >= limitless_reach;
-    if (limitless) scale = 1;
     found.trial = try_env(envs, trial_steps, seed, scale);
     if (!found.trial.failure.empty()) return found;
     found.seeding = probe_seeding(envs, seed, scale);
@@ -57,7 +53,7 @@ Findings investigate(const RunSpec& spec, uint64_t seed) {
     try {
       if (!config.given("env.action_scale")) found.action_scale = probe_action_scale(envs, seed);
     } catch (const Error&) {
-      if (!limitless) throw;
+      if (scale == given) throw;
     }
   } catch (const std::exception& error) {
     found.trial.failure = error.what();
@@ -163,7 +159,8 @@ class Examiner {
       }
       if (failure.empty()) return found;
       if (take_remedy_for(failure)) continue;
-      if (failure.ends_with("env.trial = false")) refuse(failure);
+      if (failure.ends_with("env.trial = false") || failure.ends_with("env.autoreset = \"same_step\""))
+        refuse(failure);
       if (found.trial.steps >= std::max<size_t>(spec_->plan.fragment_steps, 32)) {
         say(Severity::warning,
             "the environment failed in its trial, and a worker will restart each time that it does: " +

@@ -19,6 +19,7 @@ namespace {
 using Spec = std::shared_ptr<const RunSpec>;
 
 constexpr const char* warmup_key = "algorithm.critic_warmup_steps";
+constexpr const char* hindsight_key = "replay.hindsight";
 constexpr const char* rewards_key = "algorithm.normalize_rewards";
 
 void add_setting(std::vector<Setting>& settings, const Config& theirs, const char* key,
@@ -258,8 +259,13 @@ Spec adopt(Spec spec, std::vector<Setting> settings, const Log& log) {
   if (named != settings.end() && spec->config().algorithm_was_chosen()) {
     std::string name;
     Document("name = " + named->text, "", {}).read(Option("name", &name, ""));
-    if (name != spec->config().algorithm_name)
-      spec = RunSpec::revise(spec, spec->config().with_algorithm(name), named->whose);
+    if (name != spec->config().algorithm_name) {
+      std::unique_ptr<Config> other = spec->config().with_algorithm(name);
+      // It was chosen for the task, whatever the algorithm.
+      if (const auto share = spec->config().text_of(hindsight_key))
+        other->choose(hindsight_key, *share, false);
+      spec = RunSpec::revise(spec, std::move(other), named->whose);
+    }
   }
   std::set<std::string> seen;
   for (Setting& setting : settings) {
@@ -289,7 +295,8 @@ Spec inherit(const Spec& spec, const fs::path& resumed, const Log& log, TrialRun
     if (const auto search = CheckpointStore(resumed).newest_whole(Load::settings); search.checkpoint) {
       std::unique_ptr<Config> whole = with_kept_settings(spec->config(), resumed, log);
       const Spec kept = whole ? RunSpec::revise(spec, std::move(whole)) : spec;
-      return with_recorded_changes(from_checkpoint(kept, search, log), resumed, log);
+      return with_recorded_changes(from_checkpoint(kept, search, log), resumed, search.checkpoint->tally,
+                                   log);
     }
   }
   Spec own = from_origins(from_teacher(spec, log), log);
@@ -301,7 +308,7 @@ Spec inherit(const Spec& spec, const fs::path& resumed, const Log& log, TrialRun
     own = std::move(explained);
   }
   if (trial == TrialRun::now) own = after_trial(own, log);
-  return resumed.empty() ? own : with_recorded_changes(own, resumed, log);
+  return resumed.empty() ? own : with_recorded_changes(own, resumed, {}, log);
 }
 
 }  // namespace troupe

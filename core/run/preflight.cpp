@@ -106,6 +106,10 @@ void check_goals(const RunSpec& spec) {
   if (!spec.plan.replay || spec.plan.replay->hindsight == 0) return;
   try {
     if (config.env.frame_stack > 1) fail("it cannot replace the goals in a stack of frames");
+    for (const auto& [key, frames] : spec.history) {
+      if (key.starts_with("achieved_goal") || key.starts_with("desired_goal"))
+        fail("it cannot replace a goal that has a history; remove {} from env.history", in_quotes(key));
+    }
     if (config.env.action_repeat > 1) fail("it cannot work out the rewards within a repeated action");
     for (const PolicySpec& policy : spec.policies) {
       if (!policy.frozen) static_cast<void>(GoalLayout(policy.agent.observation));

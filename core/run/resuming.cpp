@@ -50,6 +50,12 @@ void drop_spent_budgets(Document& config, const Tally& tally) {
   }
 }
 
+void follow_teachers_data(Document& config, const fs::path& folder) {
+  const fs::path data = folder / "data.safetensors";
+  if (!config.value("offline.teacher").empty() && !config.overridden("offline.path") && fs::exists(data))
+    config.set("offline.path=" + in_quotes(data.string()));
+}
+
 void keep_scripted_encoders(Config& config, const fs::path& folder, const Log& log) {
   if (config.model.torch.empty()) return;
   const CheckpointStore::Search search = CheckpointStore(folder).newest_whole(Load::settings);
@@ -71,10 +77,7 @@ std::unique_ptr<Config> with_kept_settings(const Config& own, const fs::path& fo
   Trust trust(folder, *both, search.checkpoint->encoders);
   if (own.trusts_runs) trust.grant(log);
   own.lay_over(*both);
-  // A teacher's data set has moved with the run.
-  if (const fs::path data = folder / "data.safetensors";
-      !both->value("offline.teacher").empty() && !both->overridden("offline.path") && fs::exists(data))
-    both->set("offline.path=" + in_quotes(data.string()));
+  follow_teachers_data(*both, folder);
   drop_spent_budgets(*both, search.checkpoint->tally);
   trust.screen(*both, Trust::Need::resuming, log);
   std::unique_ptr<Config> resumed = own.resumed_as(std::move(both));

@@ -18,4 +18,7 @@ void keep_scripted_encoders(Config& config, const fs::path& folder, const Log& l
 /// gives.
 void drop_spent_budgets(Document& config, const Tally& tally);
 
+/// In a run's config, for the data set that its teacher made, which has moved if the run has.
+void follow_teachers_data(Document& config, const fs::path& folder);
+
 }  // namespace troupe

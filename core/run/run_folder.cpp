@@ -212,8 +212,8 @@ void RunFolder::find_best(const RunSpec& spec, const Log& log) {
     aside = fmt::format("{}-{}", best.string(), serial);
   rename_durably(best, aside);
   log(Severity::info,
-      fmt::format("the task or the way of scoring it has changed, so the best policy is chosen "
-                  "afresh; the earlier one is in {}",
+      fmt::format("{}, so the best policy is chosen afresh; the earlier one is in {}",
+                  checkpoint_ ? "the task or the way of scoring it has changed" : "there is no checkpoint",
                   aside.string()));
 }
 

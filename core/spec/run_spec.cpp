@@ -9,9 +9,22 @@
 #include "core/data/observation_keys.hpp"
 #include "core/data/observation_layout.hpp"
 #include "core/envs/adapter.hpp"
+#include "core/envs/probes.hpp"
 #include "core/envs/wrappers.hpp"
 
 namespace troupe {
+namespace {
+
+/// Whether hindsight can replace them.
+bool has_plain_goals(const Space& observation, const std::map<std::string, size_t>& history) {
+  return std::ranges::all_of(std::array{"achieved_goal", "desired_goal"}, [&](const char* goal) {
+    const auto is_its = [&](const std::string& name) { return name.starts_with(goal); };
+    return has_key(observation, goal) && std::ranges::none_of(observation.images(), is_its) &&
+           std::ranges::none_of(history, [&](const auto& named) { return is_its(named.first); });
+  });
+}
+
+}  // namespace
 
 std::shared_ptr<const RunSpec> RunSpec::resolve(std::unique_ptr<Config> config,
                                                 std::optional<EnvSpec> known) {
@@ -210,7 +223,8 @@ Trial RunSpec::try_batched(std::unique_ptr<Env> made) const {
   VectorEnv one([&] { return std::move(made); }, env, 1, config_->env.id);
   // Each step is one of all its copies.
   const size_t steps = std::clamp<size_t>(16 * trial_steps / env.notes.batched_copies, 32, trial_steps);
-  return try_env(one, steps, static_cast<uint64_t>(config_->seed), config_->env.action_scale);
+  return try_env(one, steps, static_cast<uint64_t>(config_->seed),
+                 scale_to_try(env, config_->env.action_scale));
 }
 
 Task RunSpec::task() const {
@@ -246,6 +260,7 @@ Task RunSpec::task() const {
     for (const Shape& image : images)
       task.image_side = std::max(task.image_side, image.empty() ? 0 : std::min(image[1], image[2]));
     if (policies[p].frozen) continue;
+    task.has_goals = task.has_goals && has_plain_goals(agent.observation, history);
     task.continuous_actions = std::max(task.continuous_actions, agent.action.continuous_size());
     task.step_bytes += agent.observation.stored_bytes();
     task.pretrained = task.pretrained || !origin_of(p).first.empty();

@@ -118,6 +118,8 @@ LiveCluster live_cluster(const Arguments& arguments) {
   const fs::path given = arguments.path;
   const auto address = fs::exists(given) ? std::nullopt : Address::parse(arguments.path);
   const bool is_run = fs::is_directory(given);
+  if (is_run && Document::load(given / config_name)->value("nodes").empty())
+    fail<UsageError>("{} is a run of one process, and this command reaches only a cluster", given.string());
   auto config = address ? cluster_settings(*address, arguments.overrides)
                         : cluster_settings(is_run ? given / config_name : given, arguments.overrides);
   net::Secret secret = require_secret(*config, address ? fs::path() : is_run ? given : latest_folder(given));
@@ -165,10 +167,11 @@ std::unique_ptr<Config> load_config(const Arguments& arguments) {
   fetch_record(*document, file, arguments);
   if (arguments.trust && !arguments.out.empty()) code_folders.push_back(fs::absolute(arguments.out));
   const bool goes_on = trust && arguments.resume;
-  if (const auto saved =
-          goes_on ? CheckpointStore(existing_folder(arguments)).newest_whole(Load::settings).checkpoint
-                  : std::nullopt)
-    drop_spent_budgets(*document, saved->tally);
+  if (const fs::path folder = goes_on ? existing_folder(arguments) : fs::path(); !folder.empty()) {
+    follow_teachers_data(*document, folder);
+    if (const auto saved = CheckpointStore(folder).newest_whole(Load::settings).checkpoint)
+      drop_spent_budgets(*document, saved->tally);
+  }
   std::unique_ptr<Config> config = Config::from(
       std::move(document),
       arguments.path.empty() ? Config::Unused::dropped_unless_overridden : Config::Unused::refused,

@@ -18,7 +18,7 @@ namespace troupe::cli {
 namespace {
 
 constexpr const char* clear_line = "\r\x1b[K";
-/// The rate that is shown is that of about this long, so that a stall shows.
+/// The rate that is shown is that of about this long, or of a round if that takes longer.
 constexpr double rate_seconds = 5;
 
 void write_to_terminal(std::string_view text) {
@@ -115,10 +115,12 @@ void ProgressDisplay::show(const Report& report) {
   if (first_ && since_shown_.seconds() < (live_ ? 0.05 : 2.0)) return;
   const double seconds = report["seconds"];
   // The run is paused, or has no workers.
-  if (first_ && seconds == recent_.back().first) return;
-  if (!first_ || seconds < recent_.back().first) first_ = report, recent_.clear();
-  if (recent_.empty() || seconds > recent_.back().first) recent_.emplace_back(seconds, report["env_steps"]);
-  while (recent_.size() > 1 && recent_[1].first <= seconds - rate_seconds) recent_.pop_front();
+  if (first_ && seconds == shown_at_) return;
+  if (!first_ || seconds < shown_at_) first_ = report, recent_.clear();
+  shown_at_ = seconds;
+  if (recent_.empty() || report["env_steps"] != recent_.back().second)
+    recent_.emplace_back(seconds, report["env_steps"]);
+  while (recent_.size() > 2 && recent_[1].first <= recent_.back().first - rate_seconds) recent_.pop_front();
   since_shown_.lap();
   line_ = describe(report, true);
   live_ ? draw() : print_line("", line_);
@@ -139,6 +141,12 @@ void ProgressDisplay::finish(const Report& report) {
   print_line("", describe(report, false));
 }
 
+double ProgressDisplay::recent_rate() const {
+  const double span = recent_.back().first - recent_.front().first;
+  const bool has_stalled = shown_at_ - recent_.back().first > std::max(2 * span, rate_seconds);
+  return has_stalled ? 0 : (recent_.back().second - recent_.front().second) / span;
+}
+
 std::string ProgressDisplay::describe(const Report& report, bool with_time_left) const {
   const double seconds = report["seconds"];
   // Over this process's reports, or before there are two, over the whole run.
@@ -147,10 +155,7 @@ std::string ProgressDisplay::describe(const Report& report, bool with_time_left)
     return recent ? (report[name] - (*first_)[name]) / (seconds - (*first_)["seconds"])
                   : report[name] / seconds;
   };
-  const bool has_recent = with_time_left && seconds > recent_.front().first;
-  const double rate_now =
-      has_recent ? (report["env_steps"] - recent_.front().second) / (seconds - recent_.front().first)
-                 : rate("env_steps");
+  const double rate_now = with_time_left && recent_.size() > 1 ? recent_rate() : rate("env_steps");
   const double episode_return = config_.algorithm->offline() ? evaluated_ : report["episode_return"];
   std::string line = fmt::format("{} | {} steps | return {} | {} steps/s", duration(seconds),
                                  count(report["env_steps"]), shown_return(episode_return), count(rate_now));

@@ -26,8 +26,8 @@ void log_to_file(const fs::path& file, const Config& config);
 
 /// Such as `1m05s`.
 std::string duration(double seconds);
-/// Rounded, with commas; `-` if it is not finite.
 std::string shown_return(double value);
+/// Rounded, with commas; `-` if it is not finite.
 std::string count(double number);
 /// With control characters made harmless.
 std::string printable(std::string_view text);
@@ -46,6 +46,7 @@ class ProgressDisplay {
 
  private:
   std::string describe(const Report& report, bool with_time_left) const;
+  double recent_rate() const;
   void draw();
 
   const Config& config_;
@@ -55,7 +56,8 @@ class ProgressDisplay {
   double evaluated_ = NAN;  ///< Stands in for the training return in an offline run.
   Stopwatch since_shown_;
   std::optional<Report> first_;
-  std::deque<std::pair<double, double>> recent_;  ///< The seconds and steps that were shown of late.
+  double shown_at_ = 0;
+  std::deque<std::pair<double, double>> recent_;  ///< When the steps have grown of late, and to what.
 };
 
 }  // namespace troupe::cli

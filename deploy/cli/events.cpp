@@ -19,7 +19,6 @@ struct {
 void send_event(const char* kind, const std::string& json) {
   const std::scoped_lock lock(listener.mutex);
   listener.file.value().add(fmt::format("{{\"{}\":{}}}\n", kind, json));
-  listener.file.value().catch_up();
 }
 
 }  // namespace

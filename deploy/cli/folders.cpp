@@ -1,5 +1,6 @@
 #include "deploy/cli/folders.hpp"
 
+#include <algorithm>
 #include <ctime>
 
 #include <fmt/chrono.h>
@@ -20,9 +21,15 @@ fs::path new_folder(const fs::path& config) {
   return folder;
 }
 
-}  // namespace
+/// A cluster that was refused leaves only its nodes' logs.
+bool has_begun(const fs::path& folder) {
+  std::error_code unreadable;
+  return std::ranges::any_of(
+      fs::directory_iterator(folder, unreadable),
+      [&](const fs::directory_entry& entry) { return entry.path() != nodes_folder(folder); });
+}
 
-fs::path latest_folder(const fs::path& config) {
+fs::path latest_of(const fs::path& config, bool only_runs) {
   const std::string prefix = config.stem().string() + "-";
   const auto dated = [&](std::string name) {
     if (!name.starts_with(prefix)) return false;
@@ -32,18 +39,25 @@ fs::path latest_folder(const fs::path& config) {
   fs::path latest;
   std::error_code missing;
   for (const auto& entry : fs::directory_iterator(runs, missing)) {
-    if (dated(entry.path().filename().string())) latest = std::max(latest, entry.path());
+    if (dated(entry.path().filename().string()) && (!only_runs || has_begun(entry.path())))
+      latest = std::max(latest, entry.path());
   }
   return latest;
 }
 
+}  // namespace
+
+fs::path latest_folder(const fs::path& config) {
+  return latest_of(config, false);
+}
+
 fs::path existing_folder(const Arguments& arguments) {
-  return arguments.out.empty() ? latest_folder(arguments.path) : fs::path(arguments.out);
+  return arguments.out.empty() ? latest_of(arguments.path, arguments.resume) : fs::path(arguments.out);
 }
 
 ChosenFolder::ChosenFolder(const Arguments& arguments)
     : path_(arguments.out), by_default_(arguments.out.empty()) {
-  if (path_.empty() && arguments.resume) path_ = latest_folder(arguments.path);
+  if (path_.empty() && arguments.resume) path_ = existing_folder(arguments);
   if (path_.empty()) path_ = new_folder(arguments.path);
 }
 

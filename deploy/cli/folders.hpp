@@ -9,7 +9,7 @@ namespace troupe::cli {
 /// The config's newest `runs/CONFIG-DATE-TIME`; empty if there is none.
 fs::path latest_folder(const fs::path& config);
 
-/// `--out`, or else that.
+/// `--out`, or else that. A resume passes over those in which nothing has begun.
 fs::path existing_folder(const Arguments& arguments);
 
 /// The folder that a command trains in: `--out`, or else a new default one, or for a resume the latest.

@@ -26,6 +26,10 @@ std::vector<Contestant> open_contestants(const Arguments& arguments, const Saved
                                                                    SavedRun::Use::policies, arguments.trust));
     try {
       match.check(*run.spec);
+      if (const size_t own = run.env_count("env.action_repeat");
+          &run != &host && own != host.spec->env.action_repeat)
+        fail("it was trained with env.action_repeat = {}, and the match has {}", own,
+             host.spec->env.action_repeat);
     } catch (const Error& error) {
       fail<UsageError>("{} cannot play in this match: {}", name, error.what());
     }

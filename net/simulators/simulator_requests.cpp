@@ -115,7 +115,13 @@ void SimulatorEpisodes::read(std::span<const std::byte> request, std::vector<Ser
     starts += opens ? 1 : 0;
     ends += event.status != Status::acting ? 1 : 0;
   }
-  if (!sampler_.has_room(starts, ends)) fail("more episodes would be open than env.max_episodes allows");
+  // The lanes that other simulators end in these events are not free yet.
+  const auto ended = [&] {
+    return events.size() -
+           static_cast<size_t>(std::ranges::count(events, Status::acting, &ServedSampler::Event::status));
+  };
+  if (!sampler_.has_room(starts, ends) && !sampler_.has_room(starts, ends + ended()))
+    fail("more episodes would be open than env.max_episodes allows");
 
   asking_.clear();
   for (auto& [head, event] : given) {

@@ -1,6 +1,7 @@
 #include <cmath>
 #include <set>
 
+#include "core/learner/graph_algorithm.hpp"
 #include "tests/support/cases.hpp"
 
 namespace troupe::test {
@@ -38,6 +39,39 @@ TEST_CASE("RND takes a large image in blocks") {
   script.agents[0].observation = Space::image(4, 84, 50);
   const Spec spec = make_spec(script, {"algorithm.name=ppo", "algorithm.curiosity=rnd"});
   CHECK(spec->policies[0].model.network("predictor").inputs() == 4 * 21 * 13);
+}
+
+TEST_CASE("to RND, an id that has an embedding is as far from the next as from any other") {
+  Script script = noise(1, Space::discrete(2));
+  script.agents[0].observation = Space::discrete(5000);
+  const Spec spec = make_default_spec(script, {"algorithm.name=ppo", "algorithm.curiosity=rnd"});
+  const Training training = dynamic_cast<const GraphAlgorithm&>(spec->algorithm()).training();
+  Batch seen;
+  seen.add(column::observation, Array::of(Floats{7, 8, 4000}));
+  const Array inputs = training.standardised.back().numbers(seen, spec->policies[0].agent.observation);
+  const auto distance = [&](size_t row) {
+    const size_t width = inputs.row_bytes() / sizeof(float);
+    float sum = 0;
+    for (size_t i = 0; i < width; ++i)
+      sum += std::abs(inputs.view<float>()[i] - inputs.view<float>()[row * width + i]);
+    return sum;
+  };
+  CHECK(distance(1) > distance(2) / 2);
+}
+
+TEST_CASE("RND's critic warms up with the other, and its target does not decay") {
+  const Spec spec = make_spec(noise(1, Space::discrete(2)),
+                              {"algorithm.name=ppo", "algorithm.curiosity=rnd",
+                               "algorithm.critic_warmup_steps=100", "algorithm.weight_decay=0.1"});
+  const Training training = dynamic_cast<const GraphAlgorithm&>(spec->algorithm()).training();
+  const auto group_of = [&](const char* part) {
+    const auto found = std::ranges::find_if(training.groups, [&](const ParameterGroup& group) {
+      return std::ranges::count(group.parts, part) > 0;
+    });
+    return found == training.groups.end() ? training.groups[0] : *found;
+  };
+  CHECK(group_of("curiosity_critic").rate_share.at(0) == 1);
+  CHECK(group_of("random_target").optimiser.weight_decay == 0);
 }
 
 }  // namespace

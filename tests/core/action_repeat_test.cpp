@@ -37,6 +37,16 @@ TEST_CASE("a stack has a frame for each decision") {
         Floats{0, 0, 0, 3, 3, 6, 6, 7, 0, 0, 0, 3});
 }
 
+TEST_CASE("a stack stays as it was when the last observation is lost") {
+  const Script script{.play = [](const Moment& m) {
+    if (m.time < 4) m.agent().observation[0] = static_cast<float>(m.time);
+    if (m.time == 4) m.agent().status = Status::truncated, m.agent().lost_last_observation = true;
+  }};
+  const Floats seen = values(sampled(script, {"env.action_repeat=1", "env.frame_stack=2"}).trajectories[0],
+                             column::observation);
+  CHECK(seen == Floats{0, 0, 0, 1, 1, 2, 2, 3, 2, 3});
+}
+
 TEST_CASE("a run that takes a policy over repeats its actions as often") {
   const TempDir dir;
   const Settings pendulum{"env.id=Pendulum-v1", "algorithm.name=ppo", "stop.updates=1"};

@@ -111,6 +111,7 @@ TEST_CASE("a checkpoint on request has all the steps before it, and a failure co
   replace_file(dir.path / "checkpoints", "in the way");
   CHECK_HAS(error_of([&] { trainer.checkpoint(patience); }),
             "no checkpoint was saved: cannot create the folder");
+  CHECK_HAS(error_of([&] { trainer.change({"report.every_env_steps=8"}, patience); }), "nothing was changed");
   CHECK(!trainer.wait_for(0));
   HostSystem host;
   CHECK_HAS(error_of([&] { trainer.subscribe(caf::actor(caf::scoped_actor(host.system))); }),

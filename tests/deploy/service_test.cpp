@@ -220,6 +220,14 @@ TEST_CASE("a change takes effect, is recorded, and outlasts a restart; a wrong o
   CHECK(rate_on_resuming({"algorithm.learning_rate=0.03"}) == "0.03");
 }
 
+TEST_CASE("a setting that the saved state depends on cannot change") {
+  const TempDir dir;
+  Trainer trainer(make_spec({"env.id=Pendulum-v1", "algorithm.name=xqc"}), {.folder = dir.path});
+  CHECK_HAS(error_of<UsageError>([&] { trainer.change({"algorithm.largest_return=10"}, patience); }),
+            "cannot change");
+  CHECK(trainer.stop(patience).value().error.empty());
+}
+
 TEST_CASE("weights are loaded into a run, exported from it, and played by a driver that only acts") {
   const TempDir teacher, dir, unlike;
   const Settings cartpole{"env.id=CartPole-v1", "algorithm.name=ppo"};

@@ -104,6 +104,12 @@ def test_weights_are_not_given_another_meaning(troupe, start, tmp_path, change):
     assert "cannot resume from" in done.stderr
 
 
+@pytest.mark.parametrize("change", [{"model__activation": ""}, {"model": ""}])
+def test_nor_by_taking_a_setting_away(troupe, start, tmp_path, change):
+    start("ppo", model__activation="relu", stop__updates=1)
+    assert "the weights were trained with" in troupe("eval", tmp_path / "run", status=2, **change).stderr
+
+
 @pytest.mark.parametrize("version", [1, 2])
 def test_discrete_sac_starts_ppo(start, tmp_path, version):
     start("sac", "CartPole-v1", "first", config_version=version, stop__updates=1)

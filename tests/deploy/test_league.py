@@ -38,6 +38,14 @@ def test_a_match_that_cannot_be_played_is_refused(troupe, trained):
     assert f"{cartpole} cannot play in this match" in troupe("match", league, cartpole, status=2).stderr
 
 
+def test_a_match_needs_one_action_repeat(troupe, tmp_path):
+    config = tmp_path / "pair.toml"
+    config.write_text('env = {id = "CartPole-v1", copies = 2}\nalgorithm.name = "ppo"\nstop.updates = 1')
+    for repeat in 1, 2:
+        troupe("train", config, "--out", tmp_path / str(repeat), env__action_repeat=repeat)
+    assert "env.action_repeat = 2" in troupe("match", tmp_path / "1", tmp_path / "2", status=2).stderr
+
+
 @pytest.mark.parametrize("name", ["ppo", "a3c", "impala", "dqn", "apex"])
 def test_a_resumed_league_keeps_its_pool(troupe, tmp_path, name):
     (tmp_path / "league.toml").write_text(

@@ -113,3 +113,10 @@ def test_a_sweep_brings_its_runs_and_its_ranking(troupe, tmp_path):
     row = texts.index('key = "<b>"')
     assert texts[row + 1 : row + 4] == ["5", "4 to 6", "2"]
     assert "a on E" in texts
+
+
+def test_what_a_trial_found_does_not_set_seeds_apart(troupe, tmp_path):
+    found = "model.pixel_high = [{0}]\nderived.model.pixel_high = [{0}]"
+    runs = [make_run(tmp_path / str(seed), seed, [0, 1], found.format(9.5 + seed)) for seed in (1, 2)]
+    troupe("report", *runs, cwd=tmp_path)
+    assert "pixel_high" not in (tmp_path / "report.html").read_text()

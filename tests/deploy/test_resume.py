@@ -127,3 +127,33 @@ def test_a_folder_whose_name_is_not_utf8_works_like_any_other(troupe, tmp_path, 
         folder / "sweep",
     )
     assert (folder / "film.gif").exists() and (folder / "sweep/best.toml").exists()
+
+
+def test_a_time_limit_that_the_environment_chose_follows_its_arguments(troupe, tmp_path):
+    (tmp_path / "bits.toml").write_text('env.id = "BitFlip-v0"\nalgorithm.name = "ppo"\nstop.updates = 1')
+    troupe("train", tmp_path / "bits.toml", "--out", tmp_path / "run")
+    played = troupe("eval", tmp_path / "run", "--episodes=1", env__time_limit=5).stdout
+    assert json.loads(played)["lengths"] == [5]
+    wider = troupe("check", tmp_path / "run/config.toml", env__args__bits=30).stdout
+    assert tomllib.loads(wider)["env"]["time_limit"] == 30
+
+
+@pytest.mark.parametrize(
+    ("configured", "anew"), [("", {}), ("1000", {}), ("1000", {"stop__env_steps": ""})], ids=str
+)
+def test_a_recorded_change_does_not_bring_back_a_limit(train, tmp_path, configured, anew):
+    first, *_ = train(stop__env_steps=2000)
+    change = {"env_steps": 500, "key": "stop.env_steps", "value": "2000", "configured": configured}
+    (tmp_path / "run/changes.jsonl").write_text(json.dumps(change) + "\n")
+    for more in 1, 2:
+        result, *_ = train((), stop__updates=first["updates"] + more, **anew)
+        assert result["stopped_by"] == "updates"
+
+
+def test_a_resume_passes_over_a_folder_in_which_nothing_began(troupe, tmp_path):
+    (tmp_path / "my.toml").write_text('env.id = "CartPole-v1"\nalgorithm.name = "ppo"\nstop.updates = 1')
+    troupe("train", "my.toml", cwd=tmp_path)
+    (run,) = (tmp_path / "runs").iterdir()
+    (tmp_path / "runs/my-99990101-000000/nodes").mkdir(parents=True)
+    assert "resuming from" in troupe("train", "my.toml", "--resume", cwd=tmp_path).stderr
+    assert "reaches only a cluster" in troupe("status", run, status=2).stderr

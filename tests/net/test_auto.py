@@ -2,7 +2,9 @@
 
 import tomllib
 
+import numpy as np
 import pytest
+from safetensors.numpy import save_file
 
 
 def chosen(troupe, config):
@@ -33,3 +35,12 @@ def test_with_only_data_nothing_is_chosen_that_would_play(troupe, make_config, t
     (tmp_path / "log.csv").write_text("obs,action,reward,terminated\n0,0,1,0\n1,1,1,1")
     config = make_config("auto", env__id='"CartPole-v1"', offline__path='"log.csv"', algorithm__epsilon=0.1)
     assert "auto chose iql" in troupe("check", config, status=2).stderr
+
+
+def test_our_own_format_is_cloned_without_rewards_too(troupe, make_config, train):
+    flags = {name: np.zeros(8, np.uint8) for name in ("terminated", "truncated")}
+    steps = {"obs": np.zeros((8, 4), np.float32), "action": np.ones((8, 1), np.float32)}
+    save_file(steps | flags, "log.safetensors")
+    config = make_config("auto", env__id='"CartPole-v1"', offline__path='"log.safetensors"', stop__updates=5)
+    assert train(config)["updates"] == 5
+    assert chosen(troupe, "run/config.toml") == "bc"

@@ -113,3 +113,19 @@ def test_the_infos_of_stable_baselines_become_metrics_and_its_normaliser_is_refu
     assert 1.8 < train(clocks("Stable-Baselines3", env__info_metrics='"stats.time"'))["info/stats.time"] < 2.6
     config = make_config(env__factory='"simulators:VecNormalize"')
     assert "set model.normalize_observations" in troupe("check", config, status=2).stderr
+
+
+def test_an_info_without_a_final_one_counts_each_step_once(train, clocks):
+    result = train(clocks("rsl_rl", "ppo", env__info_metrics='"time_outs"', stop__env_steps=2000))
+    # Of 2 and 3 to 5 steps, one times out.
+    assert result["info/time_outs"] == pytest.approx((1 / 5 + 1 / 6 + 1 / 7) / 3, abs=0.01)
+
+
+def test_a_wrapper_may_change_the_reward_of_a_step_that_only_resets(train, make_config):
+    result = train(make_config("ppo", env__factory='"simulators:taxed"', stop__env_steps=1000))
+    assert result["reward_per_step"] == 0.5
+
+
+def test_bounds_that_mean_no_limit_are_not_played_and_a_path_reaches_each_copy(train, make_config):
+    config = make_config("ppo", env__factory='"simulators:fragile"', env__schedule='{ "cfg.gain" = 3 }')
+    assert train(config, stop__env_steps=1000)["episode_return"] == 3

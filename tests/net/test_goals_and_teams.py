@@ -1,6 +1,7 @@
 """Hindsight and the central critic on Python environments."""
 
 import json
+import tomllib
 
 import pytest
 
@@ -69,3 +70,31 @@ def test_a_central_critic_explains_what_only_the_state_has(
         "train", make_config("ppo", stop__env_steps=22_000, **settings), "--out", run, "--resume"
     )
     assert (json.loads(resumed.stdout)["explained_variance"] > 0.9) == explains
+
+
+def resolved(troupe, config, **settings):
+    return tomllib.loads(troupe("check", config, **settings).stdout)
+
+
+def test_hindsight_takes_a_history_of_anything_but_the_goals(troupe, make_config, train):
+    config = goals(make_config, "sac", stop__updates=5, algorithm__warmup_steps=100)
+    assert train(config, env__history="{ observation = 3 }")["updates"] == 5
+    both = "{ achieved_goal = 2, desired_goal = 2 }"
+    assert "a goal that has a history" in troupe("check", config, env__history=both, status=2).stderr
+    automatic = make_config("auto", env__factory='"goals_and_teams:Reach"')
+    assert resolved(troupe, automatic, env__history=both)["algorithm"]["name"] == "ppo"
+
+
+def test_auto_keeps_hindsight_when_a_setting_or_a_saved_run_decides_the_algorithm(troupe, make_config, train):
+    train(goals(make_config, "td3", stop__updates=1, algorithm__warmup_steps=100))
+    config = make_config("auto", env__factory='"goals_and_teams:Reach"')
+    for settings in {"algorithm__exploration_noise": 0.2}, {"model__from": "run"}:
+        chosen = resolved(troupe, config, **settings)
+        assert (chosen["algorithm"]["name"], chosen["replay"]["hindsight"]) == ("td3", 0.8)
+
+
+def test_hindsight_learns_from_single_steps_with_demonstrations_too(troupe, make_config, train):
+    train(goals(make_config, "sac", stop__updates=1, algorithm__warmup_steps=100))
+    troupe("record", "run", "--episodes=2", "-o", "data.safetensors")
+    config = goals(make_config, "sac", offline__path='"data.safetensors"')
+    assert resolved(troupe, config)["algorithm"]["n_step"] == 1

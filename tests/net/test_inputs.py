@@ -170,3 +170,17 @@ def test_a_built_in_environment_too_and_code_there_needs_trust(
     troupe("train", config, "--out", tmp_path / "other")
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "somebody else"))
     assert "evaluation.env.factory" in troupe("eval", tmp_path / "other", status=2).stderr
+
+
+def test_a_run_that_is_evaluated_on_another_environment_can_be_opened_again(troupe, train, make_config):
+    settings = {"env__id": '"CartPole-v1"', "evaluation__env": '{ id = "gymnasium:CartPole-v1" }'}
+    train(make_config("ppo", **settings, stop__updates=1))
+    assert json.loads(troupe("eval", "run", "--episodes=2").stdout)["episodes"] == 2
+    assert json.loads(troupe("train", "--out=run", "--resume", stop__updates=2).stdout)["updates"] == 2
+
+
+def test_dqn_with_memory_keeps_to_its_keys(troupe, train, make_config):
+    settings = WAGER | {"env__args__discrete": "true", "model__lstm": 4, "algorithm__warmup_steps": 100}
+    assert train(make_config("dqn", **settings, stop__updates=2))["updates"] == 2
+    rich, poor = troupe.act("run", *(whole(0.5, secret) | {"state": None} for secret in (0.8, -0.8)))
+    assert rich["q"] == poor["q"]

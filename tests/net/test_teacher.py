@@ -47,3 +47,17 @@ def test_views_that_cannot_be_kept_in_step_are_refused_before_any_training(troup
     log = teach(troupe, 'drop = ["noise"]', "args.seeded = false", status=2)
     assert 'differs from this run\'s in "env.drop", and the same seed and actions gave' in log
     assert not Path("run/teacher").exists()
+
+
+def test_a_student_that_has_moved_finds_its_data(troupe):
+    teach(troupe, "", "", steps=1)
+    Path("run").rename("moved")
+    troupe("train", "--out=moved", "--resume", stop__updates=2)
+    offline = tomllib.loads(Path("moved/config.toml").read_text())["offline"]
+    assert offline["path"] == [str(Path("moved/data.safetensors").resolve())]
+
+
+def test_repeated_actions_meet_the_same_limit_in_both(troupe):
+    own = "action_repeat = 2\nframe_stack = 2\n[evaluation]\nmax_episode_steps = 2"
+    teach(troupe, own, "action_repeat = 2", steps=1)
+    assert load_file("run/data.safetensors")["truncated"].sum() == 100

@@ -43,7 +43,7 @@ def maker(observations, actions):
             self.time += 1
             seen = self.own.sample()
             return (
-                seen | {"action_mask": np.array([1, self.time % 2, 0, 0, 0], np.int8)[::-1]}
+                seen | {"action_mask": np.array([self.time < 6, self.time % 2, 0, 0, 0], np.int8)[::-1]}
                 if observations == MASKED
                 else seen
             )
@@ -96,7 +96,7 @@ def test_predict_acts_as_the_program_does(command, case):
     assert total / 2 == expected
 
     for mode in "NextStep", "SameStep", "Disabled":
-        envs = gym.vector.SyncVectorEnv([make] * 2, autoreset_mode=mode) if case != "masked" else envs
+        envs = gym.vector.SyncVectorEnv([make] * 2, autoreset_mode=mode)
         assert troupe.evaluate(policy, envs, 3)["returns"] == [expected] * 3
 
     if not case.startswith("stacked"):
@@ -249,3 +249,32 @@ def test_the_runs_wrappers_and_time_limit_apply(command):
         with pytest.raises(ValueError, match=r"the environment lacks \S+:ClipReward"):
             troupe.evaluate(troupe.load(other), gym.make("CartPole-v1"), 1)
         assert troupe.evaluate(troupe.load(other), by_hand, 1, max_episode_steps=4)["returns"] == [2]
+
+
+def test_evaluate_finds_wrappers_within_copies_and_leaves_a_simulator_open(monkeypatch):
+    def timed():
+        return gym.wrappers.TimeAwareObservation(gym.make("CartPole-v1"))
+
+    class VecEnv:
+        step_wait = env_method = seed = lambda *_: None
+        num_envs, closed = 1, False
+
+        def __init__(self):
+            self.envs = [timed()]
+            self.observation_space, self.action_space = timed().observation_space, timed().action_space
+
+        def reset(self):
+            return self.envs[0].reset(seed=0)[0][None]
+
+        def step(self, actions):
+            return self.reset(), np.ones(1), np.ones(1, bool), [{}]
+
+        def close(self):
+            self.closed = True
+
+    wrappers = {"env.wrappers": ["gymnasium.wrappers:TimeAwareObservation"]}
+    policy = troupe.load(troupe.train("gymnasium:CartPole-v1", "ppo", steps=10, settings=wrappers).folder)
+    # As an older Gymnasium's does.
+    monkeypatch.setattr(gym.vector.VectorEnv, "__del__", lambda self: self.close(), raising=False)
+    assert troupe.evaluate(policy, env := VecEnv(), 2)["returns"] == [1, 1]
+    assert not env.closed

@@ -8,6 +8,7 @@
 
 #include "core/config/pickles.hpp"
 #include "core/options/document.hpp"
+#include "core/run/env_trial.hpp"
 #include "core/support/checksum.hpp"
 #include "core/support/json.hpp"
 #include "core/support/machine.hpp"
@@ -26,7 +27,10 @@ std::map<std::string, std::string> read_settings(const fs::path& file) {
     // A teacher's data set lies in the run's own folder.
     const bool own = key == "seed" || key == "nodes" ||
                      (key == "offline.path" && !document.value("offline.teacher").empty());
-    if (!own &&
+    // What a trial finds follows the seed.
+    const bool was_found = (under("model.pixel_") || std::ranges::count(keys_of_the_trial, key) > 0) &&
+                           document.value("derived." + key) == document.value(key);
+    if (!own && !was_found &&
         !std::ranges::any_of(std::array{"checkpoint.", "cluster.", "derived.", "report.", "stop."}, under))
       settings[key] = document.value(key);
   }

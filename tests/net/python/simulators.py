@@ -149,7 +149,8 @@ class StableBaselines(Clocks):
 
     def __init__(self):
         super().__init__()
-        self.unwrapped, self.reset_infos = self, [{}] * self.num_envs
+        # Isaac Lab's unwraps to the simulator.
+        self.unwrapped, self.reset_infos = object(), [{}] * self.num_envs
 
     def step_wait(self): ...
     def env_method(self, *_): ...
@@ -241,3 +242,28 @@ class Mixed(gym.vector.VectorEnv):
         observations, infos = self.show()
         done = np.full(self.num_envs, self.time % 10 == 0)
         return observations, rewards, done, np.zeros_like(done), infos
+
+
+def taxed():
+    return gym.wrappers.vector.TransformReward(
+        gym.make_vec("CartPole-v1", 4, "sync"), lambda reward: reward - 0.5
+    )
+
+
+class Fragile(gym.Env):
+    """Its bounds mean "no limit". It pays `cfg.gain`."""
+
+    observation_space, action_space = Box(0, 1, (1,)), Box(-1e6, 1e6, (1,))
+
+    def __init__(self):
+        self.cfg = SimpleNamespace(gain=1.0)
+
+    def reset(self, *, seed=None, options=None):
+        return np.zeros(1, np.float32), {}
+
+    def step(self, action):
+        return np.zeros(1, np.float32), self.cfg.gain if abs(action[0]) < 100 else np.nan, True, False, {}
+
+
+def fragile():
+    return gym.vector.SyncVectorEnv([Fragile] * 2, autoreset_mode="SameStep")

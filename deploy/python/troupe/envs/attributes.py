@@ -1,5 +1,6 @@
 """What `env.schedule` sets on a vector environment, for all its copies at once."""
 
+import functools
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -44,6 +45,11 @@ def path_in(env: Any, name: str) -> list[str]:
     return [manager, "cfg", *rest[:-1]]
 
 
+def set_each(setters: list[Setter], value: float) -> None:
+    for setter in setters:
+        setter(value)
+
+
 def setter_for(env: Any, name: str) -> Setter | None:
     """The innermost layer's attribute; or where single environments are stepped side by side, each one's."""
     inner = [*layers(env)]
@@ -52,4 +58,7 @@ def setter_for(env: Any, name: str) -> Setter | None:
         if is_of_single_ones and all(each("has_wrapper_attr", name)):
             old = each("get_wrapper_attr", name)[0]
             return lambda value: each("set_wrapper_attr", name, like(old, value))
+    copies = getattr(inner[-1], "envs", []) if "." in name else []
+    if own := [setter for copy in copies if (setter := setter_for(copy, name))]:
+        return functools.partial(set_each, own)
     return next(filter(None, (setter_on(layer, path_in(layer, name)) for layer in inner[::-1])), None)

@@ -67,6 +67,9 @@ class Simulator(VectorEnv[Any, Any, Any]):
         if close := method_of(self.env, "close"):
             close()
 
+    def __del__(self) -> None:
+        """That of an older Gymnasium closes it, though the simulator may be the caller's."""
+
 
 class TensorSimulator(Simulator):
     """It takes its actions as tensors on the device that its observations come from."""
@@ -195,6 +198,8 @@ class StableBaselines(Simulator):
         super().__init__(env, env.observation_space, env.action_space, "SameStep")
         self.has_method = bool(getattr(env, "has_attr", lambda _: False)("action_masks"))
         self.keys: list[str] = []
+        # Its wrappers have lists of their own, which stay empty.
+        self.innermost = next((one for one in [*layers(env)][::-1] if hasattr(one, "reset_infos")), None)
 
     def joined(self, infos: Sequence[Any]) -> dict[str, Any]:
         keys = [*self.keys, MASK] if infos and MASK in infos[0] else self.keys
@@ -205,7 +210,7 @@ class StableBaselines(Simulator):
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
         if seed is not None:
             self.env.seed(seed)
-        return self.env.reset(), self.joined(getattr(self.env.unwrapped, "reset_infos", []))
+        return self.env.reset(), self.joined(getattr(self.innermost, "reset_infos", []))
 
     def step(self, actions: Any) -> Any:
         observations, rewards, dones, given = self.env.step(actions)
@@ -214,7 +219,7 @@ class StableBaselines(Simulator):
         for index in np.flatnonzero(done).tolist():
             last_infos[index], finals[index] = infos[index], infos[index].get("terminal_observation")
             truncated[index] = infos[index].get("TimeLimit.truncated", False)
-            infos[index] = self.env.unwrapped.reset_infos[index]
+            infos[index] = {} if self.innermost is None else self.innermost.reset_infos[index]
         joined = self.joined(infos) | {"final_info": last_infos}
         if done.any() and finals[done][0] is not None:
             joined["final_obs"] = finals

@@ -18,6 +18,7 @@ from .spaces import MASK, Row
 
 # What a record's first byte says of its copy's next episode. net/python/python_batch.cpp has the same.
 NOT_RENEWED, RENEWED, RENEWED_LATER = range(3)
+NO_COPIES = np.zeros(0, int)
 
 
 def head_of(status: int, observed: bool = False, renewal: int = NOT_RENEWED) -> Row:
@@ -59,7 +60,8 @@ class Vector:
 
     def __init__(self, env: Any, settings: Mapping[str, Any]) -> None:
         self.env, self.settings, self.size = env, settings, int(env.num_envs)
-        self.mode = MODES.get(settings["autoreset"]) or declared_mode(env) or "NextStep"
+        known = MODES.get(settings["autoreset"]) or declared_mode(env)
+        self.mode, self.is_assumed = known or "NextStep", not known
         self.found_mode = ""
         self.all_done = np.zeros(self.size, bool)
         self.seed: int | None = None
@@ -80,7 +82,7 @@ class Vector:
         self.agent = Agent(None, env.single_observation_space, env.single_action_space, masked, self.settings)
         if not self.settings["autoreset"] and not declared_mode(env) and self.settings["may_try"]:
             self.found_mode = find_mode(env, self.some_actions)
-            self.mode = MODES.get(self.found_mode, self.mode)
+            self.mode, self.is_assumed = MODES.get(self.found_mode, self.mode), not self.found_mode
         elif not masked and any(isinstance(layer, TensorSimulator) for layer in layers(env)):
             # Its first step may compile for minutes, for which only the start has time.
             env.step(self.agent.action.read_rows(np.tile(self.agent.action.idle_row(None), (self.size, 1))))
@@ -118,6 +120,7 @@ class Vector:
         )
         self.firsts.heads[:] = head_of(ACTING, observed=True)
         self.steps = np.zeros(self.used, int)
+        self.counted = NO_COPIES  # Those whose latest infos have been counted, as an episode's last.
         # Every copy must be given an action that its mask allows, in use or not.
         spare = np.zeros((self.size if agent.mask_size else 0, latest.shape[1]), np.uint8)
         self.all_masks = Records(agent, spare)
@@ -165,7 +168,7 @@ class Vector:
             self.latest.settle_masks(heads[:, 2] == ACTING)
             self.firsts.settle_masks(self.fresh & (heads[:, 2] != WAITING))
         if self.logs.tally.names:
-            self.logs.add_steps(infos, np.flatnonzero(self.live))
+            self.logs.add_steps(infos, np.setdiff1d(np.flatnonzero(self.live), self.counted, True))
 
     def with_idle(self, indices: Row, actions: Row) -> Row:
         """For all the copies."""
@@ -180,7 +183,7 @@ class Vector:
         infos = self.with_masks(infos)
         self.show(observations, infos)
         self.firsts.bodies[:] = self.latest.bodies
-        self.all_done[:] = False
+        self.all_done[:], self.counted = False, NO_COPIES
         self.fresh[:] = ~np.broadcast_to(infos.get(UNDER_WAY, False), self.size)[: self.used]
         self.is_under_way = not self.fresh.all()
         return infos
@@ -201,7 +204,8 @@ class Vector:
             raise Misfit(f"step() must give a reward and two flags for each of its {self.size} copies")
         was_done, self.all_done = self.all_done, np.logical_or(terminated, truncated)
         key, used = final_key(infos), self.used
-        if self.mode == "NextStep" and (key or rewards[was_done].any()):
+        # A wrapper may change the reward of a step that only resets, so that is a weak sign.
+        if self.mode == "NextStep" and (key or (self.is_assumed and rewards[was_done].any())):
             sign = f"its info has {key!r}" if key else "it pays a reward in the step after an episode's last"
             raise Misfit(f'{sign}, so it does not reset in the next step; set env.autoreset = "same_step"')
         if self.agent.must_lack_mask and has_mask(infos):
@@ -215,6 +219,7 @@ class Vector:
         ended = (self.live & self.done).nonzero()[0]
         last_infos = infos if self.mode == "NextStep" else infos.get("final_info", infos)
         self.logs.add_ends(last_infos, infos, ended)
+        self.counted = ended if last_infos is infos else NO_COPIES
         if self.agent.info_columns:
             self.latest.info[:] = 0
             self.latest.write_info(infos, (self.live & ~self.done).nonzero()[0])
@@ -230,7 +235,10 @@ class Vector:
             self.firsts.bodies[begun] = self.latest.bodies[begun]
             self.lost[:] = self.mode == "SameStep" and not key
             if self.mode == "SameStep" and key:
-                self.latest.write_some(infos[key], last_infos, ended)
+                try:
+                    self.latest.write_some(infos[key], last_infos, ended)
+                except Misfit as error:
+                    raise Misfit(f"in info[{key!r}], {error}") from None
         return rewards[:used], infos
 
     def reset_those_done(self, infos: Any) -> None:

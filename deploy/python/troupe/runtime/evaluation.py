@@ -8,7 +8,7 @@ import numpy as np
 
 from ..envs.agents import success_in
 from ..envs.autoreset import MODES, declared_mode, find_mode
-from ..envs.batches import array_of, info_column
+from ..envs.batches import array_of, info_column, map_leaves
 from ..envs.games import method_of
 from ..envs.inspection import kinds_in
 from ..envs.making import adapted
@@ -61,6 +61,15 @@ def evaluate(
     }
 
 
+def with_a_choice(masks: Any, live: Row) -> Any:
+    def mended(part: Any) -> Row:
+        own = np.array(array_of(part))
+        own[~live & ~own.reshape(len(live), -1).any(1)] = 1
+        return own
+
+    return map_leaves(mended, masks)
+
+
 class Match:
     def __init__(self, policy: Policy, env: Any, deterministic: bool, most_steps: int) -> None:
         self.policy, self.env, self.deterministic, self.most_steps = policy, env, deterministic, most_steps
@@ -70,7 +79,8 @@ class Match:
             self.masks_of = lambda: call("action_masks")
         self.has_masks = False
 
-    def act(self, observation: Any, info: Any, state: Any, starts: Any) -> tuple[Any, Any]:
+    def act(self, observation: Any, info: Any, state: Any, starts: Any, live: Any = None) -> tuple[Any, Any]:
+        """In a batch, the copies that are not `live` may be at a last observation, which allows no action."""
         masks = (
             info[MASK] if isinstance(info, Mapping) and MASK in info else self.masks_of and self.masks_of()
         )
@@ -78,12 +88,17 @@ class Match:
         self.has_masks = self.has_masks or in_observation or masks is not None
         if masks is not None and np.ndim(starts) == 1:
             masks = np.array([np.hstack(one) for one in array_of(masks)])
+        if live is not None and in_observation:
+            observation = {**observation, MASK: with_a_choice(observation[MASK], live)}
+        if live is not None and masks is not None:
+            masks = with_a_choice(masks, live)
         # As in training, a step without a mask allows every action.
         masks = "all" if masks is None and not in_observation else masks
         return self.policy.predict(observation, state, starts, self.deterministic, masks)
 
     def first_actions(self, observations: Any, infos: Any, _: object) -> Any:
-        return self.act(observations, infos, None, np.ones(self.env.num_envs, bool))[0]
+        starts = np.ones(self.env.num_envs, bool)
+        return self.act(observations, infos, None, starts, ~starts)[0]
 
     def alone(self, seed: int) -> Episode:
         repeat = self.policy.action_repeat
@@ -120,7 +135,9 @@ class Match:
                 done = np.zeros(count, bool)
                 starts = ~np.broadcast_to(infos.get(UNDER_WAY, False), count)
             live |= starts & (numbers < episodes)
-            action, state = self.act(observations, infos, state, starts if state else np.ones(count, bool))
+            action, state = self.act(
+                observations, infos, state, starts if state else np.ones(count, bool), live
+            )
             observations, rewards, terminated, truncated, infos = env.step(action)
             was_done, done = done, np.logical_or(terminated, truncated)
             totals, lengths = totals + np.where(live, rewards, 0), lengths + live

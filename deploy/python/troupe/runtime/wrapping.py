@@ -7,7 +7,7 @@ from typing import Any
 
 from .. import paths
 from ..envs.atari import preprocessed
-from ..envs.games import layers
+from ..envs.inspection import kinds_in
 from ..envs.making import wrapped
 
 ATARI = "gymnasium.wrappers:AtariPreprocessing"
@@ -21,7 +21,7 @@ def names_of(settings: Mapping[str, Any]) -> list[str]:
 
 def missing_from(env: Any, names: Sequence[str]) -> list[str]:
     """A wrapper is known by the name of its class, so one that a function makes is always missing."""
-    classes = {kind.__name__ for layer in [*layers(env)][:-1] for kind in type(layer).__mro__}
+    classes = kinds_in(env)
     return [name for name in names if name.replace(":", ".").rpartition(".")[2] not in classes]
 
 
