@@ -3,12 +3,10 @@
 #include "actors/coordinator/best_keeper.hpp"
 #include "actors/coordinator/membership.hpp"
 #include "actors/coordinator/mirror_keeper.hpp"
-#include "actors/coordinator/node_returns.hpp"
 #include "actors/coordinator/progress.hpp"
+#include "actors/coordinator/reporter.hpp"
 #include "actors/coordinator/save_schedule.hpp"
-#include "actors/coordinator/stragglers.hpp"
 #include "actors/coordinator/waking_clock.hpp"
-#include "core/run/advice.hpp"
 
 namespace troupe {
 namespace {
@@ -33,10 +31,8 @@ class Coordinator {
         config_(place_.spec->config()),
         folder_(std::move(folder)),
         hooks_(std::move(hooks)),
-        callbacks_(place_.spec->make_callbacks()),
         progress_(config_, next_generation(provisions.checkpoint)),
         tally_(progress_.tally),
-        advice_(*place_.spec, tally_, hooks_.log),
         best_(*place_.spec, tally_, folder_->best()),
         best_keeper_(self, folder_->folder(), hooks_.log, [this] { move_on(); }),
         membership_(self, place_, folder_->folder(), provisions, tally_, folder_->restarts, hooks_.log,
@@ -48,11 +44,9 @@ class Coordinator {
         checkpointer_(membership_.checkpointer()),
         samplers_(membership_.samplers()),
         evaluators_(membership_.evaluators()),
-        stragglers_(samplers_, tally_, config_.nodes.clustered(), hooks_.log),
-        // Under replay, each worker may explore at a rate of its own.
-        node_returns_(samplers_, place_.spec->plan.replay ? Log() : hooks_.log),
+        reporter_(*place_.spec, *folder_, progress_, membership_, hooks_,
+                  [this](const std::string& text) { fail_run(text); }),
         clock_(self->clock()),
-        folder_path_(folder_->path()),
         saves_(config_, tally_),
         evaluated_at_(tally_.env_steps),
         held_(provisions.held) {
@@ -142,16 +136,12 @@ class Coordinator {
     progress_.add(receipt);
     if (!receipt.episodes.empty()) {
       best_.on_episodes(receipt);
-      if (config_.nodes.clustered()) node_returns_.on_receipt(receipt);
-      for (const Episode& episode : receipt.episodes) {
-        if (hooks_.on_episode) guarded([&] { hooks_.on_episode(episode, progress_.tally.env_steps); });
-      }
-      advice_.on_episodes(progress_.window_return());
+      reporter_.on_episodes(receipt);
     }
     const std::vector<size_t> due = samplers_.settle(receipt);
     if (!keep_going()) return;
     if (receipt.env_steps > 0) membership_.on_steps();
-    stragglers_.on_receipt(receipt);
+    reporter_.on_settled(receipt);
     samplers_.renew(due);
     attend();
   }
@@ -161,11 +151,11 @@ class Coordinator {
     membership_.on_tick(std::min(seconds_since(last_tick_), 1.0), held_);
     if (keep_going()) {
       attend();
-      guarded([&] { hooks_.on_headline(progress_.headline()); });
+      reporter_.show_headline();
     }
     if (ticks_++ % ticks_per_status == 0) {
-      follow_folder();
-      catch_up();
+      if (folder_->folder()->deleted()) stop("error");
+      reporter_.tend_folder();
       if (hooks_.on_status) show_status();
     }
     self_->delayed_send(self_, tick_period, Tick{});
@@ -177,35 +167,20 @@ class Coordinator {
     for (int i = 0; i < weights_wanted_; ++i) self_->send(learning_.learner(), WantWeights{});
   }
 
-  void follow_folder() {
-    if (folder_->folder()->deleted()) return stop("error");
-    if (std::exchange(folder_path_, folder_->path()) != folder_path_)
-      hooks_.log(Severity::warning, "the run's folder was renamed; it goes on in " + folder_path_.string());
-  }
-
-  void catch_up() {
-    const std::string earlier = std::exchange(report_error_, folder_->catch_up());
-    if (earlier.empty() == report_error_.empty()) return;
-    earlier.empty()
-        ? hooks_.log(Severity::warning, "reports wait in memory, and training goes on: " + report_error_)
-        : hooks_.log(Severity::info, "the reports that waited have been written");
-  }
-
   void show_status() {
-    RunStatus status{phase_ > Phase::training || (held_ && phase_ == Phase::training)
-                         ? ""
-                         : membership_.awaited(phase_ == Phase::training),
-                     progress_.latest(), membership_.status(), saves_.status(), report_error_};
+    RunStatus status;
+    status.state = state();
+    status.checkpoint = saves_.status();
     if (mirror_) status.mirror = mirror_->status(tally_.seconds);
-    node_returns_.fill(status.nodes);
-    if (status.state.empty())
-      status.state = phase_ == Phase::starting   ? "starting"
-                     : phase_ == Phase::training ? (held_ ? "paused" : "training")
-                                                 : "stopping";
-    const Report headline = progress_.headline();
-    for (const auto& [name, value] : headline.values()) status.metrics.set(name, value);
-    folder_->restarts.report(status.metrics);
-    hooks_.on_status(status);
+    reporter_.show_status(std::move(status));
+  }
+
+  std::string state() const {
+    if (phase_ > Phase::training) return "stopping";
+    const bool trains = phase_ == Phase::training;
+    if (trains && held_) return "paused";
+    const std::string awaited = membership_.awaited(trains);
+    return !awaited.empty() ? awaited : trains ? "training" : "starting";
   }
 
   std::string_view stop_reason() const {
@@ -255,20 +230,7 @@ class Coordinator {
     polling_ = false;
     tally_.updates = std::max(tally_.updates, report.clock.updates);
     progress_.add(report.metrics);
-    if (keep_going()) write_report();
-  }
-
-  void write_report() {
-    const Report report = progress_.report(samplers_.ledger(), [this](Report& draft) {
-      folder_->restarts.report(draft);
-      stragglers_.report(draft);
-      node_returns_.report(draft);
-      for (const auto& callbacks : callbacks_) guarded([&] { callbacks->on_train_result(draft); });
-    });
-    advice_.on_report(report);
-    folder_->write(report);
-    guarded([&] { hooks_.on_report(report); });
-    membership_.subscriptions().report(report);
+    if (keep_going()) reporter_.write_report();
   }
 
   // Evaluation.
@@ -298,7 +260,7 @@ class Coordinator {
     progress_.set_evaluation(evaluation->metrics);
     best_.on_evaluated(evaluation->weights, evaluation->metrics);
     // If it stops the run, it is reported before the last evaluation takes its place.
-    if (phase_ == Phase::training) keep_going() ? poll() : write_report();
+    if (phase_ == Phase::training) keep_going() ? poll() : reporter_.write_report();
     if (phase_ == Phase::evaluating && weights_wanted_ == 0) close();
   }
 
@@ -388,15 +350,6 @@ class Coordinator {
     if (result_.error.empty()) result_.error = text;
   }
 
-  template <class Action>
-  void guarded(Action action) {
-    try {
-      action();
-    } catch (const std::exception& error) {
-      fail_run(error.what());
-    }
-  }
-
   // Ending.
 
   void on_interrupt() {
@@ -455,16 +408,12 @@ class Coordinator {
   }
 
   void write_result() {
-    if (hooks_.leftovers) progress_.add(hooks_.leftovers());
-    progress_.has_news() ? write_report() : static_cast<void>(progress_.report(samplers_.ledger()));
+    result_.metrics = reporter_.finish();
     if (const std::string error = folder_->catch_up(); !error.empty())
       record_error("the last reports are lost: " + error);
-    if (result_.error.empty() && !interrupted_) advice_.on_end();
+    if (result_.error.empty() && !interrupted_) reporter_.advise();
     if (const std::string text = best_.regret(folder_->path()); !text.empty())
       hooks_.log(Severity::warning, text);
-    result_.metrics = progress_.latest();
-    result_.metrics.set("mean_env_steps_per_second",
-                        result_.metrics["env_steps"] / result_.metrics["seconds"]);
     best_.report(result_.metrics);
     folder_->restarts.report(result_.metrics);
     if (result_.stopped_by.empty()) result_.stopped_by = "signal";
@@ -474,7 +423,11 @@ class Coordinator {
   void save_result() {
     const auto settle = [this] { result_.stopped_by = result_.error.empty() ? result_.stopped_by : "error"; };
     settle();
-    guarded([&] { folder_->write(result_); });
+    try {
+      folder_->write(result_);
+    } catch (const std::exception& error) {
+      record_error(error.what());
+    }
     settle();
   }
 
@@ -496,10 +449,8 @@ class Coordinator {
   const Config& config_;
   std::shared_ptr<RunFolder> folder_;
   CoordinatorHooks hooks_;
-  CallbackList callbacks_;
   Progress progress_;
   Tally& tally_;
-  Advice advice_;
   BestPolicy best_;
   BestKeeper best_keeper_;
   Membership membership_;
@@ -507,11 +458,9 @@ class Coordinator {
   Checkpointer& checkpointer_;
   SamplingGroup& samplers_;
   std::optional<EvaluationGroup>& evaluators_;
-  Stragglers stragglers_;
-  NodeReturns node_returns_;
+  Reporter reporter_;
   std::optional<MirrorKeeper> mirror_;
   WakingClock clock_;
-  fs::path folder_path_;
   SaveSchedule saves_;
 
   Phase phase_ = Phase::starting;
@@ -519,7 +468,6 @@ class Coordinator {
   Result& result_ = ending_.result;
   double last_tick_ = 0;
   std::optional<double> counted_until_;
-  std::string report_error_;
   int64_t evaluated_at_;
   bool held_;
   int64_t ticks_ = 0;

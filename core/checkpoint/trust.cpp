@@ -93,6 +93,12 @@ fs::path state_folder() {
                               : "";
 }
 
+void add_foreign_of_evaluation(const Document& config, std::vector<std::string>& keys) {
+  for (const auto& [key, value] : code_of_evaluation(config)) {
+    if (!config.overridden(key) || config.value(key) != value) keys.push_back(key);
+  }
+}
+
 }  // namespace
 
 std::vector<std::string> foreign_code(const Document& config) {
@@ -101,9 +107,7 @@ std::vector<std::string> foreign_code(const Document& config) {
   for (const char* key : python_keys) {
     if (names_code(config, key) && !config.overridden(key)) keys.emplace_back(key);
   }
-  for (const auto& [key, value] : code_of_evaluation(config)) {
-    if (!config.overridden(key) || config.value(key) != value) keys.push_back(key);
-  }
+  add_foreign_of_evaluation(config, keys);
   return keys;
 }
 
@@ -193,9 +197,7 @@ std::vector<std::string> Trust::screen_python(Document& config, Need need, const
             : key != "env.python_path" && key != "report.trackers" && key != "checkpoint.mirror";
     if (is_needed && is_foreign(key)) foreign.push_back(key);
   }
-  for (const auto& [key, value] : code_of_evaluation(config)) {
-    if (!config.overridden(key) || config.value(key) != value) foreign.push_back(key);
-  }
+  add_foreign_of_evaluation(config, foreign);
   if (!foreign.empty()) return foreign;
   leave_out("env.python_path");
   if (need != Need::playing) leave_out("report.trackers"), leave_out("checkpoint.mirror");

@@ -1,8 +1,8 @@
 #include <algorithm>
 
 #include "core/support/text.hpp"
-#include "deploy/cli/configs.hpp"
 #include "deploy/cli/console.hpp"
+#include "deploy/cli/operating.hpp"
 #include "net/cluster/questions.hpp"
 
 namespace troupe::cli {

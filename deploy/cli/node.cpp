@@ -9,6 +9,7 @@
 #include "deploy/cli/heartbeat.hpp"
 #include "deploy/cli/joining.hpp"
 #include "deploy/cli/node_process.hpp"
+#include "deploy/cli/operating.hpp"
 #include "deploy/cli/signal_watcher.hpp"
 #include "deploy/cli/teacher.hpp"
 #include "deploy/cli/trackers.hpp"

@@ -1,7 +1,8 @@
 #include <nlohmann/json.hpp>
 
 #include "core/support/text.hpp"
-#include "deploy/cli/training.hpp"
+#include "deploy/cli/console.hpp"
+#include "deploy/cli/operating.hpp"
 #include "net/cluster/questions.hpp"
 
 namespace troupe::cli {

@@ -104,12 +104,4 @@ Finish watch_training(const std::shared_ptr<const RunSpec>& spec, const fs::path
   return {watcher.exit_status(), result, trainer.spec()};
 }
 
-net::Secret require_secret(const Config& config, const fs::path& run_folder) {
-  if (auto secret = net::Secret::find(config.cluster.secret_file, secret_file_in(run_folder))) return *secret;
-  fail<UsageError>(
-      "the nodes of a cluster share a secret: set {} or cluster.secret_file, or name the folder of a "
-      "running `troupe cluster`",
-      net::Secret::variable);
-}
-
 }  // namespace troupe::cli

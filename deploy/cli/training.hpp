@@ -28,9 +28,6 @@ struct Finish {
 /// Trains in this process with progress on the screen, until the run ends or a signal ends it.
 Finish watch_training(const std::shared_ptr<const RunSpec>& spec, const fs::path& folder, bool resume);
 
-/// Throws `UsageError`, saying how to give one, if there is none.
-net::Secret require_secret(const Config& config, const fs::path& run_folder);
-
 /// To a terminal, a summary and what to try next. To anything else, JSON.
 void print_outcome(const RunSpec& spec, const Result& result, const fs::path& folder);
 

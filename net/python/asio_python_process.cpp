@@ -135,4 +135,13 @@ std::span<const std::byte> PythonProcess::receive(double seconds) {
   throw PythonError(std::string(as_text(answer.subspan(1 + sizeof copy))), copy);
 }
 
+void PythonProcess::receive_into(std::span<std::byte> whole, double seconds) {
+  while (!whole.empty()) {
+    const auto piece = receive(seconds);
+    if (piece.size() > whole.size()) fail("the bridge sent more than it announced");
+    std::ranges::copy(piece, whole.begin());
+    whole = whole.subspan(piece.size());
+  }
+}
+
 }  // namespace troupe::net

@@ -17,12 +17,7 @@ constexpr double compile_seconds = 3600;
 template <class Sequence = std::vector<float>>
 Sequence receive(PythonProcess& process, size_t bytes) {
   Sequence whole(bytes / sizeof(typename Sequence::value_type), 0);
-  for (std::span rest = std::as_writable_bytes(std::span(whole)); !rest.empty();) {
-    const auto piece = process.receive(compile_seconds);
-    if (piece.size() > rest.size()) fail("the bridge sent more than it announced");
-    std::ranges::copy(piece, rest.begin());
-    rest = rest.subspan(piece.size());
-  }
+  process.receive_into(std::as_writable_bytes(std::span(whole)), compile_seconds);
   return whole;
 }
 

@@ -28,6 +28,8 @@ class PythonProcess {
   /// lasts until the next.
   void send(std::span<const std::byte> bytes, double seconds);
   std::span<const std::byte> receive(double seconds);
+  /// Fills `whole` from as many answers as that takes.
+  void receive_into(std::span<std::byte> whole, double seconds);
 
  private:
   struct Link;

@@ -62,13 +62,8 @@ class PythonTables final : public TableReader {
       bytes_left -= static_cast<double>(byte_count(type, shape));
       if (bytes_left < 0) fail("it is larger than the limit of a quarter of this machine's memory");
       table.names[column.at("role")] = column.at("name");
-      for (auto rest = table.columns.add(column.at("role"), Array(type, shape)).edit_bytes();
-           !rest.empty();) {
-        const auto piece = process.receive(read_seconds);
-        if (piece.size() > rest.size()) fail("the bridge sent more than it announced");
-        std::ranges::copy(piece, rest.begin());
-        rest = rest.subspan(piece.size());
-      }
+      process.receive_into(table.columns.add(column.at("role"), Array(type, shape)).edit_bytes(),
+                           read_seconds);
     }
     return table;
   }
