@@ -39,6 +39,7 @@ class Ppo final : public GraphAlgorithm {
 
   /// A shared network gives the values with the actions, which saves the learner a pass.
   void settle(const Config& config) override {
+    curiosity_.settle(config);
     const bool same_weights = !config.workers.sample_async && !config.env.is_external();
     workers_record_values_ = same_weights && options_.networks.shared;
     clipping_.kl.starts_low_after_warmup = config.version > 2;

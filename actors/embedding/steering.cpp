@@ -92,6 +92,7 @@ Log Steering::log() {
 
 void Steering::remember(const Report& report) {
   tell([&] {
+    run_trains_ = true;
     for (const auto& [name, value] : report.values()) {
       if (!std::isnan(value)) latest_.set(name, value);
     }
@@ -124,7 +125,7 @@ NodeManagerActor Steering::start(caf::actor_system& system, std::function<void(c
   const std::shared_ptr<const RunSpec> newest = specs_.back();
   const int64_t reopenings = reopenings_asked_;
   Provisions provisions{{}, new_weights_, {}, held_, /*has_inherited=*/true};
-  run_ended_ = false;
+  run_ended_ = run_trains_ = false;
   lock.unlock();
 
   if (folder_ && folder_->deleted()) fail("the run's folder {} was deleted", options_.folder.string());
@@ -253,12 +254,15 @@ void Steering::reopen(const std::function<void()>& prepare, double seconds) {
   const auto deadline = std::chrono::steady_clock::now() + duration_of(seconds);
   std::unique_lock lock(mutex_);
   // The learner gives way to its next checkpoint, so it is first seen that one can be saved.
-  if (!result_ && latest_["env_steps"] > 0) {
+  if (!result_ && run_trains_) {
     const int64_t save = ++saves_asked_;
+    send(Hold{true});
     send(SaveNow{save});
-    changed_.wait_until(lock, deadline, [&] { return saves_done_ >= save || result_; });
-    if (saves_done_ >= save && !save_error_.empty())
+    changed_.wait_until(lock, deadline, [&] { return saves_done_ >= save || result_ || !run_trains_; });
+    if (saves_done_ >= save && !save_error_.empty()) {
+      send(Hold{held_});
       fail("nothing was changed, since no checkpoint could be saved first: {}", save_error_);
+    }
   }
   const int64_t serial = reopenings_asked_ + 1;
   if (!result_) {

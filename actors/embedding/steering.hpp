@@ -105,6 +105,7 @@ class Steering : public std::enable_shared_from_this<Steering> {
   std::optional<Result> result_;
   bool started_ = false;
   bool run_ended_ = false;
+  bool run_trains_ = false;  ///< Until then it has nothing to lose, and saves no checkpoint.
   bool held_ = false;
   bool interrupted_ = false;
   bool abandoned_ = false;

@@ -112,12 +112,13 @@ void Curiosity::add_networks(ModelSpec& model, const Config& config, const Agent
 void Curiosity::add_to(Training& training) const {
   if (!active()) return;
   for (ParameterGroup& group : training.groups) {
-    if (group.name == "critic") group.parts.emplace_back("curiosity_critic");
+    if (sorts_networks_ && group.name == "critic") group.parts.emplace_back("curiosity_critic");
   }
   ParameterGroup& own = training.groups.emplace_back();
   own.name = "predictor";
-  // The target has no gradient, and here no weight decay either.
-  own.parts = {"predictor", "random_target"};
+  own.parts = {"predictor"};
+  // It has no gradient, and here no weight decay either.
+  if (sorts_networks_) own.parts.emplace_back("random_target");
   own.optimiser.learning_rate = learning_rate_;
   training.standardised.push_back({inputs_name, [](const Batch& trajectory, const Space& observation) {
                                      return Pooling(observation).of(trajectory[column::observation]);

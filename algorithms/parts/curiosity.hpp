@@ -10,6 +10,7 @@ class Curiosity {
  public:
   void declare(Options& options);
   void suit(Defaults& defaults) const;
+  void settle(const Config& config) { sorts_networks_ = config.version > 2; }
   bool active() const { return kind_ != "none"; }
 
   void add_networks(ModelSpec& model, const Config& config, const AgentSpec& agent,
@@ -26,6 +27,7 @@ class Curiosity {
   Schedule weight_{0.5};
   double gamma_ = 0.99;
   Schedule learning_rate_{1e-4};
+  bool sorts_networks_ = true;  ///< Otherwise its critic and target are optimised as the policy is.
 };
 
 }  // namespace troupe

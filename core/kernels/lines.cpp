@@ -89,7 +89,7 @@ void softmax(const float* from, size_t lines, size_t width, float* out) {
   const size_t stride = padded(width);
   // In two sweeps, so that no line waits for its own sum.
   for (size_t at = 0; at < lines * stride; at += stride) {
-    Vec top = splat(-0x1p127F);
+    Vec top = splat(hwy::LowestValue<float>());
     for (size_t i = 0; i < width; i += lanes)
       top = hn::IfThenElse(hn::FirstN(Tag(), HWY_MIN(width - i, lanes)), hn::Max(load(from + at + i), top),
                            top);

@@ -201,8 +201,12 @@ Spec from_origins(const Spec& spec, const Log& log) {
   for (const auto& [p, theirs] : origins) {
     // Only its own algorithm can go on with its critics too.
     if (spec->config().algorithm_was_chosen() && !spec->policies[p].frozen &&
-        !theirs->algorithm().offline() && !spec->algorithm().offline() && !theirs->config().recording)
+        !theirs->algorithm().offline() && !spec->algorithm().offline() && !theirs->config().recording) {
       add_setting(settings, theirs->config(), "algorithm.name", "as in " + spec->origin_of(p).first);
+      // Its memory or its repeated actions may have ruled hindsight out.
+      if (spec->plan.replay && spec->plan.replay->hindsight > 0)
+        add_setting(settings, theirs->config(), hindsight_key, "as in " + spec->origin_of(p).first);
+    }
     const Config& config = spec->policies.size() > 1 ? theirs->config() : config_in_origin(*spec, p, *theirs);
     const std::string whose = "as in " + spec->origin_of(p).first;
     // A frozen policy keeps its own normaliser, or lack of one, whatever the others have.
@@ -261,9 +265,10 @@ Spec adopt(Spec spec, std::vector<Setting> settings, const Log& log) {
     Document("name = " + named->text, "", {}).read(Option("name", &name, ""));
     if (name != spec->config().algorithm_name) {
       std::unique_ptr<Config> other = spec->config().with_algorithm(name);
-      // It was chosen for the task, whatever the algorithm.
-      if (const auto share = spec->config().text_of(hindsight_key))
-        other->choose(hindsight_key, *share, false);
+      // Other defaults follow it.
+      if (const auto share = std::ranges::find(settings, hindsight_key, &Setting::key);
+          share != settings.end())
+        other->choose(hindsight_key, share->text, false);
       spec = RunSpec::revise(spec, std::move(other), named->whose);
     }
   }

@@ -48,6 +48,18 @@ def test_pause_resume_checkpoint_and_set(make_cluster, algorithm):
     assert cluster.lines("restarts.jsonl") == []
 
 
+def test_settings_change_while_no_worker_is_there(make_cluster):
+    cluster = make_cluster(slow=True, cluster__patience_seconds=1e6)
+    cluster.start("head")
+    cluster.start("sampler")
+    cluster.wait_for_steps()
+    cluster.processes["sampler"].terminate()
+    cluster.exit_status("sampler")
+    for gamma in 0.5, 0.6:
+        done = cluster.ask("control", cluster.run, "set", f"algorithm.gamma={gamma}")
+        assert done.returncode == 0, done.stderr
+
+
 def test_bad_orders_change_nothing(make_cluster):
     cluster = make_cluster(slow=True)
     assert cluster.ask("control", cluster.config, "pause").returncode == 1

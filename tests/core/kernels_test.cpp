@@ -5,6 +5,7 @@
 #include "core/data/moments.hpp"
 #include "core/kernels/elementwise.hpp"
 #include "core/kernels/linear.hpp"
+#include "core/kernels/lines.hpp"
 #include "core/kernels/sparse.hpp"
 #include "core/kernels/vector_math.hpp"
 #include "core/model/model_spec.hpp"
@@ -203,6 +204,17 @@ TEST_CASE("normal draws have mean 0, variance 1 and the right tails") {
   CHECK(std::abs(moments.mean(0)) < 0.01);
   CHECK(moments.variance(0) == doctest::Approx(1).epsilon(0.01));
   CHECK(far / 200'000.0 == doctest::Approx(0.0455).epsilon(0.002));
+}
+
+TEST_CASE("a softmax is even over a line of the lowest float, and 0 over one of minus infinity") {
+  for (const float masked : {std::numeric_limits<float>::lowest(), -INFINITY}) {
+    kernels::Matrix line, shares;
+    line.resize(1, 4);
+    shares.resize(1, 4);
+    std::fill_n(line[0], 4, masked);
+    kernels::softmax(line[0], 1, 4, shares[0]);
+    CHECK(shares[0][3] == (std::isinf(masked) ? 0 : 0.25F));
+  }
 }
 
 }  // namespace

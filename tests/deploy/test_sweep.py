@@ -118,6 +118,23 @@ def test_scores_from_other_data_or_code_are_not_ranked(troupe, sweep, trained, t
     assert f"before {code} was changed" in sweep(*words, status=2)
 
 
+def test_nor_those_from_another_teacher_or_evaluation(troupe, sweep, tmp_path):
+    teacher, code = tmp_path / "teacher", tmp_path / "mine.py"
+    troupe("train", tmp_path / "my run.toml", "--out", teacher, stop__updates=1)
+    code.write_text("import gymnasium\ndef make(): return gymnasium.make('CartPole-v1')\n")
+    (tmp_path / "my run.toml").write_text(
+        'env.id = "CartPole-v1"\nalgorithm = {name = "distill", teacher = "teacher"}\nstop.updates = 1\n'
+        'evaluation.env.factory = "mine:make"'
+    )
+    words, original = ["--vary=model.hidden=[[4]]", "--seeds=1"], code.read_text()
+    sweep(*words)
+    code.write_text(original.replace("v1", "v0"))
+    assert f"before {code} was changed" in sweep(*words, status=2)
+    code.write_text(original)
+    troupe("train", "--out", teacher, "--resume", stop__updates=2)
+    assert f"before {teacher}/checkpoints was changed" in sweep(*words, status=2)
+
+
 def test_a_second_sweep_in_a_folder_is_refused(troupe, sweep, tmp_path):
     words = ["--vary=algorithm.gamma=[0.9]", "--seeds=1", "--set=stop.env_steps=1e12"]
     command = troupe.command(

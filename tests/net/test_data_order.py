@@ -216,3 +216,25 @@ def test_lines_of_steps_are_taken_in_blocks(monkeypatch, has_arrow):
         Path("log.jsonl").write_text("\n".join([*lines[:8000], change(lines[8000]), *lines[8001:]]))
         with pytest.raises(Misfit, match=cause):
             read("log.jsonl")
+
+
+@pytest.mark.parametrize("heading", ["Date/Time", "Zeit"])
+@pytest.mark.parametrize("sensor", ["T", "T/°C"])
+def test_a_heading_may_have_a_slash_and_dates_come_before_a_temperature(heading, sensor):
+    table = rows_of({heading: CLOCKS["german"], sensor: 20 + JITTER} | LOG, COUNT[::-1])
+    assert episodes(read(save("log.csv", table))) == WHOLE
+
+
+def test_two_runs_of_a_clock_are_not_mixed_and_late_rows_are_put_back():
+    times = np.r_[0:50, 0:10] * 7.0 + (COUNT >= 50) * 3
+    assert episodes(read(save("log.npz", UNFLAGGED | {"time": times}))) == episodes(
+        read(save("log.npz", UNFLAGGED | {"episode": COUNT >= 50}))
+    )
+    late = np.argsort(COUNT % 9 == 4, kind="stable")
+    assert episodes(read(save("log.npz", rows_of(LOG | {"time": COUNT * 7}, late)))) == WHOLE
+
+
+def test_agents_are_kept_apart_without_episodes():
+    in_turn = np.argsort(COUNT % 30, kind="stable")
+    table = rows_of(LOG | {"machine": COUNT // 30}, in_turn)
+    assert episodes(read(save("log.csv", table), columns={"agent": "machine"})) == WHOLE

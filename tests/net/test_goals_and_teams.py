@@ -98,3 +98,11 @@ def test_hindsight_learns_from_single_steps_with_demonstrations_too(troupe, make
     troupe("record", "run", "--episodes=2", "-o", "data.safetensors")
     config = goals(make_config, "sac", offline__path='"data.safetensors"')
     assert resolved(troupe, config)["algorithm"]["n_step"] == 1
+
+
+@pytest.mark.parametrize("name", ["td3", "sac"])
+def test_auto_does_without_hindsight_where_there_is_memory(troupe, make_config, train, name):
+    reach = {"env__factory": '"goals_and_teams:Reach"', "env__time_limit": 20}
+    train(make_config(name, **reach, model__lstm=4, stop__updates=1, algorithm__warmup_steps=100))
+    for settings in {"model__from": "run"}, {"model__lstm": 4, "algorithm__exploration_noise": 0.2}:
+        assert resolved(troupe, make_config("auto", **reach), **settings)["replay"]["hindsight"] == 0

@@ -308,3 +308,16 @@ def test_a_saved_run_never_imports_the_class_that_it_names(command):
     assert "has no record" in command("train", "--out", "run", "--resume", status=2).stderr
     assert "has no record" in command("train", "run/config.toml", "--out", "other", status=2).stderr
     assert not Path("sprung").exists()
+
+
+def test_a_power_may_be_an_option_and_a_list_only_sizes():
+    class Cubed(troupe.algorithms.PPO):
+        power = troupe.Option(3)
+
+        def loss(self, g):
+            super().loss(g)
+            g.report("cube", (0 * g.column("advantage") + 2) ** self.power)
+
+    assert troupe.train("CartPole-v1", Cubed, out="run", **BRIEFLY).result["cube"] == 8
+    with pytest.raises(TypeError, match="only whole numbers"):
+        troupe.Option([0.7, 0.3])

@@ -5,10 +5,12 @@
 namespace troupe::cuda {
 namespace {
 
-/// A smaller upload takes less time than the events that would order it. For a larger, a second place costs
-/// too much memory.
+/// A smaller upload takes less time than the events that would order it.
+constexpr size_t least_ahead = 64 << 10;
+
+/// For a larger one, a second place costs too much memory.
 bool goes_ahead(size_t bytes) {
-  return bytes >= 64 << 10 && bytes <= 512 << 20;
+  return bytes >= least_ahead && bytes <= 512 << 20;
 }
 
 /// A slot that nothing has wanted for so many rounds is given back.
@@ -24,7 +26,7 @@ std::shared_ptr<Pool::Slot> Pool::find(size_t bytes, bool ahead) {
     if (slot.use_count() > 1) continue;
     if (!slot->free_since) {
       slot->free_since = now;
-      if (slot->memory.bytes >= 64 << 10) slot->unused_after = device.mark();
+      if (slot->memory.bytes >= least_ahead) slot->unused_after = device.mark();
     }
     const bool fits = slot->memory.bytes >= bytes && slot->memory.bytes <= 2 * std::max(bytes, alignment);
     if (fits && (!ahead || slot->free_since < now) && (!best || slot->free_since < best->free_since))

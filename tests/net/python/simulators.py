@@ -29,7 +29,7 @@ class Clocks:
     def __init__(self, num_envs=3, torch=False, diary=""):
         self.num_envs, self.torch, self.gain = num_envs, torch, 1.0
         self.episode, self.episode_length_buf = np.ones(num_envs, int), np.zeros(num_envs, int)
-        self.cfg = SimpleNamespace(rewards={"bonus": 0.0})
+        self.cfg, self.envs = SimpleNamespace(rewards={"bonus": 0.0}), [object()] * num_envs
         self.reward_manager = SimpleNamespace(cfg=dict(self.cfg.rewards))  # A copy, as in mjlab.
         if diary:
             with open(diary, "a") as file:

@@ -10,6 +10,8 @@ from .dialog import call
 
 
 def toml_of(value: Any) -> str:
+    if hasattr(value, "tolist"):
+        return toml_of(value.tolist())
     if isinstance(value, list | tuple):
         return f"[{', '.join(map(toml_of, value))}]"
     if isinstance(value, bool | str):
@@ -57,6 +59,8 @@ class Option:
             "int": isinstance(default, numbers.Integral),
         }
         kind = next((name for name, holds in kinds.items() if holds), "float")
+        if kind == "list" and not all(isinstance(item, numbers.Integral) for item in default):  # type: ignore[union-attr]
+            raise TypeError(f"an option's list holds only whole numbers, and not {default!r:.80}")
         self.declaration = [kind, toml_of(default), help, low, high, choices, fixed]
 
     def __set_name__(self, owner: type, name: str) -> None:

@@ -62,7 +62,8 @@ class Value(Handle):
     def __matmul__(self, other: "Value") -> "Value":
         return call("matmul", self, other)
 
-    def __pow__(self, power: float) -> "Value":
+    def __pow__(self, power: "Scalar") -> "Value":
+        power = float(power) if isinstance(power, Number | np.number) else power
         if isinstance(power, int | float) and power == 0.5:
             return call("sqrt", self)
         if not isinstance(power, int | float) or power not in range(1, MOST_FACTORS):

@@ -190,6 +190,8 @@ def open_csv(path: Path, naming: Naming, budget: Budget, decimal: str) -> Column
         )
 
     def place_of(name: str) -> int:
+        if name not in head.headings:
+            raise Misfit(f'it has no column "{name}"; give the whole heading')
         if head.headings.count(name) > 1:
             raise Misfit(f'it has two columns "{name}"; rename one')
         return head.headings.index(name)

@@ -10,7 +10,7 @@ import numpy as np
 from .. import framing
 from ..errors import plainly
 from .flattening import numbers_of
-from .gathering import Reader
+from .gathering import Reader, without_mask
 from .naming import shown
 
 
@@ -57,13 +57,14 @@ def find_spaces(task: Mapping[str, Any]) -> dict[str, Any]:
     if columns.spaces:
         found = stated_spaces(*columns.spaces)
         return found | {"masked": found["masked"] or "mask" in names, "rewards": "reward" in names}
-    seen = reader.column(columns, names["obs"], {})
-    masked = isinstance(seen, Mapping) and "action_mask" in seen
-    if masked:
-        rest = {key: seen[key] for key in seen if key != "action_mask"}
-        seen = next(iter(rest.values())) if len(rest) == 1 else rest
-    observation = space_of(seen, shown(names["obs"]))
-    return {"observation": observation, "masked": masked or "mask" in names, "rewards": "reward" in names}
+    seen = {"obs": reader.column(columns, names["obs"], {})}
+    without_mask(seen, "obs", "mask", {})
+    observation = space_of(seen["obs"], shown(names["obs"]))
+    return {
+        "observation": observation,
+        "masked": "mask" in seen or "mask" in names,
+        "rewards": "reward" in names,
+    }
 
 
 def send_spaces(connection: socket.socket, task: Mapping[str, Any]) -> None:

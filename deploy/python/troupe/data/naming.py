@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
+from itertools import chain
 from typing import Any
 
 from ..errors import Misfit, NoSteps
@@ -128,14 +129,21 @@ class Naming:
         }
         for role, usual in USUAL_NAMES.items():
             free = [name for name in usual if name not in self.taken and role not in self.given]
-            exact = (name for name in free if name in columns)
-            if name := next(exact, "") or next(filter(None, map(spelt, free)), ""):
+            candidates = chain((name for name in free if name in columns), filter(None, map(spelt, free)))
+            # A label has no parts, so "time/s" and "T/°C" are no groups of one.
+            if name := next((one for one in candidates if role not in LABELS or one in columns.names), ""):
                 found[role] = name
-        if "time" not in found and "time" not in self.given:
+        # `T` is also a temperature's letter.
+        if found.get("time", "T") == "T" and "time" not in self.given:
             dates = [name for name in columns.dates if folded(name) not in self.taken]
             if dates:
                 found["time"] = dates[0]
-            elif self.needs_outcomes and columns.falling and columns.falling not in self:
+            elif (
+                self.needs_outcomes
+                and "time" not in found
+                and columns.falling
+                and columns.falling not in self
+            ):
                 raise Misfit(
                     f'its column "{columns.falling}" falls in every row, as if the newest came first; '
                     'name it in offline.columns.time, or set that to "" if it is no time'

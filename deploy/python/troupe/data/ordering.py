@@ -111,6 +111,12 @@ def named_episodes(table: Table, rows: Rows, labels: Labels, times: Rows) -> tup
     return order, np.diff(episodes[order]) == 0
 
 
+def alternates(order: Rows, periods: Rows, restarts: int) -> bool:
+    """Whether sorting has mixed two runs of a clock. Rows that only came late fill holes, a period apart."""
+    jumps = np.abs(np.diff(order)) != 1
+    return bool(jumps.sum() > 4 * restarts + 2 and np.minimum(periods[jumps], 1).mean() < 0.6)
+
+
 def unnamed_episodes(table: Table, rows: Rows, labels: Labels, times: Rows) -> tuple[Rows, Rows]:
     """Time either runs through the whole table, or starts again with each episode."""
     rows = oldest_first(rows, np.zeros(len(rows)), times)[0]
@@ -124,7 +130,12 @@ def unnamed_episodes(table: Table, rows: Rows, labels: Labels, times: Rows) -> t
     is_one_clock = not counts_steps and alike(table, order[again], order[again - 1]).all()
     order = np.delete(order, again)
     closest = np.diff(times[order])
-    if is_one_clock and np.median(closest) > 0.6 * np.median(intervals[rises]):
+    period = np.median(intervals[rises])
+    if (
+        is_one_clock
+        and np.median(closest) > 0.6 * period
+        and not alternates(order, closest / period, len(restarts))
+    ):
         return order, np.ones(len(closest), bool)
     stalls = (intervals == 0) & ~flagged(table, "terminated", "truncated")[rows[:-1]]
     if not (stalls & (times[rows[1:]] != times[order[0]])).any() and (counts_steps or rises.mean() > 0.7):

@@ -24,8 +24,9 @@ def put_in_order(table: Table, reader: Reader) -> None:
     times = table.pop("time", None)
     keys = [table.pop(role) for role in ("episode", "agent") if role in table]
     has_episodes = "episode" in reader.names
+    has_agents = reader.needs_order and bool(keys) and (keys[-1] != keys[-1][0]).any()
     labels = Labels(
-        keys if has_episodes else [],
+        keys if has_episodes or has_agents else [],
         times,
         reader.file_starts,
         trusts_times="time" in reader.naming.given,

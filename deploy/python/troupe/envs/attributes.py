@@ -58,7 +58,8 @@ def setter_for(env: Any, name: str) -> Setter | None:
         if is_of_single_ones and all(each("has_wrapper_attr", name)):
             old = each("get_wrapper_attr", name)[0]
             return lambda value: each("set_wrapper_attr", name, like(old, value))
-    copies = getattr(inner[-1], "envs", []) if "." in name else []
+    # Isaac Gym's are only handles.
+    copies = [one for one in getattr(inner[-1], "envs", []) if "." in name and hasattr(one, "step")]
     if own := [setter for copy in copies if (setter := setter_for(copy, name))]:
         return functools.partial(set_each, own)
     return next(filter(None, (setter_on(layer, path_in(layer, name)) for layer in inner[::-1])), None)

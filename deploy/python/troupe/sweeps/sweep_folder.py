@@ -18,8 +18,9 @@ from .trials import Refusal, Runner, Settings, from_toml, write_whole
 NAMING_FILES = (
     "offline",
     "offline.path",
-    "offline.teacher",
+    "teacher",
     "from",
+    "evaluation.env",
     "plugins",
     "env.factory",
     "env.wrappers",
@@ -35,13 +36,17 @@ def inputs_of(resolved: str) -> Iterator[Path]:
     """The data, the weights and the user's own modules that a config names."""
     config = from_toml(paths.with_raw_bytes(resolved))
     env, model, offline = (config.get(table, {}) for table in ("env", "model", "offline"))
-    for named in [offline.get("path"), offline.get("teacher"), config.get("plugins")]:
-        yield from map(Path, as_list(named))
-    for table in [model, *config.get("policies", {}).values()]:
-        for run in map(Path, as_list(table.get("from"))):
+    for files_named in [offline.get("path"), offline.get("teacher"), config.get("plugins")]:
+        yield from map(Path, as_list(files_named))
+    policies, algorithm = config.get("policies", {}).values(), config.get("algorithm", {})
+    for table in [model, algorithm, *policies, *(one.get("algorithm", {}) for one in policies)]:
+        for run in map(Path, as_list(table.get("from") or table.get("teacher"))):
             yield run / "checkpoints" if (run / "checkpoints").exists() else run
     folders = [*env.get("python_path", []), os.getcwd(), *sys.path]
-    for code in [*as_list(env.get("factory")), *as_list(model.get("torch")), *env.get("wrappers", [])]:
+    named = as_list(model.get("torch"))
+    for table in env, config.get("evaluation", {}).get("env", {}):
+        named += as_list(table.get("factory")) + as_list(table.get("wrappers"))
+    for code in named:
         name = code["name"] if isinstance(code, Mapping) else code
         module = name.partition(":")[0].replace(".", "/")
         files = (Path(folder, module + ending) for folder in folders for ending in (".py", "/__init__.py"))
