@@ -254,7 +254,8 @@ void Steering::reopen(const std::function<void()>& prepare, double seconds) {
   const auto deadline = std::chrono::steady_clock::now() + duration_of(seconds);
   std::unique_lock lock(mutex_);
   // The learner gives way to its next checkpoint, so it is first seen that one can be saved.
-  if (!result_ && run_trains_) {
+  const bool is_saved = held_ && save_error_.empty();
+  if (!result_ && run_trains_ && !is_saved) {
     const int64_t save = ++saves_asked_;
     send(Hold{true});
     send(SaveNow{save});

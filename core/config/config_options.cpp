@@ -308,7 +308,10 @@ void Config::declare_env_options() {
   o.add("env.time_limit", &env.time_limit,
         "The environment's own steps after which an episode is truncated. Without it, its own limit applies.")
       .within(1, 2e9)
-      .derived_anew([this] { env.time_limit.reset(); })
+      .derived_anew([this] {
+        // The coordinator's stands.
+        if (!adopted_.contains("env.time_limit")) env.time_limit.reset();
+      })
       .only_with("an environment that Troupe steps, or none",
                  [this] { return !env.is_external() || env.adapter == EnvAdapter::none; });
   stepped(o.add(
