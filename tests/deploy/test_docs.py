@@ -3,6 +3,7 @@
 import re
 import shlex
 import subprocess
+import sys
 import tomllib
 from pathlib import Path
 
@@ -72,13 +73,17 @@ def test_every_key_in_the_text_and_in_configs_is_an_option(troupe):
 # test_robots.py has that page's.
 @pytest.mark.parametrize("page", pages_with(lambda page: page.name != "robots.md" and commands(page)))
 @pytest.mark.usefixtures("example_ports")
-def test_the_commands_of_a_page(troupe, trained, tmp_path, page):
+def test_the_commands_of_a_page(troupe, trained, tmp_path, monkeypatch, page):
     """They run in order. A run that no later command uses is only checked: the examples have tests."""
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     (tmp_path / "runs").mkdir()
     for name in ["runs/first", "runs/corridor"]:
         if f"--out {name}" not in page.read_text():
             (tmp_path / name).symlink_to(trained("cartpole_ppo"))
+    if page.name == "offline.md":
+        monkeypatch.setenv("TROUPE_PYTHON", sys.executable)
+        (tmp_path / "log.toml").write_text(blocks(page, "toml")[0])
+        (tmp_path / "log.csv").write_text("temperature,pressure,speed,valve\n20,1,5,30\n25,2,4,60\n")
 
     for line in commands(page):
         before, verb, rest = re.fullmatch(r"(.*?)(?:\./run|troupe) ([a-z-]+)(.*)", line).groups()
