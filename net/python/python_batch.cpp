@@ -21,11 +21,15 @@ struct Head {
 /// A record's first byte.
 enum class Renewal : uint8_t { none, begun, later };
 
-/// In place of the length of a request's notes, which is a multiple of 4.
+/// An order's copy, command and seed.
+constexpr size_t order_words = 3;
+
+/// A request's first word.
+constexpr uint32_t orders_given = 0;
 constexpr uint32_t goals_follow = 1;
 constexpr uint32_t frame_wanted = 2;
 constexpr uint32_t log_wanted = 3;
-constexpr uint32_t task_follows = 5;
+constexpr uint32_t task_follows = 4;
 
 /// A simulator for robots may compile its kernels for minutes.
 constexpr double usual_start_seconds = 1800;
@@ -38,7 +42,7 @@ size_t padded(size_t bytes) {
 
 PythonBatch::PythonBatch(const Config& config, std::string_view task, Settings settings)
     : settings_(settings),
-      process_(config, task, records_.descriptor()),
+      process_(config, task, memory_.descriptor()),
       start_seconds_(config.given("workers.timeout_seconds") ? config.workers.timeout_seconds
                                                              : usual_start_seconds),
       copies_(settings_.count) {}
@@ -75,11 +79,16 @@ const EnvSpec& PythonBatch::spec() {
   }
   record_bytes_ = 4;
   info_bytes_ = said.at("info_columns").get<size_t>() * sizeof(float);
-  for (const AgentSpec& agent : spec.agents)
+  action_bytes_ = 0;
+  for (const AgentSpec& agent : spec.agents) {
     record_bytes_ +=
         sizeof(Head) + padded(agent.observation.bytes()) + padded(agent.mask_size()) + info_bytes_;
+    action_bytes_ += agent.action.size() * sizeof(float);
+  }
   record_bytes_ += spec.state_size * sizeof(float);
-  records_.map(2 * settings_.count * record_bytes_);
+  const size_t all_records = 2 * settings_.count * record_bytes_;
+  memory_.map(all_records + settings_.count * (order_words * sizeof(uint32_t) + action_bytes_));
+  orders_ = &memory_.bytes()[all_records];
   return spec_.emplace(std::move(spec));
 }
 
@@ -170,26 +179,31 @@ bool PythonBatch::judge_goals(const GoalPairs& pairs) {
 
 void PythonBatch::order(size_t copy, Command command, uint32_t seed, std::span<const Agent> agents) {
   if (agents.size() != spec().agents.size()) fail("it has other agents than it had when the run began");
-  ordered_.push_back(copy);
+  if (sent_ || ordered_.size() == settings_.count)
+    fail("it was given an order before it had answered the last");
+  const size_t row = ordered_.size(), column_bytes = settings_.count * sizeof(uint32_t);
+  std::byte* at = orders_ + row * sizeof(uint32_t);
   for (const uint32_t word : {static_cast<uint32_t>(copy), static_cast<uint32_t>(command), seed})
-    orders_.push_back(word);
-  for (const Agent& agent : agents) {
-    orders_.resize(orders_.size() + agent.action.size());
-    std::memcpy(&orders_.back() + 1 - agent.action.size(), agent.action.data(), agent.action.size_bytes());
+    std::memcpy(std::exchange(at, at + column_bytes), &word, sizeof word);
+  at = orders_ + order_words * column_bytes + row * action_bytes_;
+  for (size_t i = 0; i < agents.size(); ++i) {
+    const std::span<const float> action = agents[i].action;
+    if (action.size() != spec_->agents[i].action.size())
+      fail("it has other spaces than it had when the run began");
+    std::memcpy(std::exchange(at, at + action.size_bytes()), action.data(), action.size_bytes());
   }
+  ordered_.push_back(copy);
 }
 
 void PythonBatch::send() {
   if ((ordered_.empty() && to_set_.empty()) || std::exchange(sent_, true)) return;
+  const std::array head{orders_given, static_cast<uint32_t>(ordered_.size())};
+  std::string request(as_text(std::as_bytes(std::span(head))));
   if (evaluating_ || !to_set_.empty()) {
-    std::string notes = json_text(nlohmann::json{{"set", std::exchange(to_set_, {})},
-                                                 {"evaluating", std::exchange(evaluating_, false)}});
-    notes.resize(padded(notes.size()), ' ');
-    orders_[0] = static_cast<uint32_t>(notes.size());
-    std::memcpy(&*orders_.insert(orders_.begin() + 1, notes.size() / 4, 0), notes.data(), notes.size());
+    request += json_text(nlohmann::json{{"set", std::exchange(to_set_, {})},
+                                        {"evaluating", std::exchange(evaluating_, false)}});
   }
-  process_.send(std::as_bytes(std::span(orders_)), settings_.timeout_seconds);
-  orders_ = {0};
+  process_.send(std::as_bytes(std::span(request)), settings_.timeout_seconds);
 }
 
 void PythonBatch::receive() {

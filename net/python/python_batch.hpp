@@ -60,11 +60,11 @@ class PythonBatch {
   void order(size_t copy, Command command, uint32_t seed, std::span<const Agent> agents);
   void receive();
   std::span<const std::byte> ask(std::span<const uint32_t> request);
-  const std::byte* record_at(size_t row) const { return &records_.bytes()[row * record_bytes_]; }
+  const std::byte* record_at(size_t row) const { return &memory_.bytes()[row * record_bytes_]; }
   void unpack(size_t copy, std::span<Agent> agents) const;
 
   Settings settings_;
-  SharedMemory records_;
+  SharedMemory memory_;
   PythonProcess process_;
   double start_seconds_;
   std::optional<EnvSpec> spec_;  ///< It is waited for only when needed, so that processes start side by side.
@@ -72,7 +72,8 @@ class PythonBatch {
   size_t record_bytes_ = 4;
   size_t info_bytes_ = 0;  ///< At the end of each agent's part.
   std::vector<Copy> copies_;
-  std::vector<uint32_t> orders_{0};  ///< After the length of any notes.
+  size_t action_bytes_ = 0;      ///< Of all a copy's agents.
+  std::byte* orders_ = nullptr;  ///< In the shared memory.
   std::vector<std::tuple<size_t, std::string, double>> to_set_;
   size_t round_ = 1;  ///< A vector environment's goes on with each step, which outdates all its records.
   bool evaluating_ = false;

@@ -12,8 +12,8 @@
 
 namespace troupe::net {
 
-/// Memory that a child process sizes and writes, and this one reads. It has no name, so nothing is left
-/// behind and a container's small `/dev/shm` does not limit it.
+/// Memory that a child process sizes, and both write. It has no name, so nothing is left behind
+/// and a container's small `/dev/shm` does not limit it.
 class SharedMemory {
  public:
   SharedMemory() : file_(::memfd_create("troupe", MFD_CLOEXEC)) {}
@@ -27,14 +27,14 @@ class SharedMemory {
   void map(size_t size) {
     if (::lseek(file_.get(), 0, SEEK_END) != static_cast<off_t>(size))
       fail("the bridge's memory has the wrong size");
-    void* start = ::mmap(nullptr, size, PROT_READ, MAP_SHARED, file_.get(), 0);
+    void* start = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, file_.get(), 0);
     if (start == MAP_FAILED)
       fail("cannot map the bridge's memory: {}", std::generic_category().message(errno));
     unmap();
     bytes_ = {static_cast<std::byte*>(start), size};
   }
 
-  std::span<const std::byte> bytes() const { return bytes_; }
+  std::span<std::byte> bytes() const { return bytes_; }
 
  private:
   void unmap() {

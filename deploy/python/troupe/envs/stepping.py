@@ -8,7 +8,7 @@ import resource
 import socket
 import time
 from bisect import bisect_left
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -25,16 +25,15 @@ from .logs import Logs
 from .making import make
 from .sharing import Watch, held_by_process
 from .simulators import is_vector
-from .spaces import Row
 from .vectors import Vector
 from .video import frame_of, frames_per_second
 from .zoo import ParallelGame, TurnGame
 
 STEP, STEP_AND_RENEW, RESET, SEEDED_RESET = range(4)
-GOALS_FOLLOW, FRAME_WANTED, LOG_WANTED, TASK_FOLLOWS = (code.to_bytes(4, "little") for code in (1, 2, 3, 5))
+GOALS_FOLLOW, FRAME_WANTED, LOG_WANTED, TASK_FOLLOWS = (code.to_bytes(4, "little") for code in (1, 2, 3, 4))
 # A trial's requests. They are several, since state may come back to what it was.
 SHARING_CHECKED_AT = (3, 5, 8, 13, 21, 34, 55, 89, 144, 233, 377)
-RECORDS_DESCRIPTOR = 4
+MEMORY_DESCRIPTOR = 4
 
 
 def game_of(env: Any, settings: Mapping[str, Any]) -> Game:
@@ -51,9 +50,9 @@ def game_of(env: Any, settings: Mapping[str, Any]) -> Game:
 
 
 class Batch:
-    """A request is 4 bytes that count those of some JSON, that JSON, and orders. The JSON may have values to
-    `set` on copies, and say that they are `evaluating`. An order is a copy's number, a command and a seed in
-    4 bytes each, and then every agent's action.
+    """A request is 4 zero bytes, 4 that count its orders, and perhaps some JSON, which may have values to
+    `set` on copies, and say that they are `evaluating`. The orders are at the end of the shared memory: a
+    column each of 4-byte copies' numbers, commands and seeds, and then rows of every agent's action.
 
     The answer has the `Tally`, and in a trial the name of anything that the copies have been seen to share.
     The shared memory has a record for each copy, and then a second for each, in which STEP_AND_RENEW begins
@@ -69,7 +68,7 @@ class Batch:
         count = settings["count"]
         self.copy = 0
         self.seeded = False
-        os.set_inheritable(RECORDS_DESCRIPTOR, False)
+        os.set_inheritable(MEMORY_DESCRIPTOR, False)
         first = make(settings, count) if first is None else first
         self.watch = (
             Watch(first, settings["trial"], lambda: self.copy)
@@ -100,8 +99,13 @@ class Batch:
         self.state_size = self.games[0].state_size() if self.games else 0
         self.judge = Judge.of(self.envs[0], self.agents) if self.games else None
         size = 2 * count * int(ends[-1] + 4 * self.state_size)
-        os.ftruncate(RECORDS_DESCRIPTOR, size)
-        self.records = np.frombuffer(mmap.mmap(RECORDS_DESCRIPTOR, size), np.uint8).reshape(2 * count, -1)
+        action_ends = np.cumsum([0] + [agent.action.size for agent in self.agents])
+        whole = size + 4 * count * (3 + int(action_ends[-1]))
+        os.ftruncate(MEMORY_DESCRIPTOR, whole)
+        memory = np.frombuffer(mmap.mmap(MEMORY_DESCRIPTOR, whole), np.uint8)
+        self.records, words = memory[:size].reshape(2 * count, -1), memory[size:].view(np.uint32)
+        self.heads = words[: 3 * count].reshape(3, count)
+        self.action_rows = words[3 * count :].view(np.float32).reshape(count, -1)
         self.count, self.logs = count, Logs(self.tally)
         for place, vector in enumerate(self.vectors):
             own = slice(place * vector.size, (place + 1) * vector.size)
@@ -114,12 +118,7 @@ class Batch:
             [Slot(agent, record[ends[i] : ends[i + 1]], self.tally) for i, agent in enumerate(self.agents)]
             for record in of_games
         ]
-        ends = np.cumsum([3] + [agent.action.size for agent in self.agents])
-        self.orders = np.zeros((count, ends[-1]), np.float32)
-        self.actions = [
-            [order[ends[i] : ends[i + 1]] for i in range(len(self.agents))]
-            for order in self.orders[: len(self.games)]
-        ]
+        self.actions = [np.split(row, action_ends[1:-1]) for row in self.action_rows[: len(self.games)]]
         if self.watch:
             # What the first reset has loaded is no change.
             self.watch.values.start_again(self.envs)
@@ -149,19 +148,16 @@ class Batch:
                 holder.plays_whole_games = True
 
     def carry_out(self, request: bytearray) -> None:
-        notes = int.from_bytes(request[:4], "little")
-        if notes:
-            self.adjust(json.loads(request[4 : 4 + notes]))
-        given = np.frombuffer(request, np.float32, offset=4 + notes).reshape(-1, self.orders.shape[1])
+        orders = int.from_bytes(request[4:8], "little")
+        if len(request) > 8:
+            self.adjust(json.loads(request[8:]))
         if self.vectors:
-            return self.carry_out_together(given)
-        self.orders[: len(given)] = given
+            return self.carry_out_together(orders)
         self.renewed[:] = 0
-        heads = given.view(np.uint32)[:, :3].tolist()
         began = time.perf_counter()
-        self.play(zip(heads, self.actions, strict=False))
+        self.play(zip(*self.heads[:, :orders].tolist(), self.actions, strict=False))
         if self.settings["trial"]:
-            self.tally.note(STEP_SECONDS, time.perf_counter() - began, len(heads))
+            self.tally.note(STEP_SECONDS, time.perf_counter() - began, orders)
         self.requests += 1
         if self.shared and self.requests in SHARING_CHECKED_AT:
             self.shared.check()
@@ -172,9 +168,9 @@ class Batch:
         ):
             self.tally.note(SHARES_STATE)
 
-    def play(self, orders: Iterable[tuple[Sequence[int], Sequence[Row]]]) -> None:
+    def play(self, orders: Iterable[tuple[Any, ...]]) -> None:
         games, slots = self.guarded, self.slots
-        for (copy, command, seed), actions in orders:
+        for copy, command, seed, actions in orders:
             self.copy, game, row = copy, games[copy], copy
             if command >= RESET:
                 game.reset(seed if command == SEEDED_RESET else None, slots[row])
@@ -187,21 +183,21 @@ class Batch:
             if self.state_size:
                 game.game.write_state(self.states[row])
 
-    def carry_out_together(self, orders: Row) -> None:
+    def carry_out_together(self, orders: int) -> None:
         """A request is one reset, or steps in the order of the copies."""
-        heads, size = orders[:, :3].view(np.uint32), self.vectors[0].size
-        self.copy, command, seed = heads[0].tolist()
+        size = self.vectors[0].size
+        self.copy, command, seed = self.heads[:, 0].tolist()
         if command >= RESET:
             given = self.seed(seed) if command == SEEDED_RESET else None
             self.vectors[self.copy // size].begin(self.copy % size, given)
             return
-        copies = heads[:, 0]
-        edges = [0, *(bisect_left(copies, i * size) for i in range(1, len(self.vectors))), len(copies)]
+        copies, renews, first = self.heads[0, :orders], self.heads[1] == STEP_AND_RENEW, 0
         for place, vector in enumerate(self.vectors):
-            rows = slice(edges[place], edges[place + 1])
-            if rows.start < rows.stop:
-                self.copy = int(copies[rows.start])
-                vector.step(copies[rows] - place * size, heads[rows, 1] == STEP_AND_RENEW, orders[rows, 3:])
+            end = orders if vector is self.vectors[-1] else bisect_left(copies, (place + 1) * size)
+            if first < end:
+                self.copy = int(copies[first])
+                vector.step(copies[first:end] - place * size, renews[first:end], self.action_rows[first:end])
+            first = end
 
     def seed(self, seed: int) -> int:
         """For vector environments that draw on the global generators, the first seed goes to those too."""
