@@ -156,8 +156,9 @@ HWY_INLINE void multiply_panels(const Product& p, size_t first_column) {
     for (; column + tile_vectors * lanes <= p.n; column += tile_vectors * lanes)
       multiply_panel<How, tile_vectors>(p, column, begin);
     if constexpr (lanes == max_lanes) {
-      for (; column + 2 * lanes <= p.n; column += 2 * lanes) multiply_panel<How, 2>(p, column, begin);
-      if (column < p.n) multiply_panel<How, 1>(p, column, begin);
+      if (p.n - column == 3 * lanes) multiply_panel<How, 3>(p, column, begin);
+      if (p.n - column == 2 * lanes) multiply_panel<How, 2>(p, column, begin);
+      if (p.n - column == lanes) multiply_panel<How, 1>(p, column, begin);
     }
   }
 }

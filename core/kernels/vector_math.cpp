@@ -35,14 +35,30 @@ float dot(const float* a, const float* b, size_t size) {
   return result;
 }
 
-/// The sum of the values, each multiplied by `factor`.
-float scaled_sum(const float* values, size_t size, float factor) {
+float sum(const float* values, size_t size) {
   Vec sums = splat(0);
   size_t i = 0;
-  for (; i + lanes <= size; i += lanes) sums = hn::MulAdd(load(values + i), splat(factor), sums);
+  for (; i + lanes <= size; i += lanes) sums += load(values + i);
   float result = total(sums);
-  for (; i < size; ++i) result += values[i] * factor;
+  for (; i < size; ++i) result += values[i];
   return result;
+}
+
+bool all_finite(const float* values, size_t size) {
+  if (size < lanes) return std::all_of(values, values + size, [](float x) { return std::isfinite(x); });
+  // Zero times anything that is not finite is NaN, whose bits no others hide.
+  Vec zeros = load(values + size - lanes) * splat(0);
+  for (size_t i = 0; i + lanes < size; i += lanes) zeros = hn::Or(zeros, load(values + i) * splat(0));
+  return hn::AllFalse(Tag(), hn::IsNaN(zeros));
+}
+
+void standardise(const float* HWY_RESTRICT values, const Standardisation& by, float* HWY_RESTRICT to) {
+  const Vec high = splat(by.limit), low = splat(-by.limit);
+  const auto one_vector = [&](size_t i) HWY_ATTR {
+    store(at_most(high, at_least(low, (load(values + i) - load(by.shift + i)) * load(by.scale + i))), to + i);
+  };
+  for (size_t i = 0; i + lanes < by.size; i += lanes) one_vector(i);
+  one_vector(by.size - lanes);
 }
 
 void scale_pixels(const uint8_t* HWY_RESTRICT pixels, float scale, float* HWY_RESTRICT values, size_t size) {
@@ -87,7 +103,9 @@ HWY_AFTER_NAMESPACE();
 namespace troupe::kernels {
 
 HWY_EXPORT(dot);
-HWY_EXPORT(scaled_sum);
+HWY_EXPORT(sum);
+HWY_EXPORT(all_finite);
+HWY_EXPORT(standardise);
 HWY_EXPORT(scale_pixels);
 HWY_EXPORT(blend);
 HWY_EXPORT(adam);
@@ -97,7 +115,7 @@ float dot(std::span<const float> a, std::span<const float> b) {
 }
 
 float sum(std::span<const float> values) {
-  return HWY_DYNAMIC_DISPATCH(scaled_sum)(values.data(), values.size(), 1);
+  return HWY_DYNAMIC_DISPATCH(sum)(values.data(), values.size());
 }
 
 void scale_pixels(const std::byte* pixels, float scale, std::span<float> values) {
@@ -106,8 +124,11 @@ void scale_pixels(const std::byte* pixels, float scale, std::span<float> values)
 }
 
 bool all_finite(std::span<const float> values) {
-  // Zero times anything that is not finite is NaN.
-  return HWY_DYNAMIC_DISPATCH(scaled_sum)(values.data(), values.size(), 0) == 0;
+  return HWY_DYNAMIC_DISPATCH(all_finite)(values.data(), values.size());
+}
+
+void standardise(const float* values, const Standardisation& by, float* to) {
+  HWY_DYNAMIC_DISPATCH(standardise)(values, by, to);
 }
 
 void blend(std::span<float> target, float keep, std::span<const float> source, float take) {

@@ -21,6 +21,15 @@ inline void to_unit_length(std::span<float> values) {
   blend(values, 1 / std::max(std::sqrt(dot(values, values)), 1e-12F), values, 0);
 }
 
+/// `(value - shift) * scale`, held within the limit, for `max_lanes` numbers or more. A NaN stays.
+struct Standardisation {
+  const float* shift;
+  const float* scale;
+  float limit;
+  size_t size;
+};
+void standardise(const float* values, const Standardisation& by, float* to);
+
 /// Bytes as floats, times `scale`.
 void scale_pixels(const std::byte* pixels, float scale, std::span<float> values);
 

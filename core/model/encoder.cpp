@@ -3,6 +3,8 @@
 #include <cmath>
 #include <utility>
 
+#include "core/kernels/matrix.hpp"
+#include "core/kernels/vector_math.hpp"
 #include "core/support/error.hpp"
 
 namespace troupe {
@@ -93,14 +95,15 @@ void Encoder::encode_each(size_t rows, const Locate& observation, float* __restr
     return;
   }
   const float limit = limit_;
-  if (width > 32) {
-    const float* __restrict shift = shift_.data(), * __restrict scale = scale_.data();
-    for (size_t row = 0; row < rows; ++row, inputs += stride) {
-      const auto* __restrict values = reinterpret_cast<const float*>(observation(row));
-      for (size_t i = 0; i < width; ++i) {
-        const float scaled = (values[i] - shift[i]) * scale[i], raised = scaled < -limit ? -limit : scaled;
-        inputs[i] = limit < raised ? limit : raised;
-      }
+  if (width >= kernels::max_lanes) {
+    const kernels::Standardisation by{shift_.data(), scale_.data(), limit, width};
+    // A minibatch's rows lie anywhere in memory.
+    constexpr size_t ahead = 4, line = 64, most_bytes = 16 * line;
+    for (size_t row = 0; row < rows; ++row) {
+      for (size_t at = 0; row + ahead < rows && at < std::min(width * sizeof(float) + line, most_bytes);
+           at += line)
+        __builtin_prefetch(observation(row + ahead) + std::min(at, width * sizeof(float) - 1));
+      kernels::standardise(reinterpret_cast<const float*>(observation(row)), by, inputs + row * stride);
     }
     return;
   }

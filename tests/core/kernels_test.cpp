@@ -171,10 +171,32 @@ TEST_CASE("Adam follows the paper, to the last element of any length") {
 TEST_CASE("a value that is not finite is found wherever it lies") {
   on_every_instruction_set([] {
     CHECK(kernels::all_finite(Floats(37, 3e38F)));
-    for (size_t at = 0; at < 37; ++at) {
-      Floats numbers(37);
-      numbers[at] = at % 2 == 0 ? NAN : -INFINITY;
-      CHECK(!kernels::all_finite(numbers));
+    for (const size_t size : {1, 3, 16, 32, 37}) {
+      for (size_t at = 0; at < size; ++at) {
+        Floats numbers(size + 1, -2);
+        numbers[at] = at % 2 == 0 ? NAN : -INFINITY;
+        CHECK(!kernels::all_finite(std::span(numbers).first(size)));
+        CHECK(kernels::all_finite(std::span(numbers).first(at)));
+        CHECK(kernels::all_finite(std::span(numbers).subspan(at + 1)));
+      }
+    }
+  });
+}
+
+TEST_CASE("standardising holds each number within the limit, keeps a NaN and writes no further") {
+  on_every_instruction_set([] {
+    for (const size_t size : {16, 17, 37}) {
+      Floats values(size), expected(size + 1, 7), found = expected;
+      for (size_t i = 0; i < size; ++i) {
+        values[i] = static_cast<float>(i);
+        expected[i] = std::clamp((values[i] - 12) / 2, -5.0F, 5.0F);
+      }
+      const Floats shift(size, 12), scale(size, 0.5);
+      kernels::standardise(values.data(), {shift.data(), scale.data(), 5, size}, found.data());
+      CHECK(found == expected);
+      values.back() = NAN;
+      kernels::standardise(values.data(), {shift.data(), scale.data(), 5, size}, found.data());
+      CHECK(std::isnan(found[size - 1]));
     }
   });
 }
