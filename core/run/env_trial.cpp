@@ -175,8 +175,9 @@ class Examiner {
   }
 
   void note_seeding(Seeding seeding) {
-    // A board game is meant to start alike.
-    if (seeding == Seeding::always_repeats && spec_->env.agents.size() > 1) seeding = Seeding::works;
+    // A board game is meant to start alike, and an Atari game's random wait may show only much later.
+    if (seeding == Seeding::always_repeats && (spec_->env.agents.size() > 1 || config().given("env.atari")))
+      seeding = Seeding::works;
     set("env.seeding",
         seeding == Seeding::works           ? "\"\""
         : seeding == Seeding::never_repeats ? "\"never_repeats\""

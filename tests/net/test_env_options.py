@@ -121,7 +121,9 @@ def test_atari_can_end_an_episode_at_a_lost_life_and_still_evaluates_whole_games
     assert result["episode_length"] < 60
     assert result["game_return"] >= 0
     # A policy that never presses fire would stand still until the limit.
-    played = json.loads(troupe("eval", tmp_path / "run", "--episodes", 2).stdout)
+    evaluation = troupe("eval", tmp_path / "run", "--episodes", 2)
+    assert "the same episode" not in evaluation.stderr
+    played = json.loads(evaluation.stdout)
     assert all(100 < length < 1000 for length in played["lengths"])
     assert (
         "it takes episodic_life and fire_reset"
