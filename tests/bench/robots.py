@@ -139,9 +139,8 @@ def legged_robot(given: Namespace) -> Outcome:
     score, seconds = evaluate(given.bin, run, EPISODES)["episode_return"], mean(outside) * given.steps
     if not (kept := run.with_suffix(".rsl_rl.json")).exists():
         command = [sys.executable, str(HERE / "rsl_peer.py"), str(run / "config.toml"), str(EPISODES)]
-        kept.write_bytes(
-            subprocess.check_output(command, stderr=subprocess.DEVNULL, preexec_fn=lambda: pin(1))
-        )
+        with kept.with_suffix(".log").open("w") as log:
+            kept.write_bytes(subprocess.check_output(command, stderr=log, preexec_fn=lambda: pin(1)))
     peer = json.loads(kept.read_text())
     theirs = peer["seconds"] - peer["simulator_seconds"]
     text = f"{score:.1f}, with {seconds:,.0f} s outside the simulator; "

@@ -9,6 +9,7 @@ import math
 import sys
 import time
 import tomllib
+from collections import deque
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +32,7 @@ class Pool:
         self.max_episode_length = self.pool.config["max_episode_steps"]
         self.episode_length_buf = torch.zeros(count, dtype=torch.long)
         self.latest, self.seconds = self.pool.reset()[0], 0.0
+        self.steps, self.totals, self.returns = 0, np.zeros(count), deque[float](maxlen=100)
 
     def get_observations(self) -> Any:
         return TensorDict(
@@ -44,6 +46,7 @@ class Pool:
             firsts, infos = self.pool.reset(ended)
             for key, part in firsts.items():
                 self.latest[key][infos["env_id"]] = part
+        self.count(rewards, ended)
         self.seconds += time.perf_counter() - start
         extras = {"time_outs": torch.from_numpy(truncated & ~terminated)}
         return (
@@ -52,6 +55,15 @@ class Pool:
             torch.from_numpy(terminated | truncated),
             extras,
         )
+
+    def count(self, rewards: Any, ended: Any) -> None:
+        """Logs the training return now and then."""
+        self.steps += 1
+        self.totals += rewards
+        self.returns.extend(self.totals[ended])
+        self.totals[ended] = 0
+        if self.steps % 1000 == 0 and self.returns:
+            print(f"{self.steps * self.num_envs} steps: {np.mean(self.returns):.2f}", file=sys.stderr)
 
 
 def settings_from(config: dict[str, Any]) -> dict[str, Any]:
