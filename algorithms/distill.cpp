@@ -11,6 +11,18 @@ namespace {
 
 constexpr const char* label_name = "teacher_action";
 
+/// The label, or the student's own action where the environment's bounds would make the two the same.
+Value nearest_alike(Graph& g, const Value& label, const Value& own) {
+  const Space& space = g.agent().action;
+  if (space.continuous_size() == 0) return label;
+  std::vector<float> low(space.size()), high(space.size());
+  for (size_t i = 0; i < space.size(); ++i) {
+    low[i] = space.to_model(i, space.low()[i]);
+    high[i] = space.to_model(i, space.high()[i]);
+  }
+  return where(equal(clamp(own, g.constant(low), g.constant(high)), label), own, label);
+}
+
 class Distill final : public GraphAlgorithm {
  public:
   void declare(Options& o) override {
@@ -76,9 +88,9 @@ class Distill final : public GraphAlgorithm {
   /// Cross-entropy for choices, and half the squared error for numbers.
   void loss(Graph& g) const override {
     const Space& space = g.agent().action;
-    const Value label = g.column(label_name, space.size());
     const ProductDistribution policy = action_distribution(g);
     const Value chosen = policy.mode();
+    const Value label = nearest_alike(g, g.column(label_name, space.size()), stop_gradient(chosen));
     const Value loss =
         mean(space.total_choices() == 0 ? 0.5 * sum(square(chosen - label)) : -policy.log_prob(label));
     g.minimise(loss);

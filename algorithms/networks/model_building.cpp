@@ -93,12 +93,13 @@ std::optional<KeyView> view_of(const Space& whole, const Space& part) {
   return part.size() == whole.size() ? std::nullopt : std::optional(KeyView(whole, part));
 }
 
-/// The built-in layers for an observation's images, sets and large choices.
+/// The built-in layers for an observation's images, sets, large choices and histories.
 ModelSpec usual_encoders(const Config& config, const Space& observation) {
   ModelSpec model;
   const Encoder encoder(observation);
   NetworkSpec trunk(TrunkSpec::name, add_encoders(model, config, encoder));
   add_sets_and_embeddings(trunk, config, encoder);
+  add_changes(trunk, encoder);
   model.add(std::move(trunk));
   return model;
 }
@@ -141,6 +142,7 @@ ModelSpec with_trunk(const Config& config, AgentSpec agent, Hidden hidden, const
   } else {
     // A critic embeds those of the other keys.
     embeds = add_sets_and_embeddings(trunk, config, encoder) || model.policy_view.has_value();
+    add_changes(trunk, encoder);
   }
   if (hidden == Hidden::in_trunk) {
     add_hidden(trunk, config, config.model.hidden, "body");

@@ -64,3 +64,18 @@ def test_what_the_teacher_lacks_is_named_before_training(troupe, teach, make_con
     assert "it acts in Box(1)" in refusal(**settings, env__args__discrete="true")
     assert "env.action_repeat = 1" in refusal(**settings, env__action_repeat=2)
     assert "auto chose distill" in troupe("check", make_config("auto", **CUE, **settings)).stderr
+
+
+def test_a_student_finds_a_slow_drift_in_its_history_and_reaches_the_bounds(
+    troupe, train, make_config, tmp_path
+):
+    drift = {"env__factory": '"groups:Drift"', "stop__env_steps": 10_000}
+    troupe(
+        "train",
+        make_config("ppo", **drift, model__policy_inputs='"privileged"'),
+        "--out",
+        tmp_path / "teacher",
+    )
+    assert score(troupe, tmp_path / "teacher") == 1
+    train(make_config("distill", **drift, algorithm__teacher='"teacher"', env__history="{ seen = 2 }"))
+    assert score(troupe, tmp_path / "run") == 1

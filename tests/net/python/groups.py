@@ -62,3 +62,29 @@ class Cue(gym.Env):
         self.time += 1
         is_right = np.sign(action - 3.5 if np.ndim(action) == 0 else action[0]) == self.sign
         return self.show(), float(is_right), self.time == 4, False, {}
+
+
+class Drift(gym.Env):
+    """Two steps. `seen` moves a little between them, and the second pays for full force in that direction."""
+
+    observation_space = Dict(
+        camera=Box(0, 255, (3, 3, 1), np.uint8),
+        privileged=Box(-1, 1, (1,)),
+        mode=Discrete(3),
+        seen=Box(-2, 2, (2,)),
+    )
+    action_space = Box(-1, 1, (1,))
+
+    def show(self):
+        seen = np.float32(self.start + 0.01 * self.sign * self.time)
+        camera = np.zeros((3, 3, 1), np.uint8)
+        return {"camera": camera, "privileged": np.float32([self.sign * self.time]), "mode": 1, "seen": seen}
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.start, self.sign, self.time = self.np_random.uniform(-1, 1, 2), self.np_random.choice([-1, 1]), 0
+        return self.show(), {}
+
+    def step(self, action):
+        reward, self.time = float(self.time * self.sign * action[0]), self.time + 1
+        return self.show() | {"privileged": np.float32([self.sign])}, reward, self.time == 2, False, {}
