@@ -12,6 +12,7 @@ from itertools import pairwise
 from pathlib import Path
 from statistics import mean, median
 from typing import Any
+from unittest import mock
 
 import numpy as np
 from robot_tasks import Idle
@@ -29,7 +30,7 @@ from runs import (
 )
 
 EPISODES = 50
-ROBOTS = 256  # EnvPool takes over 20 MB for each.
+ROBOTS = 256  # EnvPool takes over 50 MB for each.
 HERE = Path(__file__).parent
 # What was measured, its target, and whether that is met.
 Outcome = tuple[str, str, bool]
@@ -118,7 +119,7 @@ def distillation(given: Namespace) -> Outcome:
 def legged_robot(given: Namespace) -> Outcome:
     settings = {
         "env.id": "envpool:Go1JoystickFlatTerrain-v1",
-        "env.args.num_threads": 1,
+        "env.args.num_threads": len(os.sched_getaffinity(0)),
         "workers.envs": ROBOTS,
     }
     settings |= {
@@ -128,7 +129,9 @@ def legged_robot(given: Namespace) -> Outcome:
     }
     # rsl_rl's usual round, whatever the length of the run.
     settings |= {"algorithm.fragment_steps": 24, "algorithm.minibatch_size": 24 * ROBOTS // 4}
-    run = trained(given, f"legged_robot_{given.steps}", settings)
+    # Only the simulator, whose time does not count, has more than one thread.
+    with mock.patch.dict(os.environ, TROUPE_CORES="1"):
+        run = trained(given, f"legged_robot_{given.steps}", settings, cores=None)
     reports = reports_of(run)
     # The first report has the making of the pool.
     outside = [
