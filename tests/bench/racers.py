@@ -1,7 +1,7 @@
-"""Trains another library's PPO for race.py. Usage: racers.py LIBRARY TASK SEED ENV_STEPS.
+"""Trains with another library for race.py. Usage: racers.py LIBRARY TASK SEED ENV_STEPS.
 
-Each has its own defaults, or the settings that it ships for MuJoCo or for Gymnasium's small tasks, with no
-more workers than cores. The imports are local because no one Python environment can have them all.
+Each has the settings that its own documentation advises for the task or its kind, with no more workers than
+cores. The imports are local because no one Python environment can have them all.
 """
 
 import os
@@ -40,16 +40,81 @@ def is_mujoco(task: str) -> bool:
     return task.startswith("Hopper")
 
 
+def vector(task: str, count: int = 1, **normalising: object) -> Any:
+    from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
+
+    envs = DummyVecEnv([partial(make, task)] * count)
+    return VecNormalize(envs, **normalising) if normalising else envs
+
+
+def zoo_ppo(task: str, relu: object) -> dict[str, Any]:
+    """The RL Zoo's settings for the task."""
+    if not is_mujoco(task):
+        settings = {"n_steps": 1024, "n_epochs": 4, "gamma": 0.999, "gae_lambda": 0.98, "ent_coef": 0.01}
+        return {"env": vector(task, 16), **settings}
+    return {
+        "env": vector(task, gamma=0.999),
+        "n_steps": 512,
+        "batch_size": 32,
+        "n_epochs": 5,
+        "gamma": 0.999,
+        "gae_lambda": 0.99,
+        "learning_rate": 9.80828e-5,
+        "ent_coef": 0.00229519,
+        "vf_coef": 0.835671,
+        "max_grad_norm": 0.7,
+        "policy_kwargs": {
+            "net_arch": {"pi": [256, 256], "vf": [256, 256]},
+            "activation_fn": relu,
+            "log_std_init": -2,
+            "ortho_init": False,
+        },
+    }
+
+
 def sb3(task: str, seed: int, steps: int) -> None:
     from stable_baselines3 import PPO
+    from torch.nn import ReLU
 
-    PPO("MlpPolicy", make(task), seed=seed, device="cpu").learn(steps)
+    PPO("MlpPolicy", seed=seed, device="cpu", **zoo_ppo(task, ReLU)).learn(steps)
 
 
 def sbx(task: str, seed: int, steps: int) -> None:
+    from jax.nn import relu
     from sbx import PPO
 
-    PPO("MlpPolicy", make(task), seed=seed).learn(steps)
+    PPO("MlpPolicy", seed=seed, **zoo_ppo(task, relu)).learn(steps)
+
+
+def sbx_sac(task: str, seed: int, steps: int) -> None:
+    from sbx import SAC
+
+    SAC("MlpPolicy", make(task), seed=seed, learning_starts=10_000, train_freq=4, gradient_steps=4).learn(
+        steps
+    )
+
+
+def sbx_crossq(task: str, seed: int, steps: int) -> None:
+    from sbx import CrossQ
+
+    CrossQ("MlpPolicy", make(task), seed=seed, learning_starts=5000).learn(steps)
+
+
+def sbx_droq(task: str, seed: int, steps: int) -> None:
+    from sbx import SAC
+
+    settings = {"learning_starts": 10_000, "gradient_steps": 20, "policy_delay": 20, "qf_learning_rate": 1e-3}
+    network = {"dropout_rate": 0.01, "layer_norm": True}
+    SAC("MlpPolicy", make(task), seed=seed, policy_kwargs=network, **settings).learn(steps)
+
+
+def sbx_simba(task: str, seed: int, steps: int) -> None:
+    from optax import adamw
+    from sbx import TQC
+
+    network = {"optimizer_class": adamw, "net_arch": {"pi": [128], "qf": [256, 256]}, "n_critics": 2}
+    envs = vector(task, norm_reward=False)
+    TQC("SimbaPolicy", envs, seed=seed, learning_starts=10_000, policy_kwargs=network).learn(steps)
 
 
 def sample_factory(task: str, seed: int, steps: int) -> None:
@@ -113,5 +178,4 @@ def pufferlib(task: str, seed: int, steps: int) -> None:
 
 
 if __name__ == "__main__":
-    racer = {racer.__name__: racer for racer in (sb3, sbx, sample_factory, pufferlib)}[sys.argv[1]]
-    racer(sys.argv[2], int(sys.argv[3]), int(sys.argv[4]))
+    globals()[sys.argv[1]](sys.argv[2], int(sys.argv[3]), int(sys.argv[4]))
