@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import mean, median
 
+from curves import PUBLISHED, draw
 from learning_rows import FEW_STEPS_SHARE, ROWS, K, M, Row
 from runs import ROOT, chosen, command_for, parser, print_heading, print_row, verdict
 
@@ -73,15 +74,17 @@ def main() -> int:
     arguments = parser(__doc__, ROWS)
     arguments.add_argument("--out", type=Path, default=ROOT / "runs/learning", help="where the runs are kept")
     arguments.add_argument("--jobs", type=int, default=1, help="runs at a time")
+    arguments.add_argument("--curves", type=Path, help=f"draws {', '.join(PUBLISHED)} in this image")
     given = arguments.parse_args()
+    given.names += list(PUBLISHED) if given.curves else []
     status = 0
     with ThreadPoolExecutor(given.jobs) as pool:
-        started = {}
+        started, folders = {}, {}
         names = [name for name in chosen(given.names, ROWS) if given.names or not ROWS[name].on_demand]
         compared = [row.comparison.row for row in map(ROWS.__getitem__, names) if row.comparison]
         for name in dict.fromkeys(names + compared):
             row = ROWS[name]
-            folder = folder_for(given.bin, row, given.out / name)
+            folder = folders[name] = folder_for(given.bin, row, given.out / name)
             config = row.config(folder.parent)
             started[name] = [
                 pool.submit(run, given.bin, row, seed, config, folder / str(seed))
@@ -111,6 +114,8 @@ def main() -> int:
                 for warning in outcome.warnings:
                     print(f"{name}, seed {seed}: {warning}", file=sys.stderr)
             status |= not met
+    if given.curves:
+        draw(folders, given.curves)
     if len(shares) == sum(row.xqc_score > 0 for row in ROWS.values()):
         share = mean(shares.values())
         met = share >= FEW_STEPS_SHARE
