@@ -1,11 +1,11 @@
 """Draws training returns by steps, beside published ones."""
 
-import json
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from learning_rows import ROWS
+from runs import reports_of
 
 EVERY = 50_000
 # The mean return of the last 100 training episodes after every so many steps, in the RL Zoo's published runs
@@ -21,8 +21,7 @@ PUBLISHED = {
 
 
 def returns_at(run: Path, steps: Any) -> Any:
-    reports = [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
-    points = [(one["env_steps"], one["episode_return"]) for one in reports if one["episodes"]]
+    points = [(one["env_steps"], one["episode_return"]) for one in reports_of(run) if one["episodes"]]
     return np.interp(steps, *np.array(points).T)
 
 

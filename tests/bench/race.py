@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import zlib
 from argparse import Namespace
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -96,7 +97,9 @@ def run_peer(library: str, task: Task, seed: int, given: Namespace) -> Outcome:
 def race(library: str, task: Task, seed: int, given: Namespace) -> Outcome:
     programs = {"troupe": given.bin, "baseline": given.baseline}.get(library)
     cores = len(os.sched_getaffinity(0))
-    kept: Path = given.out / f"{task.id} {library}, seed {seed}, {cores} cores, {given.seconds:g} s.json"
+    racer = programs / "troupe" if programs else Path(__file__).with_name("racers.py")
+    name = f"{task.id} {library} {zlib.crc32(racer.read_bytes()):08x}"
+    kept: Path = given.out / f"{name}, seed {seed}, {cores} cores, {given.seconds:g} s.json"
     if not kept.exists():
         made = run_troupe(programs, task, seed, given) if programs else run_peer(library, task, seed, given)
         kept.write_text(json.dumps(asdict(made)))

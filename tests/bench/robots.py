@@ -11,7 +11,6 @@ from collections.abc import Callable, Mapping
 from itertools import pairwise
 from pathlib import Path
 from statistics import mean, median
-from typing import Any
 from unittest import mock
 
 import numpy as np
@@ -25,6 +24,7 @@ from runs import (
     pin,
     print_heading,
     print_row,
+    reports_of,
     verdict,
     write_config,
 )
@@ -48,10 +48,6 @@ def trained(
             command, stdout=subprocess.DEVNULL, stderr=log, check=True, preexec_fn=lambda: pin(cores)
         )
     return folder
-
-
-def reports_of(run: Path) -> list[dict[str, Any]]:
-    return [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
 
 
 def batched_copies(given: Namespace) -> Outcome:

@@ -75,6 +75,10 @@ def command_for(
     return [str(programs / program), verb, str(config), "--out", str(folder), *overrides]
 
 
+def reports_of(run: Path) -> list[dict[str, Any]]:
+    return [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
+
+
 def evaluate(
     programs: Path, folder: Path, episodes: int, actions: str = "greedy", settings: Sequence[str] = ()
 ) -> dict[str, Any]:
@@ -118,10 +122,9 @@ def train(
         if process.returncode != 0:
             sys.exit(f"{config} failed:\n{log.read()}")
         kilobytes = int(log.read().split()[-1]) if exact_memory else usage.ru_maxrss
-        reports = [json.loads(line) for line in (folder / "metrics.jsonl").read_text().splitlines()]
         result = json.loads((folder / "result.json").read_text())
         evaluation = evaluate(programs, folder, episodes, actions) if episodes else {}
-        return Run(result, reports, seconds, kilobytes * 1024 / 1e6, evaluation)
+        return Run(result, reports_of(folder), seconds, kilobytes * 1024 / 1e6, evaluation)
 
 
 def write_config(file: Path, settings: Mapping[str, object]) -> Path:
