@@ -22,7 +22,7 @@ void flatten(const json& value, const std::string& field, std::vector<float>& in
     into.push_back(value.get<float>());
   } else {
     fail("{} must hold only finite numbers, and has {}", in_quotes(field),
-         value.is_number() ? "one too large" : value.type_name());
+         value.is_number() ? "one too large" : fmt::format("a JSON {}", value.type_name()));
   }
 }
 

@@ -10,6 +10,7 @@
 #include "core/run/inheritance.hpp"
 #include "core/run/memory_estimate.hpp"
 #include "core/run/preflight.hpp"
+#include "core/support/checksum.hpp"
 #include "deploy/cli/configs.hpp"
 #include "deploy/cli/console.hpp"
 
@@ -40,12 +41,16 @@ int check(const Arguments& arguments) {
 
   // As comments, so that the output is itself a config.
   std::string text = config.to_toml();
-  if (config.recording) text.resize(text.size() - config.recording->to_toml().size());
+  const std::string record = config.recording ? config.recording->to_toml() : "";
+  text.resize(text.size() - record.size());
   text += "\n";
   const auto note = [&](std::string line) {
     std::ranges::replace_if(line, [](unsigned char c) { return c < 0x20; }, ' ');
     text += "# " + line + "\n";
   };
+  // A sweep reads this line, to find that a class has been edited.
+  if (config.recording)
+    note(fmt::format("record of {}: {}", config.algorithm_name, Checksum().add(record).hex()));
   if (plays)
     note(fmt::format(
         "{}: {} random steps, in which {} episodes ended{}", config.env.id, trial.steps, trial.episodes,

@@ -13,17 +13,29 @@ namespace {
 class PythonAuthor final : public Author {
  public:
   std::string ask(const ClassSource& source, const std::string& prompt) override {
-    const char* caller = std::getenv("TROUPE_AUTHOR");
-    return caller && *caller ? ask_caller(caller, prompt) : ask_bridge(source, prompt);
+    try {
+      if (socket_.is_open() || (!bridge_ && caller_takes(source.name))) return ask_caller(prompt);
+    } catch (const boost::system::system_error& error) {
+      fail("the process that has its class does not answer: {}", error.code().message());
+    }
+    return ask_bridge(source, prompt);
   }
 
   /// The caller serves one connection at a time, and the runs of a sweep take turns.
   void rest() override { socket_.close(); }
 
  private:
+  /// Whether it has the class of that name. If so, it stays connected for one method.
+  bool caller_takes(const std::string& name) {
+    const char* address = std::getenv("TROUPE_AUTHOR");
+    if (!address || !*address) return false;
+    socket_.connect(address);
+    if (ask_caller(name).empty()) socket_.close();
+    return socket_.is_open();
+  }
+
   /// The frames are those of the bridge. It waits as long as it takes, since the user may be in a debugger.
-  std::string ask_caller(const char* path, const std::string& prompt) try {
-    if (!socket_.is_open()) socket_.connect(path);
+  std::string ask_caller(const std::string& prompt) {
     auto length = static_cast<uint32_t>(prompt.size());
     asio::write(socket_, std::array<asio::const_buffer, 2>{asio::buffer(&length, sizeof length),
                                                            asio::buffer(prompt)});
@@ -31,8 +43,6 @@ class PythonAuthor final : public Author {
     std::string reply(length, 0);
     asio::read(socket_, asio::buffer(reply));
     return reply.erase(0, 1);
-  } catch (const boost::system::system_error& error) {
-    fail("the process that has its class does not answer: {}", error.code().message());
   }
 
   std::string ask_bridge(const ClassSource& source, const std::string& prompt) {

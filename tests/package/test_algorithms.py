@@ -299,6 +299,63 @@ def test_a_sweep_records_each_of_its_settings():
     assert sorted(troupe.Run(one["runs"][0]).result["terms"] for one in ranking) == [1, 4]
 
 
+def marked(mark, name="Marked"):
+    def loss(self, g):
+        troupe.algorithms.PPO.loss(self, g)
+        g.report("mark", mark)
+
+    return type(name, (troupe.algorithms.PPO,), {"loss": loss})
+
+
+def compared(*rivals, **options):
+    vary = {"algorithm.name": rivals}
+    return troupe.sweep("CartPole-v1", steps=1000, vary=vary, seeds=1, out="sweep", **options)
+
+
+def test_a_sweep_trains_each_algorithm_as_itself():
+    Path("far.py").write_text(
+        "import troupe\n"
+        "class Far(troupe.algorithms.PPO):\n"
+        "    def loss(self, g):\n"
+        "        super().loss(g)\n"
+        "        g.report('mark', 3)\n"
+    )
+    one = marked(1, "One")
+    ranking = compared("ppo", one, marked(2, "Two"), "far:Far", algorithm=one)
+    marks = {
+        entry["settings"]["algorithm.name"].split(":")[-1]: troupe.Run(entry["runs"][0]).result.get("mark")
+        for entry in ranking
+    }
+    assert marks == {"ppo": None, "One": 1, "Two": 2, "Far": 3}
+
+
+def test_a_sweep_goes_on_only_with_the_same_classes():
+    assert compared("ppo", marked(1)) == compared("ppo", marked(1))
+    with pytest.raises(ValueError, match="Marked was changed"):
+        compared("ppo", marked(2))
+    with pytest.raises(ValueError, match="two classes are named"):
+        compared(marked(1), marked(2))
+
+
+def test_a_sweep_of_a_class_is_refused_after_an_edit():
+    options = {"steps": 1000, "vary": {"algorithm.gamma": [0.9]}, "seeds": 1, "out": "sweep"}
+    assert troupe.sweep("CartPole-v1", marked(1), **options) == troupe.sweep(
+        "CartPole-v1", marked(1), **options
+    )
+    with pytest.raises(ValueError, match="Marked was changed"):
+        troupe.sweep("CartPole-v1", marked(2), **options)
+
+
+def test_a_saved_sweep_never_imports_the_class_that_it_names():
+    Path("trap.py").write_text("open('sprung', 'w')")
+    compared("ppo")
+    saved = Path("sweep/sweep.json")
+    saved.write_text(saved.read_text().replace('"algorithm.name": "ppo"', '"algorithm.name": "trap:Trap"'))
+    with pytest.raises(ValueError, match="holds a sweep with algorithm"):
+        compared("ppo")
+    assert not Path("sprung").exists()
+
+
 def test_a_saved_run_never_imports_the_class_that_it_names(command):
     troupe.train("CartPole-v1", Tuned, out="run", **BRIEFLY)
     text = Path("run/config.toml").read_text()

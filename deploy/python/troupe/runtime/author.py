@@ -3,10 +3,11 @@
 import select
 import socket
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from .. import framing
 from ..authoring.algorithm import Algorithm
 from ..authoring.serving import at_users_line
 
@@ -14,17 +15,19 @@ LONGEST_ADDRESS = 100
 
 
 class Author:
-    """net/python/asio_python_author.cpp connects for each method."""
+    """net/python/asio_python_author.cpp connects for each method, and first asks for a class by its name."""
 
-    def __init__(self, kind: type[Algorithm], listening: socket.socket) -> None:
-        self.kind, self.listening, self.address = kind, listening, listening.getsockname()
+    def __init__(self, classes: Mapping[str, type[Algorithm]], listening: socket.socket) -> None:
+        self.classes, self.listening, self.address = classes, listening, listening.getsockname()
         self.raised: list[BaseException] = []
 
     def answer(self, seconds: float) -> None:
         """If it is called within that time."""
         if select.select([self.listening], [], [], seconds)[0]:
             with self.listening.accept()[0] as connection, suppress(ConnectionError):
-                if error := self.kind._serve(connection):
+                kind = self.classes.get(framing.receive(connection).decode())
+                framing.send(connection, framing.OK, b"here" if kind else b"")
+                if kind and (error := kind._serve(connection)):
                     self.raised.append(error)
 
     def raise_if_blamed(self, reason: str) -> None:
@@ -44,8 +47,12 @@ def name_of(algorithm: object) -> str:
 
 
 @contextmanager
-def author_of(algorithm: "str | type[Algorithm] | None") -> Iterator[Author | None]:
-    if not isinstance(algorithm, type):
+def author_of(*algorithms: "str | type[Algorithm] | None") -> Iterator[Author | None]:
+    classes: dict[str, type[Algorithm]] = {}
+    for kind in algorithms:
+        if isinstance(kind, type) and classes.setdefault(name_of(kind), kind) is not kind:
+            raise ValueError(f"two classes are named {name_of(kind)}; give each its own __qualname__")
+    if not classes:
         yield None
         return
     parent = tempfile.gettempdir()
@@ -58,4 +65,4 @@ def author_of(algorithm: "str | type[Algorithm] | None") -> Iterator[Author | No
     ):
         listening.bind(str(Path(folder, "class")))
         listening.listen()
-        yield Author(algorithm, listening)
+        yield Author(classes, listening)

@@ -145,12 +145,15 @@ def differs_from_kept(folder: Path, name: str, code: bytes) -> bool:
     return kept.exists() and pickled.essence(kept.read_bytes()) != pickled.essence(code)
 
 
+def as_name(algorithm: Method | None) -> str | None:
+    return algorithm if algorithm is None or isinstance(algorithm, str) else name_of(algorithm)
+
+
 def settings_and_code(
     env: Environment | None, algorithm: Method | None, steps: int | None, settings: Mapping[str, Any] | None
 ) -> tuple[dict[str, Any], dict[str, bytes]]:
     """Callables are pickled, under the names of `pickled.KEYS`."""
-    name = algorithm if algorithm is None or isinstance(algorithm, str) else name_of(algorithm)
-    given: dict[str, Any] = {"algorithm.name": name, "stop.env_steps": steps}
+    given: dict[str, Any] = {"algorithm.name": as_name(algorithm), "stop.env_steps": steps}
     env, code = None if env is None else name_or_callable(env), {}
     if isinstance(env, str):
         given |= {"env.id": env, "env.factory": ""}
@@ -304,13 +307,17 @@ def sweep(
     resume: bool = False,
 ) -> list[dict[str, Any]]:
     """Trains each combination of `vary` on several seeds, or has Optuna choose `trials` from ranges such as
-    `search={"algorithm.learning_rate": "log(1e-5, 1e-2)"}`. The other arguments are as for `train`.
+    `search={"algorithm.learning_rate": "log(1e-5, 1e-2)"}`. `algorithm.name` may vary over classes too.
+    The other arguments are as for `train`.
 
     Returns the settings from the best to the worst, each with its `return`, `low`, `high` and `runs`. The
     same call with the same `out` goes on from what is there. A callable that may not be the same is refused
     then, unless `resume` says that it is.
     """
-    options = [f"--vary={key}={as_toml(list(values))}" for key, values in (vary or {}).items()]
+    vary = dict(vary or {})
+    if rivals := [in_this_process(one) for one in vary.get("algorithm.name", [])]:
+        vary["algorithm.name"] = list(map(as_name, rivals))
+    options = [f"--vary={key}={as_toml(list(values))}" for key, values in vary.items()]
     options += [f"--search={key}={text}" for key, text in (search or {}).items()]
     options += [f"--seeds={seeds}", *([f"--trials={trials}"] if trials else [])]
     algorithm = in_this_process(algorithm)
@@ -322,5 +329,5 @@ def sweep(
             f"{folder} holds a sweep of a callable that may differ; choose another out, or if it is the "
             "same, pass resume=True"
         )
-    with prepared(chosen, code, config, folder) as words, author_of(algorithm) as author:
+    with prepared(chosen, code, config, folder) as words, author_of(algorithm, *rivals) as author:
         return list(json.loads(call("sweep", *words, *options, listener=Printer(), author=author) or "[]"))

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import paths, pickled
-from .trials import Refusal, Runner, Settings, from_toml, write_whole
+from .trials import Refusal, Runner, Settings, as_overrides, from_toml, write_whole
 
 # The settings that name files end so.
 NAMING_FILES = (
@@ -82,10 +82,8 @@ def check_inputs(folder: Path, named: Iterable[Path]) -> None:
 def check_are_own(runner: Runner, settings: Settings, choices: Mapping[str, list[Any]]) -> None:
     """Settings that were read from the folder may name code only where the user's choices do."""
     for key, value in settings.items():
-        may_be_code = key.partition(".")[0] in ("env", "offline", "plugins") or key in (
-            "model",
-            "model.torch",
-        )
+        names_class = key in ("algorithm", "algorithm.name") and ":" in as_overrides({key: value})[0]
+        may_be_code = names_class or re.match(r"(env|evaluation|offline|plugins)\b|model(\.torch)?$", key)
         is_safe = isinstance(value, int | float) or not may_be_code or value in choices.get(key, [])
         if not is_safe or not re.fullmatch(r"[\w.-]+", key):
             raise Refusal(
@@ -129,6 +127,22 @@ def check_config(runner: Runner, first: Settings, choices: Mapping[str, list[Any
         )
 
 
+def check_classes(runner: Runner, names: Iterable[Any]) -> None:
+    """Each is known by its record under the sweep's first settings. Those that are new are added."""
+    file = runner.out / "sweep.json"
+    earlier = json.loads(file.read_text())
+    known, records = earlier.setdefault("classes", {}), []
+    for name in filter(lambda one: ":" in str(one), names):
+        # Its runs fail, and say why.
+        with suppress(Refusal):
+            records += runner.records({**earlier["first"], "algorithm.name": name})
+    for name, checksum in records:
+        if known.setdefault(name, checksum) != checksum:
+            raise Refusal(f"{runner.out} holds scores from before {name} was changed; choose another --out")
+    if records:
+        write_whole(file, json.dumps(earlier))
+
+
 def on_one_core(resolved: str) -> str:
     """`auto` changes no score, and before there was such a choice a config said 1."""
     return re.sub(r'^(count|threads) = "auto"$', r"\1 = 1", resolved, flags=re.MULTILINE)
@@ -144,7 +158,7 @@ def code_in(resolved: str) -> list[tuple[str, Any]]:
             )
 
     code = r"env\.(id|factory|python|python_path|wrappers)|evaluation\.env\..*"
-    code += r"|plugins|model\.torch|offline\.teacher"
+    code += r"|plugins|algorithm\.name|model\.torch|offline\.teacher"
     named = [item for item in dotted(from_toml(resolved), "") if re.fullmatch(code, item[0], re.DOTALL)]
     return sorted(named, key=repr)
 
@@ -166,6 +180,7 @@ def claim_folder(runner: Runner, first: Settings, choices: Mapping[str, list[Any
                     f"another sweep is running in {runner.out}; wait for it, or choose another --out"
                 ) from None
         check_config(runner, first, choices, configs[0])
+        check_classes(runner, choices.get("algorithm.name", [from_toml(configs[0])["algorithm"]["name"]]))
         for key, values in choices.items():
             for value in values[1:] if key.endswith(NAMING_FILES) else []:
                 # Its runs fail, and say why.

@@ -4,6 +4,7 @@ import hashlib
 import importlib
 import json
 import os
+import re
 import statistics
 import subprocess
 import sys
@@ -66,6 +67,10 @@ def from_toml(text: str) -> Any:
     return importlib.import_module("tomllib" if sys.version_info >= (3, 11) else "tomli").loads(text)
 
 
+def without_comments(config: str) -> str:
+    return "".join(line for line in config.splitlines(keepends=True) if not line.startswith("#"))
+
+
 class Runner:
     """A run's folder is named after its settings and seed, so a second sweep finds what was done."""
 
@@ -94,20 +99,25 @@ class Runner:
         )
 
     def resolved(self, settings: Settings) -> str:
-        return self.checked(*self.common, *as_overrides(settings))
+        return without_comments(self.checked(*self.common, *as_overrides(settings)))
 
     def resolved_again(self, config: str) -> str:
         """One that an earlier release resolved, with the options that have come since."""
         with tempfile.NamedTemporaryFile("w", suffix=".toml", encoding="utf-8") as file:
             file.write(config)
             file.flush()
-            return self.checked(file.name)
+            return without_comments(self.checked(file.name))
 
     def checked(self, *words: str) -> str:
         done = self.troupe("check", *words, *self.code)
         if done.returncode != 0:
             raise Refusal(done.stderr.strip().removeprefix("troupe: "))
-        return "".join(line for line in done.stdout.splitlines(keepends=True) if not line.startswith("#"))
+        return done.stdout
+
+    def records(self, settings: Settings) -> list[tuple[str, str]]:
+        """The name and the checksum of any class that is the algorithm."""
+        printed = self.checked(*self.common, *as_overrides(settings))
+        return re.findall(r"^# record of (.+): (\w+)$", printed, re.MULTILINE)
 
     def folder(self, settings: Settings, seed: int) -> Path:
         name = hashlib.sha256(os.fsencode(as_toml(dict(sorted(settings.items()))))).hexdigest()[:10]
