@@ -104,9 +104,8 @@ class Coordinator {
   /// Enters the next phase if what this one waits for has come.
   void move_on() {
     if (phase_ == Phase::starting) {
-      // A run that was over already needs no workers.
-      const bool over = learning_.ready() && !stop_reason().empty();
-      if (over || membership_.ready_to_train()) return begin_training();
+      if (stop_reason().empty() ? membership_.ready_to_train() : membership_.ready_to_end())
+        return begin_training();
     }
     if (phase_ == Phase::stopping && !membership_.has_essential_nodes() && config_.nodes.clustered())
       return close();

@@ -10,6 +10,9 @@ namespace {
 /// A little longer than a host gives its actors to quit.
 constexpr double parting_seconds = 5;
 
+/// A node that waits for the coordinator calls it at least once a second.
+constexpr double calling_seconds = 3;
+
 /// A node that reports this often after another has lost its link to it is alive. One report may have been on
 /// its way.
 constexpr int reports_that_prove_life = 3;
@@ -160,6 +163,10 @@ void Membership::on_tick(double seconds, bool paused) {
 bool Membership::ready_to_train() const {
   return learning_.ready() && !newcomers_ && samplers_.all_spawned() && !samplers_.deserted() &&
          (seconds_ >= config_.cluster.gather_seconds || roster_.missing(false).empty());
+}
+
+bool Membership::ready_to_end() const {
+  return learning_.ready() && (!config_.nodes.clustered() || seconds_ >= calling_seconds);
 }
 
 std::string Membership::awaited(bool training) const {

@@ -47,6 +47,8 @@ class Membership {
   /// Whether every essential node has come, so that there will be a learner to save.
   bool has_essential_nodes() const { return has_hubs_; }
   bool ready_to_train() const;
+  /// For a run that was over already. It needs no workers, but nodes that are waiting for it must be told.
+  bool ready_to_end() const;
   /// Whether nothing can be learnt until a node with workers or a shard comes.
   bool stranded() const { return has_learners_ && (samplers_.deserted() || lacks_shard()); }
   /// Who is being waited for; nothing if nobody is.

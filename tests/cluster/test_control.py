@@ -87,6 +87,17 @@ def test_bad_orders_change_nothing(make_cluster):
     assert cluster.lines("changes.jsonl") == [] and not (cluster.run / "paused").exists()
 
 
+def test_a_limit_that_has_passed_ends_every_node(make_cluster):
+    cluster = make_cluster(slow=True)
+    for name in ("head", "sampler", "visitor"):
+        cluster.start(name)
+    cluster.wait("it is there", lambda: "visitor has joined" in cluster.log("head"))
+    cluster.wait_for_steps(100)
+    assert cluster.ask("control", cluster.run, "set", "stop.env_steps=10").returncode == 0
+    assert [cluster.exit_status(name) for name in ("head", "sampler", "visitor")] == [0, 0, 0]
+    assert cluster.result()["stopped_by"] == "env_steps"
+
+
 def test_a_paused_run_misses_no_workers(make_cluster):
     cluster = make_cluster(slow=True, cluster__patience_seconds=2)
     cluster.start("sampler", "--set=cluster.patience_seconds=100")
