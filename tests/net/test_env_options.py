@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 
 import pytest
 from safetensors.numpy import load_file
@@ -26,6 +27,21 @@ def test_wrappers_apply_in_order_and_survive_the_run(troupe, train, make_config,
         ('["quizzes:No"]', "has no 'No'"),
     ]:
         assert words in troupe("check", config, env__wrappers=wrong, status=2).stderr
+
+
+def test_an_environment_is_not_charged_its_hosts_memory(troupe, make_config, tmp_path):
+    host = tmp_path / "large"
+    host.write_text(
+        f"#!{sys.executable}\nimport os, sys\nheld = b'x' * 500_000_000\n"
+        "os.execv(sys.executable, [sys.executable, *sys.argv[1:]])\n"
+    )
+    host.chmod(0o755)
+    config = make_config("a2c", **quiz("Quiz"), workers__count=1, env__trial="false")
+    direct, hosted = (
+        re.search(r"Python at least ([\d.]+) (.B)", troupe("check", config, env__python=python).stdout)
+        for python in (sys.executable, host)
+    )
+    assert (float(hosted[1]), hosted[2]) == (pytest.approx(float(direct[1]), rel=0.1), direct[2])
 
 
 def test_one_environment_in_each_process(troupe, train, make_config, tmp_path):

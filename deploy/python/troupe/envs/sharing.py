@@ -46,6 +46,11 @@ def held_by_process() -> str:
     return ""
 
 
+def peak_bytes() -> int:
+    """Of this process alone. What `getrusage` gives starts at the peak of the program that started it."""
+    return 1024 * int(Path("/proc/self/status").read_bytes().partition(b"VmHWM:")[2].split()[0])
+
+
 def is_users(module: ModuleType) -> bool:
     """Whether it is neither Python's own nor installed."""
     file = vars(module).get("__file__")

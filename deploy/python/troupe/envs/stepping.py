@@ -4,7 +4,6 @@ import json
 import mmap
 import os
 import random
-import resource
 import socket
 import time
 from bisect import bisect_left
@@ -23,7 +22,7 @@ from .goals import Judge
 from .inspection import Precision, SharedContainers, check_distinct, remarks_on
 from .logs import Logs
 from .making import make
-from .sharing import Watch, held_by_process
+from .sharing import Watch, held_by_process, peak_bytes
 from .simulators import is_vector
 from .vectors import Vector
 from .video import frame_of, frames_per_second
@@ -218,7 +217,7 @@ class Batch:
             "batched_copies": self.vectors[0].size if self.vectors else 1,
             "autoreset": self.vectors[0].found_mode if self.vectors else "",
             "own_time_limit": limit if type(limit) is int else 0,
-            "process_bytes": 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss,
+            "process_bytes": peak_bytes(),
             "frames_per_second": frames_per_second(self.envs[0]),
             "holds": held_by_process(),
             "judges_goals": self.judge is not None,
