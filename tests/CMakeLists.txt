@@ -89,6 +89,8 @@ set(released_programs released_0_2_troupe released_0_2_service released_0_2_by_h
 foreach(program ${released_programs})
   target_compile_options(${program} PRIVATE $<$<CONFIG:Release>:-O0>)
 endforeach()
+# It spawns a function with no arguments, for which CAF binds a reference to null.
+target_compile_options(released_0_2_service PRIVATE $<$<BOOL:${TROUPE_SANITIZE}>:-fno-sanitize=null>)
 
 # tests/deploy/test_installed.py builds it against the package. This is for the linter.
 add_executable(shared_host EXCLUDE_FROM_ALL deploy/host/host.cpp)

@@ -95,11 +95,11 @@ caf::behavior ticker(caf::event_based_actor* self, troupe::Trainer* trainer, Sim
   }};
 }
 
-caf::behavior dashboard() {
+caf::behavior dashboard(std::ostream* screen) {
   return {[](const troupe::Weights&) {},
-          [](const troupe::Reported& report) {
-            std::cerr << fmt::format("{:.0f} steps: return {:.1f}\n", report.metrics.at("env_steps"),
-                                     report.metrics.at("episode_return"));
+          [screen](const troupe::Reported& report) {
+            *screen << fmt::format("{:.0f} steps: return {:.1f}\n", report.metrics.at("env_steps"),
+                                   report.metrics.at("episode_return"));
           }};
 }
 
@@ -156,7 +156,7 @@ int main(int argc, char** argv) try {
       node.empty() ? std::make_unique<troupe::Trainer>(spec, options)
                    : std::make_unique<troupe::ClusterNode>(spec, node, options);
   for (const int signal : {SIGINT, SIGTERM}) std::signal(signal, [](int) { asked_to_stop = true; });
-  const caf::actor watcher = system.spawn(dashboard);
+  const caf::actor watcher = system.spawn(dashboard, &std::cerr);
   if (node.empty()) trainer->subscribe(watcher);
 
   if (node != "learner") simulate(system, *trainer);
