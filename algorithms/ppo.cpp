@@ -16,11 +16,14 @@ class Ppo final : public GraphAlgorithm {
   }
 
   void suit(Defaults& d) const override {
+    const bool has_time = !d.ends_before(500'000);
+    // A grid is learnt so fast that the policy otherwise settles on the first way that scores.
+    const bool explores = d.task.league || curiosity_.active() || d.task.continuous_actions > 0;
+    if (d.since(3) && d.task.has_grids() && has_time && !explores) d.set("algorithm.entropy_weight", 0.04);
     options_.set_defaults(d);
     curiosity_.suit(d);
     // A trained policy has more to lose than to gain from a long step.
     d.set("algorithm.adaptive_kl", d.since(3) && d.task.pretrained ? 0.004 : 0.02);
-    const bool has_time = !d.ends_before(500'000);
     d.divide_round(
         {.envs = 16, .fragment_steps = has_time ? 128U : 64U, .shortest = shortest_fragment(d.task)});
     if (d.task.has_many_copies()) {

@@ -45,6 +45,17 @@ TEST_CASE("PPO looks further ahead only in a long run") {
   CHECK(chosen(make_spec(cartpole + Settings{"stop.env_steps=500000"}), "algorithm.lambda") == "0.98");
 }
 
+TEST_CASE("PPO keeps exploring a grid in a long run") {
+  const auto weight = [](const char* setting) {
+    return chosen(make_spec(Settings{"env.id=Catch-v0", "algorithm.name=ppo", "stop.env_steps=500000"} +
+                            Settings{setting}),
+                  "algorithm.entropy_weight");
+  };
+  CHECK(weight("seed=2") == "0.04");
+  for (const char* other : {"stop.env_steps=499999", "config_version=2", "algorithm.curiosity=rnd"})
+    CHECK(weight(other) == "0.01");
+}
+
 TEST_CASE("version 1 has the defaults that it had") {
   const Spec spec = make_spec(pendulum + Settings{"config_version=1", "stop.env_steps=1000000"});
   CHECK_FALSE(spec->config().model.normalize_observations);
