@@ -95,7 +95,7 @@ caf::behavior ticker(caf::event_based_actor* self, troupe::Trainer* trainer, Sim
   }};
 }
 
-caf::behavior dashboard(std::ostream* screen) {
+caf::behavior dashboard(caf::event_based_actor* /*self*/, std::ostream* screen) {
   return {[](const troupe::Weights&) {},
           [screen](const troupe::Reported& report) {
             *screen << fmt::format("{:.0f} steps: return {:.1f}\n", report.metrics.at("env_steps"),
