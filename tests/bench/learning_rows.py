@@ -157,6 +157,7 @@ HINDSIGHT = {"replay.hindsight": 0.8}
 ROBOTICS = {"env.python": os.environ.get("TROUPE_ROBOTICS_PYTHON", "python3")}
 CORRIDOR, NO_MISSION = "gymnasium:minigrid:MiniGrid-KeyCorridorS3R2-v0", {"env.drop": ["mission"]}
 ROOMS, CURIOUS = "gymnasium:minigrid:MiniGrid-MultiRoom-N4-S5-v0", {"algorithm.curiosity": "rnd"}
+AS_WITH_CURIOSITY = {"model.layer_norm": True, "algorithm.entropy_weight": 0.01}
 CENTRAL = {"model.central_critic": True}
 SPREAD, SHARED = "mpe2.simple_spread_v4:parallel_env", {"policies.team.agents": "*"}
 CAR, UNTIL_SOLVED = "MountainCarContinuous-v0", {"stop.episode_return": 90, "stop.window": 10}
@@ -206,7 +207,7 @@ ROWS = {
     ),
     "rnd_corridor": Row("ppo", CORRIDOR, M, in_the_median(0.8), settings=NO_MISSION | CURIOUS),
     "rnd_rooms": Row("ppo", ROOMS, M, in_the_median(0.65), settings=NO_MISSION | CURIOUS),
-    "rnd_rooms_without": Row("ppo", ROOMS, M, UNSOLVED, settings=NO_MISSION | {"model.layer_norm": True}),
+    "rnd_rooms_without": Row("ppo", ROOMS, M, UNSOLVED, settings=NO_MISSION | AS_WITH_CURIOSITY),
     "mappo_couriers": Row(
         "ppo",
         "Couriers-v0",
