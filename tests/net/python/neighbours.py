@@ -5,8 +5,8 @@ import functools
 import itertools
 import os
 import random
-import resource
 import socket
+import sys
 import time
 import types
 from pathlib import Path
@@ -131,5 +131,6 @@ def together():
 
 def huge(gigabytes):
     """As far as the peak of its process's memory shows."""
-    resource.getrusage = lambda _: types.SimpleNamespace(ru_maxrss=int(gigabytes * 1e9 / 1024))
+    (stepping,) = [module for name, module in sys.modules.items() if name.endswith(".envs.stepping")]
+    stepping.peak_bytes = lambda: int(gigabytes * 1e9)
     return Slow()
